@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/rounding.h"
 #include "lamina/error.h"
 
 namespace lamina {
@@ -38,17 +39,6 @@ template <class To, class From>
 To checked_cast(From value, std::string_view what) {
   if (!std::in_range<To>(value)) invalid("{} is {}, which is out of range", what, value);
   return static_cast<To>(value);
-}
-
-/// For a count and a step that are not negative.
-template <class T>
-constexpr T divide_rounding_up(T count, T step) {
-  return (count / step) + (count % step != 0 ? 1 : 0);
-}
-
-template <class T>
-constexpr T round_up(T count, T step) {
-  return divide_rounding_up(count, step) * step;
 }
 
 }  // namespace lamina

@@ -16,7 +16,7 @@ constexpr int64_t kLargestProduct = int64_t{255} * 255;
 
 /// The last vector overlaps its neighbour, so threads get at least two each.
 size_t count_shares(size_t channels, InstructionSet set) {
-  return std::max<size_t>(divide_up(channels, float_lanes(set)) / 2, 1);
+  return std::max<size_t>(divide_rounding_up(channels, float_lanes(set)) / 2, 1);
 }
 
 template <class Stored>
@@ -24,7 +24,7 @@ void pack(const Filter& filter, const Quantization& quantization, size_t lanes, 
           float* to) {
   const size_t channels = filter.outputs();
   const size_t filled = std::min(lanes, channels);
-  for (size_t vector = 0; vector < divide_up(channels, lanes); ++vector) {
+  for (size_t vector = 0; vector < divide_rounding_up(channels, lanes); ++vector) {
     const size_t first = std::min(vector * lanes, channels - filled);
     for (size_t tap = 0; tap < filter.taps(); ++tap, to += lanes) {
       for (size_t lane = 0; lane < filled; ++lane) {
@@ -107,7 +107,7 @@ class DepthwiseStage final : public Stage {
   void run(const Job& job) const override {
     const Rows input = multiplier_ == 1 ? job.input : repeat_channels(job);
     const Interval shares = job.channels.of(shares_);
-    const size_t vectors = divide_up(line_.channels, lanes_);
+    const size_t vectors = divide_rounding_up(line_.channels, lanes_);
     DepthwiseRow row{};
     row.line = line_;
     row.vectors = {shares.begin * 2, shares.end == shares_ ? vectors : shares.end * 2};

@@ -194,7 +194,7 @@ class TransposedStage final : public FilterStage {
   }
 
   size_t work_bytes(size_t rows) const override {
-    return (divide_up(rows + as_size(rows_.extent), as_size(rows_.divisor)) + 1) *
+    return (divide_rounding_up(rows + as_size(rows_.extent), as_size(rows_.divisor)) + 1) *
            padded_.row_bytes();
   }
 
@@ -212,7 +212,7 @@ class TransposedStage final : public FilterStage {
         product.windows = &windows;
         product.input =
             input + as_size(rows_.begin(static_cast<int64_t>(y)) - first) * padded_.row_bytes();
-        product.pixels = divide_up(as_size(filter_.columns.output) - x, stride);
+        product.pixels = divide_rounding_up(as_size(filter_.columns.output) - x, stride);
         product.destination = job.destination(y).advanced(x * filter_.outputs(), output_format_);
         product.output_step = stride * filter_.outputs();
         multiply(job, phase, product);

@@ -81,7 +81,7 @@ struct Link {
   size_t bytes() const { return shape.height * row_bytes(); }
   /// A share of the rows that cuts no tile in two.
   Interval rows(Share share) const {
-    const Interval tiles = share.of(divide_up(shape.height, row_multiple));
+    const Interval tiles = share.of(divide_rounding_up(shape.height, row_multiple));
     return {tiles.begin * row_multiple, std::min(tiles.end * row_multiple, shape.height)};
   }
   /// The nearest position between two rows, or at either end.

@@ -52,7 +52,7 @@ Link describe(const Method& method, const Operation& operation, InstructionSet s
 
 /// Cycles for the arithmetic on so many channels: two vector operations a cycle.
 inline double vector_cycles(size_t operations, size_t channels, InstructionSet set) {
-  return static_cast<double>(operations * divide_up(channels, float_lanes(set))) / 2;
+  return static_cast<double>(operations * divide_rounding_up(channels, float_lanes(set))) / 2;
 }
 
 }  // namespace lamina::cpu

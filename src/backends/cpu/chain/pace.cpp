@@ -33,7 +33,7 @@ double as_double(size_t value) { return static_cast<double>(value); }
 size_t rows_per_band(const Link& link, const Link& output, size_t band) {
   const size_t scale = (link.shape.height + output.shape.height / 2) / output.shape.height;
   const size_t rows =
-      scale > 0 ? band * scale : divide_up(band * link.shape.height, output.shape.height);
+      scale > 0 ? band * scale : divide_rounding_up(band * link.shape.height, output.shape.height);
   return std::min(rows, link.shape.height);
 }
 
@@ -60,8 +60,8 @@ size_t shortest_band(std::span<const Link> links) {
   size_t band = 1;
   for (const Link& link : links) {
     if (link.is_source() || link.bytes() == 0) continue;
-    band = std::max(band, divide_up(link.fewest_pixels * links.back().shape.height,
-                                    link.shape.height * link.shape.width));
+    band = std::max(band, divide_rounding_up(link.fewest_pixels * links.back().shape.height,
+                                             link.shape.height * link.shape.width));
   }
   return band;
 }
@@ -76,7 +76,7 @@ size_t choose_band(std::span<const Link> links, size_t strip_rows) {
   if (room > fixed) band = std::max(band, (room - fixed) / per_row);
   // Even bands, but never a sliver of one.
   const size_t bands = std::max<size_t>((strip_rows + band / 2) / band, 1);
-  return round_up(divide_up(strip_rows, bands), links.back().row_multiple);
+  return round_up(divide_rounding_up(strip_rows, bands), links.back().row_multiple);
 }
 
 double traffic(size_t bytes, bool stays_near) {
@@ -85,13 +85,13 @@ double traffic(size_t bytes, bool stays_near) {
 
 /// Cores seldom run at one speed, so the others wait for a part of the last task.
 double with_waiting(double cycles, size_t tasks, size_t threads) {
-  return cycles * (1 + kUnevenness / as_double(divide_up(tasks, threads))) + kBarrierCycles +
-         kTaskCycles * as_double(tasks);
+  return cycles * (1 + kUnevenness / as_double(divide_rounding_up(tasks, threads))) +
+         kBarrierCycles + kTaskCycles * as_double(tasks);
 }
 
 double strip_cycles(std::span<const Link> links, Interval strip, size_t band) {
   const std::vector<Interval> rows = rows_needed(links, strip);
-  const size_t bands = divide_up(strip.size(), band);
+  const size_t bands = divide_rounding_up(strip.size(), band);
   const size_t rings = ring_bytes(links, band);
   const size_t weights = total_weight_bytes(links);
   double cycles = traffic(weights, false);
@@ -105,7 +105,8 @@ double strip_cycles(std::span<const Link> links, Interval strip, size_t band) {
       cycles += in_memory ? as_double(bytes) * kMemoryByteCycles
                           : traffic(bytes, bytes <= l2_bytes() / 4);
       // Rows beyond the strip's own were written by a neighbour.
-      const size_t own = divide_up(link.shape.height * strip.size(), links.back().shape.height);
+      const size_t own =
+          divide_rounding_up(link.shape.height * strip.size(), links.back().shape.height);
       if (rows[i].size() > own)
         cycles += as_double((rows[i].size() - own) * link.row_bytes()) * kHandedByteCycles;
     } else if (rings > usable_l2()) {
@@ -120,11 +121,11 @@ double strip_cycles(std::span<const Link> links, Interval strip, size_t band) {
 
 Pace depth_first(std::span<const Link> links, size_t batch, size_t strips, size_t threads) {
   const size_t height = links.back().shape.height;
-  const size_t strip_rows = divide_up(height, strips);
+  const size_t strip_rows = divide_rounding_up(height, strips);
   const size_t band = choose_band(links, strip_rows);
   // With three strips or more, the slowest recomputes rows on both sides.
   const size_t first = strips > 2 ? (height - strip_rows) / 2 : 0;
-  const double cycles = as_double(divide_up(batch * strips, threads)) *
+  const double cycles = as_double(divide_rounding_up(batch * strips, threads)) *
                         strip_cycles(links, {first, first + strip_rows}, band);
   return {true, threads > 1, strips, band,
           threads > 1 ? with_waiting(cycles, batch * strips, threads) : cycles};
@@ -133,11 +134,12 @@ Pace depth_first(std::span<const Link> links, size_t batch, size_t strips, size_
 double whole_cycles(const Link& link) { return as_double(link.shape.height) * link.row_cycles; }
 
 double split_cycles(std::span<const Link> links, const Link& link, Split split, size_t threads) {
-  const size_t parts =
-      split.by_channel ? link.channel_shares : divide_up(link.shape.height, link.row_multiple);
+  const size_t parts = split.by_channel ? link.channel_shares
+                                        : divide_rounding_up(link.shape.height, link.row_multiple);
   const size_t workers = std::min(threads, split.tasks);
-  const size_t turns = divide_up(split.tasks, workers);
-  const double part = as_double(divide_up(parts, workers)) / as_double(std::max<size_t>(parts, 1));
+  const size_t turns = divide_rounding_up(split.tasks, workers);
+  const double part =
+      as_double(divide_rounding_up(parts, workers)) / as_double(std::max<size_t>(parts, 1));
   const size_t input_bytes = links[link.input].bytes();
   const double weights = traffic(link.weight_bytes, false);
   const double input = traffic(input_bytes, false);
@@ -199,7 +201,7 @@ Split choose_split(std::span<const Link> links, size_t link, size_t threads) {
   if (stage.bytes() == 0) return best;
   double least = split_cycles(links, stage, best, threads);
   for (const size_t turns : kTurns) {
-    const size_t row_tiles = divide_up(stage.shape.height, stage.row_multiple);
+    const size_t row_tiles = divide_rounding_up(stage.shape.height, stage.row_multiple);
     const size_t row_tasks = std::min(
         row_tiles, std::max(threads, stage.shape.height * stage.shape.width / stage.fewest_pixels));
     for (const Split split : {Split{std::min(turns * threads, row_tasks), false},

@@ -66,7 +66,8 @@ class Walk {
   bool overfills(int64_t row) {
     aim_at(row);
     for (size_t link = 0; link < links_.size(); ++link) {
-      const size_t usual = band_ * divide_up(links_[link].shape.height, links_.back().shape.height);
+      const size_t usual =
+          band_ * divide_rounding_up(links_[link].shape.height, links_.back().shape.height);
       const Interval rows = due_rows(link);
       if (is_ring(links_, link) && !rows.empty() && rows.size() > usual + 2) return true;
     }

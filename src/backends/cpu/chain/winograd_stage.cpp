@@ -21,7 +21,7 @@ constexpr size_t kBlockChannels = 64;
 size_t count_planes(size_t tile) { return (tile + 2) * (tile + 2); }
 
 /// An odd number of cache lines, so that the planes do not compete for one cache set.
-size_t spaced(size_t bytes) { return (divide_up(bytes, 64) | 1U) * 64; }
+size_t spaced(size_t bytes) { return (divide_rounding_up(bytes, 64) | 1U) * 64; }
 
 int64_t largest_centred(const TensorInfo& info) {
   const IntegerRange range = range_of(info.type);
@@ -42,8 +42,8 @@ bool is_exact(const Operation& operation, const Filter& filter, size_t tile) {
 
 /// Cycles for one image; a tile of 1 stands for the direct method.
 double image_cycles(const Filter& filter, bool is_float, size_t tile, InstructionSet set) {
-  const size_t tiles = divide_up(as_size(filter.rows.output), tile) *
-                       divide_up(as_size(filter.columns.output), tile);
+  const size_t tiles = divide_rounding_up(as_size(filter.rows.output), tile) *
+                       divide_rounding_up(as_size(filter.columns.output), tile);
   const size_t planes = tile == 1 ? 9 : count_planes(tile);
   const size_t depth = is_float ? filter.inputs() : filter.inputs() * 3 / 5;
   const double products = vector_cycles(tiles * planes * depth, filter.outputs(), set);
@@ -91,7 +91,7 @@ class WinogradStage final : public Stage {
       : filter_(filter),
         tile_(tile),
         planes_(count_planes(tile)),
-        tiles_per_row_(divide_up(as_size(filter.columns.output), tile)),
+        tiles_per_row_(divide_rounding_up(as_size(filter.columns.output), tile)),
         is_float_(recipe.output == Format::Float),
         element_bytes_(is_float_ ? 4 : 2),
         gemm_(recipe.set, is_float_ ? Operands::Float : Operands::Int16, filter.outputs(),
@@ -109,12 +109,13 @@ class WinogradStage final : public Stage {
         weights_(prepare_weights(recipe)) {}
 
   size_t work_bytes(size_t rows) const override {
-    const size_t tiles = std::min(divide_up(rows, tile_) * tiles_per_row_, most_chunk_tiles());
+    const size_t tiles =
+        std::min(divide_rounding_up(rows, tile_) * tiles_per_row_, most_chunk_tiles());
     return image_bytes(rows) + planes_ * (input_step(tiles) + product_step(tiles));
   }
 
   void run(const Job& job) const override {
-    const size_t tile_rows = divide_up(job.rows.size(), tile_);
+    const size_t tile_rows = divide_rounding_up(job.rows.size(), tile_);
     const int64_t top = static_cast<int64_t>(job.rows.begin) - filter_.rows.pad_before;
     // Rows past the job's own windows may not exist yet; they reach only outputs that are dropped.
     const std::byte* image =
@@ -168,7 +169,8 @@ class WinogradStage final : public Stage {
     kernels_.transform_input({range, image, padded_.width() * filter_.inputs(), filter_.inputs(),
                               inputs, input_step(tiles) / element_bytes_});
     // Even shares of the panels, of which this job has some.
-    const size_t per_job = divide_up(filter_.outputs(), kBlockChannels * job.channels.count);
+    const size_t per_job =
+        divide_rounding_up(filter_.outputs(), kBlockChannels * job.channels.count);
     for (size_t block = 0; block < per_job; ++block) {
       const Share share{job.channels.index * per_job + block, job.channels.count * per_job};
       const Interval channels = gemm_.columns_of(share);

@@ -89,7 +89,7 @@ class SeparateWindows {
     const ptrdiff_t first = first_column(line, x);
     const auto taps_before = [&](ptrdiff_t column) {
       const auto distance = static_cast<size_t>(std::max<ptrdiff_t>(column - first, 0));
-      return std::min(divide_up(distance, line.dilation), line.window);
+      return std::min(divide_rounding_up(distance, line.dilation), line.window);
     };
     taps_ = {taps_before(0), taps_before(static_cast<ptrdiff_t>(line.input_width))};
   }
@@ -177,8 +177,8 @@ template <size_t kWindow, size_t kStride>
 void slide_row(const DepthwiseRow& row) {
   const size_t dilation = row.line.dilation;
   for (size_t phase = 0; phase < dilation; ++phase) {
-    const size_t pixels = divide_up(row.line.output_width - phase, dilation);
-    const size_t tiles = divide_up(pixels, kMostPixels);
+    const size_t pixels = divide_rounding_up(row.line.output_width - phase, dilation);
+    const size_t tiles = divide_rounding_up(pixels, kMostPixels);
     const size_t size = pixels / tiles;
     const size_t larger = pixels % tiles;
     if (larger > 0) slide_tiles<kWindow, kStride>(row, phase, size + 1, larger);
@@ -192,7 +192,8 @@ void convolve_separately(const DepthwiseRow& row, Access access) {
   const DepthwiseLine& line = row.line;
   const size_t extent = (line.window - 1) * line.dilation + 1;
   const size_t reach = line.pad_before + line.input_width;
-  const size_t clear_begin = std::min(divide_up(line.pad_before, line.stride), line.output_width);
+  const size_t clear_begin =
+      std::min(divide_rounding_up(line.pad_before, line.stride), line.output_width);
   const size_t clear_end = std::clamp(reach < extent ? 0 : (reach - extent) / line.stride + 1,
                                       clear_begin, line.output_width);
   const size_t tiles = (clear_end - clear_begin) / kMostPixels;

@@ -21,8 +21,8 @@ constexpr size_t kPrefetchingTiles = 4;
 /// if the count is odd. A single row has registers for wider ones, which take fewer calls. Only a
 /// product of a single vector has a panel of one.
 size_t count_panels(InstructionSet set, Operands operands, size_t vectors) {
-  if (operands == Operands::Int16Int8) return divide_up(vectors, kSingleRowVectors);
-  if (has_32_registers(set)) return divide_up(vectors, 4);
+  if (operands == Operands::Int16Int8) return divide_rounding_up(vectors, kSingleRowVectors);
+  if (has_32_registers(set)) return divide_rounding_up(vectors, 4);
   return vectors == 1 ? 1 : vectors / 2;
 }
 
@@ -35,8 +35,9 @@ Gemm::Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_len
       lanes_(float_lanes(set)),
       columns_(columns),
       run_length_(run_length),
-      depth_steps_(runs * (operands == Operands::Float ? run_length : divide_up(run_length, 2))),
-      vectors_(divide_up(columns, lanes_)),
+      depth_steps_(runs *
+                   (operands == Operands::Float ? run_length : divide_rounding_up(run_length, 2))),
+      vectors_(divide_rounding_up(columns, lanes_)),
       vector_bytes_(depth_steps_ * lanes_ * (operands == Operands::Int16Int8 ? 2 : 4)),
       panels_(count_panels(set, operands, vectors_)),
       panel_vectors_(vectors_ / std::max<size_t>(panels_, 1)),
@@ -68,7 +69,8 @@ Interval Gemm::bytes_of(Share share) const {
 void Gemm::pack(const WeightSource& source, std::byte* packed, Share columns) const {
   const size_t lanes = std::min(lanes_, columns_);
   const size_t lane_bytes = operands_ == Operands::Int16Int8 ? 2 : 4;
-  const size_t run_steps = operands_ == Operands::Float ? run_length_ : divide_up(run_length_, 2);
+  const size_t run_steps =
+      operands_ == Operands::Float ? run_length_ : divide_rounding_up(run_length_, 2);
   const Interval panels = columns.of(panels_);
   for (size_t panel = panels.begin; panel < panels.end; ++panel) {
     const Interval vectors = vectors_of(panel);
@@ -90,8 +92,8 @@ void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
   const Interval panels = product.columns.of(panels_);
   // The first tiles fetch the next panel, at a pace that main memory can keep up with.
   const bool prefetches = product.next_weights != nullptr || packed_bytes() > kResidentBytes;
-  const size_t tiles = std::min(divide_up(panel.pixels, 6), kPrefetchingTiles);
-  panel.prefetch_step = divide_up(panel_vectors_ * lanes_ * sizeof(float), tiles);
+  const size_t tiles = std::min(divide_rounding_up(panel.pixels, 6), kPrefetchingTiles);
+  panel.prefetch_step = divide_rounding_up(panel_vectors_ * lanes_ * sizeof(float), tiles);
   for (size_t index = panels.begin; index < panels.end; ++index) {
     const Interval vectors = vectors_of(index);
     const size_t first = vectors.begin * lanes_;
@@ -112,7 +114,7 @@ void Gemm::multiply(const Product& product) const {
   if (panels_ == 0) return;
   const Windows& windows = *product.windows;
   const size_t blocks = std::max<size_t>(product.pixels / block_pixels_, 1);
-  const size_t block = round_up(divide_up(product.pixels, blocks), kWholeTiles);
+  const size_t block = round_up(divide_rounding_up(product.pixels, blocks), kWholeTiles);
   const bool is_float = operands_ == Operands::Float;
   PanelProduct panel{};
   panel.windows = windows.run_starts.empty() ? Windows{kOneRun} : windows;

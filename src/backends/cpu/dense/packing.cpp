@@ -60,7 +60,7 @@ void pack_pairs(InstructionSet set, const WeightSource& source, Interval columns
     }
     move.transpose({reinterpret_cast<const std::byte*>(centred), sizeof centred[0],
                     run.to + k / 2 * run.step_bytes, distance(run.step_bytes), columns.size()},
-                   divide_up(length, 2), 2 * sizeof(Packed));
+                   divide_rounding_up(length, 2), 2 * sizeof(Packed));
   }
 }
 

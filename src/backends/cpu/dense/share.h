@@ -2,10 +2,9 @@
 
 #include <cstddef>
 
-namespace lamina::cpu {
+#include "core/rounding.h"
 
-constexpr size_t divide_up(size_t value, size_t divisor) { return (value + divisor - 1) / divisor; }
-constexpr size_t round_up(size_t value, size_t unit) { return divide_up(value, unit) * unit; }
+namespace lamina::cpu {
 
 struct Interval {
   size_t begin = 0;

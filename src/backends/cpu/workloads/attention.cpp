@@ -88,7 +88,9 @@ class FusedAttention final : public Workload {
     constexpr size_t kLeast = 48;
     constexpr size_t kWholeTiles = 12;
     const size_t most = std::max(kScores / std::max<size_t>(keys, 1), kLeast);
-    return round_up(divide_up(queries, std::max<size_t>(divide_up(queries, most), 1)), kWholeTiles);
+    return round_up(
+        divide_rounding_up(queries, std::max<size_t>(divide_rounding_up(queries, most), 1)),
+        kWholeTiles);
   }
 
   size_t bytes_per_worker() const {

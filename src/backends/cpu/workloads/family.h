@@ -109,7 +109,7 @@ void share_out(ThreadPool& pool, size_t count, size_t work_each, const Body& bod
 template <class Body>
 void share_elements(ThreadPool& pool, size_t count, size_t work_each, const Body& body) {
   constexpr size_t kUnit = 64;
-  share_out(pool, divide_up(count, kUnit), work_each * kUnit, [&](Interval units, size_t) {
+  share_out(pool, divide_rounding_up(count, kUnit), work_each * kUnit, [&](Interval units, size_t) {
     body(Interval{units.begin * kUnit, std::min(units.end * kUnit, count)});
   });
 }
