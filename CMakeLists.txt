@@ -3,9 +3,11 @@ project(lamina VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A neural-network inferen
 
 option(LAMINA_BUILD_TESTS "Build the tests" OFF)
 option(LAMINA_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(LAMINA_SANITIZE "" CACHE STRING "With Clang: address (which includes undefined) or thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(BuildSettings)
+include(Sanitizers)
 include(Folders)
 
 add_subdirectory(src)

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-target_link_options(lamina PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_link_options(lamina PRIVATE LINKER:--version-script=${exports} ${no_undefined_symbols})
 set_target_properties(lamina PROPERTIES LINK_DEPENDS ${exports})
 
 if(SKBUILD)

@@ -10,7 +10,7 @@ target_link_libraries(neuralnetworks PRIVATE lamina fmt::fmt Threads::Threads)
 
 # The header carries no export marks; the version script picks its functions.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(neuralnetworks PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+target_link_options(neuralnetworks PRIVATE LINKER:--version-script=${exports} ${no_undefined_symbols})
 set_target_properties(neuralnetworks PROPERTIES
   CXX_VISIBILITY_PRESET default LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
 
