@@ -36,6 +36,11 @@ struct LAMINA_API LimitExceeded : Error {
   using Error::Error;
 };
 
+/// The system gave no more memory. The model and its sessions stay usable.
+struct LAMINA_API OutOfMemory : Error {
+  using Error::Error;
+};
+
 /// A backend cannot start, or cannot compile what it accepted.
 struct LAMINA_API BackendError : Error {
   using Error::Error;

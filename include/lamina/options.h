@@ -12,12 +12,14 @@ namespace lamina {
 /// What a model may ask for. Past one of these, Lamina throws LimitExceeded instead of trying.
 struct Limits {
   size_t tensor_bytes = size_t{4} << 30;
-  /// The intermediate tensors and scratch space of one plan.
-  size_t arena_bytes = size_t{8} << 30;
-  /// Layers in one graph, after operators have expanded.
+  /// All tensors together, for one session.
+  size_t memory_bytes = size_t{16} << 30;
+  /// Layers in all of a model's graphs, after operators have expanded.
   size_t layers = 1'000'000;
   /// Nesting of branches, loop bodies and functions.
   size_t subgraph_depth = 32;
+  /// Arithmetic on constants while one plan is made, in elements and multiply-adds.
+  size_t folding_work = size_t{1} << 34;
 };
 
 struct InputShape {

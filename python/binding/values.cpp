@@ -26,7 +26,7 @@ Limits to_limits(nb::handle given) {
     }
   };
   read("tensor_bytes", limits.tensor_bytes);
-  read("arena_bytes", limits.arena_bytes);
+  read("memory_bytes", limits.memory_bytes);
   read("layers", limits.layers);
   read("subgraph_depth", limits.subgraph_depth);
   return limits;

@@ -27,7 +27,7 @@ class Limits:
     """What a model may ask for before `LimitExceeded` is raised. None keeps the default."""
 
     tensor_bytes: int | None = None
-    arena_bytes: int | None = None
+    memory_bytes: int | None = None
     layers: int | None = None
     subgraph_depth: int | None = None
 

@@ -89,10 +89,10 @@ class Scheduler {
   }
 
   size_t allocate(size_t bytes) {
-    const size_t offset = arena_.allocate(std::min(bytes, limits_.arena_bytes));
-    if (bytes > limits_.arena_bytes || arena_.size() > limits_.arena_bytes) {
+    const size_t offset = arena_.allocate(std::min(bytes, limits_.memory_bytes));
+    if (bytes > limits_.memory_bytes || arena_.size() > limits_.memory_bytes) {
       throw LimitExceeded(fmt::format(
-          "the intermediate tensors need more than the limit of {} bytes", limits_.arena_bytes));
+          "the intermediate tensors need more than the limit of {} bytes", limits_.memory_bytes));
     }
     return offset;
   }
@@ -102,7 +102,7 @@ class Scheduler {
     constexpr size_t kSpareBytes = size_t{4} << 20U;
     size_t scratch = 0;
     for (const Step& step : steps) scratch = std::max(scratch, step.workload->scratch_bytes());
-    arena_ = ArenaLayout(std::min(scratch + kSpareBytes, limits_.arena_bytes / 4));
+    arena_ = ArenaLayout(std::min(scratch + kSpareBytes, limits_.memory_bytes / 4));
     allocate(scratch);
   }
 

@@ -217,7 +217,7 @@ TEST(Limits, AreCheckedBeforeAnythingIsAllocated) {
   EXPECT_ERROR(Model(graph).explain(), LimitExceeded, "layer 'wide'");
   EXPECT_ERROR(Model(two_branches(), {.limits = {.layers = 4}}), LimitExceeded, "5 layers");
   EXPECT_ERROR(
-      Model(two_branches(), {.backends = {"CpuRef"}, .limits = {.arena_bytes = 64}}).explain(),
+      Model(two_branches(), {.backends = {"CpuRef"}, .limits = {.memory_bytes = 64}}).explain(),
       LimitExceeded, "64 bytes");
 }
 

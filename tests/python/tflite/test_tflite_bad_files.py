@@ -27,7 +27,7 @@ from tflite_builder import (
 import lamina
 
 F32 = np.float32
-SMALL = lamina.Limits(tensor_bytes=1 << 16, arena_bytes=1 << 20, layers=1000)
+SMALL = lamina.Limits(tensor_bytes=1 << 16, memory_bytes=1 << 20, layers=1000)
 
 
 def dense_model():
