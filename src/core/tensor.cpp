@@ -6,6 +6,7 @@
 #include <new>
 
 #include "core/checked.h"
+#include "core/poison.h"
 #include "lamina/backend/elements.h"
 
 namespace lamina {
@@ -67,7 +68,9 @@ Tensor Tensor::uninitialized(const TensorInfo& info) {
   size_t room = bytes + alignment;
   void* data = ::operator new(room);
   std::shared_ptr<const void> owner(data, [](void* block) { ::operator delete(block); });
+  poison(data, room);
   std::align(alignment, bytes, data, room);
+  unpoison(data, bytes);
   // Huge pages fault in several times as fast, and spare the TLB. Only whole ones are asked for.
   if (bytes >= kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return borrow(info, data, std::move(owner));

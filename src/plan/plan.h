@@ -31,6 +31,8 @@ struct Location {
   Area area = Area::Nowhere;
   /// An offset into the arena, or else which input, output or constant.
   size_t index = 0;
+  /// Only in the arena.
+  size_t bytes = 0;
 };
 
 /// One bound workload.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/checked.h"
+#include "core/poison.h"
 #include "core/strings.h"
 #include "plan/arena.h"
 
@@ -89,7 +90,7 @@ class Scheduler {
   }
 
   size_t allocate(size_t bytes) {
-    const size_t offset = arena_.allocate(std::min(bytes, limits_.memory_bytes));
+    const size_t offset = arena_.allocate(with_red_zone(std::min(bytes, limits_.memory_bytes)));
     if (bytes > limits_.memory_bytes || arena_.size() > limits_.memory_bytes) {
       throw LimitExceeded(fmt::format(
           "the intermediate tensors need more than the limit of {} bytes", limits_.memory_bytes));
@@ -118,14 +119,16 @@ class Scheduler {
     for (const TensorId output : step.outputs) {
       const TensorInfo& info = call.outputs.emplace_back(graph_.info(output));
       Location& location = storage(output).location;
-      if (location.area == Area::Nowhere) location = {Area::Arena, allocate(info.bytes())};
+      if (location.area == Area::Nowhere) {
+        location = {Area::Arena, allocate(info.bytes()), info.bytes()};
+      }
       schedule_.locations.push_back(location);
     }
     const auto is_empty = [](const TensorInfo& info) { return info.elements() == 0; };
     if (call.outputs.empty() || !std::ranges::all_of(call.outputs, is_empty)) {
       const size_t scratch_bytes = is_threaded_ ? 0 : call.workload->scratch_bytes();
       call.scratch_offset = allocate(scratch_bytes);
-      arena_.release(call.scratch_offset, scratch_bytes);
+      arena_.release(call.scratch_offset, with_red_zone(scratch_bytes));
       schedule_.calls.push_back(std::move(call));
     }
     for (const TensorId input : step.inputs) release_after(input, index);
@@ -136,7 +139,7 @@ class Scheduler {
     if (tensor == kAbsent) return;
     Storage& held = storage(tensor);
     if (held.location.area != Area::Arena || held.last_use != index) return;
-    arena_.release(held.location.index, graph_.info(owner(tensor)).bytes());
+    arena_.release(held.location.index, with_red_zone(held.location.bytes));
     held.location = {};
   }
 

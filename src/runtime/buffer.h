@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/poison.h"
 #include "lamina/tensor.h"
 
 namespace lamina {
@@ -18,6 +19,8 @@ class Buffer {
       block_ = Tensor::uninitialized({{static_cast<int64_t>(bytes) + 1}, DataType::UInt8});
       capacity_ = bytes;
     }
+    poison(block_.data(), capacity_ + 1);
+    unpoison(block_.data(), bytes);
     return static_cast<std::byte*>(block_.data());
   }
 

@@ -4,6 +4,7 @@
 
 #include "core/checked.h"
 #include "core/errors.h"
+#include "core/poison.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/structural.h"
 #include "plan/reporting.h"
@@ -14,6 +15,17 @@ namespace {
 
 /// Each stage's plan owns the next one's program, so their number bounds a recursion.
 constexpr size_t kMostStages = 2048;
+
+/// Applies `mark` to each part of the arena that `call` may touch.
+[[maybe_unused]] void mark_operands(const Schedule& schedule, const Call& call,
+                                    const std::byte* arena, void (*mark)(const void*, size_t)) {
+  const size_t count = call.input_count + call.outputs.size();
+  for (const Location& operand :
+       std::span(schedule.locations).subspan(call.first_location, count)) {
+    if (operand.area == Location::Area::Arena) mark(arena + operand.index, operand.bytes);
+  }
+  mark(arena + call.scratch_offset, call.workload->scratch_bytes());
+}
 
 }  // namespace
 
@@ -144,9 +156,12 @@ void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs,
     addresses_[index] = const_cast<void*>(address(schedule.locations[index]));
   }
 
+  poison(arena, schedule.arena_bytes);
   for (const Call& call : schedule.calls) {
     throw_if_cancelled();
+    if constexpr (kPoisons) mark_operands(schedule, call, arena, unpoison);
     run_call(call, plan.report.workloads[call.report_index], arena);
+    if constexpr (kPoisons) mark_operands(schedule, call, arena, poison);
   }
   for (const OutputCopy& copy : schedule.copies) {
     const size_t bytes = plan.outputs[copy.output].bytes();

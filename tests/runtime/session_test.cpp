@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "core/poison.h"
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
@@ -174,6 +175,28 @@ TEST(Session, ManyShareAModelAcrossThreads) {
     threads[index].join();
     EXPECT_EQ(results[index], run(graph, {input(index)}));
   }
+}
+
+TEST(SessionDeathTest, ShowsAWorkloadsOverrunToAddressSanitizer) {
+  if (!kPoisons) GTEST_SKIP() << "it needs the asan preset";
+  // The first two results lie side by side in the arena, and the third is the caller's.
+  Graph graph;
+  TensorId x = graph.add_input("x", {{16}});
+  for (int layer = 0; layer < 3; ++layer) x = graph.add(Softmax{}, {x});
+  graph.add_output("y", x);
+  const auto touch = [&](int culprit, int element) {
+    int layer = 0;
+    const auto stray = [&](const RunContext& run) {
+      if (layer++ == culprit) run.output<float>()[element] = 0;
+    };
+    const MockBackend careless("Careless", {{.layer = Softmax::layer_type(), .after_run = stray}});
+    run(graph, {Tensor({{16}})}, on({"Careless"}));
+  };
+  for (int culprit = 0; culprit < 3; ++culprit) {
+    touch(culprit, 15);
+    EXPECT_DEATH(touch(culprit, 16), "AddressSanitizer");
+  }
+  EXPECT_DEATH(touch(1, -1), "use-after-poison");
 }
 
 TEST(Session, IgnoresAndRestoresTheCallersRounding) {

@@ -3,6 +3,23 @@
 #include "reference/reference_backend.h"
 
 namespace lamina::test {
+namespace {
+
+std::unique_ptr<Workload> build(const MockBackend::Row& row, KernelContext& context) {
+  if (row.on_build) row.on_build(context);
+  static const KernelTable kReference = reference::kernels();
+  std::unique_ptr<Workload> workload = kReference.find(context.operation())->make(context);
+  if (!row.after_run) return workload;
+  const size_t scratch_bytes = workload->scratch_bytes();
+  return make_workload(
+      [inner = std::move(workload), after = row.after_run](const RunContext& run) {
+        inner->run(run);
+        after(run);
+      },
+      scratch_bytes);
+}
+
+}  // namespace
 
 Tensor floats(const Shape& shape, const std::vector<float>& values) {
   return Tensor::of<float>(shape, values);
@@ -35,11 +52,8 @@ MockBackend::MockBackend(std::string id, const std::vector<Row>& rows,
     : id_(std::move(id)) {
   KernelTable table;
   for (const Row& row : rows) {
-    table.add({&row.layer, "mock", row.rules, [on_build = row.on_build](KernelContext& context) {
-                 if (on_build) on_build(context);
-                 static const KernelTable kReference = reference::kernels();
-                 return kReference.find(context.operation())->make(context);
-               }});
+    table.add({&row.layer, "mock", row.rules,
+               [row](KernelContext& context) { return build(row, context); }});
   }
   struct Priced final : Backend {
     using Backend::Backend;

@@ -30,6 +30,8 @@ class MockBackend {
     std::vector<Rule> rules{};
     /// Called whenever the row builds a workload.
     std::function<void(KernelContext&)> on_build{};
+    /// Called after each run of such a workload.
+    std::function<void(const RunContext&)> after_run{};
   };
 
   MockBackend(std::string id, const std::vector<Row>& rows,
