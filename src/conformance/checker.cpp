@@ -8,6 +8,7 @@
 #include "conformance/expectation.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
+#include "lamina/backend/elements.h"
 #include "lamina/error.h"
 #include "lamina/session.h"
 
@@ -40,6 +41,13 @@ std::string to_string(std::span<const Shape> shapes) {
   std::vector<std::string> texts;
   for (const Shape& shape : shapes) texts.push_back(lamina::to_string(shape));
   return join(texts);
+}
+
+std::vector<int64_t> indices_outside(int64_t extent, DataType type) {
+  std::vector<int64_t> indices{extent, -extent - 1, range_of(type).min, range_of(type).max};
+  // Its lower half is in range.
+  if (type == DataType::Int64) indices.push_back(int64_t{1} << 32);
+  return indices;
 }
 
 /// One case on one backend.
@@ -136,8 +144,32 @@ class Trial {
       run(session, prepare(*grown_, 2), GuardedEnd::Back,
           "a run re-planned for " + to_string(*grown_));
     }
+    for (size_t input = 0; input < shapes_.size() && case_.graph.nodes().size() == 1; ++input) {
+      if (case_.values[input].pattern == Values::Pattern::Indices) run_bad_indices(session, input);
+    }
     run(session, first, std::nullopt, "a run in the planner's memory");
     return session.explain();
+  }
+
+  /// Puts each kind of bad index in one place among good ones.
+  void run_bad_indices(Session& session, size_t input) {
+    std::vector<Tensor> inputs = case_.draw_inputs(shapes_, 0);
+    const TensorInfo info = inputs[input].info();
+    if (info.elements() == 0) return;
+    const size_t place = case_.random.branch("bad index").below(info.elements());
+    const std::vector<int64_t>& extents = case_.values[input].extents;
+    for (const int64_t index : indices_outside(extents[place % extents.size()], info.type)) {
+      ElementWriter(info, inputs[input].data()).set_integer(place, index);
+      guard_.end = index < 0 ? GuardedEnd::Front : GuardedEnd::Back;
+      try {
+        session.run(inputs);
+      } catch (const RunError& error) {
+        if (std::string_view(error.what()).find(std::to_string(index)) != std::string::npos)
+          continue;
+        throw Violation(fmt::format("its error does not name index {}: {}", index, error.what()));
+      }
+      throw Violation(fmt::format("index {} is out of range, but the run did not fail", index));
+    }
   }
 
   struct Round {

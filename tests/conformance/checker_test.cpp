@@ -147,6 +147,24 @@ TEST(Checker, CatchesAPackedFormThatDependsOnTheShape) {
   EXPECT_REPORTED(problems_with("Activation", kFloat32Only, make), "in a run re-planned for");
 }
 
+/// What the kit says of a Gather that calls `instead` where CpuRef reports a bad index.
+std::string problems_with_bad_index(void (*instead)()) {
+  return problems_with("Gather", kFloat32Only, [=](KernelContext& context) {
+    return make_workload([=, operation = context.operation()](const RunContext& run) {
+      try {
+        run_as_reference(operation.layer(), operation, run);
+      } catch (const RunError&) {
+        instead();
+      }
+    });
+  });
+}
+
+TEST(Checker, CatchesABadIndexThatIsIgnoredOrNotNamed) {
+  EXPECT_REPORTED(problems_with_bad_index([] {}), "is out of range, but the run did not fail");
+  EXPECT_REPORTED(problems_with_bad_index([] { throw RunError("no"); }), "does not name index");
+}
+
 TEST(Checker, CatchesARefusalWithNoReason) {
   const Rule silent = [](const Operation&) { return Refusal{}; };
   EXPECT_REPORTED(problems_with("Floor", {silent}, reference_then({})), "a refusal must name");
