@@ -82,7 +82,8 @@ void run_quantized_reduce(const Operation& operation, const Groups& groups, cons
     groups.members.for_each([&](const Offsets& member) {
       result = combine(function, result, static_cast<double>(x.steps(at[1] + member[0])));
     });
-    y.store(at[0], static_cast<float>(result) * scale);
+    // The extreme of nothing is infinite, and stays so even if the scale has underflowed to zero.
+    y.store(at[0], static_cast<float>(result) * (groups.size > 0 ? scale : 1));
   });
 }
 

@@ -150,7 +150,7 @@ struct Teams {
 struct ReduceArguments {
   struct Teams teams;
   int operation;
-  /// What a line without elements gives, before the factor.
+  /// What a line without elements gives.
   float identity;
   float factor;
   struct Format input;

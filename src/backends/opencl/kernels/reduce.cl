@@ -8,6 +8,6 @@ kernel void reduce(int items, struct ReduceArguments p, global Element* restrict
   const struct Seat seat = take_seat(items, &p.teams);
   const Total total = fold_line(results, &p.teams, seat, p.operation, input, p.input);
   if (seat.has_line && seat.member == 0) {
-    store(output, seat.output, (seat.length > 0 ? (float)total : p.identity) * p.factor, p.output);
+    store(output, seat.output, seat.length > 0 ? (float)total * p.factor : p.identity, p.output);
   }
 }

@@ -67,9 +67,10 @@ void launch_reduce(Builder& builder, ReduceOperation function, const AxisSet& fo
   const ReduceArguments arguments{
       .teams = lines.teams,
       .operation = static_cast<int>(function),
-      .identity = function == ReduceOperation::Max   ? -kInfinity
-                  : function == ReduceOperation::Min ? kInfinity
-                                                     : 0,
+      .identity = function == ReduceOperation::Max    ? -kInfinity
+                  : function == ReduceOperation::Min  ? kInfinity
+                  : function == ReduceOperation::Mean ? std::numeric_limits<float>::quiet_NaN()
+                                                      : 0,
       .factor = mean_scale(input.quantization.scale(), output.quantization.scale(),
                            function == ReduceOperation::Mean ? lines.teams.length : 1),
       .input = format_of(input),
