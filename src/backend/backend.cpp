@@ -26,6 +26,12 @@ void refuse_run_time_weights(const Operation& operation, Support& support) {
   }
 }
 
+/// Such a layer never runs, and nothing bounds the other extents of its empty tensors.
+bool gives_nothing(const Operation& operation) {
+  const std::vector<TensorInfo>& outputs = operation.outputs();
+  return !outputs.empty() && std::ranges::none_of(outputs, &TensorInfo::elements);
+}
+
 }  // namespace
 
 Capabilities StandardCapabilities::list() const {
@@ -76,7 +82,9 @@ Step Backend::build(const Region& region, const Node& node) const {
     }
     throw BackendError(fmt::format("{} refuses {}: {}", id_, describe(node), join(reasons, "; ")));
   }
-  std::unique_ptr<Workload> workload = kernel->make(context);
+  std::unique_ptr<Workload> workload = gives_nothing(context.operation())
+                                           ? make_workload([](const RunContext&) {})
+                                           : kernel->make(context);
   return context.step(std::move(workload), kernel->name);
 }
 

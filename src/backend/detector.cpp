@@ -39,7 +39,7 @@ Detector::Detector(const Operation& operation)
       columns_(static_cast<size_t>(operation.input(1).shape[2])),
       boxes_(scratch_.reserve<Box>(static_cast<size_t>(operation.input(0).shape[1]))),
       candidates_(scratch_.reserve<Candidate>(max_detections_ + boxes_.size)),
-      labels_(scratch_.reserve<Candidate>(classes_)) {}
+      labels_(scratch_.reserve<Candidate>(boxes_.size == 0 ? 0 : classes_)) {}
 
 void Detector::run(const RunContext& run) const {
   for (size_t slot = 0; slot < run.outputs.size(); ++slot) {

@@ -37,7 +37,6 @@ Walk box_walk(const Shape& part, const Shape& whole, size_t first_axis,
 /// a block becomes the major part of axis `target`.
 Walk fold_walk(const Shape& folded, const Shape& space, Layout layout,
                std::span<const int64_t> block, size_t target) {
-  if (space.elements() == 0) return Walk().loop(0, {});
   const size_t first = first_spatial_axis(layout);
   int64_t cell_stride = folded[target] * stride_of(folded, target);
   Walk walk;
@@ -60,7 +59,6 @@ Walk depth_walk(const Blocked& layer, const TensorInfo& deep, const TensorInfo& 
 
 BatchWalks space_to_batch_walks(const Shape& batches, const Shape& image, Layout layout,
                                 std::span<const int64_t> block, std::span<const int64_t> before) {
-  if (batches.elements() == 0) return {Walk().loop(0, {}), Walk().loop(0, {})};
   const size_t first = first_spatial_axis(layout);
   Shape padded = batches;
   padded[0] = image[0];
@@ -114,7 +112,6 @@ Walk tile_walk(const Operation& operation) {
   Walk walk;
   for (size_t axis = 0; axis < input.rank(); ++axis) {
     const int64_t stride = stride_of(output, axis);
-    if (output[axis] == 0) return walk.loop(0, {});
     walk.loop(output[axis] / input[axis], {input[axis] * stride, 0});
     walk.loop(input[axis], {stride, stride_of(input, axis)});
   }
@@ -127,7 +124,6 @@ Walk shuffle_walk(const Operation& operation) {
   const size_t axis = resolve_axis(layer.axis, shape.rank());
   const int64_t size = shape[axis] / layer.groups;
   const int64_t inner = stride_of(shape, axis);
-  if (size == 0) return Walk().loop(0, {});
   return Walk()
       .loop(shape.elements(0, axis), {shape[axis] * inner, shape[axis] * inner})
       .loop(size, {layer.groups * inner, inner})

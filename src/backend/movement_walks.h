@@ -1,6 +1,7 @@
 #pragma once
 
 // The layers that only move elements, as walks for `copy_elements`: to the output from the input.
+// Some output must have elements.
 
 #include <vector>
 

@@ -25,7 +25,9 @@ class ScratchPlan {
   template <class T>
   ScratchArray<T> reserve(size_t size) {
     const size_t offset = round_up(bytes_, alignof(T));
-    bytes_ = offset + (size * sizeof(T));
+    const int64_t bytes =
+        checked_mul(checked_cast<int64_t>(size, "a working array's size"), sizeof(T));
+    bytes_ = static_cast<size_t>(checked_add(static_cast<int64_t>(offset), bytes));
     return {offset, size};
   }
 

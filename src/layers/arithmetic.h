@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "lamina/layers/window.h"
+#include "layers/index_geometry.h"
 #include "layers/operands.h"
 
 namespace lamina {
@@ -27,9 +28,6 @@ void require_product_types(const Operands& in, size_t channel_axis);
 
 constexpr size_t channel_axis(Layout layout, size_t rank) {
   return layout == Layout::ChannelsLast ? rank - 1 : 1;
-}
-constexpr size_t first_spatial_axis(Layout layout) {
-  return layout == Layout::ChannelsLast ? 1 : 2;
 }
 
 /// The distance that `size` taps cover, which must fit in 32 bits. `size` may be `kUnknown`.

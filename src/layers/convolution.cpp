@@ -1,5 +1,7 @@
 #include "lamina/layers/convolution.h"
 
+#include <algorithm>
+
 #include "layers/arithmetic.h"
 #include "layers/convolution_axes.h"
 #include "layers/define.h"
@@ -43,6 +45,19 @@ void check_depthwise(const Operands& in, int64_t inputs, int64_t outputs) {
   if (inputs > 0) divide_extent(outputs, inputs, "the number of output channels");
 }
 
+/// Kernels walk an image's rows and a window's taps even where those hold nothing, and no limit on
+/// bytes bounds their number then.
+void check_empty_factor(const Operands& in, size_t slot, size_t first_axis) {
+  constexpr int64_t kMostCells = int64_t{1} << 20;
+  const Shape& shape = in[slot].shape;
+  if (shape.elements() != 0) return;
+  int64_t cells = 1;
+  for (const int64_t extent : shape.extents().subspan(first_axis, shape.rank() - 2)) {
+    cells *= std::max<int64_t>(extent, 1);
+  }
+  in.require(cells <= kMostCells, slot, fmt::format("some data, or at most {} cells,", kMostCells));
+}
+
 template <class T>
 Outputs infer(const T& layer, const Operands& in) {
   const size_t rank = layer.strides.size() + 2;
@@ -65,6 +80,10 @@ Outputs infer(const T& layer, const Operands& in) {
   for (size_t axis = 0; axis < layer.strides.size(); ++axis) {
     int64_t& extent = shape[first_spatial_axis(layer.layout) + axis];
     extent = output_extent(layer, axis, extent, weights[axes.first_tap + axis]);
+  }
+  if (shape.elements() > 0) {
+    check_empty_factor(in, 0, first_spatial_axis(layer.layout));
+    check_empty_factor(in, 1, axes.first_tap);
   }
   return {in.computed(shape)};
 }

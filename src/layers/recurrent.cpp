@@ -85,6 +85,9 @@ void check_shapes(const Operands& in, int64_t samples) {
   for (size_t slot = kBiases; slot < kProjectionWeights; ++slot) in.require_shape(slot, {cells});
   in.require_shape(kProjectionWeights, {outputs, cells});
   in.require_shape(kProjectionBias, {outputs});
+  // Otherwise an empty input could ask for any number of steps, or for weights of any depth.
+  in.require(!in.has(kProjectionWeights) || (outputs != 0 && cells != 0), kProjectionWeights,
+             "a matrix that is not empty");
 }
 
 void check_clips(const OneOf<Lstm, QLstm, UnidirectionalSequenceLstm> auto& layer) {

@@ -40,12 +40,12 @@ int64_t count_windows(const WindowAxis& axis, int64_t span, bool round_up) {
 
 WindowAxis WindowAxis::resolved(Padding padding, bool round_up) const {
   require_at_least(stride, 1, "a stride");
+  require_at_least(pad_before, 0, "a leading pad");
+  require_at_least(pad_after, 0, "a trailing pad");
   const int64_t span = window_span(size, dilation);
   if (padding != Padding::Explicit) {
     return with_same_padding(*this, span, padding == Padding::SameLower);
   }
-  require_at_least(pad_before, 0, "a leading pad");
-  require_at_least(pad_after, 0, "a trailing pad");
   WindowAxis axis = *this;
   axis.output = count_windows(axis, span, round_up);
   return axis;

@@ -9,12 +9,17 @@
 namespace lamina::reference {
 namespace {
 
+/// Without samples or classes, no tensor bounds the number of boxes.
+size_t boxes_to_read(const Operation& operation) {
+  return operation.output().elements() == 0 ? 0 : static_cast<size_t>(operation.input(0).shape[1]);
+}
+
 class Suppressor final : public Workload {
  public:
   explicit Suppressor(const Operation& operation)
       : operation_(operation),
         layer_(operation.as<NonMaxSuppression>()),
-        boxes_(scratch_.reserve<Box>(static_cast<size_t>(operation.input(0).shape[1]))),
+        boxes_(scratch_.reserve<Box>(boxes_to_read(operation))),
         candidates_(scratch_.reserve<Candidate>(boxes_.size)) {}
 
   size_t scratch_bytes() const override { return scratch_.bytes(); }

@@ -155,6 +155,15 @@ std::unique_ptr<Workload> make_batch_mat_mul(KernelContext& context) {
                                             : make_product<BatchMatMul>(context);
 }
 
+/// An adjugate takes time in the fifth power of its order.
+std::optional<Refusal> has_small_adjugates(const Operation& operation) {
+  constexpr int64_t kLargestOrder = 32;
+  const BatchMatMul& layer = operation.as<BatchMatMul>();
+  if (!layer.adjoint_a && !layer.adjoint_b) return std::nullopt;
+  // If both are adjugates, they have one order.
+  return extent_at_most(input(layer.adjoint_a ? 0 : 1), -1, kLargestOrder)(operation);
+}
+
 int64_t zero_point_at(std::span<const int64_t> zero_points, size_t index) {
   return element_or_zero(zero_points, zero_points.size() == 1 ? 0 : index);
 }
@@ -259,7 +268,7 @@ class AttentionWorkload final : public Workload {
 
 void add_matrix_kernels(KernelTable& table) {
   table.add<FullyConnected>("product", {}, make_product<FullyConnected>);
-  table.add<BatchMatMul>("product", {}, make_batch_mat_mul);
+  table.add<BatchMatMul>("product", {has_small_adjugates}, make_batch_mat_mul);
   table.add<MatMulInteger>("product", {}, make_mat_mul_integer);
   table.add<Attention>("attention", {}, [](KernelContext& context) {
     return std::make_unique<AttentionWorkload>(context);

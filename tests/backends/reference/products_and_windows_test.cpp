@@ -110,7 +110,7 @@ TEST(ReferenceProducts, HandleTheirCornerCases) {
        {3, 4}},
       {"no channels leave the bias",
        Convolution2d{},
-       {Tensor({{1, kHuge, 1, 0}}), Tensor({{1, kHuge, 1, 0}}), f32({1}, {3})},
+       {Tensor({{1, 1 << 20, 1, 0}}), Tensor({{1, 1 << 20, 1, 0}}), f32({1}, {3})},
        {3}},
       {"a negative pad adds cells of bias",
        TransposeConvolution2d{.strides = {1, 2}, .pad_before = {0, -1}, .pad_after = {0, 1}},

@@ -167,6 +167,7 @@ bool exchanges_heads_and_rows(const Step& step) {
 void absorb_transpositions(const Region& region, Step& attention, std::span<Step> steps,
                            InstructionSet set) {
   const Operation operation = region.graph.operation(*attention.layers[0]);
+  if (operation.output().elements() == 0) return;
   Interleaving interleaved{};
   for (size_t slot = 0; slot < interleaved.size(); ++slot) {
     const bool is_output = slot == kOutput;

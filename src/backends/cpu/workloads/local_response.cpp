@@ -20,7 +20,7 @@ class LocalResponse final : public Workload {
         before_(std::min(static_cast<size_t>(layer_.size - 1) / 2, extents_.length)),
         after_(std::min(static_cast<size_t>(layer_.size) / 2, extents_.length)),
         pitch_(before_ + extents_.length + after_),
-        tile_(divide_rounding_up(kTileElements, std::max<size_t>(pitch_, 1))),
+        tile_(divide_rounding_up(kTileElements, pitch_)),
         threads_(context.threads()),
         multiply_(binary_kernels(set, BinaryOperation::Mul).floats),
         sum_(fold_kernel(set, FoldKind::Sum, false)),

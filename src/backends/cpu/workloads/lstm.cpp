@@ -146,7 +146,7 @@ class Recurrence final : public Workload {
                            problem_.samples),
         biases_(join_constants(context, kBiases, kLstmGates)),
         inputs_(reserve<Value>(std::is_same_v<Stored, Value> ? 0 : rows_ * problem_.inputs)),
-        input_sums_(reserve<Sum>(rows_ * input_weights_.width())),
+        input_sums_(reserve<Sum>(checked_mul(rows_, input_weights_.width()))),
         sums_(reserve<Sum>(problem_.samples * std::max(input_weights_.width(), problem_.outputs))),
         output_states_(reserve<Value>(problem_.samples * pitch_)),
         cell_states_(reserve<Value>(problem_.samples * pitch_)),

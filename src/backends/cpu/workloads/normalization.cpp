@@ -149,7 +149,7 @@ class ByteSoftmax final : public Workload {
     const auto& layer = context.operation().as<Softmax>();
     const TensorInfo& input = context.operation().input(0);
     extents_ = AxisExtents::along(input.shape, layer.axis);
-    slab_ = std::max<size_t>(extents_.length * extents_.inner, 1);
+    slab_ = extents_.length * extents_.inner;
     batch_ = std::min(divide_rounding_up(kBatchElements, slab_), extents_.outer);
     for (size_t steps = 0; steps < weights_.size(); ++steps) {
       weights_[steps] =

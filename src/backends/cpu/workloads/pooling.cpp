@@ -17,7 +17,7 @@ struct WindowRun {
 
 std::vector<WindowRun> window_runs(const WindowAxis& axis, bool count_padding) {
   std::vector<WindowRun> runs;
-  for (int64_t output = 0; output < axis.output; ++output) {
+  for (int64_t output = 0; output < axis.output;) {
     const int64_t start = output * axis.stride - axis.pad_before;
     const auto taps_before = [&](int64_t cell) {
       return std::min(divide_rounding_up(std::max<int64_t>(cell - start, 0), axis.dilation),
@@ -25,16 +25,14 @@ std::vector<WindowRun> window_runs(const WindowAxis& axis, bool count_padding) {
     };
     const int64_t skipped = taps_before(0);
     const int64_t taps = taps_before(axis.input) - skipped;
-    const bool continues =
-        taps == axis.size && !runs.empty() && std::cmp_equal(runs.back().taps, taps);
-    if (continues) {
-      ++runs.back().outputs;
-    } else {
-      runs.push_back({static_cast<size_t>(output), 1,
-                      static_cast<size_t>(taps == 0 ? 0 : start + skipped * axis.dilation),
-                      static_cast<size_t>(taps),
-                      count_padding ? taps_before(axis.input + axis.pad_after) : taps});
-    }
+    // The windows that lie wholly inside the image make one run.
+    const int64_t room = axis.input - 1 - (start + (axis.size - 1) * axis.dilation);
+    const int64_t outputs = taps == axis.size ? room / axis.stride + 1 : 1;
+    runs.push_back({static_cast<size_t>(output), static_cast<size_t>(outputs),
+                    static_cast<size_t>(taps == 0 ? 0 : start + skipped * axis.dilation),
+                    static_cast<size_t>(taps),
+                    count_padding ? taps_before(axis.input + axis.pad_after) : taps});
+    output += outputs;
   }
   return runs;
 }
@@ -73,12 +71,10 @@ class Pooling final : public Workload {
         across_(window_axis(layer, 1, input[2], layer.window[1])),
         batch_(static_cast<size_t>(input[0])),
         channels_(static_cast<size_t>(input[3])),
-        taps_(static_cast<size_t>(std::min(down_.size, input[1]) *
-                                  std::min(across_.size, input[2]))) {
-    if (operation.output().elements() == 0) return;
-    rows_ = window_runs(down_, layer.count_padding);
-    columns_ = window_runs(across_, layer.count_padding);
-  }
+        taps_(
+            static_cast<size_t>(std::min(down_.size, input[1]) * std::min(across_.size, input[2]))),
+        rows_(window_runs(down_, layer.count_padding)),
+        columns_(window_runs(across_, layer.count_padding)) {}
 
   /// Part of output row `y`. A `pool` shares the work, which is then the whole layer's.
   void fold_windows(const RunContext& run, size_t image, const WindowRun& rows, size_t y,
@@ -97,7 +93,10 @@ class Pooling final : public Workload {
         ((image * size(down_.output) + y) * size(across_.output) + columns.first_output) *
         channels_;
     // A window that lies wholly in padding gives the sum of nothing.
-    if (rows.taps * columns.taps == 0) return zeros_.fold(block, 0, to, 1);
+    if (rows.taps * columns.taps == 0) {
+      block.rows = block.columns = {0, 0};
+      return zeros_.fold(block, 0, to, 1);
+    }
     const size_t top =
         image * size(down_.input) + rows.first_cell + (y - rows.first_output) * size(down_.stride);
     const size_t from = top * line + columns.first_cell * channels_;

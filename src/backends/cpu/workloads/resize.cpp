@@ -29,10 +29,8 @@ struct ResizeGeometry {
         samples.push_back(resize_sample(operation.as<Resize>(), i, input[axis], output[axis]));
       }
     };
-    if (output.elements() != 0) {
-      sample(1, rows);
-      sample(2, columns);
-    }
+    sample(1, rows);
+    sample(2, columns);
     lines = static_cast<size_t>(output.elements(0, 2));
     input_height = static_cast<size_t>(input[1]);
     channels = static_cast<size_t>(input[3]);
@@ -87,7 +85,6 @@ class Nearest final : public Workload {
   /// Scaling by a whole number takes one run for each phase.
   void find_runs() {
     const std::vector<ResizeSample>& columns = geometry_.columns;
-    if (columns.empty()) return;
     period_ = std::max<size_t>(geometry_.output_line / geometry_.input_line, 1);
     for (size_t phase = 0; phase < period_; ++phase) {
       for (size_t x = phase; x < columns.size(); x += period_) {
