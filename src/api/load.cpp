@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "core/budget.h"
 #include "core/errors.h"
 #include "core/file.h"
 #include "core/strings.h"
@@ -22,6 +23,7 @@ Graph import_model(const SharedBytes& file, const Options& options,
 }  // namespace
 
 Graph read_graph(const std::string& path, const Options& options) {
+  const ImportScope scope(options.limits);
   const SharedBytes file = read_file(path);
   try {
     return import_model(file, options, std::filesystem::path(path).parent_path().string());
@@ -32,6 +34,7 @@ Graph read_graph(const std::string& path, const Options& options) {
 
 Graph read_graph(std::span<const std::byte> bytes, const Options& options,
                  std::shared_ptr<const void> owner) {
+  const ImportScope scope(options.limits);
   return import_model({bytes, std::move(owner)}, options, {});
 }
 

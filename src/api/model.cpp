@@ -70,6 +70,7 @@ std::unique_ptr<const PlanContext> make_context(const Options& options, bool kee
   context->require = options.require;
   context->max_partitions = options.max_partitions;
   context->limits = options.limits;
+  context->memory = MemoryBudget(options.limits.memory_bytes);
   context->keep_traces = keep_traces;
   return context;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/checked.h"
+#include "core/errors.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
 #include "lamina/layer_type.h"
@@ -82,10 +83,14 @@ Step Backend::build(const Region& region, const Node& node) const {
     }
     throw BackendError(fmt::format("{} refuses {}: {}", id_, describe(node), join(reasons, "; ")));
   }
-  std::unique_ptr<Workload> workload = gives_nothing(context.operation())
-                                           ? make_workload([](const RunContext&) {})
-                                           : kernel->make(context);
-  return context.step(std::move(workload), kernel->name);
+  if (gives_nothing(context.operation())) {
+    return context.step(make_workload([](const RunContext&) {}), kernel->name);
+  }
+  try {
+    return context.step(kernel->make(context), kernel->name);
+  } catch (const LimitExceeded&) {
+    rethrow_with_context(describe(node));
+  }
 }
 
 }  // namespace lamina

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "core/budget.h"
 #include "core/constant_keys.h"
 
 namespace lamina {
@@ -69,6 +70,7 @@ Tensor ConstantData::value() const {
   if (auto owner = state_->last_owner.lock()) {
     return Tensor::borrow(state_->info, state_->last_data, std::move(owner));
   }
+  Allowance::spend(Allowance::Kind::FoldingWork, state_->info.elements());
   Tensor value = state_->compute().viewed_as(state_->info);
   state_->last_owner = value.owner();
   state_->last_data = value.data();

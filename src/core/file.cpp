@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/strings.h"
 
@@ -39,6 +40,7 @@ SharedBytes read_file(const std::string& path, uint64_t offset, std::optional<ui
   if (!file) throw failure(std::generic_category().message(errno));
 
   const uint64_t wanted = length.value_or(size - offset);
+  MemoryScope::charge(wanted, quote(path));  // Only so that a refusal names the file.
   Tensor buffer = Tensor::uninitialized({{static_cast<int64_t>(wanted)}, DataType::UInt8});
   if (fseeko(file.get(), static_cast<off_t>(offset), SEEK_SET) != 0 ||
       std::fread(buffer.data(), 1, wanted, file.get()) != wanted) {

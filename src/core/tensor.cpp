@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/poison.h"
 #include "lamina/backend/elements.h"
@@ -14,6 +15,23 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
+
+/// The memory behind a tensor.
+struct Block {
+  Block(size_t bytes, size_t padding)
+      : charge(MemoryScope::charge(bytes, "a tensor")), data(::operator new(bytes + padding)) {}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { ::operator delete(data); }
+
+  MemoryBudget::Charge charge;
+  void* data;
+};
+
+/// For values that are widened outside any tensor, and soon dropped.
+void require_room_for_widened(const TensorInfo& info) {
+  MemoryScope::charge(info.elements() * sizeof(double), "a tensor's values as 64-bit numbers");
+}
 
 void require_static(const TensorInfo& info) {
   if (!info.shape.is_static()) {
@@ -66,8 +84,8 @@ Tensor Tensor::uninitialized(const TensorInfo& info) {
   const size_t alignment = bytes < kHugePage ? kCacheLine : kHugePage;
   // Aligned by hand, since glibc maps a block of so large an alignment afresh each time.
   size_t room = bytes + alignment;
-  void* data = ::operator new(room);
-  std::shared_ptr<const void> owner(data, [](void* block) { ::operator delete(block); });
+  auto owner = std::make_shared<const Block>(bytes, alignment);
+  void* data = owner->data;
   poison(data, room);
   std::align(alignment, bytes, data, room);
   unpoison(data, bytes);
@@ -100,6 +118,7 @@ Tensor Tensor::copy_of(const TensorInfo& info, std::span<const std::byte> bytes)
 
 std::vector<double> Tensor::to_reals() const {
   const ElementReader reader(info_, data_);
+  require_room_for_widened(info_);
   std::vector<double> reals(info_.elements());
   for (size_t i = 0; i < reals.size(); ++i) reals[i] = reader.real(i);
   return reals;
@@ -108,6 +127,7 @@ std::vector<double> Tensor::to_reals() const {
 std::vector<int64_t> Tensor::to_integers() const {
   if (is_float(type())) invalid("found {} where integers are expected", to_string(info_));
   const ElementReader reader(info_, data_);
+  require_room_for_widened(info_);
   std::vector<int64_t> integers(info_.elements());
   for (size_t i = 0; i < integers.size(); ++i) integers[i] = reader.integer(i);
   return integers;

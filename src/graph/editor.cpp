@@ -4,6 +4,7 @@
 #include <iterator>
 #include <unordered_set>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "graph/nodes.h"
@@ -48,7 +49,7 @@ bool GraphEditor::sweep(const std::function<Replacement(const Node&)>& rewrite,
   for (const Port& port : graph_.outputs_) ++use(port.tensor).readers;
 
   bool changed = false;
-  size_t added = 0;
+  const Allowance growth(Allowance::Kind::Layers, growth_limit);
   while (!pending.empty()) {
     Node node = std::move(pending.back());
     pending.pop_back();
@@ -56,10 +57,6 @@ bool GraphEditor::sweep(const std::function<Replacement(const Node&)>& rewrite,
     try {
       refresh(node);
       if (!is_unread(node)) replacement = rewrite(node);
-      added += graph_.nodes_.size();
-      if (added > growth_limit) {
-        throw LimitExceeded(fmt::format("it expands past the limit of {} layers", growth_limit));
-      }
     } catch (const Error&) {
       rethrow_with_context(describe(node));
     }
@@ -114,6 +111,26 @@ void GraphEditor::set_ports(std::span<const TensorId> inputs, std::span<const Te
   };
   graph_.inputs_ = ports(inputs);
   graph_.outputs_ = ports(outputs);
+}
+
+void GraphEditor::drop_unused_tensors() {
+  std::vector<Graph::Entry> old = std::exchange(graph_.tensors_, {});
+  std::vector<TensorId> renumbered(old.size(), kAbsent);
+  const auto keep_tensor = [&](TensorId& tensor) {
+    if (tensor == kAbsent) return;
+    TensorId& now = renumbered[index_of(tensor)];
+    if (now == kAbsent) {
+      now = static_cast<TensorId>(graph_.tensors_.size());
+      graph_.tensors_.push_back(std::move(old[index_of(tensor)]));
+    }
+    tensor = now;
+  };
+  std::ranges::for_each(graph_.inputs_, keep_tensor, &Port::tensor);
+  for (Node& node : graph_.nodes_) {
+    std::ranges::for_each(node.inputs, keep_tensor);
+    std::ranges::for_each(node.outputs, keep_tensor);
+  }
+  std::ranges::for_each(graph_.outputs_, keep_tensor, &Port::tensor);
 }
 
 std::vector<Tensor> GraphEditor::expose_states() {
@@ -187,7 +204,7 @@ void GraphEditor::replace(Node node, std::span<const TensorId> outputs,
                           std::vector<Node>& pending) {
   std::vector<Node>& added = graph_.nodes_;
   for (Node& fresh : added) {
-    if (fresh.name.empty()) fresh.name = node.name;
+    if (fresh.name.empty()) fresh.name = counted(node.name);
     count_readers(fresh);
   }
   for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
@@ -218,7 +235,7 @@ void GraphEditor::release(Node& node, std::vector<std::string>& names) {
     for (const TensorId input : gone.inputs) {
       if (input == kAbsent || --use(input).readers > 0 || use(input).producer == kNone) continue;
       Visited& source = visited_[use(input).producer];
-      if (source.dropped || !is_unread(source.node)) continue;
+      if (source.dropped || !is_unread(source.node, source.last_read)) continue;
       source.dropped = true;
       stack.push_back(&source.node);
     }
@@ -227,9 +244,18 @@ void GraphEditor::release(Node& node, std::vector<std::string>& names) {
 }
 
 bool GraphEditor::is_unread(const Node& node) {
-  return !node.outputs.empty() && std::ranges::none_of(node.outputs, [&](TensorId output) {
-    return use(output).readers > 0;
-  });
+  size_t slot = 0;
+  return is_unread(node, slot);
+}
+
+/// Searches onwards from `slot`, and leaves it at an output that is read. A split whose readers go
+/// one by one is then searched once in all.
+bool GraphEditor::is_unread(const Node& node, size_t& slot) {
+  const size_t count = node.outputs.size();
+  for (size_t tried = 0; tried < count; ++tried, slot = (slot + 1) % count) {
+    if (use(node.outputs[slot]).readers > 0) return false;
+  }
+  return count > 0;
 }
 
 void GraphEditor::finish_sweep() {

@@ -44,6 +44,8 @@ class GraphEditor {
   /// Keeps only these nodes, in this order.
   void select_nodes(std::span<const size_t> order);
   void set_ports(std::span<const TensorId> inputs, std::span<const TensorId> outputs);
+  /// Forgets the tensors that no node or port names, and numbers the rest anew.
+  void drop_unused_tensors();
   /// Turns state variables into further inputs and outputs, and returns their initial values.
   std::vector<Tensor> expose_states();
   /// Names each unnamed node after its type and position.
@@ -61,6 +63,7 @@ class GraphEditor {
   struct Visited {
     Node node;
     bool dropped = false;
+    size_t last_read = 0;
   };
 
   Use& use(TensorId tensor);
@@ -71,6 +74,7 @@ class GraphEditor {
   void replace(Node node, std::span<const TensorId> outputs, std::vector<Node>& pending);
   void release(Node& node, std::vector<std::string>& names);
   bool is_unread(const Node& node);
+  bool is_unread(const Node& node, size_t& slot);
   void finish_sweep();
 
   Graph& graph_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
@@ -9,6 +10,18 @@
 #include "layers/operands.h"
 
 namespace lamina {
+namespace {
+
+/// A layer with very many tensors takes the memory of several.
+void count_layer(const Node& node, size_t outputs) {
+  constexpr size_t kInputsPerLayer = 64;
+  constexpr size_t kOutputsPerLayer = 8;
+  counted(node.name);
+  Allowance::spend(Allowance::Kind::Layers,
+                   1 + (node.inputs.size() / kInputsPerLayer) + (outputs / kOutputsPerLayer));
+}
+
+}  // namespace
 
 TensorId Graph::add_input(std::string name, const TensorInfo& info, const Shape& usual_shape) {
   Shape usual = usual_shape;
@@ -55,10 +68,11 @@ std::vector<TensorId> Graph::add_multi(Layer layer, std::vector<TensorId> inputs
         deferred != nullptr && can_expand(*this, node)) {
       node.outputs = expand(*deferred, *this, node.inputs);
       for (Node& added : std::span(nodes_).subspan(node_count)) {
-        if (added.name.empty()) added.name = node.name;
+        if (added.name.empty()) added.name = counted(node.name);
       }
       return node.outputs;
     }
+    count_layer(node, outputs.size());
     for (TensorInfo& info : outputs) {
       node.outputs.push_back(static_cast<TensorId>(tensors_.size()));
       tensors_.push_back({std::move(info)});
@@ -114,8 +128,9 @@ TensorId Graph::add_state(std::string name, const Tensor& initial) {
 }
 
 void Graph::update_state(TensorId current, TensorId next) {
-  const auto state = std::ranges::find(states_, current, &StateVariable::current);
-  if (state == states_.end()) invalid("tensor {} is not a state variable", quote(name(current)));
+  const auto state = std::ranges::lower_bound(states_, current, {}, &StateVariable::current);
+  if (state == states_.end() || state->current != current)
+    invalid("tensor {} is not a state variable", quote(name(current)));
   const TensorInfo& held = info(current);
   const TensorInfo& given = info(next);
   if (given.shape.is_ranked() &&
@@ -128,6 +143,7 @@ void Graph::update_state(TensorId current, TensorId next) {
 
 void Graph::set_name(TensorId tensor, std::string name) {
   entry(tensor);
+  counted(name);
   tensors_[index_of(tensor)].name = std::move(name);
 }
 
@@ -149,6 +165,7 @@ const Graph::Entry& Graph::entry(TensorId tensor) const {
 TensorId Graph::add_tensor(Entry entry) {
   try {
     entry.info.validate();
+    counted(entry.name);
   } catch (const Error&) {
     rethrow_with_context("tensor " + quote(entry.name));
   }

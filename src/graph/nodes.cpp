@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "lamina/layers/structural.h"
@@ -16,6 +17,13 @@ std::string_view operator_name(const Layer& layer) {
 
 std::string describe(const Node& node) {
   return describe_layer(node.name, operator_name(node.layer));
+}
+
+const std::string& counted(const std::string& name) {
+  constexpr size_t kBytesPerLayer = 1024;
+  if (name.size() >= kBytesPerLayer)
+    Allowance::spend(Allowance::Kind::Layers, name.size() / kBytesPerLayer);
+  return name;
 }
 
 bool are_ranked(const Graph& graph, std::span<const TensorId> tensors) {
@@ -45,6 +53,14 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
 bool is_control_flow(const Layer& layer) {
   return layer.is<Deferred>() || layer.is<If>() || layer.is<While>() || layer.is<Switch>() ||
          layer.is<Merge>();
+}
+
+std::vector<const Graph*> subgraphs(const Layer& layer) {
+  if (const auto* choice = layer.get_if<If>()) {
+    return {choice->then_branch.get(), choice->else_branch.get()};
+  }
+  if (const auto* loop = layer.get_if<While>()) return {loop->condition.get(), loop->body.get()};
+  return {};
 }
 
 std::vector<TensorId> awaited_values(const Graph& graph, const Node& node) {

@@ -16,6 +16,10 @@ std::string_view operator_name(const Layer& layer);
 /// "layer 'conv1' (Convolution2d)".
 std::string describe(const Node& node);
 
+/// Returns `name`, counting it as one more layer for each KiB: a file can have one long name copied
+/// to any number of layers and tensors.
+const std::string& counted(const std::string& name);
+
 // Absent tensors pass these two.
 bool are_ranked(const Graph& graph, std::span<const TensorId> tensors);
 bool are_static(const Graph& graph, std::span<const TensorId> tensors);
@@ -25,6 +29,8 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
 
 /// Whether the runtime carries the layer out, not a backend.
 bool is_control_flow(const Layer& layer);
+/// The branches of an `If`, or the condition and body of a `While`.
+std::vector<const Graph*> subgraphs(const Layer& layer);
 /// The inputs whose values decide what a control-flow node turns into, and are not yet constant.
 std::vector<TensorId> awaited_values(const Graph& graph, const Node& node);
 /// Whether a control-flow node has all the shapes and values that it waits for.

@@ -8,6 +8,7 @@
 #include "graph/nodes.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/conversion.h"
+#include "plan/demands.h"
 #include "plan/passes/decompose.h"
 
 namespace lamina {
@@ -61,7 +62,8 @@ class Adapter {
       : editor_(graph), graph_(graph), folder_(folder), context_(context) {}
 
   AdaptationNotes run() {
-    editor_.sweep([&](const Node& node) { return visit(node); }, context_.limits.layers);
+    editor_.sweep([&](const Node& node) { return visit(node); },
+                  rewriting_room(graph_, context_.limits));
     return std::move(notes_);
   }
 
@@ -111,7 +113,7 @@ class Adapter {
     Builder builder(trial);
     const auto apply = [&](const std::function<Replacement(Builder&, const Node&)>& rewrite) {
       return GraphEditor(trial).sweep([&](const Node& piece) { return rewrite(builder, piece); },
-                                      context_.limits.layers);
+                                      rewriting_room(trial, context_.limits));
     };
     if (adaptation.widened && !apply(widen)) return std::nullopt;
     if (adaptation.decomposed && !apply(decompose)) return std::nullopt;

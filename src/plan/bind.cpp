@@ -4,17 +4,20 @@
 #include <unordered_set>
 
 #include "core/checked.h"
+#include "core/errors.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
 #include "lamina/layers/conversion.h"
+#include "plan/demands.h"
 
 namespace lamina {
 namespace {
 
 void check_size(const TensorInfo& info, std::string_view kind, size_t index, const Limits& limits) {
-  if (info.shape.is_static() && info.bytes() > limits.tensor_bytes) {
-    throw LimitExceeded(fmt::format("{} {} is {}, which takes {} bytes; the limit is {}", kind,
-                                    index, to_string(info), info.bytes(), limits.tensor_bytes));
+  try {
+    check_tensor_bytes(info, limits);
+  } catch (const Error&) {
+    rethrow_with_context(fmt::format("{} {}", kind, index));
   }
 }
 
@@ -28,6 +31,10 @@ class Binder {
     if (reads_any(node, not_taken_)) return skip(node);
     if (reads_any(node, undecided_)) return leave_undecided(node);
     if (is_control_flow(node.layer)) return decide(node);
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (node.inputs[slot] == kAbsent) continue;
+      check_size(graph_.info(node.inputs[slot]), "input", slot, context_.limits);
+    }
     for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
       check_size(graph_.info(node.outputs[slot]), "output", slot, context_.limits);
     }
@@ -124,6 +131,7 @@ void bind(Graph& graph, std::span<const BoundInput> inputs, ConstantFolder& fold
   Binder binder(editor, folder, context);
   editor.sweep([&](const Node& node) { return binder.visit(node); }, context.limits.layers);
   binder.check_outputs();
+  check_graphs(graph, context.limits);
 }
 
 }  // namespace lamina

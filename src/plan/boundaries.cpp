@@ -127,9 +127,11 @@ bool return_islands(const Graph& graph, std::span<Placement> placements,
     const Costs costs = island->costs();
     const double overhead =
         costs.seconds_per_region + (costs.seconds_per_copied_byte * static_cast<double>(bytes));
+    std::set<const Backend*> asked;
     for (const size_t other : surroundings[region].neighbours) {
       const Backend* neighbour = backend_of(regions[other]);
-      if (neighbour == nullptr || has_own_memory(neighbour)) continue;
+      if (neighbour == nullptr || has_own_memory(neighbour) || !asked.insert(neighbour).second)
+        continue;
       // Even a device that took no time for the work itself would lose.
       const std::optional<double> seconds = seconds_on(*neighbour, graph, nodes, placed);
       if (!seconds || *seconds >= overhead) continue;

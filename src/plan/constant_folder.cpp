@@ -11,6 +11,7 @@
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
 #include "layers/fields.h"
+#include "plan/demands.h"
 
 namespace lamina {
 namespace {
@@ -26,7 +27,8 @@ constexpr size_t kMostInflation = 16;
 
 size_t output_bytes(const Operation& operation) {
   size_t bytes = 0;
-  for (const TensorInfo& output : operation.outputs()) bytes += output.bytes();
+  for (const TensorInfo& output : operation.outputs())
+    bytes = saturating_add(bytes, output.bytes());
   return bytes;
 }
 
@@ -44,6 +46,9 @@ bool is_exact_everywhere(const Layer& layer) {
 
 std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
                              const std::vector<ConstantData>& constants) {
+  Allowance::spend(Allowance::Kind::FoldingWork, work_of(operation));
+  // This graph's layer is not one of the model's.
+  const Allowance own_layer(Allowance::Kind::Layers, 1);
   Graph graph;
   std::vector<TensorId> inputs(constants.size(), kAbsent);
   for (size_t slot = 0; slot < constants.size(); ++slot) {
@@ -83,6 +88,13 @@ std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
     throw InvalidModel(error.what());
   }
   return outputs;
+}
+
+/// How many computations stand behind a constant: the record that it holds, or else a new one of
+/// `depth`. The model keeps these, since a chain may go on from one stage's plan to the next's.
+std::shared_ptr<const int> record_depth(WeightCache& cache, const ConstantData& constant,
+                                        int depth) {
+  return cache.get("depth " + constant.key(), [depth] { return depth; });
 }
 
 /// `ShapeOf` and `Rank` need no values, only a shape.
@@ -132,6 +144,11 @@ ConstantFolder::Constants ConstantFolder::compute_or_recall(const Operation& ope
 
 ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
                                                   const Constants& inputs) {
+  promised_work_ = saturating_add(promised_work_, work_of(operation));
+  if (promised_work_ > context_.limits.folding_work) {
+    exceed(fmt::format("with this layer, computing constants takes {} operations", promised_work_),
+           "folding_work", context_.limits.folding_work);
+  }
   const bool large = output_bytes(operation) >= kSmallestOnDemand;
   const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
                        context_.bulk_folder->check(operation);
@@ -140,14 +157,14 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
 
   int depth = 1;
   for (const ConstantData& input : inputs) {
-    const auto known = input ? depths_.find(input.key()) : depths_.end();
-    if (known != depths_.end()) depth = std::max(depth, known->second + 1);
+    if (large && input) depth = std::max(depth, *record_depth(context_.weights, input, 0) + 1);
   }
   if (large && depth <= kDeepestOnDemand && operation.outputs().size() == 1) {
-    ConstantData result(operation.output(), [backend, operation, inputs] {
+    const auto record = std::make_shared<std::shared_ptr<const int>>();
+    ConstantData result(operation.output(), [backend, operation, inputs, record] {
       return evaluate(*backend, operation, inputs)[0];
     });
-    depths_[result.key()] = depth;
+    *record = record_depth(context_.weights, result, depth);
     return {std::move(result)};
   }
   Constants results;

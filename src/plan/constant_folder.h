@@ -1,8 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "graph/editor.h"
@@ -30,8 +28,8 @@ class ConstantFolder {
 
   const PlanContext& context_;
   std::vector<std::shared_ptr<const void>> results_;
-  /// By key: how many computations stand behind a constant that is computed on demand.
-  std::unordered_map<std::string, int> depths_;
+  /// What computing each result once takes: too much is refused before any is asked for.
+  size_t promised_work_ = 0;
 };
 
 }  // namespace lamina

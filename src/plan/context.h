@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/budget.h"
 #include "lamina/backend/backend.h"
 #include "lamina/options.h"
 
@@ -35,6 +36,8 @@ struct PlanContext {
   std::string require;
   size_t max_partitions = 0;
   Limits limits;
+  /// The model's constants, and all that its plans derive from them.
+  MemoryBudget memory;
   /// Whether plans keep their `Trace`, and with it the weights as they were before packing.
   bool keep_traces = false;
   mutable WeightCache weights;

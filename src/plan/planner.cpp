@@ -5,10 +5,12 @@
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/float_mode.h"
+#include "graph/nodes.h"
 #include "lamina/text.h"
 #include "plan/adapt.h"
 #include "plan/assign.h"
 #include "plan/boundaries.h"
+#include "plan/demands.h"
 #include "plan/reporting.h"
 #include "plan/schedule.h"
 #include "plan/simplify.h"
@@ -78,6 +80,10 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
         compiled.reports.push_back(report_workload(graph, step, backend.id()));
         compiled.steps.push_back(std::move(step));
       }
+    } catch (const LimitExceeded&) {
+      // Falling back would hide the limit behind a slower plan.
+      rethrow_with_context(
+          fmt::format("compiling for {} from {} on", backend.id(), describe(region.nodes[0])));
     } catch (const std::exception& failure) {
       move_on(region, placements.subspan(first, count), backend.id(), failure, context);
       moved = true;
@@ -87,8 +93,16 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
   return compiled;
 }
 
+/// Refuses before any constant is computed or packed.
+void require_room_for_ends(const Graph& graph, const Limits& limits) {
+  const MemoryBudget alone(limits.memory_bytes);
+  const MemoryBudget::Charge weights = alone.charge(count_weight_bytes(graph), "the weights");
+  alone.require_room(output_bytes(graph), "the outputs");
+}
+
 Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> inputs,
                const PlanContext& context) {
+  const Allowance work(Allowance::Kind::FoldingWork, context.limits.folding_work);
   Plan plan;
   ConstantFolder folder(context);
   bind(graph, inputs, folder, context);
@@ -108,6 +122,7 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
                         std::ranges::all_of(plan.later_layers, [](const LayerReport& layer) {
                           return layer.backend.has_value();
                         });
+  if (runnable) require_room_for_ends(graph, context.limits);
   std::optional<Compiled> compiled;
   do {
     gather_regions(graph, placements);
@@ -115,8 +130,7 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
     if (runnable) compiled = compile(graph, placements, context);
   } while (runnable && !compiled);
   if (compiled) {
-    plan.schedule =
-        make_schedule(graph, std::move(compiled->steps), context.limits, context.threads);
+    plan.schedule = make_schedule(graph, std::move(compiled->steps), context);
     plan.report.workloads = std::move(compiled->reports);
     plan.report.arena_bytes = plan.schedule.arena_bytes;
     plan.report.boundaries = report_boundaries(graph, placements);
@@ -150,6 +164,7 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
 
 Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context) {
   const ScopedFloatMode mode;
+  const MemoryScope memory(&context.memory);
   Plan plan = plan_with(Rewrites::All, graph, inputs, context);
   if (plan.blockers.empty() || !context.simplify) return plan;
   // A backend's yes to the model's own layers holds even if it refuses what they were rewritten to.

@@ -19,22 +19,13 @@ class LaterLayers {
   explicit LaterLayers(const PlanContext& context) : context_(context) {}
 
   void add(const Graph& graph, size_t depth) {
-    if (depth > context_.limits.subgraph_depth) {
-      throw LimitExceeded(fmt::format("branches and loops nest more deeply than the limit of {}",
-                                      context_.limits.subgraph_depth));
-    }
+    check_depth(depth, context_.limits);
     if (!seen_.insert(&graph).second) return;
     const size_t first = layers.size();
     for (const Node& node : graph.nodes()) layers.push_back(report(graph, node));
     link_layers(graph, std::span(layers).subspan(first), first);
     for (const Node& node : graph.nodes()) {
-      if (const auto* choice = node.layer.get_if<If>()) {
-        add(*choice->then_branch, depth + 1);
-        add(*choice->else_branch, depth + 1);
-      } else if (const auto* loop = node.layer.get_if<While>()) {
-        add(*loop->condition, depth + 1);
-        add(*loop->body, depth + 1);
-      }
+      for (const Graph* inner : subgraphs(node.layer)) add(*inner, depth + 1);
     }
   }
 
@@ -144,7 +135,8 @@ size_t count_weight_bytes(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     for (const TensorId input : node.inputs) {
       if (input == kAbsent || !graph.constant(input)) continue;
-      if (counted.insert(graph.constant(input).key()).second) bytes += graph.info(input).bytes();
+      if (counted.insert(graph.constant(input).key()).second)
+        bytes = saturating_add(bytes, graph.info(input).bytes());
     }
   }
   return bytes;

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "core/checked.h"
+#include "core/errors.h"
 #include "core/poison.h"
 #include "core/strings.h"
+#include "graph/nodes.h"
 #include "plan/arena.h"
+#include "plan/demands.h"
 
 namespace lamina {
 namespace {
@@ -14,8 +17,12 @@ using Area = Location::Area;
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const Limits& limits, bool is_threaded)
-      : graph_(graph), limits_(limits), is_threaded_(is_threaded), storage_(graph.tensor_count()) {}
+  Scheduler(const Graph& graph, const PlanContext& context)
+      : graph_(graph),
+        context_(context),
+        is_threaded_(context.threads > 1),
+        output_bytes_(output_bytes(graph)),
+        storage_(graph.tensor_count()) {}
 
   Schedule make(std::vector<Step> steps) {
     for (size_t index = 0; index < graph_.inputs().size(); ++index) {
@@ -25,8 +32,15 @@ class Scheduler {
     for (size_t index = 0; index < graph_.outputs().size(); ++index) place_output(index);
     if (is_threaded_) keep_lines_with_cores(steps);
     for (size_t index = 0; index < steps.size(); ++index) {
-      if (!is_view(steps[index])) add_call(steps[index], index);
+      try {
+        if (!is_view(steps[index])) add_call(steps[index], index);
+      } catch (const LimitExceeded&) {
+        rethrow_with_context(describe(*steps[index].layers[0]));
+      }
     }
+    // Constants come last, so that none is computed for a plan whose arena does not fit.
+    for (const ConstantData& constant : constants_) schedule_.constants.push_back(constant.value());
+    require_room_to_run(arena_.size());
     schedule_.arena_bytes = arena_.size();
     return std::move(schedule_);
   }
@@ -61,8 +75,8 @@ class Scheduler {
       throw BackendError(fmt::format("tensor {} is needed, but no workload computes it in time",
                                      quote(graph_.name(tensor))));
     }
-    held.location = {Area::Constant, schedule_.constants.size()};
-    schedule_.constants.push_back(constant.value());
+    held.location = {Area::Constant, constants_.size()};
+    constants_.push_back(constant);
     return held;
   }
 
@@ -89,12 +103,17 @@ class Scheduler {
     }
   }
 
+  void require_room_to_run(size_t arena_bytes) const {
+    context_.memory.require_room(saturating_add(arena_bytes, output_bytes_),
+                                 "outputs, intermediate tensors and scratch space");
+  }
+
   size_t allocate(size_t bytes) {
-    const size_t offset = arena_.allocate(with_red_zone(std::min(bytes, limits_.memory_bytes)));
-    if (bytes > limits_.memory_bytes || arena_.size() > limits_.memory_bytes) {
-      throw LimitExceeded(fmt::format(
-          "the intermediate tensors need more than the limit of {} bytes", limits_.memory_bytes));
-    }
+    require_room_to_run(bytes);
+    // No machine has so much, and offsets below it cannot overflow.
+    if (std::max(bytes, arena_.size()) > SIZE_MAX / 4) throw OutOfMemory("the arena is too large");
+    const size_t offset = arena_.allocate(bytes);
+    require_room_to_run(arena_.size());
     return offset;
   }
 
@@ -103,7 +122,7 @@ class Scheduler {
     constexpr size_t kSpareBytes = size_t{4} << 20U;
     size_t scratch = 0;
     for (const Step& step : steps) scratch = std::max(scratch, step.workload->scratch_bytes());
-    arena_ = ArenaLayout(std::min(scratch + kSpareBytes, limits_.memory_bytes / 4));
+    arena_ = ArenaLayout(std::min(scratch + kSpareBytes, context_.limits.memory_bytes / 4));
     allocate(scratch);
   }
 
@@ -144,8 +163,10 @@ class Scheduler {
   }
 
   const Graph& graph_;
-  const Limits& limits_;
+  const PlanContext& context_;
   bool is_threaded_;
+  size_t output_bytes_;
+  std::vector<ConstantData> constants_;
   std::vector<Storage> storage_;
   ArenaLayout arena_;
   Schedule schedule_;
@@ -153,9 +174,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, std::vector<Step> steps, const Limits& limits,
-                       size_t threads) {
-  return Scheduler(graph, limits, threads > 1).make(std::move(steps));
+Schedule make_schedule(const Graph& graph, std::vector<Step> steps, const PlanContext& context) {
+  return Scheduler(graph, context).make(std::move(steps));
 }
 
 }  // namespace lamina

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lamina/layers/conversion.h"
+#include "plan/demands.h"
 #include "plan/passes/passes.h"
 
 namespace lamina {
@@ -23,9 +24,7 @@ bool sweep(Graph& graph, ConstantFolder& folder, const Limits& limits, Weights w
     }
     return std::nullopt;
   };
-  // Rewrites leave a graph about its size, but add several nodes for each that they keep.
-  constexpr size_t kChurn = 64;
-  return editor.sweep(rewrite_node, std::max(limits.layers, kChurn * graph.nodes().size()));
+  return editor.sweep(rewrite_node, rewriting_room(graph, limits));
 }
 
 }  // namespace

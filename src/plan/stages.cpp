@@ -64,6 +64,7 @@ class StageCutter {
     continuation.arguments = value_indices(rest_inputs);
     Graph rest = graph_;
     keep_part(rest, waiting_, rest_inputs, final_outputs);
+    GraphEditor(rest).drop_unused_tensors();
     continuation.program = std::make_shared<const Program>(std::move(rest));
     keep_part(graph_, ready_, inputs, outputs);
     return continuation;

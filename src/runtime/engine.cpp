@@ -6,6 +6,7 @@
 #include "core/constant_keys.h"
 #include "core/strings.h"
 #include "graph/editor.h"
+#include "plan/demands.h"
 #include "plan/reporting.h"
 
 namespace lamina {
@@ -25,11 +26,7 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   return infos;
 }
 
-Graph prepared(Graph graph, std::vector<Tensor>& initial_state, const Limits& limits) {
-  if (graph.nodes().size() > limits.layers) {
-    throw LimitExceeded(fmt::format("the model has {} layers; the limit is {}",
-                                    graph.nodes().size(), limits.layers));
-  }
+Graph prepared(Graph graph, std::vector<Tensor>& initial_state) {
   initial_state = GraphEditor(graph).expose_states();
   return graph;
 }
@@ -48,9 +45,10 @@ void append_layers(Report& report, std::span<const LayerReport> layers) {
 
 Engine::Engine(Graph graph, std::unique_ptr<const PlanContext> context)
     : context_(std::move(context)),
+      own_memory_(context_->memory.charge(check_graphs(graph, context_->limits), "the constants")),
       inputs_(describe_ports(graph, graph.inputs())),
       outputs_(describe_ports(graph, graph.outputs())),
-      main_(prepared(std::move(graph), initial_state_, context_->limits)),
+      main_(prepared(std::move(graph), initial_state_)),
       fixed_(main_.deciding_inputs.empty() &&
              std::ranges::all_of(
                  inputs_, [](const PortInfo& port) { return port.info.shape.is_static(); })) {}

@@ -48,6 +48,7 @@ class Engine {
   std::shared_ptr<const Plan> remember(const std::string& key, Plan plan, size_t stage);
 
   std::unique_ptr<const PlanContext> context_;
+  MemoryBudget::Charge own_memory_;
   std::vector<PortInfo> inputs_;
   std::vector<PortInfo> outputs_;
   std::vector<Tensor> initial_state_;

@@ -122,20 +122,43 @@ const Plan& Interpreter::current_plan(const Program& program, Frame::Stage& stag
   if (stage.plan && engine_.is_fixed() && &program == &engine_.main()) return *stage.plan;
   Engine::make_key(key_, program, inputs);
   if (!stage.plan || key_ != stage.key) {
+    const MemoryScope scope(&memory_);
     std::shared_ptr<const Plan> plan = engine_.plan(program, inputs, key_, depth_);
+    count_layers(stage.plan.get(), *plan);
     stage.key = key_;
     stage.plan = std::move(plan);
   }
   return *stage.plan;
 }
 
-void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink) {
-  const Schedule& schedule = plan.schedule;
-  std::byte* const arena = arena_.reserve(schedule.arena_bytes);
+/// Each stage carries all that follows it, and each loop has its own plans of its body.
+void Interpreter::count_layers(const Plan* dropped, const Plan& added) {
+  const auto layers = [](const Plan& plan) {
+    return plan.report.layers.size() + plan.later_layers.size();
+  };
+  const size_t others = planned_layers_ - (dropped != nullptr ? layers(*dropped) : 0);
+  const size_t total = others + layers(added);
+  if (others > 0 && total > limits().layers) {
+    exceed(fmt::format("the plans for the run's stages and loops hold {} layers or more", total),
+           "layers", limits().layers);
+  }
+  planned_layers_ = total;
+}
+
+/// Places the outputs, and returns the arena.
+std::byte* Interpreter::reserve_memory(const Plan& plan, OutputSink& sink) {
+  const MemoryScope scope(&memory_);
+  std::byte* const arena = arena_.reserve(plan.schedule.arena_bytes);
   outputs_.resize(plan.outputs.size());
   for (size_t index = 0; index < outputs_.size(); ++index) {
     outputs_[index] = sink.place(index, plan.outputs[index]);
   }
+  return arena;
+}
+
+void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink) {
+  const Schedule& schedule = plan.schedule;
+  std::byte* const arena = reserve_memory(plan, sink);
   const auto address = [&](const Location& location) -> const void* {
     switch (location.area) {
       case Location::Area::Arena:

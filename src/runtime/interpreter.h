@@ -73,18 +73,24 @@ class Interpreter {
   std::shared_ptr<const Plan> whole_plan(const Program& program, std::span<const Tensor> inputs);
   void throw_if_cancelled() const;
   const Limits& limits() const { return engine_.context().limits; }
+  const MemoryBudget& memory() const { return memory_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   const Plan& current_plan(const Program& program, Frame::Stage& stage,
                            std::span<const Tensor> inputs);
+  void count_layers(const Plan* dropped, const Plan& added);
+  std::byte* reserve_memory(const Plan& plan, OutputSink& sink);
   void run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink);
   void run_call(const Call& call, const WorkloadReport& report, std::byte* arena);
 
   Engine& engine_;
   StageObserver observer_;
   ThreadPool threads_;
+  MemoryBudget memory_ = engine_.context().memory.remainder();
+  /// In all the plans that the session's frames hold.
+  size_t planned_layers_ = 0;
   Buffer arena_;
   std::string key_;
   std::vector<void*> outputs_;

@@ -18,16 +18,26 @@ bool holds(Interpreter& interpreter, const Loop& loop, LoopFrame& frame) {
   return verdict.bytes()[0] != std::byte{0};
 }
 
-void stack(LoopFrame::Stacked& stacked, const Tensor& item, int64_t turn, const Limits& limits) {
+void make_room(LoopFrame::Stacked& stacked, size_t bytes, const Interpreter& interpreter) {
+  if (bytes <= stacked.bytes.capacity()) return;
+  const size_t limit = interpreter.limits().tensor_bytes;
+  if (bytes > limit) {
+    exceed(fmt::format("a stacked output grows to {} bytes", bytes), "tensor_bytes", limit);
+  }
+  const size_t room = std::clamp(2 * stacked.bytes.capacity(), bytes, limit);
+  MemoryBudget::Charge charge = interpreter.memory().charge(room, "a stacked output");
+  stacked.bytes.reserve(room);
+  stacked.charge = std::move(charge);
+}
+
+void stack(LoopFrame::Stacked& stacked, const Tensor& item, int64_t turn,
+           const Interpreter& interpreter) {
   if (turn == 0) stacked.item = item.info();
   if (item.info() != stacked.item) {
     throw RunError(fmt::format("an output to be stacked is {} at first, but {} in turn {}",
                                to_string(stacked.item), to_string(item.info()), turn));
   }
-  if (stacked.bytes.size() + item.bytes().size() > limits.tensor_bytes) {
-    throw LimitExceeded(
-        fmt::format("a stacked output outgrows the limit of {} bytes", limits.tensor_bytes));
-  }
+  make_room(stacked, stacked.bytes.size() + item.bytes().size(), interpreter);
   stacked.bytes.insert(stacked.bytes.end(), item.bytes().begin(), item.bytes().end());
 }
 
@@ -55,8 +65,7 @@ int64_t take_turns(Interpreter& interpreter, const Loop& loop, LoopFrame& frame)
     interpreter.run(*loop.body, frame.body, frame.arguments, outputs);
     std::copy_n(outputs.tensors.begin(), loop.carried, frame.arguments.begin());
     for (size_t index = 0; index < frame.stacked.size(); ++index) {
-      stack(frame.stacked[index], outputs.tensors[loop.carried + index], turn,
-            interpreter.limits());
+      stack(frame.stacked[index], outputs.tensors[loop.carried + index], turn, interpreter);
     }
   }
   if (turn == 0 && !frame.stacked.empty()) describe_untaken_outputs(interpreter, loop, frame);

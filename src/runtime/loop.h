@@ -13,6 +13,7 @@ struct LoopFrame {
   struct Stacked {
     TensorInfo item;
     std::vector<std::byte> bytes;
+    MemoryBudget::Charge charge;
   };
 
   Frame condition;

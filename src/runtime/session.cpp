@@ -44,6 +44,7 @@ class Executor final : private OutputSink {
     inputs_.insert(inputs_.end(), state_.begin(), state_.end());
     check_overlaps(inputs, outputs);
     outputs_ = outputs;
+    new_output_bytes_ = 0;
 
     const ScopedFloatMode mode;
     interpreter_.begin_run(options);
@@ -109,6 +110,14 @@ class Executor final : private OutputSink {
     }
   }
 
+  /// It counts during this run only, since the caller may keep it.
+  Tensor new_output(const TensorInfo& info) {
+    new_output_bytes_ += info.bytes();
+    interpreter_.memory().require_room(new_output_bytes_, "the outputs");
+    const MemoryScope callers(nullptr);
+    return Tensor::uninitialized(info);
+  }
+
   void* place(size_t index, const TensorInfo& info) override {
     if (index >= outputs_.size()) {
       Tensor& next = next_state_[index - outputs_.size()];
@@ -117,7 +126,7 @@ class Executor final : private OutputSink {
       return next.data();
     }
     Tensor& output = outputs_[index];
-    if (!output) output = Tensor::uninitialized(info);
+    if (!output) output = new_output(info);
     if (!fits(output, info)) {
       throw InvalidArgument(fmt::format("output {} ({}) is {} {}, but its buffer is {} {}", index,
                                         quote(engine_.outputs()[index].name), to_string(info.type),
@@ -135,6 +144,7 @@ class Executor final : private OutputSink {
   std::vector<Tensor> next_state_;
   std::vector<Tensor> inputs_;
   std::span<Tensor> outputs_;
+  size_t new_output_bytes_ = 0;
 };
 
 Session::Session(Model model)

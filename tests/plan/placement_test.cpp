@@ -218,7 +218,7 @@ TEST(Limits, AreCheckedBeforeAnythingIsAllocated) {
   EXPECT_ERROR(Model(two_branches(), {.limits = {.layers = 4}}), LimitExceeded, "5 layers");
   EXPECT_ERROR(
       Model(two_branches(), {.backends = {"CpuRef"}, .limits = {.memory_bytes = 64}}).explain(),
-      LimitExceeded, "64 bytes");
+      LimitExceeded, "the limit is 64 (to raise it, set Limits.memory_bytes");
 }
 
 }  // namespace

@@ -38,15 +38,15 @@ Decoded<Number>::Decoded(KernelContext& context, ScratchPlan& scratch, size_t sl
     return;
   }
   constant_ = context.pack(format_name<Number>(decoding), {slot}, [&] {
-    std::vector<Number> numbers(info_.elements());
-    decode(constant.value().data(), numbers);
+    Tensor numbers = Tensor::uninitialized({info_.shape, data_type_of<Number>()});
+    decode(constant.value().data(), numbers.values<Number>());
     return numbers;
   });
 }
 
 template <class Number>
 std::span<const Number> Decoded<Number>::read(const RunContext& run) const {
-  if (constant_) return *constant_;
+  if (constant_) return constant_->values<Number>();
   decode(run.input(slot_), buffer_.in(run));
   return buffer_.in(run);
 }

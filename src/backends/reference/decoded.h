@@ -40,7 +40,7 @@ class Decoded {
   size_t slot_;
   TensorInfo info_;
   std::vector<size_t> axes_;
-  std::shared_ptr<const std::vector<Number>> constant_;
+  std::shared_ptr<const Tensor> constant_;
   ScratchArray<Number> buffer_;
 };
 

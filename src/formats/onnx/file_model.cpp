@@ -1,10 +1,10 @@
 #include "onnx/file_model.h"
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/strings.h"
 #include "onnx/fields.h"
-#include "onnx/limits.h"
 #include "onnx/message.h"
 #include "onnx/tensors.h"
 
@@ -96,7 +96,7 @@ class Parser {
 
   FileGraph parse_graph(std::string_view bytes, size_t depth) {
     using enum field::GraphProto;
-    require_depth(depth, source_.limits);
+    check_depth(depth, source_.limits);
     FileGraph graph;
     for (Message message(bytes); message.next();) {
       const auto found = message.field<field::GraphProto>();
@@ -114,7 +114,7 @@ class Parser {
 
   FileFunction parse_function(std::string_view bytes) {
     using enum field::FunctionProto;
-    require_layer_count(++nodes_, source_.limits);
+    check_layer_count(++nodes_, source_.limits);
     FileFunction function;
     for (Message message(bytes); message.next();) {
       const auto found = message.field<field::FunctionProto>();
@@ -134,7 +134,7 @@ class Parser {
  private:
   FileNode parse_node(std::string_view bytes, size_t depth) {
     using enum field::NodeProto;
-    require_layer_count(++nodes_, source_.limits);
+    check_layer_count(++nodes_, source_.limits);
     FileNode node;
     node.encoded = bytes;
     try {

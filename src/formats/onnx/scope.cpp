@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "onnx/control_flow.h"
-#include "onnx/limits.h"
 
 namespace lamina::onnx {
 namespace {
@@ -104,7 +104,7 @@ Scope Scope::nested(Graph& graph) const {
   scope.depth_ = depth_ + 1;
   scope.prefix_ = prefix_;
   scope.call_attributes_ = call_attributes_;
-  require_depth(scope.depth_, options().limits);
+  check_depth(scope.depth_, options().limits);
   return scope;
 }
 
@@ -142,7 +142,7 @@ void Scope::add_nodes(const FileGraph& source) {
 }
 
 void Scope::add_node(const FileNode& node) {
-  require_layer_count(std::max(++model_.nodes, graph_.nodes().size()), options().limits);
+  check_layer_count(std::max(++model_.nodes, graph_.nodes().size()), options().limits);
   const std::string name = prefix_ + std::string(node.label());
   for (const std::string_view input : node.inputs) {
     if (input.empty() || defines(input)) continue;

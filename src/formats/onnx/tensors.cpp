@@ -6,12 +6,12 @@
 #include <cstring>
 #include <filesystem>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/file.h"
 #include "core/strings.h"
 #include "onnx/fields.h"
-#include "onnx/limits.h"
 #include "onnx/message.h"
 
 namespace lamina::onnx {
@@ -157,7 +157,7 @@ StoredTensor decode(const TensorFields& fields, const Source& source) {
   const DataType byte = fields.type == kInt4 ? DataType::Int8 : DataType::UInt8;
   const TensorInfo info{Shape(fields.extents), element.type.value_or(byte)};
   if (!info.shape.is_static()) invalid("its shape is {}", to_string(fields.extents));
-  require_room(info, source.limits);
+  check_tensor_bytes(info, source.limits);
   if (is_4_bit) return {ConstantData(read_nibbles(fields, info, source)), element.name};
   return {ConstantData(read_values(fields, info, source))};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/strings.h"
@@ -27,8 +28,6 @@ struct Context {
   const Options& options;
   /// Each is imported once, however many operators name it.
   std::map<size_t, Subgraph> subgraphs{};
-  size_t finished_layers = 0;
-  size_t state_bytes = 0;
 };
 
 Shape rank_only(const FileTensor& tensor) {
@@ -64,6 +63,24 @@ Signature choose_signature(const ModelFile& model, const std::string& key) {
                                     keys.empty() ? "none" : join(keys)));
 }
 
+/// Variables are filled as they are met, so all of them must be known to fit first.
+void check_variables(const ModelFile& model, const Limits& limits) {
+  const MemoryBudget budget(limits.memory_bytes);
+  size_t bytes = 0;
+  for (const FileGraph& graph : model.graphs) {
+    for (const FileTensor& tensor : graph.tensors) {
+      if (!tensor.is_variable || !tensor.info.shape.is_static()) continue;
+      try {
+        check_tensor_bytes(tensor.info, limits);
+        bytes = saturating_add(bytes, kCopiesOfState * tensor.info.bytes());
+        budget.require_room(bytes, "the variables");
+      } catch (const Error&) {
+        rethrow_with_context("variable " + quote(tensor.name));
+      }
+    }
+  }
+}
+
 class GraphImporter {
  public:
   GraphImporter(Context& context, const Signature& ports, size_t depth)
@@ -76,13 +93,11 @@ class GraphImporter {
       const FileOperator& op = file_.operators[index];
       try {
         add_operator(op);
-        check_layer_count(context.finished_layers + graph_.nodes().size(), context.options.limits);
       } catch (const Error&) {
         rethrow_with_context(fmt::format("operator {} ({})", index, printable(op.type)));
       }
     }
     for (const NamedTensor& port : ports.outputs) graph_.add_output(port.name, value(port.tensor));
-    context.finished_layers += graph_.nodes().size();
   }
 
   Graph take_graph() { return std::move(graph_); }
@@ -124,13 +139,6 @@ class GraphImporter {
     const FileTensor& tensor = file_.tensors[index];
     if (!tensor.info.shape.is_static()) {
       invalid("variable {} has shape {}", quote(tensor.name), to_string(tensor.info.shape));
-    }
-    const Limits& limits = context_.options.limits;
-    context_.state_bytes += tensor.info.bytes();
-    if (context_.state_bytes > limits.tensor_bytes) {
-      throw LimitExceeded(fmt::format("with {}, the variables take {} bytes; the limit is {}",
-                                      quote(tensor.name), context_.state_bytes,
-                                      limits.tensor_bytes));
     }
     Tensor initial = tensor.constant ? tensor.constant.value() : Tensor(tensor.info);
     if (!tensor.constant && is_8_bit(tensor.info.type)) {
@@ -246,13 +254,10 @@ class GraphImporter {
 
   std::shared_ptr<const Graph> subgraph(const FileOperator& op, std::string_view option) {
     const size_t index = subgraph_index(context_.model, op, option);
-    const size_t limit = context_.options.limits.subgraph_depth;
     const auto [entry, is_new] = context_.subgraphs.try_emplace(index);
     Context::Subgraph& found = entry->second;
     if (!is_new && !found.graph) invalid("subgraph {} contains itself", index);
-    if (depth_ + 1 + found.height > limit) {
-      throw LimitExceeded(fmt::format("subgraphs nest more than {} deep", limit));
-    }
+    check_depth(depth_ + 1 + found.height, context_.options.limits);
     if (is_new) {
       try {
         GraphImporter importer(context_, whole_graph(context_.model, index), depth_ + 1);
@@ -280,6 +285,7 @@ class GraphImporter {
 
 Graph import_model(const SharedBytes& file, const Options& options) {
   Context context{read_model(file, options.limits), options};
+  check_variables(context.model, options.limits);
   const Signature ports = choose_signature(context.model, options.signature);
   context.subgraphs[ports.graph] = {};
   return GraphImporter(context, ports, 0).take_graph();

@@ -119,14 +119,12 @@ std::vector<int32_t> Site::custom_fields(size_t required, size_t count) const {
 }
 
 TensorId Site::add(Layer layer, Tensors inputs, const Quantization& quantization) {
-  check_layer_count(graph_.nodes().size() + 1, op_.limits);
   LayerOptions options{op_.name};
   if (quantization) options.quantization = {quantization};
   return graph_.add(std::move(layer), std::move(inputs), std::move(options));
 }
 
 Tensors Site::add_multi(Layer layer, Tensors inputs) {
-  check_layer_count(graph_.nodes().size() + 1, op_.limits);
   return graph_.add_multi(std::move(layer), std::move(inputs), {op_.name});
 }
 
@@ -144,12 +142,6 @@ void Site::require_all_read() const {
         std::ranges::count(kRedundantOptions, option.name) == 0) {
       refuse("option {} is set", quote(option.name));
     }
-  }
-}
-
-void check_layer_count(size_t count, const Limits& limits) {
-  if (count > limits.layers) {
-    throw LimitExceeded(fmt::format("the model has more than {} layers", limits.layers));
   }
 }
 

@@ -110,7 +110,4 @@ class Site {
   std::vector<bool> option_is_read_ = std::vector<bool>(options_.size());
 };
 
-/// Throws LimitExceeded if a graph cannot have `count` layers.
-void check_layer_count(size_t count, const Limits& limits);
-
 }  // namespace lamina::tflite

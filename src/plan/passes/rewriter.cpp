@@ -43,6 +43,13 @@ TensorId Builder::transpose(TensorId input, const Permutation& permutation) {
   return is_identity(permutation) ? input : add(Transpose{permutation}, {input});
 }
 
+const Node* Rewriter::producer(TensorId tensor) const {
+  // Each merge hands on the names of all before it, so an endless run would take quadratic time.
+  constexpr size_t kMostAbsorbed = 32;
+  const Node* node = editor_.producer(tensor);
+  return node != nullptr && node->absorbed.size() < kMostAbsorbed ? node : nullptr;
+}
+
 std::optional<Pair> Rewriter::operands(TensorId tensor, BinaryOperation operation) const {
   const Node* node = producer(tensor);
   return node != nullptr ? operands_of(*node, operation) : std::nullopt;

@@ -49,7 +49,8 @@ class Rewriter : public Builder {
   explicit Rewriter(GraphEditor& editor) : Builder(editor.graph()), editor_(editor) {}
 
   uint32_t readers(TensorId tensor) const { return editor_.readers(tensor); }
-  const Node* producer(TensorId tensor) const { return editor_.producer(tensor); }
+  /// The node that computes `tensor`, unless it has absorbed its fill of others.
+  const Node* producer(TensorId tensor) const;
   /// The node that computes `tensor`, if it is a `T`.
   template <Descriptor T>
   const Node* made_by(TensorId tensor) const {

@@ -42,9 +42,6 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
   const Node* source = graph.readers(result) == 1 ? graph.producer(result) : nullptr;
   if (source == nullptr || !graph.is_constant(operand) || !graph.is_float32(result))
     return std::nullopt;
-  // Each fold hands on the names of all before it, so an endless run would take quadratic time.
-  constexpr size_t kMostAbsorbed = 32;
-  if (source->absorbed.size() >= kMostAbsorbed) return std::nullopt;
   const Shape output = graph.shape(result);
   const std::optional<ChannelAxes> axes = channel_axes(source->layer, output.rank());
   if (!axes || !is_per_channel(graph.shape(operand), output, axes->output)) return std::nullopt;

@@ -139,7 +139,7 @@ def test_subgraphs_must_exist_and_form_no_cycle(last, message):
 
 def test_shared_subgraphs_nest_up_to_the_limit():
     assert not lamina.load(nested(32)).run(np.array(True))[0]
-    with pytest.raises(lamina.LimitExceeded, match="nest more than 32 deep"):
+    with pytest.raises(lamina.LimitExceeded, match="nest 33 deep; the limit is 32"):
         lamina.Model(nested(33))
 
 
@@ -149,17 +149,17 @@ def test_composites_cannot_multiply_past_the_layer_limit():
         options, between = {"decomposition_subgraph_index": level}, result(F32, shape=(1,))
         steps = ((x, between), (between, result(F32, shape=(1,))))
         graphs.append(Graph([Op("STABLEHLO_COMPOSITE", [a], [b], options) for a, b in steps]))
-    with pytest.raises(lamina.LimitExceeded, match="more than 1000 layers"):
+    with pytest.raises(lamina.LimitExceeded, match="1001 layers or more; the limit is 1000"):
         lamina.Model(serialize(*graphs, Graph([Op("NEG", [x], [result(F32)])])), limits=SMALL)
 
 
 def test_a_few_bytes_cannot_ask_for_a_huge_tensor():
     model = densifying()
     alter(model, "subgraphs.0.tensors.0.shape", [2, 2**30])
-    with pytest.raises(lamina.LimitExceeded, match="expands to 8589934592 bytes"):
+    with pytest.raises(lamina.LimitExceeded, match="takes 8589934592 bytes"):
         lamina.Model(pack(model))
     state = variable(F32, (2**20, 2**20))
-    with pytest.raises(lamina.LimitExceeded, match="the variables take"):
+    with pytest.raises(lamina.LimitExceeded, match=r"variable .* takes 4398046511104 bytes"):
         lamina.Model(serialize(Graph([Op("NEG", [state], [result(F32)])])))
 
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/budget.h"
 #include "core/strings.h"
-#include "onnx/limits.h"
 #include "onnx/operators/rows.h"
 
 namespace lamina::onnx {
@@ -61,7 +61,7 @@ class Resampler {
 
   Value resize(Value x, const std::vector<Axis>& axes) const {
     for (const Axis& axis : axes)
-      require_room({{axis.output, tap_count(axis)}, DataType::Int64}, op_.limits());
+      check_tensor_bytes({{axis.output, tap_count(axis)}, DataType::Int64}, op_.limits());
     if (const std::optional<Resize> layer = equivalent_layer(x, axes))
       return add_layer(*layer, {x});
     const DataType type = x.type();

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "core/budget.h"
 #include "lamina/layers/detection.h"
 #include "lamina/layers/indexing.h"
-#include "onnx/limits.h"
 #include "onnx/operators/rows.h"
 
 namespace lamina::onnx {
@@ -87,7 +87,7 @@ Values unique(const Operator& op) {
   const Value none = vector_of(op.graph(), {});
   if (count == 0) return {x, none, none, none};
   const Value rows = reshape(move_axis(x, axis, 0), {count, x.elements() / count});
-  require_layer_count(rows.extent(1), op.limits());
+  check_layer_count(rows.extent(1), op.limits());
 
   const Value order = lexicographic_order(rows);
   const Value sorted = gather(rows, order, 0);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "tflite/compressed.h"
 #include "tflite/reader/source.h"
@@ -115,10 +116,7 @@ ConstantData read_constant(Source& source, const schema::Tensor& stored, const T
   if (!values && !is_sparse) return {};
   if (!info.shape.is_static()) invalid("it is constant, but has shape {}", to_string(info.shape));
   if (is_sparse) {
-    if (info.bytes() > limits.tensor_bytes) {
-      throw LimitExceeded(fmt::format("it expands to {} bytes; the limit for a tensor is {}",
-                                      info.bytes(), limits.tensor_bytes));
-    }
+    check_tensor_bytes(info, limits);
     if (!values) values = Tensor({{0}, info.type});
     return densify(info, values, read_sparsity(source, *stored.sparsity()));
   }

@@ -68,9 +68,7 @@ Tensors composite(Site& site) {
        {"name", "composite_attributes", "composite_attributes_format", "version"}) {
     site.pass_over(label);
   }
-  const Graph& graph = *subgraph(site, 0);
-  check_layer_count(site.graph().nodes().size() + graph.nodes().size(), site.op().limits);
-  return site.graph().append(graph, site.inputs());
+  return site.graph().append(*subgraph(site, 0), site.inputs());
 }
 
 constexpr Row kRows[] = {

@@ -1,5 +1,6 @@
 // The simple recurrent operators, which are composed from matrix products.
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
