@@ -67,6 +67,25 @@ def test_a_convolution_walks_no_endless_empty_cells(slot, image, window):
         graph_of(layer, [zeros(1, *image, 0), zeros(1, *window, 0)])
 
 
+@pytest.mark.parametrize(
+    ("fields", "window", "expected"),
+    [
+        (
+            {"pad_before": (65536, 0), "pad_after": (0, 65536), "strides": (65536, 65536)},
+            1,
+            [0, 0, 7, 0],
+        ),
+        ({"padding": "Same", "dilations": (256, 256)}, 257, [7]),
+    ],
+)
+def test_gigabytes_of_padding_are_left_to_the_reference(fields, window, expected):
+    layer = lamina.Convolution2d(**fields)
+    inputs = [zeros(1, 1, 1, 1) + 7, zeros(1, window, window, 1) + 1]
+    with pytest.raises(lamina.UnsupportedModel, match="the padding or the dilated window"):
+        run(layer, inputs, "CpuAcc")
+    assert_array_equal(run(layer, inputs, "CpuAcc,CpuRef")[0].ravel(), expected)
+
+
 def test_an_lstm_takes_no_endless_empty_steps():
     states = [zeros(1, 0), zeros(1, 1)]
     gates = [zeros(1, 0)] * 8 + [zeros(1)] * 4

@@ -1,6 +1,7 @@
 // Which convolutions and matrix products CpuAcc accepts.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 #include <utility>
@@ -19,17 +20,15 @@ using Make = std::unique_ptr<Workload> (*)(KernelContext&, InstructionSet);
 
 /// Padding is written out in scratch, and a transposed convolution keeps a product for each cell of
 /// its stride. These limits on height times width bound both, far above what models use.
-constexpr int64_t kMostPadding = int64_t{1} << 16;
+constexpr int64_t kMostDilation = int64_t{1} << 16;
+constexpr int64_t kMostBorder = int64_t{1} << 20;
 constexpr int64_t kMostPhases = int64_t{1} << 12;
 
 template <class Windowed>
 Rule area_at_most(const char* field, Size2 Windowed::* member, int64_t limit) {
   return [=](const Operation& operation) -> std::optional<Refusal> {
     const Size2 size = operation.as<Windowed>().*member;
-    const auto length = [&](size_t axis) {
-      return std::max<int64_t>(std::abs(int64_t{size[axis]}), 1);
-    };
-    if (length(0) * length(1) <= limit) return std::nullopt;
+    if (int64_t{size[0]} * size[1] <= limit) return std::nullopt;
     return Refusal{"field",
                    field,
                    fmt::format("[{}, {}]", size[0], size[1]),
@@ -37,12 +36,33 @@ Rule area_at_most(const char* field, Size2 Windowed::* member, int64_t limit) {
   };
 }
 
+/// The cells along one axis that scratch may hold and no tensor does: padding, or a window's gaps.
+template <class Windowed>
+int64_t border(const Operation& operation, size_t axis) {
+  const auto& layer = operation.as<Windowed>();
+  const int64_t size = layer.dilations[axis] == 1 ? 1 : operation.input(1).shape[axis + 1];
+  if (size == kUnknown) return kUnknown;
+  const int64_t pads =
+      std::abs(int64_t{layer.pad_before[axis]}) + std::abs(int64_t{layer.pad_after[axis]});
+  return std::max(pads, ((size - 1) * layer.dilations[axis]) + 1);
+}
+
+template <class Windowed>
+std::optional<Refusal> has_small_border(const Operation& operation) {
+  if (operation.as<Windowed>().layout != Layout::ChannelsLast) return std::nullopt;
+  const Shape size{border<Windowed>(operation, 0), border<Windowed>(operation, 1)};
+  if (size.is_static() && size[0] <= kMostBorder / size[1]) return std::nullopt;
+  return Refusal{"window",
+                 "the padding or the dilated window",
+                 to_string(size),
+                 {fmt::format("a known height times width of at most {}", kMostBorder)}};
+}
+
 template <class Windowed>
 std::vector<Rule> window_rules() {
   return {field_in("layout", {"ChannelsLast"}),
-          area_at_most("dilations", &Windowed::dilations, kMostPadding),
-          area_at_most("pad_before", &Windowed::pad_before, kMostPadding),
-          area_at_most("pad_after", &Windowed::pad_after, kMostPadding)};
+          area_at_most("dilations", &Windowed::dilations, kMostDilation),
+          has_small_border<Windowed>};
 }
 
 /// A float32 row and an 8-bit row, which share `rules`.
