@@ -14,12 +14,11 @@ Assembler::Value Assembler::add_input(const TensorInfo& info, size_t index) {
 
 Assembler::Value Assembler::add_layer(const Layer& layer) {
   const Operation& operation = layer.context.operation();
-  Format input = format_of(operation.input(0));
+  const Format input = input_format(layer.method, operation, set_);
   Format output = format_of(operation.output());
-  if (operation.output().is_quantized() && layer.method.centred) {
-    input = *layer.method.centred;
-    const bool floats = layer.only_feeds_depthwise && Filter::of(operation);
-    output = floats ? Format::CentredFloat : Format::CentredInt16;
+  if (operation.output().is_quantized() && layer.method.reads != nullptr) {
+    const bool obliges = can_requantize_to(layer.wanted) && Filter::of(operation);
+    output = obliges ? layer.wanted : Format::CentredInt16;
   }
   Link link = describe(layer.method, operation, set_, output);
   link.input = link_in(layer.input, input);
@@ -38,9 +37,8 @@ size_t Assembler::link_in(Value value, Format format) {
   Link link{ImageShape::of(info), size_of(format), forms[0].link};
   link.row_multiple = chain_->link(link.input).row_multiple;
   link.row_cycles = vector_cycles(2, link.shape.row_elements(), set_);
-  const ByteCoding coding = ByteCoding::of(format_of(info), info.quantization.zero_point());
-  forms.push_back(
-      {format, chain_->add_stage(link, make_conversion(set_, forms[0].format, format, coding))});
+  forms.push_back({format, chain_->add_stage(link, make_conversion(set_, forms[0].format, format,
+                                                                   coding_of(info)))});
   return forms.back().link;
 }
 
@@ -56,7 +54,8 @@ std::unique_ptr<Workload> make_filter(KernelContext& context, InstructionSet set
   if (operation.output().elements() == 0) return make_workload([](const RunContext&) {});
   Assembler assembler(set);
   assembler.add_layer({*method_for(operation, set), context, 0, Tail(operation),
-                       assembler.add_input(operation.input(0), 0)});
+                       assembler.add_input(operation.input(0), 0), Assembler::kNoValue,
+                       format_of(operation.output())});
   return assembler.finish(context.threads());
 }
 

@@ -24,7 +24,7 @@ class Assembler {
     const Tail& tail;
     Value input;
     Value second = kNoValue;
-    bool only_feeds_depthwise = false;
+    Format wanted = Format::CentredInt16;  ///< How its readers take a quantised result.
   };
 
   explicit Assembler(InstructionSet set) : set_(set), chain_(std::make_unique<Chain>()) {}

@@ -4,14 +4,16 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/dense/gemm_tiles.h"
+
 namespace lamina::cpu {
 namespace {
 
 /// Each worker's scratch starts at the same place in nearly every chain, and so stays in its cache.
 constexpr size_t kWorkerSpacing = size_t{512} * 1024;
 
-/// Whole cache lines, with room for the element that an integer product reads past its input.
-size_t padded(size_t bytes) { return round_up(bytes + sizeof(int16_t), 64); }
+/// Whole cache lines, with room for what an integer product reads past its input.
+size_t padded(size_t bytes) { return round_up(bytes + kMostBytesPastRun, 64); }
 
 }  // namespace
 

@@ -16,7 +16,7 @@ constexpr int64_t kLargestProduct = int64_t{255} * 255;
 
 /// The last vector overlaps its neighbour, so threads get at least two each.
 size_t count_shares(size_t channels, InstructionSet set) {
-  return std::max<size_t>(divide_rounding_up(channels, float_lanes(set)) / 2, 1);
+  return std::max<size_t>(divide_rounding_up(channels, depthwise_lanes(set, channels)) / 2, 1);
 }
 
 template <class Stored>
@@ -39,7 +39,7 @@ void pack(const Filter& filter, const Quantization& quantization, size_t lanes, 
 
 Prepared prepare_weights(const StageRecipe& recipe, const Filter& filter) {
   const TensorInfo& info = recipe.layer.operation().input(1);
-  const size_t lanes = float_lanes(recipe.set);
+  const size_t lanes = depthwise_lanes(recipe.set, filter.outputs());
   return recipe.layer.prepare(
       1, fmt::format("cpu depthwise {} {}", lanes, filter.weight_key(info)),
       round_up(filter.outputs(), lanes) * filter.taps() * sizeof(float),
@@ -77,7 +77,7 @@ class DepthwiseStage final : public Stage {
               as_size(filter.columns.dilation),
               as_size(filter.columns.pad_before)},
         multiplier_(filter.group_outputs),
-        lanes_(float_lanes(recipe.set)),
+        lanes_(depthwise_lanes(recipe.set, line_.channels)),
         shares_(count_shares(line_.channels, recipe.set)),
         kernel_(depthwise_kernel(recipe.set, line_)),
         tail_(recipe.tail),
@@ -189,6 +189,7 @@ std::unique_ptr<Stage> make(const StageRecipe& recipe) {
 
 }  // namespace
 
-const Method kDepthwise{"depthwise", suits, describe_depthwise, make, true, Format::CentredFloat};
+const Method kDepthwise{"depthwise", suits, describe_depthwise,
+                        make,        true,  always<Format::CentredFloat>};
 
 }  // namespace lamina::cpu

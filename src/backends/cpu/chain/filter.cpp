@@ -123,4 +123,8 @@ Format format_of(const TensorInfo& info) {
   return info.type == DataType::Int32 ? Format::Int32 : Format::Float;
 }
 
+ByteCoding coding_of(const TensorInfo& info) {
+  return ByteCoding::of(format_of(info), info.quantization.zero_point());
+}
+
 }  // namespace lamina::cpu

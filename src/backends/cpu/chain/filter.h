@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cpu/dense/epilogue.h"
+#include "cpu/dense/row_kernels.h"
 #include "lamina/layers/window.h"
 #include "lamina/operation.h"
 
@@ -37,5 +38,8 @@ struct Filter {
 
 /// The format of a float32, int32, int8 or uint8 tensor.
 Format format_of(const TensorInfo& info);
+
+/// How an 8-bit tensor with one zero point is stored.
+ByteCoding coding_of(const TensorInfo& info);
 
 }  // namespace lamina::cpu

@@ -49,11 +49,16 @@ bool hides_first_result(const Region& region, Units chain) {
   return readers > 0 && readers == region.readers(chain[0].output());
 }
 
-bool only_feeds_depthwise(Units rest, TensorId tensor) {
-  return !rest.empty() && std::ranges::none_of(rest, [&](const Unit& unit) {
-    return unit.second == tensor ||
-           (unit.input == tensor && unit.method->centred != Format::CentredFloat);
-  });
+/// How the rest of a chain reads its first unit's result. Any format can be made from
+/// `CentredInt16`, so that settles a disagreement.
+Format wanted_format(const Region& region, Units chain) {
+  const TensorId result = chain[0].output();
+  std::optional<Format> wanted;
+  for (const Unit& unit : chain.subspan(1)) {
+    if (unit.input != result && unit.second != result) continue;
+    wanted = wanted.value_or(unit.reads) == unit.reads ? unit.reads : Format::CentredInt16;
+  }
+  return wanted.value_or(format_of(region.graph.info(result)));
 }
 
 double estimate_cycles(const Region& region, Units chain) {
@@ -72,8 +77,8 @@ double estimate_cycles(const Region& region, Units chain) {
     Link link = unit.link;
     link.input = link_of(unit.input);
     if (unit.second != kAbsent) link.second = link_of(unit.second);
-    if (only_feeds_depthwise(chain.subspan(i + 1), unit.output()))
-      link.element_bytes = sizeof(float);
+    const Format wanted = wanted_format(region, chain.subspan(i));
+    if (can_requantize_to(wanted)) link.element_bytes = size_of(wanted);
     names.add(unit.output(), links.size());
     links.push_back(link);
   }
@@ -121,10 +126,9 @@ Step build_chain(const Region& region, Units chain, InstructionSet set) {
     const Assembler::Value input = value_of(unit.input);
     const Assembler::Value second = value_of(unit.second);
     KernelContext context(region, *unit.nodes[0]);
-    names.add(
-        unit.output(),
-        assembler.add_layer({*unit.method, context, step.inputs.size(), unit.tail, input, second,
-                             only_feeds_depthwise(chain.subspan(i + 1), unit.output())}));
+    names.add(unit.output(),
+              assembler.add_layer({*unit.method, context, step.inputs.size(), unit.tail, input,
+                                   second, wanted_format(region, chain.subspan(i))}));
     if (unit.is_filter) {
       // What remains are the weights and biases that arrive at run time.
       std::vector<TensorId> slots = context.step(nullptr, {}).inputs;

@@ -15,14 +15,23 @@ namespace {
 /// Eight full tiles for each pass over a panel of weights.
 constexpr size_t kFewestPixels = 48;
 
-Operands operands_of(const Operation& operation) {
+Operands operands_of(const Operation& operation, InstructionSet set) {
   if (!operation.input(0).is_quantized()) return Operands::Float;
+  if (multiplies_bytes(set)) return Operands::Bytes;
   const TensorInfo& weights = operation.input(1);
   const bool one_pixel = operation.output().shape.elements() == operation.output().shape.back();
   const bool fits = weights.type == DataType::Int8 &&
                     std::ranges::all_of(weights.quantization.zero_points(),
                                         [](int32_t zero_point) { return zero_point == 0; });
   return one_pixel && fits ? Operands::Int16Int8 : Operands::Int16;
+}
+
+Format format_read(const Operation& operation, InstructionSet set) {
+  if (operands_of(operation, set) != Operands::Bytes) return Format::CentredInt16;
+  // An int8 tensor is read where it lies, unless the product would read past its end.
+  const bool whole_steps = Filter::of(operation)->group_inputs % (kMostBytesPastRun + 1) == 0;
+  return whole_steps && operation.input(0).type == DataType::Int8 ? Format::Int8
+                                                                  : Format::SignedByte;
 }
 
 /// A set of output pixels that all use the same taps. A dense convolution has just one.
@@ -38,8 +47,11 @@ class FilterStage : public Stage {
  protected:
   FilterStage(const StageRecipe& recipe, const Filter& filter)
       : filter_(filter),
-        operands_(operands_of(recipe.layer.operation())),
-        element_bytes_(operands_ == Operands::Float ? 4 : 2),
+        operands_(operands_of(recipe.layer.operation(), recipe.set)),
+        element_bytes_(input_bytes(operands_)),
+        zero_point_(operands_ == Operands::Bytes
+                        ? coding_of(recipe.layer.operation().input(0)).signed_zero_point()
+                        : 0),
         tail_(recipe.tail),
         epilogue_(tail_.epilogue(recipe.output)),
         biases_(recipe.layer.copy(2)) {}
@@ -70,6 +82,7 @@ class FilterStage : public Stage {
     const std::byte* weights = weights_.in(job) + phase.offset;
     product.biases = biases_.in(job);
     product.epilogue = &epilogue_;
+    product.input_zero_point = zero_point_;
     product.columns = filter_.groups == 1 ? job.channels : Share{};
     const Interval groups = filter_.groups == 1 ? Interval{0, 1} : job.channels.of(filter_.groups);
     for (size_t group = groups.begin; group < groups.end; ++group) {
@@ -83,6 +96,7 @@ class FilterStage : public Stage {
   Filter filter_;
   Operands operands_;
   size_t element_bytes_;
+  int32_t zero_point_;  // Of the input, as it is read.
   std::vector<Phase> phases_;
 
  private:
@@ -113,7 +127,8 @@ class ConvolutionStage final : public FilterStage {
         rows_(RowWindow::of(filter.rows)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
                 -filter.columns.pad_before,
-                RowWindow::of(filter.columns).end(filter.columns.output)) {
+                RowWindow::of(filter.columns).end(filter.columns.output),
+                static_cast<uint8_t>(zero_point_)) {
     const WindowAxis& columns = filter.columns;
     // Adjacent taps make one run, which matters when a pixel has only three channels.
     const int64_t run_taps = filter.groups == 1 && columns.dilation == 1 ? columns.size : 1;
@@ -171,6 +186,21 @@ RowWindow reaching(const WindowAxis& axis) {
   return {1, extent, extent - 1 - axis.pad_before, axis.stride};
 }
 
+struct Tap {
+  int64_t index;
+  int64_t input;
+};
+
+/// The taps that carry an input to `output`, along one axis of a transposed convolution.
+std::vector<Tap> taps_reaching(const WindowAxis& axis, int64_t output) {
+  std::vector<Tap> taps;
+  for (int64_t tap = 0; tap < axis.size; ++tap) {
+    const int64_t distance = output + axis.pad_before - tap * axis.dilation;
+    if (distance % axis.stride == 0) taps.push_back({tap, distance / axis.stride});
+  }
+  return taps;
+}
+
 /// Outputs a stride apart use the same taps on adjacent inputs, so each such phase is an ordinary
 /// convolution, and no product involves an inserted zero.
 class TransposedStage final : public FilterStage {
@@ -180,7 +210,8 @@ class TransposedStage final : public FilterStage {
         rows_(reaching(filter.rows)),
         columns_(reaching(filter.columns)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
-                columns_.begin(0), columns_.end(filter.columns.output)),
+                columns_.begin(0), columns_.end(filter.columns.output),
+                static_cast<uint8_t>(zero_point_)),
         output_format_(recipe.output) {
     for (int64_t y = 0; y < std::min(filter.rows.stride, filter.rows.output); ++y) {
       for (int64_t x = 0; x < column_phases(); ++x) phases_.push_back(phase_of(recipe.set, y, x));
@@ -225,18 +256,17 @@ class TransposedStage final : public FilterStage {
 
   /// The phase of output (y, x). Its runs count from the first input row that may reach `y`.
   Phase phase_of(InstructionSet set, int64_t y, int64_t x) const {
-    const WindowAxis& rows = filter_.rows;
-    const WindowAxis& columns = filter_.columns;
     std::vector<size_t> input_runs;
     std::vector<size_t> weight_runs;
-    for (int64_t tap = 0; tap < rows.size * columns.size; ++tap) {
-      const int64_t row = y + rows.pad_before - tap / columns.size * rows.dilation;
-      const int64_t column = x + columns.pad_before - tap % columns.size * columns.dilation;
-      if (row % rows.stride != 0 || column % columns.stride != 0) continue;
-      const size_t pixel = as_size(row / rows.stride - rows_.begin(y)) * padded_.width() +
-                           as_size(column / columns.stride - columns_.begin(0));
-      input_runs.push_back(pixel * filter_.inputs());
-      weight_runs.push_back(as_size(tap) * filter_.tap_step);
+    const std::vector<Tap> columns = taps_reaching(filter_.columns, x);
+    for (const Tap& row : taps_reaching(filter_.rows, y)) {
+      for (const Tap& column : columns) {
+        const size_t pixel = as_size(row.input - rows_.begin(y)) * padded_.width() +
+                             as_size(column.input - columns_.begin(0));
+        input_runs.push_back(pixel * filter_.inputs());
+        weight_runs.push_back(as_size(row.index * filter_.columns.size + column.index) *
+                              filter_.tap_step);
+      }
     }
     return {Gemm(set, operands_, filter_.group_outputs, filter_.group_inputs, input_runs.size()),
             std::move(input_runs), std::move(weight_runs)};
@@ -250,12 +280,12 @@ class TransposedStage final : public FilterStage {
 
 void describe_filter(const Operation& operation, InstructionSet set, Link& link) {
   const Filter filter = *Filter::of(operation);
-  const Operands operands = operands_of(operation);
+  const Operands operands = operands_of(operation, set);
   const Gemm gemm(set, operands, filter.group_outputs, filter.taps() * filter.group_inputs);
   size_t depth = filter.taps() * filter.group_inputs;
   if (filter.transposed) depth /= as_size(filter.rows.stride * filter.columns.stride);
-  // Integers manage about five products in the time of three floats; finishing takes three steps.
-  const size_t steps = operands == Operands::Float ? depth + 1 : depth * 3 / 5 + 3;
+  const size_t finishing = operands == Operands::Float ? 1 : 3;
+  const size_t steps = product_cost(set, operands, depth) + finishing;
   link.window = filter.transposed ? reaching(filter.rows) : RowWindow::of(filter.rows);
   link.is_pointwise = filter.is_pointwise() && !filter.transposed;
   link.row_cycles =
@@ -283,7 +313,8 @@ bool is_transposed(const Operation& operation, InstructionSet /*set*/) {
 
 }  // namespace
 
-const Method kGemm{"gemm", is_filter, describe_filter, make<ConvolutionStage>};
-const Method kTransposed{"transposed", is_transposed, describe_filter, make<TransposedStage>};
+const Method kGemm{"gemm", is_filter, describe_filter, make<ConvolutionStage>, true, format_read};
+const Method kTransposed{"transposed",          is_transposed, describe_filter,
+                         make<TransposedStage>, true,          format_read};
 
 }  // namespace lamina::cpu

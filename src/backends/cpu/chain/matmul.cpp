@@ -85,18 +85,24 @@ BatchMatMul transposes_of(const Operation& operation) {
   return layer != nullptr ? *layer : BatchMatMul{};
 }
 
+Operands operands_of(const Factor& a, InstructionSet set) {
+  if (a.format == Format::Float) return Operands::Float;
+  const bool one_zero_point = std::max(a.zero_inputs, a.zero_points.size()) <= 1;
+  return one_zero_point ? quantized_operands(set) : Operands::Int16;
+}
+
 class MatMul final : public Workload {
  public:
   MatMul(KernelContext& context, InstructionSet set)
       : output_(context.operation().output()),
         a_(context.operation(), 0, transposes_of(context.operation()).transpose_a),
         b_(context.operation(), 1, transposes_of(context.operation()).transpose_b),
-        is_float_(a_.format == Format::Float),
-        gemm_(set, is_float_ ? Operands::Float : Operands::Int16, b_.columns, b_.rows),
+        operands_(operands_of(a_, set)),
+        gemm_(set, operands_, b_.columns, b_.rows),
         rows_(row_kernels(set)),
         tail_(context.operation()),
-        epilogue_(
-            tail_.epilogue(output_.is_quantized() ? Format::CentredInt16 : format_of(output_))),
+        narrows_(output_.is_quantized() && !can_requantize_to(format_of(output_))),
+        epilogue_(tail_.epilogue(narrows_ ? Format::CentredInt16 : format_of(output_))),
         batches_(output_.elements() / (a_.rows * b_.columns)) {
     if (static_cast<size_t>(context.operation().macs()) >= kFewestThreadedMacs) {
       workers_ = context.threads();
@@ -110,11 +116,12 @@ class MatMul final : public Workload {
     const auto reserve = [&](size_t bytes) {
       return std::exchange(worker_bytes_, worker_bytes_ + round_up(bytes, 64));
     };
-    const bool copies_a = !is_float_ || a_.column_step != 1;
-    a_offset_ = reserve(copies_a ? (a_.rows * a_.columns + 1) * (is_float_ ? 4 : 2) : 0);
+    const bool copies_a = operands_ != Operands::Float || a_.column_step != 1;
+    a_offset_ =
+        reserve(copies_a ? a_.rows * a_.columns * input_bytes(operands_) + kMostBytesPastRun : 0);
     b_offset_ = reserve(packed_ ? 0 : gemm_.packed_bytes());
     zeros_offset_ = reserve(std::max(a_.zero_inputs, b_.zero_inputs) * sizeof(int32_t));
-    centred_offset_ = reserve(output_.is_quantized() ? a_.rows * b_.columns * sizeof(int16_t) : 0);
+    centred_offset_ = reserve(narrows_ ? a_.rows * b_.columns * sizeof(int16_t) : 0);
   }
 
   size_t scratch_bytes() const override { return workers_ * worker_bytes_; }
@@ -141,8 +148,8 @@ class MatMul final : public Workload {
 
   void pack_constant(KernelContext& context, InstructionSet set) {
     std::string format =
-        fmt::format("cpu matrices {} {} {} {}x{} {}", name_of(set), static_cast<int>(b_.format),
-                    b_.count, b_.rows, b_.columns, b_.row_step);
+        fmt::format("cpu matrices {} {} {} {} {}x{} {}", name_of(set), static_cast<int>(operands_),
+                    static_cast<int>(b_.format), b_.count, b_.rows, b_.columns, b_.row_step);
     for (const int32_t zero_point : b_.zero_points) format += fmt::format(" {}", zero_point);
     packed_ = context.pack(format, {1, b_.zero_slot}, [&] {
       const size_t bytes = gemm_.packed_bytes();
@@ -170,12 +177,16 @@ class MatMul final : public Workload {
     return scratch + b_offset_;
   }
 
-  /// Dense rows of floats or centred integers.
+  std::span<const int32_t> left_zero_points(const RunContext& context, std::byte* scratch) const {
+    auto* room = reinterpret_cast<int32_t*>(scratch + zeros_offset_);
+    return a_.read_zero_points(context.input(a_.zero_slot), room);
+  }
+
+  /// Dense rows of the product's operands.
   const void* left_operand(const RunContext& context, size_t batch, std::byte* scratch) const {
     const std::byte* a = a_.matrix(context.input(0), a_.matrix_for(batch, output_.shape));
-    if (is_float_ && a_.column_step == 1) return a;
-    auto* room = reinterpret_cast<int32_t*>(scratch + zeros_offset_);
-    const auto zero_points = a_.read_zero_points(context.input(a_.zero_slot), room);
+    if (operands_ == Operands::Float && a_.column_step == 1) return a;
+    const auto zero_points = left_zero_points(context, scratch);
     for (size_t row = 0; row < a_.rows; ++row) {
       const int32_t zero = zero_point_of(zero_points, row);
       copy_row(a + row * a_.row_step * size_of(a_.format), zero, scratch + a_offset_,
@@ -186,19 +197,29 @@ class MatMul final : public Workload {
 
   void copy_row(const void* from, int32_t zero_point, void* matrix, size_t first) const {
     const size_t step = a_.column_step;
-    if (is_float_) {
+    if (operands_ == Operands::Float) {
       float* to = static_cast<float*>(matrix) + first;
       for (size_t k = 0; k < a_.columns; ++k) to[k] = static_cast<const float*>(from)[k * step];
       return;
     }
-    int16_t* to = static_cast<int16_t*>(matrix) + first;
-    if (step == 1) {
-      rows_.widen(static_cast<const uint8_t*>(from), ByteCoding::of(a_.format, zero_point), to,
-                  a_.columns);
-      return;
+    const ByteCoding coding = ByteCoding::of(a_.format, zero_point);
+    const auto* bytes = static_cast<const uint8_t*>(from);
+    if (operands_ == Operands::Bytes) {
+      convert_row(rows_.to_signed, bytes, coding, coding.signed_zero_point(),
+                  static_cast<int8_t*>(matrix) + first);
+    } else {
+      convert_row(rows_.widen, bytes, coding, 0, static_cast<int16_t*>(matrix) + first);
     }
-    for (size_t k = 0; k < a_.columns; ++k)
-      to[k] = static_cast<int16_t>(a_.integer(from, k * step) - zero_point);
+  }
+
+  /// `zero` is what stands for zero in the result.
+  template <class T>
+  void convert_row(void (*kernel)(const uint8_t*, ByteCoding, T*, size_t), const uint8_t* from,
+                   ByteCoding coding, int32_t zero, T* to) const {
+    if (a_.column_step == 1) return kernel(from, coding, to, a_.columns);
+    for (size_t k = 0; k < a_.columns; ++k) {
+      to[k] = static_cast<T>((from[k * a_.column_step] ^ coding.flip) - coding.offset + zero);
+    }
   }
 
   void multiply(const RunContext& context, size_t batch, Share columns, std::byte* scratch) const {
@@ -206,19 +227,22 @@ class MatMul final : public Workload {
     std::byte* output =
         context.output<std::byte>() + batch * a_.rows * width * size_of(output_.type);
     const Windows windows{kOneRun, a_.columns, a_.columns};
+    const int32_t zero_point = zero_point_of(left_zero_points(context, scratch), 0);
     gemm_.multiply({&windows,
                     left_operand(context, batch, scratch),
                     a_.rows,
                     right_operand(context, batch, columns, scratch),
                     nullptr,
                     &epilogue_,
-                    {output_.is_quantized() ? scratch + centred_offset_ : output},
+                    {narrows_ ? scratch + centred_offset_ : output},
                     width,
                     0,
-                    columns});
-    if (!output_.is_quantized()) return;
+                    columns,
+                    nullptr,
+                    ByteCoding::of(a_.format, zero_point).signed_zero_point()});
+    if (!narrows_) return;
     const Interval own = gemm_.columns_of(columns);
-    const ByteCoding coding = ByteCoding::of(format_of(output_), output_.quantization.zero_point());
+    const ByteCoding coding = coding_of(output_);
     for (size_t first = own.begin; first < a_.rows * width; first += width) {
       rows_.narrow(reinterpret_cast<const int16_t*>(scratch + centred_offset_) + first, coding,
                    reinterpret_cast<uint8_t*>(output) + first, own.size());
@@ -228,10 +252,11 @@ class MatMul final : public Workload {
   TensorInfo output_;
   Factor a_;
   Factor b_;
-  bool is_float_;
+  Operands operands_;
   Gemm gemm_;
   const RowKernels& rows_;
   Tail tail_;
+  bool narrows_;  // Whether the result passes through `CentredInt16`.
   Epilogue epilogue_;
   size_t batches_;
   size_t workers_ = 1;

@@ -10,6 +10,11 @@ const Method* method_for(const Operation& operation, InstructionSet set) {
   return nullptr;
 }
 
+Format input_format(const Method& method, const Operation& operation, InstructionSet set) {
+  const bool converts = operation.output().is_quantized() && method.reads != nullptr;
+  return converts ? method.reads(operation, set) : format_of(operation.input(0));
+}
+
 Link describe(const Method& method, const Operation& operation, InstructionSet set, Format output) {
   Link link{ImageShape::of(operation.output()), size_of(output)};
   method.describe(operation, set, link);

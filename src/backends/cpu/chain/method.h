@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string_view>
 
 #include "cpu/chain/chain.h"
@@ -21,6 +20,11 @@ struct StageRecipe {
   Format output;
 };
 
+template <Format kFormat>
+Format always(const Operation& /*operation*/, InstructionSet /*set*/) {
+  return kFormat;
+}
+
 /// One way to compute a layer as a stage of a chain.
 struct Method {
   std::string_view name;
@@ -29,8 +33,8 @@ struct Method {
   void (*describe)(const Operation& operation, InstructionSet set, Link& link);
   std::unique_ptr<Stage> (*make)(const StageRecipe& recipe);
   bool has_tail = true;
-  /// How it reads quantised inputs; if nothing, it reads and writes them as they are stored.
-  std::optional<Format> centred = Format::CentredInt16;
+  /// How it reads quantised inputs; if null, it reads and writes them as they are stored.
+  Format (*reads)(const Operation& operation, InstructionSet set) = always<Format::CentredInt16>;
 };
 
 extern const Method kDepthwise;
@@ -46,6 +50,9 @@ extern const Method kTable;
 
 /// The best method for a layer that CpuAcc accepts; null if it cannot be part of a chain.
 const Method* method_for(const Operation& operation, InstructionSet set);
+
+/// The format in which `method` reads the layer's inputs.
+Format input_format(const Method& method, const Operation& operation, InstructionSet set);
 
 /// The link of a layer's output, with its inputs left to fill in.
 Link describe(const Method& method, const Operation& operation, InstructionSet set, Format output);

@@ -14,10 +14,11 @@ namespace lamina::cpu {
 /// the tiles need no border cases. Beside a dense convolution's arithmetic the copy costs little.
 class PaddedRows {
  public:
-  /// Covers the input's columns from `first_column` to before `end_column`.
+  /// Covers the input's columns from `first_column` to before `end_column`. Each byte of the
+  /// padding is `zero`.
   PaddedRows(const ImageShape& input, size_t element_bytes, int64_t first_column,
-             int64_t end_column)
-      : height_(static_cast<int64_t>(input.height)) {
+             int64_t end_column, uint8_t zero = 0)
+      : height_(static_cast<int64_t>(input.height)), zero_(zero) {
     const auto width = static_cast<int64_t>(input.width);
     const size_t pixel_bytes = input.channels * element_bytes;
     const auto bytes = [&](int64_t pixels) { return static_cast<size_t>(pixels) * pixel_bytes; };
@@ -45,19 +46,20 @@ class PaddedRows {
     std::byte* to = work;
     for (int64_t row = first; row < end; ++row, to += row_bytes_) {
       if (row < 0 || row >= height_) {
-        std::memset(to, 0, row_bytes_);
+        std::memset(to, zero_, row_bytes_);
         continue;
       }
-      std::memset(to, 0, left_);
+      std::memset(to, zero_, left_);
       std::memcpy(to + left_, input.at(static_cast<size_t>(row)) + skipped_, copied_);
-      std::memset(to + left_ + copied_, 0, row_bytes_ - left_ - copied_);
+      std::memset(to + left_ + copied_, zero_, row_bytes_ - left_ - copied_);
     }
-    std::memset(to, 0, spare * row_bytes_);
+    std::memset(to, zero_, spare * row_bytes_);
     return work;
   }
 
  private:
   int64_t height_;
+  uint8_t zero_;
   bool in_place_;
   size_t width_;
   size_t row_bytes_;

@@ -181,9 +181,11 @@ std::unique_ptr<Stage> make_conversion(InstructionSet set, Format from, Format t
                                        ByteCoding coding) {
   const RowKernels& kernels = row_kernels(set);
   if (from != Format::CentredInt16) {
+    if (to == Format::SignedByte) return recode(kernels.to_signed, coding);
     return to == Format::CentredInt16 ? recode(kernels.widen, coding)
                                       : recode(kernels.widen_to_floats, coding);
   }
+  if (to == Format::SignedByte) return recode(kernels.narrow, coding.as_signed());
   if (to != Format::CentredFloat) return recode(kernels.narrow, coding);
   return make_stage([convert = kernels.to_floats](const Job& job) {
     convert(job.input.at<int16_t>(job.rows.begin), job.output.at<float>(job.rows.begin),
@@ -196,6 +198,6 @@ const Method kMaxPool{"max pool", is_max_pool, describe_max_pool, make_max_pool,
 const Method kChannelPad{"pad", is_channel_pad, describe_pass, make_channel_pad, false};
 const Method kActivation{"activation", is_float_activation, describe_function, make_activation,
                          false};
-const Method kTable{"table", is_table, describe_function, make_table, false, std::nullopt};
+const Method kTable{"table", is_table, describe_function, make_table, false, nullptr};
 
 }  // namespace lamina::cpu

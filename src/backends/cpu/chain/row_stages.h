@@ -7,8 +7,7 @@
 
 namespace lamina::cpu {
 
-/// Changes how quantised values are held: from bytes to either centred format, or from
-/// `CentredInt16` to anything else.
+/// Changes how quantised values are held: from stored bytes or `CentredInt16` to any other format.
 std::unique_ptr<Stage> make_conversion(InstructionSet set, Format from, Format to,
                                        ByteCoding coding);
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "cpu/chain/filter.h"
 #include "cpu/workloads/byte_table.h"
 #include "cpu/workloads/family.h"
 #include "lamina/backend/quantized.h"
@@ -40,6 +41,7 @@ Tail::Tail(const Operation& operation)
   if (!output.is_quantized()) return;
   const ByteFormat format = byte_format(output);
   clamp({format.low, format.high});
+  coding_ = coding_of(output);
   if (operation.layer().is<ElementwiseBinary>()) return;
   scales_.resize(channels_);
   for (size_t channel = 0; channel < channels_; ++channel) {
@@ -54,7 +56,7 @@ Tail::Tail(const Operation& operation)
 Epilogue Tail::epilogue(Format format) const {
   Epilogue epilogue = epilogue_;
   epilogue.format = format;
-
+  epilogue.zero_byte = (format == Format::SignedByte ? coding_.as_signed() : coding_).zero_byte();
   epilogue.scales = scales_.empty() ? nullptr : scales_.data();
   epilogue.shifts = shifts_.data();
   epilogue.slopes = slopes_.data();

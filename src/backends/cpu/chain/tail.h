@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/dense/epilogue.h"
+#include "cpu/dense/row_kernels.h"
 #include "lamina/graph.h"
 #include "lamina/operation.h"
 
@@ -32,6 +33,7 @@ class Tail {
   void clamp(Bounds bounds);
 
   size_t channels_ = 0;
+  ByteCoding coding_;
   Epilogue epilogue_;
   bool clamps_ = false;
   std::vector<float> scales_;

@@ -22,7 +22,8 @@ Unit start_unit(const Region& region, const Node& node, InstructionSet set) {
           describe(*method, operation, set,
                    output.is_quantized() ? Format::CentredInt16 : Format::Float),
           node.inputs[0],
-          method == &kQuantizedAdd ? node.inputs[1] : kAbsent};
+          method == &kQuantizedAdd ? node.inputs[1] : kAbsent,
+          input_format(*method, operation, set)};
 }
 
 }  // namespace

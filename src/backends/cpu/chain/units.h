@@ -17,6 +17,7 @@ struct Unit {
   Link link{};
   TensorId input = kAbsent;
   TensorId second = kAbsent;
+  Format reads = Format::Float;  ///< The format of those two.
 
   TensorId output() const { return nodes.back()->outputs[0]; }
 };

@@ -45,14 +45,16 @@ double image_cycles(const Filter& filter, bool is_float, size_t tile, Instructio
   const size_t tiles = divide_rounding_up(as_size(filter.rows.output), tile) *
                        divide_rounding_up(as_size(filter.columns.output), tile);
   const size_t planes = tile == 1 ? 9 : count_planes(tile);
-  const size_t depth = is_float ? filter.inputs() : filter.inputs() * 3 / 5;
+  const Operands integers = tile == 1 ? quantized_operands(set) : Operands::Int16;
+  const Operands operands = is_float ? Operands::Float : integers;
+  const size_t depth = product_cost(set, operands, filter.inputs());
   const double products = vector_cycles(tiles * planes * depth, filter.outputs(), set);
   // A transform takes about five operations for each plane, and so does a product's set-up.
   const double transforms =
       tile == 1 ? 0
                 : vector_cycles(tiles * planes * 5, filter.inputs() + 2 * filter.outputs(), set);
   // Large weights come from memory at some five bytes a cycle, small ones from the shared cache.
-  const size_t bytes = planes * filter.inputs() * filter.outputs() * (is_float ? 4 : 2);
+  const size_t bytes = planes * filter.inputs() * filter.outputs() * weight_bytes(operands);
   const double fetch = static_cast<double>(bytes) / (bytes > 4 * l2_bytes() ? 5 : 20);
   return std::max(products, fetch) + transforms;
 }

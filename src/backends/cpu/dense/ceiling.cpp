@@ -18,10 +18,10 @@ double best_rate(cpu::InstructionSet set, Operands operands) {
   constexpr size_t kRows = 240;
   const bool is_float = operands == Operands::Float;
   const size_t columns = cpu::float_lanes(set) * (cpu::has_32_registers(set) ? 4 : 2);
-  const size_t depth = kPanelBytes / columns / (is_float ? 4 : 2);
-  const Tensor zeros({{kPanelBytes}, DataType::UInt8});
+  const size_t depth = kPanelBytes / columns / cpu::weight_bytes(operands);
   Tensor output({{static_cast<int64_t>(columns)}});
   const cpu::Gemm gemm(set, operands, columns, depth);
+  const Tensor zeros({{static_cast<int64_t>(gemm.packed_bytes())}, DataType::UInt8});
   const cpu::Windows windows{cpu::kOneRun, depth, 0};
   const cpu::Epilogue plain{is_float ? cpu::Format::Float : cpu::Format::Int32};
 
@@ -41,7 +41,7 @@ double best_rate(cpu::InstructionSet set, Operands operands) {
 Ceiling measure_ceiling() {
   if (cpu::runnable_instruction_sets().empty()) throw BackendError("CpuAcc is not available");
   const cpu::InstructionSet set = cpu::default_instruction_set();
-  return {best_rate(set, Operands::Float), best_rate(set, Operands::Int16)};
+  return {best_rate(set, Operands::Float), best_rate(set, cpu::quantized_operands(set))};
 }
 
 }  // namespace lamina

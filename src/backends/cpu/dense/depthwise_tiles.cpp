@@ -1,4 +1,5 @@
-// The register tiles of depthwise convolutions: up to eight pixels of one vector of channels.
+// The register tiles of depthwise convolutions: up to eight pixels of one or two vectors of
+// channels.
 #include "cpu/dense/depthwise_tiles.h"
 
 #include <algorithm>
@@ -19,6 +20,9 @@ namespace {
 // Eight sums keep two multipliers busy, and leave registers for a row of five weights.
 constexpr size_t kMostPixels = 8;
 constexpr size_t kFewestPixels = 3;
+/// The vectors of a tile, where the channels fill them.
+constexpr size_t kWide =
+    depthwise_lanes(InstructionSet::Baseline, SIZE_MAX) / float_lanes(InstructionSet::Baseline);
 
 /// The input column under the first tap of output `x`; negative in the padding.
 HWY_INLINE ptrdiff_t first_column(const DepthwiseLine& line, size_t x) {
@@ -31,6 +35,7 @@ template <size_t kWindow, size_t kStride, size_t kTilePixels>
 class SlidingWindows {
  public:
   static constexpr size_t kPixels = kTilePixels;
+  static constexpr size_t kVectors = kWide;
   static constexpr size_t kColumns = (kPixels - 1) * kStride + kWindow;
   static constexpr size_t kMayBePadding = kWindow / 2;  // Columns, at either end.
 
@@ -50,40 +55,56 @@ class SlidingWindows {
   HWY_INLINE size_t spacing() const { return spacing_; }
   HWY_INLINE size_t window() const { return kWindow; }
 
-  HWY_INLINE void accumulate_row(WholeVectors access, const float* input, const float* weights,
-                                 Floats (&sums)[kPixels]) const {
-    Floats taps[kWindow];
+  HWY_INLINE void accumulate_row(WholeVectors /*access*/, const float* input, const float* weights,
+                                 Floats (&sums)[kPixels * kVectors]) const {
+    Floats taps[kWindow * kVectors];
     LAMINA_UNROLL
-    for (size_t tap = 0; tap < kWindow; ++tap)
-      taps[tap] = hn::LoadU(kFloats, weights + tap * kLanes);
+    for (size_t i = 0; i < kWindow * kVectors; ++i)
+      taps[i] = hn::LoadU(kFloats, weights + i * kLanes);
+    Floats values[kColumns][kVectors];
     LAMINA_UNROLL
     for (size_t column = 0; column < kColumns; ++column) {
       // An address can add the step once or twice for free.
       if (column % 3 == 0 && column > 0) input = opaque(input + 3 * step_);
-      const bool at_an_end = column < kMayBePadding || column >= kColumns - kMayBePadding;
-      if (at_an_end && HWY_UNLIKELY((padding_ >> column & 1U) != 0)) continue;
-      const Floats value = in_register(access.load(input + column % 3 * step_));
+      if (loads_early(column + 1)) load(input + (column % 3 + 1) * step_, values[column + 1]);
+      if (at_an_end(column) && HWY_UNLIKELY((padding_ >> column & 1U) != 0)) continue;
+      if (!loads_early(column)) load(input + column % 3 * step_, values[column]);
       LAMINA_UNROLL
-      for (size_t tap = 0; tap < kWindow; ++tap) {
+      for (size_t i = 0; i < kWindow * kVectors; ++i) {
+        const size_t tap = i / kVectors;
         const size_t pixel = (column - tap) / kStride;
         if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
-          sums[pixel] = hn::MulAdd(value, taps[tap], sums[pixel]);
+          Floats& sum = sums[pixel * kVectors + i % kVectors];
+          sum = multiply_add_in_order(values[column][i % kVectors], taps[i], sum);
         }
       }
     }
   }
 
  private:
+  static constexpr bool at_an_end(size_t column) {
+    return column < kMayBePadding || column >= kColumns - kMayBePadding;
+  }
+  /// Arm's small cores run in order, so a column is loaded before the last one's products.
+  static constexpr bool loads_early(size_t column) { return kNeon && !at_an_end(column); }
+
+  static HWY_INLINE void load(const float* from, Floats (&values)[kVectors]) {
+    LAMINA_UNROLL
+    for (size_t v = 0; v < kVectors; ++v)
+      values[v] = in_register(hn::LoadU(kFloats, from + v * kLanes));
+  }
+
   size_t step_;
   size_t spacing_;
   unsigned padding_ = 0;  // A bit for each column.
 };
 
 /// Any window, at one load for each product. Several pixels must lie clear of the padding.
-template <size_t kTilePixels>
+template <size_t kTilePixels, size_t kTileVectors>
 class SeparateWindows {
  public:
   static constexpr size_t kPixels = kTilePixels;
+  static constexpr size_t kVectors = kTileVectors;
 
   HWY_INLINE SeparateWindows(const DepthwiseLine& line, size_t x) : line_(line) {
     const ptrdiff_t first = first_column(line, x);
@@ -99,14 +120,19 @@ class SeparateWindows {
 
   template <class Access>
   HWY_INLINE void accumulate_row(Access access, const float* input, const float* weights,
-                                 Floats (&sums)[kPixels]) const {
+                                 Floats (&sums)[kPixels * kVectors]) const {
     for (size_t tap = taps_.begin; tap < taps_.end; ++tap) {
-      const Floats weight = hn::LoadU(kFloats, weights + tap * kLanes);
+      Floats weight[kVectors];
+      LAMINA_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        weight[v] = hn::LoadU(kFloats, weights + (tap * kVectors + v) * kLanes);
+      }
       const float* pixel = input + tap * line_.dilation * line_.channels;
       LAMINA_UNROLL
-      for (Floats& sum : sums) {
-        sum = hn::MulAdd(access.load(pixel), weight, sum);
-        pixel = opaque(pixel + line_.stride * line_.channels);
+      for (size_t i = 0; i < kPixels * kVectors; ++i) {
+        const size_t v = i % kVectors;
+        sums[i] = hn::MulAdd(access.load(pixel + v * kLanes), weight[v], sums[i]);
+        if (v + 1 == kVectors) pixel = opaque(pixel + line_.stride * line_.channels);
       }
     }
   }
@@ -124,9 +150,11 @@ HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, co
     return;
   }
   if (HWY_UNLIKELY(row.late_biases != nullptr)) {
-    const Ints bias = place.per_channel(row.late_biases, 0);
     LAMINA_UNROLL
-    for (Floats& sum : sums) sum = hn::ConvertTo(kFloats, hn::Add(round_in_range(sum), bias));
+    for (size_t i = 0; i < Place::kSize; ++i) {
+      const Ints bias = place.per_channel(row.late_biases, i);
+      sums[i] = hn::ConvertTo(kFloats, hn::Add(round_in_range(sums[i]), bias));
+    }
   }
   requantize(sums, epilogue, row.destination, place);
 }
@@ -135,25 +163,30 @@ HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, co
 template <class Windows, class Access>
 HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t x, size_t tiles) {
   const DepthwiseLine& line = row.line;
-  const size_t last_channel = std::max(line.channels, kLanes) - kLanes;
+  constexpr size_t kVectors = Windows::kVectors;
+  constexpr size_t kChannels = kVectors * kLanes;
+  using Place = TilePlace<Windows::kPixels, kVectors, Access>;
+  const size_t last_channel = std::max(line.channels, kChannels) - kChannels;
   for (; tiles > 0; --tiles) {
     const Windows windows(line, x);
 
     const ptrdiff_t first = first_column(line, x) * static_cast<ptrdiff_t>(line.channels);
     for (size_t vector = row.vectors.begin; vector < row.vectors.end; ++vector) {
-      const size_t channel = std::min(vector * kLanes, last_channel);
-      const TilePlace<Windows::kPixels, 1, Access> place{
-          access, channel, x * line.channels + channel, windows.spacing() * line.channels};
-      const Floats bias =
-          row.biases == nullptr ? hn::Zero(kFloats) : place.per_channel(row.biases, 0);
-      Floats sums[Windows::kPixels];
+      const size_t channel = std::min(vector * kChannels, last_channel);
+      const Place place{access, channel, x * line.channels + channel,
+                        windows.spacing() * line.channels, kChannels - kLanes};
+      Floats sums[Place::kSize];
       LAMINA_UNROLL
-      for (Floats& sum : sums) sum = bias;
+      for (size_t v = 0; v < kVectors; ++v) {
+        sums[v] = row.biases == nullptr ? hn::Zero(kFloats) : place.per_channel(row.biases, v);
+      }
+      LAMINA_UNROLL
+      for (size_t i = kVectors; i < Place::kSize; ++i) sums[i] = sums[i % kVectors];
       const float* weights = row.weights + vector * row.vector_weights;
       const float* input = row.input;
       for (size_t rows = row.rows; rows > 0; --rows) {
         windows.accumulate_row(access, input + first + channel, weights, sums);
-        weights += windows.window() * kLanes;
+        weights += windows.window() * kChannels;
         input += row.row_step;
         if (input >= row.ring_end) input -= row.ring_size;
       }
@@ -187,7 +220,7 @@ void slide_row(const DepthwiseRow& row) {
   }
 }
 
-template <class Access>
+template <size_t kVectors, class Access>
 void convolve_separately(const DepthwiseRow& row, Access access) {
   const DepthwiseLine& line = row.line;
   const size_t extent = (line.window - 1) * line.dilation + 1;
@@ -198,15 +231,18 @@ void convolve_separately(const DepthwiseRow& row, Access access) {
                                       clear_begin, line.output_width);
   const size_t tiles = (clear_end - clear_begin) / kMostPixels;
   const size_t rest = clear_begin + tiles * kMostPixels;
-  convolve_tiles<SeparateWindows<1>>(row, access, 0, clear_begin);
-  convolve_tiles<SeparateWindows<kMostPixels>>(row, access, clear_begin, tiles);
-  convolve_tiles<SeparateWindows<1>>(row, access, rest, line.output_width - rest);
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, 0, clear_begin);
+  convolve_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, clear_begin, tiles);
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, rest, line.output_width - rest);
 }
 
-void convolve_any_row(const DepthwiseRow& row) { convolve_separately(row, WholeVectors{}); }
+template <size_t kVectors>
+void convolve_any_row(const DepthwiseRow& row) {
+  convolve_separately<kVectors>(row, WholeVectors{});
+}
 
 void convolve_narrow_row(const DepthwiseRow& row) {
-  convolve_separately(row, PartVector{row.line.channels});
+  convolve_separately<1>(row, PartVector{row.line.channels});
 }
 
 bool can_slide(const DepthwiseLine& line) {
@@ -221,10 +257,11 @@ bool can_slide(const DepthwiseLine& line) {
 
 ConvolveRow depthwise_kernel(const DepthwiseLine& line) {
   if (line.channels < kLanes) return convolve_narrow_row;
-  if (!can_slide(line)) return convolve_any_row;
+  if (line.channels < kWide * kLanes) return convolve_any_row<1>;
+  if (!can_slide(line)) return convolve_any_row<kWide>;
   if (line.window == 3) return line.stride == 1 ? slide_row<3, 1> : slide_row<3, 2>;
   if (line.window == 5) return line.stride == 1 ? slide_row<5, 1> : slide_row<5, 2>;
-  return convolve_any_row;
+  return convolve_any_row<kWide>;
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::dense

@@ -20,6 +20,12 @@ struct DepthwiseLine {
   size_t pad_before;
 };
 
+/// The channels of a tile, which the fields below call a vector. NEON has the registers for two of
+/// its own, and loads such a pair in one instruction.
+constexpr size_t depthwise_lanes(InstructionSet set, size_t channels) {
+  return float_lanes(set) * (kNeon && channels >= 2 * float_lanes(set) ? 2 : 1);
+}
+
 /// One output row of a depthwise convolution. Distances are in floats.
 struct DepthwiseRow {
   DepthwiseLine line;

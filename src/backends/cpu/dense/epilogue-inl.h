@@ -75,7 +75,11 @@ struct TilePlace {
 };
 
 // These two keep a NaN in `v`, which x86 does for the second operand of a minimum or maximum.
-
+#if HWY_ARCH_ARM_A64
+// Highway's own drop it.
+HWY_INLINE Floats at_least(Floats v, Floats low) { return Floats(vmaxq_f32(v.raw, low.raw)); }
+HWY_INLINE Floats at_most(Floats v, Floats high) { return Floats(vminq_f32(v.raw, high.raw)); }
+#else
 HWY_INLINE Floats at_least(Floats v, Floats low) {
   return HWY_ARCH_X86 ? hn::Max(low, v) : hn::IfThenElse(hn::Lt(v, low), low, v);
 }
@@ -83,6 +87,7 @@ HWY_INLINE Floats at_least(Floats v, Floats low) {
 HWY_INLINE Floats at_most(Floats v, Floats high) {
   return HWY_ARCH_X86 ? hn::Min(high, v) : hn::IfThenElse(hn::Gt(v, high), high, v);
 }
+#endif
 
 struct Clamp {
   Floats low;
@@ -93,6 +98,27 @@ struct Clamp {
   HWY_INLINE Floats operator()(Floats v) const { return at_most(at_least(v, low), high); }
 };
 
+#if HWY_ARCH_ARM_A64
+/// Stores `value(i)` for each sum of a tile. Arm's small cores run in order, so four are worked out
+/// together to hide their latencies.
+template <class T, class Place, class Value>
+HWY_INLINE void store_tile(void* data, const Place& place, Value value) {
+  T* pixel = static_cast<T*>(data) + place.first;
+  LAMINA_UNROLL
+  for (size_t first = 0; first < Place::kSize; first += 4) {
+    decltype(value(0)) values[4];
+    LAMINA_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      if (first + i < Place::kSize) values[i] = value(first + i);
+    }
+    LAMINA_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      if (first + i < Place::kSize) place.access.store(values[i], place.next(pixel, first + i));
+    }
+    asm volatile("");
+  }
+}
+#else
 /// Stores `value(i)` for each sum of a tile. Each store directly follows its own
 /// arithmetic: on Zen 3, a burst of stores stalls the next tile for some twenty cycles.
 template <class T, class Place, class Value>
@@ -104,6 +130,7 @@ HWY_INLINE void store_tile(void* data, const Place& place, Value value) {
     asm volatile("");
   }
 }
+#endif
 
 template <class Place>
 HWY_INLINE void store_curve(Floats (&sums)[Place::kSize], const Epilogue& epilogue, void* data,
@@ -173,6 +200,48 @@ HWY_INLINE auto narrow(Ints v) {
 #endif
 }
 
+#if HWY_ARCH_ARM_A64
+/// Stores the bytes of four sums from `first` on: at once, where they are adjacent.
+template <size_t kPixels, size_t kVectors, class Access>
+HWY_INLINE void store_four(uint8x16_t bytes, const TilePlace<kPixels, kVectors, Access>& place,
+                           uint8_t*& pixel, size_t first) {
+  constexpr size_t kSize = kPixels * kVectors;
+  const bool adjacent = place.last_vector == (kVectors - 1) * kLanes;
+  if (kVectors == 4 && HWY_LIKELY(adjacent)) {
+    vst1q_u8(place.next(pixel, first), bytes);
+  } else if (kVectors == 2 && HWY_LIKELY(adjacent)) {
+    vst1_u8(place.next(pixel, first), vget_low_u8(bytes));
+    if (first + 2 < kSize) vst1_u8(place.next(pixel, first + 2), vget_high_u8(bytes));
+  } else {
+    LAMINA_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      if (first + i == kSize) break;
+      const auto word = hn::Set(hn::Full32<uint32_t>(), vreinterpretq_u32_u8(bytes)[i]);
+      place.access.store(hn::BitCast(hn::Full32<uint8_t>(), word), place.next(pixel, first + i));
+    }
+  }
+}
+
+/// Stores the low bytes of `centred(i)`, plus `zero`. Four sums share the narrowing.
+template <class Place, class Value>
+HWY_INLINE void store_bytes(void* data, const Place& place, uint8_t zero, Value centred) {
+  const uint8x16_t zeros = vdupq_n_u8(zero);
+  const auto two = [&](size_t i) LAMINA_INLINE_LAMBDA {
+    const int16x8_t a = vreinterpretq_s16_s32(centred(i).raw);
+    const int16x8_t b = i + 1 < Place::kSize ? vreinterpretq_s16_s32(centred(i + 1).raw) : a;
+    return vreinterpretq_u8_s16(vuzp1q_s16(a, b));
+  };
+  uint8_t* pixel = static_cast<uint8_t*>(data) + place.first;
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; i += 4) {
+    const uint8x16_t low = two(i);
+    const uint8x16_t high = i + 2 < Place::kSize ? two(i + 2) : low;
+    store_four(vaddq_u8(vuzp1q_u8(low, high), zeros), place, pixel, i);
+    asm volatile("");
+  }
+}
+#endif
+
 /// Scales, clamps and rounds whole sums. Clamping first gives the same result, since the bounds are
 /// whole numbers, and keeps the conversion in range.
 template <class Place>
@@ -183,6 +252,13 @@ HWY_INLINE void requantize(Floats (&sums)[Place::kSize], const Epilogue& epilogu
   const auto scaled = [&](size_t i) LAMINA_INLINE_LAMBDA {
     return clamp(hn::Mul(sums[i], place.per_channel(scales, i)));
   };
+#if HWY_ARCH_ARM_A64
+  if (size_of(epilogue.format) == 1) {
+    store_bytes(to.data, place, epilogue.zero_byte,
+                [&](size_t i) LAMINA_INLINE_LAMBDA { return round_in_range(scaled(i)); });
+    return;
+  }
+#endif
   if (epilogue.format == Format::CentredFloat) {
     store_tile<float>(to.data, place,
                       [&](size_t i) LAMINA_INLINE_LAMBDA { return hn::Round(scaled(i)); });

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "cpu/dispatch/instruction_set.h"
+
 namespace lamina::cpu {
 
 /// How the dense kernels hold a tensor's elements. Between two kernels a quantised value is
@@ -15,11 +17,19 @@ enum class Format : uint8_t {
   Int32,         ///< Sums that are not requantised.
   Int8,
   UInt8,
+  /// What products of bytes read: int8 values, or uint8 ones less 128. These are not centred.
+  SignedByte,
 };
 
 constexpr size_t size_of(Format format) {
-  if (format == Format::Int8 || format == Format::UInt8) return 1;
+  if (format == Format::Int8 || format == Format::UInt8 || format == Format::SignedByte) return 1;
   return format == Format::CentredInt16 ? 2 : 4;
+}
+
+/// Whether an epilogue can give a quantised result in `format`.
+constexpr bool can_requantize_to(Format format) {
+  return format == Format::CentredFloat || format == Format::CentredInt16 ||
+         (kNeon && size_of(format) == 1);
 }
 
 struct Bounds {
@@ -35,6 +45,7 @@ enum class Curve : uint8_t { None, Prelu, HardSwish };
 /// which are then whole numbers, and is rounded last.
 struct Epilogue {
   Format format = Format::Float;
+  uint8_t zero_byte = 0;  ///< What stands for zero, in a format of one byte.
   const float* scales = nullptr;
   const float* shifts = nullptr;  ///< Present with `scales` in a float epilogue.
   bool clamps_before_residual = false;

@@ -26,6 +26,18 @@ size_t count_panels(InstructionSet set, Operands operands, size_t vectors) {
   return vectors == 1 ? 1 : vectors / 2;
 }
 
+size_t terms_bytes(Operands operands) {
+  return operands == Operands::Bytes ? sizeof(ColumnTerms) : 0;
+}
+
+size_t count_block_pixels(Operands operands, size_t depth) {
+  const size_t pixels =
+      std::max(kMinBlockPixels, kBlockBytes / std::max<size_t>(depth * input_bytes(operands), 1));
+  // Blocks are evened out, which can nearly double them.
+  constexpr size_t kMostSummed = (WindowSums::kMostPixels - kWholeTiles) / 2;
+  return operands == Operands::Bytes ? std::min(pixels, kMostSummed) : pixels;
+}
+
 }  // namespace
 
 Gemm::Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_length, size_t runs)
@@ -35,15 +47,14 @@ Gemm::Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_len
       lanes_(float_lanes(set)),
       columns_(columns),
       run_length_(run_length),
-      depth_steps_(runs *
-                   (operands == Operands::Float ? run_length : divide_rounding_up(run_length, 2))),
+      depth_step_(depth_step(set, operands)),
+      depth_(runs * round_up(run_length, depth_step_)),
       vectors_(divide_rounding_up(columns, lanes_)),
-      vector_bytes_(depth_steps_ * lanes_ * (operands == Operands::Int16Int8 ? 2 : 4)),
+      vector_bytes_(terms_bytes(operands) + depth_ * lanes_ * weight_bytes(operands)),
       panels_(count_panels(set, operands, vectors_)),
       panel_vectors_(vectors_ / std::max<size_t>(panels_, 1)),
       wide_panels_(vectors_ - panels_ * panel_vectors_),
-      block_pixels_(
-          std::max(kMinBlockPixels, kBlockBytes / std::max<size_t>(depth_steps_ * 4, 1))) {}
+      block_pixels_(count_block_pixels(operands, depth_)) {}
 
 Interval Gemm::vectors_of(size_t panel) const {
   // The first panels are the wider ones.
@@ -68,20 +79,22 @@ Interval Gemm::bytes_of(Share share) const {
 
 void Gemm::pack(const WeightSource& source, std::byte* packed, Share columns) const {
   const size_t lanes = std::min(lanes_, columns_);
-  const size_t lane_bytes = operands_ == Operands::Int16Int8 ? 2 : 4;
-  const size_t run_steps =
-      operands_ == Operands::Float ? run_length_ : divide_rounding_up(run_length_, 2);
+  const size_t lane_bytes = depth_step_ * weight_bytes(operands_);
+  const size_t run_steps = divide_rounding_up(run_length_, depth_step_);
   const Interval panels = columns.of(panels_);
   for (size_t panel = panels.begin; panel < panels.end; ++panel) {
     const Interval vectors = vectors_of(panel);
     const size_t step_bytes = vectors.size() * lanes_ * lane_bytes;
     std::byte* to = packed + vectors.begin * vector_bytes_;
     if (lanes < lanes_) std::memset(to, 0, vector_bytes_);
+    auto* const terms = reinterpret_cast<ColumnTerms*>(to);
+    to = std::fill_n(to, vectors.size() * terms_bytes(operands_), std::byte{0});
     for (const size_t run_start : source.run_starts) {
       for (size_t v = 0; v < vectors.size(); ++v) {
         const size_t first = std::min((vectors.begin + v) * lanes_, columns_ - lanes);
         pack_columns(set_, operands_, source, {first, first + lanes},
-                     {run_start, run_length_, to + v * lanes_ * lane_bytes, step_bytes});
+                     {run_start, run_length_, to + v * lanes_ * lane_bytes, step_bytes,
+                      operands_ == Operands::Bytes ? terms + v : nullptr});
       }
       to += run_steps * step_bytes;
     }
@@ -115,20 +128,23 @@ void Gemm::multiply(const Product& product) const {
   const Windows& windows = *product.windows;
   const size_t blocks = std::max<size_t>(product.pixels / block_pixels_, 1);
   const size_t block = round_up(divide_rounding_up(product.pixels, blocks), kWholeTiles);
-  const bool is_float = operands_ == Operands::Float;
   PanelProduct panel{};
   panel.windows = windows.run_starts.empty() ? Windows{kOneRun} : windows;
   panel.runs_end = panel.windows.run_starts.data() + panel.windows.run_starts.size();
-  if (!is_float) panel.windows.run_length = round_up(panel.windows.run_length, 2);
+  if (input_bytes(operands_) == 2) panel.windows.run_length = round_up(panel.windows.run_length, 2);
   panel.biases = product.biases;
   panel.epilogue = product.epilogue;
   panel.output_step = product.output_step;
+  panel.input_zero_point = product.input_zero_point;
+  WindowSums window_sums;
+  panel.window_sums = &window_sums;
   for (size_t pixel = 0; pixel < product.pixels; pixel += block) {
+    window_sums.known = false;
     panel.column = pixel % windows.line_pixels;
     panel.pixels = std::min(block, product.pixels - pixel);
     const size_t in =
         pixel / windows.line_pixels * windows.line_step + panel.column * windows.pixel_step;
-    panel.input = static_cast<const std::byte*>(product.input) + in * (is_float ? 4 : 2);
+    panel.input = static_cast<const std::byte*>(product.input) + in * input_bytes(operands_);
     panel.destination =
         product.destination.advanced(pixel * product.output_step, product.epilogue->format);
     multiply_block(product, panel);

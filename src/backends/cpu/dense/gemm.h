@@ -44,13 +44,26 @@ struct Product {
   Share columns{};
   /// The first panel of the product that follows, to fetch during the last of this one.
   const std::byte* next_weights = nullptr;
+  int32_t input_zero_point = 0;  ///< For `Operands::Bytes`.
 };
+
+/// The fastest operands for 8-bit matrices whose left one has a single zero point.
+constexpr Operands quantized_operands(InstructionSet set) {
+  return multiplies_bytes(set) ? Operands::Bytes : Operands::Int16;
+}
+
+/// The time that a vector of columns takes for this depth, counted in float multiply-adds.
+constexpr size_t product_cost(InstructionSet set, Operands operands, size_t depth) {
+  if (operands == Operands::Bytes) return divide_rounding_up(depth, depth_step(set, operands));
+  // On x86, 16-bit integers manage about five products in the time of three floats.
+  return operands == Operands::Float || kNeon ? depth : depth * 3 / 5;
+}
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
 /// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.
 ///
-/// A float product touches nothing outside its operands. An integer one may read, and ignores, one
-/// element past a run of the left operand.
+/// A float product touches nothing outside its operands. An integer one may read, and ignores, what
+/// follows a run of the left operand: to a whole pair of 16-bit values, or eight bytes.
 class Gemm {
  public:
   Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_length, size_t runs = 1);
@@ -83,7 +96,8 @@ class Gemm {
   size_t lanes_;
   size_t columns_;
   size_t run_length_;
-  size_t depth_steps_;
+  size_t depth_step_;
+  size_t depth_;  // With each run padded to whole steps.
   size_t vectors_;
   size_t vector_bytes_;
   size_t panels_;

@@ -2,8 +2,6 @@
 #include "cpu/dense/gemm_tiles.h"
 
 #include <algorithm>
-#include <cstring>
-#include <type_traits>
 
 #include "cpu/dispatch/targets.h"
 
@@ -14,6 +12,13 @@
 
 #include "cpu/dense/epilogue-inl.h"
 
+// Either has the kinds of products, and `accumulate_tile`.
+#if HWY_ARCH_ARM_A64
+#include "cpu/dense/neon_products-inl.h"
+#else
+#include "cpu/dense/broadcast_products-inl.h"
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::dense {
 namespace {
@@ -21,86 +26,9 @@ namespace {
 constexpr bool kManyRegisters =
     has_32_registers(HWY_TARGET == HWY_AVX3 ? InstructionSet::Avx512 : InstructionSet::Baseline);
 
-struct FloatProducts {
-  using Input = float;
-  using Weight = float;
-  using Bias = float;
-  using Sums = Floats;
-  static constexpr size_t kDepthStep = 1;
-  static constexpr bool kSingleRow = false;
-  static constexpr bool kUnrolls = HWY_TARGET != HWY_SSSE3;
-
-  static HWY_INLINE Floats weights(const float* from) { return hn::LoadU(kFloats, from); }
-  static HWY_INLINE Floats broadcast(const float* from) { return hn::Set(kFloats, *from); }
-  static HWY_INLINE Floats accumulate(Floats input, Floats weights, Floats sums) {
-    return hn::MulAdd(input, weights, sums);
-  }
-  template <class Place>
-  static HWY_INLINE void finish(Floats (&sums)[Place::kSize], const PanelProduct& product,
-                                const Place& place) {
-    finish_floats(sums, *product.epilogue, product.destination, place);
-  }
-};
-
-/// Each lane multiplies two steps in depth and adds both products. Nothing saturates.
-template <class StoredWeight>
-struct IntegerProducts {
-  using Input = int16_t;
-  using Weight = StoredWeight;
-  using Bias = int32_t;
-  using Sums = Ints;
-  using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
-  static constexpr size_t kDepthStep = 2;
-  static constexpr bool kSingleRow = sizeof(Weight) == 1;
-  static constexpr bool kUnrolls = false;
-
-  static HWY_INLINE Shorts weights(const Weight* from) {
-    const hn::ScalableTag<int16_t> shorts;
-    const auto stored = hn::LoadU(hn::Rebind<Weight, decltype(shorts)>(), from);
-    if constexpr (sizeof(Weight) == 1) {
-      return hn::PromoteTo(shorts, stored);
-    } else {
-      return stored;
-    }
-  }
-  static HWY_INLINE Shorts broadcast(const int16_t* from) {
-    int32_t pair = 0;
-    std::memcpy(&pair, from, sizeof pair);
-    return hn::BitCast(hn::ScalableTag<int16_t>(), hn::Set(kInts, pair));
-  }
-  static HWY_INLINE Ints accumulate(Shorts input, Shorts weights, Ints sums) {
-    Ints odd = hn::Zero(kInts);
-    const Ints even = hn::ReorderWidenMulAccumulate(kInts, input, weights, hn::Zero(kInts), odd);
-    return in_register(hn::Add(sums, hn::RearrangeToOddPlusEven(even, odd)));
-  }
-  template <class Place>
-  static HWY_INLINE void finish(Ints (&sums)[Place::kSize], const PanelProduct& product,
-                                const Place& place) {
-    if (product.epilogue->format == Format::Int32) {
-      store_tile<int32_t>(product.destination.data, place,
-                          [&](size_t i) LAMINA_INLINE_LAMBDA { return sums[i]; });
-      return;
-    }
-    Floats floats[Place::kSize];
-    LAMINA_UNROLL
-    for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
-    requantize(floats, *product.epilogue, product.destination, place);
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-/// The same sums in one instruction instead of two. Highway has it only in a target that needs
-/// extensions which the first VNNI processors lack, and that would compile every kernel again.
-template <class StoredWeight>
-struct VnniProducts : IntegerProducts<StoredWeight> {
-  using Shorts = typename IntegerProducts<StoredWeight>::Shorts;
-
-  static HWY_INLINE Ints accumulate(Shorts input, Shorts weights, Ints sums) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(input.raw), "v"(weights.raw));
-    return sums;
-  }
-};
-#endif
+/// Whether sums of these products still lack the terms of the zero points.
+template <class Products>
+constexpr bool kOfBytes = sizeof(typename Products::Input) == 1;
 
 /// The most pixels in a tile. Two multipliers with a latency of four need at least eight sums. Of
 /// 32 registers, 6 x 4 hold sums. Of 16, twelve can (6 x 2 or 4 x 3), but three vectors of integer
@@ -118,6 +46,7 @@ struct Cursor {
   size_t column;
   size_t output;
   const std::byte* prefetch;
+  const int32_t* window_sums = nullptr;  ///< For bytes, if the weights have zero points.
 };
 
 /// Points at the pixels of the next tile, and returns how many tiles, at most `tiles`, lie at even
@@ -147,69 +76,24 @@ HWY_INLINE size_t take_tiles(const Windows& windows, Cursor& cursor, size_t tile
   return tiles;
 }
 
-/// One step in depth for a whole tile.
-template <class Products, size_t kPixels, size_t kSize>
-HWY_INLINE void accumulate_step(const typename Products::Input* const (&pixels)[kPixels], size_t k,
-                                const typename Products::Weight*& weights,
-                                typename Products::Sums (&sums)[kSize]) {
-  constexpr size_t kVectors = kSize / kPixels;
-  decltype(Products::weights(weights)) panel[kVectors];
-  LAMINA_UNROLL
-  for (size_t p = 0; p < kPixels; ++p) {
-    const auto input = Products::broadcast(pixels[p] + k);
-    LAMINA_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) {
-      if (p == 0) panel[v] = Products::weights(weights + v * kLanes * Products::kDepthStep);
-      sums[p * kVectors + v] = Products::accumulate(input, panel[v], sums[p * kVectors + v]);
-    }
-  }
-  weights += kVectors * kLanes * Products::kDepthStep;
+template <class Place>
+HWY_INLINE void finish(Floats (&sums)[Place::kSize], const PanelProduct& product,
+                       const Place& place) {
+  finish_floats(sums, *product.epilogue, product.destination, place);
 }
 
-/// The tile's windows start `offset` elements after `pixels`.
-template <class Products, size_t kPixels, size_t kSize>
-HWY_INLINE void accumulate_tile(const PanelProduct& product,
-                                const typename Products::Input* const (&pixels)[kPixels],
-                                size_t offset, const std::byte*& prefetch,
-                                typename Products::Sums (&sums)[kSize]) {
-  using Sums = typename Products::Sums;
-  constexpr size_t kStep = Products::kDepthStep;
-  // So few sums would wait on each other, so odd steps get a set of their own.
-  constexpr bool kSplit = kSize <= 4;
-  Sums odd[kSize];
-  LAMINA_UNROLL
-  for (Sums& sum : odd) sum = hn::Zero(hn::DFromV<Sums>());
-  const auto* weights = static_cast<const typename Products::Weight*>(product.weights);
-  const size_t* run = product.windows.run_starts.data();
-  do {
-    size_t k = offset + *run;
-    const size_t end = k + product.windows.run_length;
-    if constexpr (kSplit) {
-      for (; k + kStep < end; k += 2 * kStep) {
-        accumulate_step<Products>(pixels, k, weights, sums);
-        accumulate_step<Products>(pixels, k + kStep, weights, odd);
-      }
-      if (k < end) accumulate_step<Products>(pixels, k, weights, sums);
-    } else if (kPixels > 1 && HWY_UNLIKELY(prefetch < product.prefetch_end)) {
-      for (; k != end; k += kStep) {
-        accumulate_step<Products>(pixels, k, weights, sums);
-        __builtin_prefetch(prefetch, 0, 2);
-        prefetch = opaque(prefetch + product.prefetch_step);
-      }
-    } else if constexpr (Products::kUnrolls && kSize >= 8) {  // NOLINT(bugprone-branch-clone)
-
-      // A sixth fewer instructions, which tells when the core's other hardware thread is busy.
-      // Unrolled by hand, the loop spills under GCC.
-#pragma GCC unroll 4
-      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums);
-    } else {
-      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums);
-    }
-  } while (HWY_UNLIKELY(++run != product.runs_end));
-  if constexpr (kSplit) {
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kSize; ++i) sums[i] = hn::Add(sums[i], odd[i]);
+template <class Place>
+HWY_INLINE void finish(Ints (&sums)[Place::kSize], const PanelProduct& product,
+                       const Place& place) {
+  if (product.epilogue->format == Format::Int32) {
+    store_tile<int32_t>(product.destination.data, place,
+                        [&](size_t i) LAMINA_INLINE_LAMBDA { return sums[i]; });
+    return;
   }
+  Floats floats[Place::kSize];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
+  requantize(floats, *product.epilogue, product.destination, place);
 }
 
 /// In a shallow product, the instructions around the inner loop decide the speed, so all that does
@@ -226,6 +110,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
   for (size_t v = 0; v < kVectors; ++v) {
     const auto* values = static_cast<const typename Products::Bias*>(product.biases);
     biases[v] = values == nullptr ? hn::Zero(hn::DFromV<Sums>()) : place.per_channel(values, v);
+    if constexpr (kOfBytes<Products>) biases[v] = Products::centre_inputs(product, v, biases[v]);
   }
   cursor.output += tiles * kPixels * product.output_step;
   const std::byte* prefetch = cursor.prefetch;
@@ -240,7 +125,10 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
       LAMINA_UNROLL
       for (size_t i = 0; i < Place::kSize; ++i) sums[i] = initial[i % kVectors];
       accumulate_tile<Products>(*opaque(&product), pixels, offset, prefetch, sums);
-      Products::finish(sums, product, place);
+      if constexpr (kOfBytes<Products>) {
+        Products::template centre_weights<kPixels>(product, cursor.window_sums, sums);
+      }
+      finish(sums, product, place);
       place.first += kPixels * place.pixel_step;
     }
   }
@@ -298,6 +186,7 @@ void multiply_narrow(const PanelProduct& product, Cursor& cursor) {
 template <class Products>
 void multiply_panel(const PanelProduct& product) {
   Cursor cursor{product.input, product.column, 0, product.prefetch};
+  if constexpr (kOfBytes<Products>) cursor.window_sums = Products::window_sums(product);
   if (product.channel_count < kLanes) {
     multiply_narrow<Products>(product, cursor);
   } else {
@@ -314,6 +203,11 @@ MultiplyPanel panel_kernel([[maybe_unused]] InstructionSet set, Operands operand
   if (set == InstructionSet::Avx512Vnni) {
     return operands == Operands::Int16 ? multiply_panel<VnniProducts<int16_t>>
                                        : multiply_panel<VnniProducts<int8_t>>;
+  }
+#elif HWY_ARCH_ARM_A64
+  if (operands == Operands::Bytes) {
+    return set == InstructionSet::I8mm ? multiply_panel<MatrixProducts>
+                                       : multiply_panel<DotProducts>;
   }
 #endif
   return operands == Operands::Int16 ? multiply_panel<IntegerProducts<int16_t>>

@@ -12,10 +12,12 @@ struct PackedRun {
   size_t length;
   std::byte* to;
   size_t step_bytes;
+  ColumnTerms* terms;  ///< For `Bytes`. They start at zero, and each run adds its part.
 };
 
-/// Packs up to a vector of columns. A step of a panel holds one float of each column, or two
-/// centred integers, the second of which is zero at the end of a run of odd length.
+/// Packs up to a vector of columns. A step of a panel holds `depth_step` elements of each column in
+/// turn, with zeros after the end of a run. Only NEON's 16-bit steps hold the first element of
+/// every column, and then the second.
 void pack_columns(InstructionSet set, Operands operands, const WeightSource& source,
                   Interval columns, const PackedRun& run);
 

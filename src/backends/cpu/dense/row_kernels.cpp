@@ -57,6 +57,14 @@ void widen_to_floats(const uint8_t* from, ByteCoding coding, float* to, size_t c
   });
 }
 
+void to_signed(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count) {
+  const auto flip = static_cast<uint8_t>(coding.flip ^ coding.as_signed().flip);
+  for_each_vector<uint8_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    hn::StoreU(hn::Xor(hn::LoadU(d, from + i), hn::Set(d, flip)), d,
+               reinterpret_cast<uint8_t*>(to + i));
+  });
+}
+
 void narrow_to_bytes(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count) {
   for_each_vector<int16_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
     const hn::Rebind<uint8_t, decltype(d)> bytes;
@@ -120,8 +128,8 @@ void pad_channels(const float* from, size_t channels, float* to, size_t padded, 
 }  // namespace
 
 const RowKernels& row_kernels() {
-  static constexpr RowKernels kKernels{widen, widen_to_floats, narrow_to_bytes, to_floats,
-                                       add,   max_pool,        pad_channels};
+  static constexpr RowKernels kKernels{
+      widen, widen_to_floats, to_signed, narrow_to_bytes, to_floats, add, max_pool, pad_channels};
   return kKernels;
 }
 

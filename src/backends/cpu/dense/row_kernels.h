@@ -18,6 +18,10 @@ struct ByteCoding {
     const uint8_t flip = format == Format::Int8 ? 0x80 : 0;
     return {flip, static_cast<int16_t>(zero_point + flip)};
   }
+  /// The same values as `Format::SignedByte`.
+  ByteCoding as_signed() const { return {0x80, offset}; }
+  int32_t signed_zero_point() const { return offset - 0x80; }
+  uint8_t zero_byte() const { return static_cast<uint8_t>(offset ^ flip); }
 };
 
 /// The quantised Add of centred values.
@@ -41,6 +45,7 @@ struct MaxLine {
 struct RowKernels {
   void (*widen)(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count);
   void (*widen_to_floats)(const uint8_t* from, ByteCoding coding, float* to, size_t count);
+  void (*to_signed)(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count);
   void (*narrow)(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count);
   void (*to_floats)(const int16_t* from, float* to, size_t count);
   void (*add)(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count);

@@ -140,6 +140,7 @@ HWY_INLINE void transform_square(const T* from, size_t row_step, size_t column_s
   using V = hn::Vec<decltype(d)>;
   V half_done[kOut][kIn];
   V out[kOut];
+  LAMINA_UNROLL_ON_NEON
   for (size_t column = 0; column < kIn; ++column, from += column_step) {
     V in[kIn];
     LAMINA_UNROLL
@@ -148,6 +149,7 @@ HWY_INLINE void transform_square(const T* from, size_t row_step, size_t column_s
     LAMINA_UNROLL
     for (size_t row = 0; row < kOut; ++row) half_done[row][column] = out[row];
   }
+  LAMINA_UNROLL_ON_NEON
   for (size_t row = 0; row < kOut; ++row) {
     transform(half_done[row], out);
     emit(row, out);

@@ -2,10 +2,16 @@
 
 #include <array>
 
+#ifdef __aarch64__
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#endif
+
 namespace lamina::cpu {
 
 std::string_view name_of(InstructionSet set) {
-  constexpr std::array<std::string_view, 4> kNames{"Baseline", "AVX2", "AVX512", "AVX512VNNI"};
+  constexpr std::array<std::string_view, 6> kNames{"Baseline", "DotProd", "I8MM",
+                                                   "AVX2",     "AVX512",  "AVX512VNNI"};
   return kNames.at(static_cast<size_t>(set));
 }
 
@@ -23,6 +29,13 @@ std::vector<InstructionSet> runnable_instruction_sets() {
       __builtin_cpu_supports("avx512bw")) {
     sets.push_back(InstructionSet::Avx512);
     if (__builtin_cpu_supports("avx512vnni")) sets.push_back(InstructionSet::Avx512Vnni);
+  }
+  return sets;
+#elif defined(__aarch64__)
+  std::vector sets{InstructionSet::Baseline};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    sets.push_back(InstructionSet::DotProd);
+    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) sets.push_back(InstructionSet::I8mm);
   }
   return sets;
 #else

@@ -48,6 +48,13 @@
 /// Unrolls a loop with constant bounds completely, so that an array of vectors stays in registers.
 #define LAMINA_UNROLL _Pragma("GCC unroll 32")
 
+/// The same for a loop whose vectors would not fit in the registers of x86.
+#ifdef __aarch64__
+#define LAMINA_UNROLL_ON_NEON LAMINA_UNROLL
+#else
+#define LAMINA_UNROLL_ON_NEON
+#endif
+
 /// Follows the parameters of a lambda that handles vectors.
 #define LAMINA_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 

@@ -60,6 +60,18 @@ HWY_INLINE V in_register(V vector) {
   return vector;
 }
 
+/// `a * b + c`. On NEON it stays where it is written, among loads too; GCC's own schedule for a
+/// large tile would spill.
+template <class V>
+HWY_INLINE V multiply_add_in_order(V a, V b, V c) {
+#if HWY_ARCH_ARM_A64
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(c.raw) : "w"(a.raw), "w"(b.raw));
+  return c;
+#else
+  return hn::MulAdd(a, b, c);
+#endif
+}
+
 /// Rounds to nearest even. Every lane must lie in the range of int32, which saves the three
 /// instructions that NearestInt spends on saturation on x86.
 HWY_INLINE hn::Vec<hn::ScalableTag<int32_t>> round_in_range(hn::Vec<hn::ScalableTag<float>> v) {

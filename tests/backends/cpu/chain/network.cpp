@@ -151,8 +151,9 @@ void Network::expect_reference_result(std::vector<TensorId> outputs) const {
 }
 
 std::vector<WorkloadReport> Network::workloads(std::vector<TensorId> outputs) const {
-  // The tests' shapes were chosen for vectors of at most eight floats.
-  const auto set = std::min(cpu::default_instruction_set(), cpu::InstructionSet::Avx2);
+  // The tests' shapes were chosen for vectors of at most eight floats, and 16-bit products.
+  const auto set = cpu::kNeon ? cpu::InstructionSet::Baseline
+                              : std::min(cpu::default_instruction_set(), cpu::InstructionSet::Avx2);
   Options options = on("CpuAcc", 1);
   options.backend_options = {{"CpuAcc", {{"InstructionSet", std::string(name_of(set))}}}};
   return Model(finished(outputs), options).explain().workloads;
