@@ -1,37 +1,11 @@
 """Real models and small known cases, against the outputs that other engines gave for them."""
 
-import json
-import os
-from pathlib import Path
-
-import numpy as np
 import pytest
+from corpus_folders import arrays, assert_within_tolerance, description, folders, model_path
 
 import lamina
 
 CONVOLUTIONS = {"CONV_2D", "Conv"}
-
-
-def folders(*kinds):
-    """Without a corpus, one placeholder, which the `corpus` fixture skips."""
-    root = os.environ.get("LAMINA_CORPUS")
-    if not root:
-        return ["corpus"]
-    found = [case.parent for kind in kinds for case in Path(root, kind).glob("*/case.json")]
-    return sorted(str(folder.relative_to(root)) for folder in found)
-
-
-def model_path(folder):
-    return next(path for path in folder.glob("model.*") if path.suffix in (".tflite", ".onnx"))
-
-
-def arrays(folder, stem):
-    count = len(list(folder.glob(f"{stem}_*.npy")))
-    return [np.load(folder / f"{stem}_{index}.npy") for index in range(count)]
-
-
-def description(folder):
-    return json.loads((folder / "case.json").read_text())
 
 
 @pytest.mark.parametrize(
@@ -42,16 +16,8 @@ def description(folder):
 @pytest.mark.parametrize("name", folders("models", "cases"))
 def test_outputs_are_within_tolerance(corpus, name, backends, threads):
     folder = corpus / name
-    case = description(folder)
     outputs = lamina.load(model_path(folder), backends, threads).run(arrays(folder, "input"))
-    expected = arrays(folder, "output")
-    for found, wanted, tolerance in zip(outputs, expected, case["tolerance"], strict=True):
-        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
-        ranked = "compare_first" in case and found.ndim > 1
-        compared = np.s_[:, : case["compare_first"]] if ranked else ...
-        np.testing.assert_allclose(
-            found[compared].astype(np.float64), wanted[compared], rtol=0, atol=tolerance
-        )
+    assert_within_tolerance(outputs, folder)
 
 
 @pytest.mark.parametrize("name", folders("models"))
