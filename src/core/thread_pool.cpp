@@ -7,11 +7,11 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "core/cpu_quota.h"
 #include "core/float_mode.h"
 
 namespace lamina {
@@ -20,17 +20,30 @@ namespace {
 /// Long enough to bridge the gaps between layers and between back-to-back runs, which a sleeping
 /// thread would need some 50 microseconds to wake from.
 constexpr std::chrono::microseconds kSpinTime{400};
-/// Spinners yield this often, so that they cost little when there are more threads than cores.
+/// Spinners yield this often, so that they cost little when other threads want their cores.
 constexpr unsigned kPausesPerYield = 128;
+/// The caller waits some 100 microseconds before it first yields. The worker that it waits for is
+/// most likely about to finish, and whoever gets the core may keep it for milliseconds.
+constexpr unsigned kCallersPatience = 4096;
+/// A thread that could not start is tried again after this many jobs.
+constexpr uint32_t kJobsPerHiring = 1024;
 constexpr size_t kCacheLine = 64;
 
-void pause(unsigned turn) {
-  if (turn % kPausesPerYield == 0) std::this_thread::yield();
+void pause(unsigned turn, unsigned patience = 0) {
+  if (turn % kPausesPerYield == 0 && turn >= patience) std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+  asm volatile("isb");  // `yield` does nothing on a core with one thread.
 #endif
+}
+
+/// The cores that this thread may run on, and so the threads that it starts.
+int allowed_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0
+             ? CPU_COUNT(&cores)
+             : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
 }
 
 /// Differs between a process and the child of its `fork`.
@@ -47,16 +60,7 @@ unsigned fork_generation() {
 /// worker that is asleep or descheduled delays nobody.
 class ThreadPool::Crew {
  public:
-  explicit Crew(size_t size) : shares_(size) {
-    workers_.reserve(size);
-    for (size_t worker = 1; worker < size; ++worker) {
-      try {
-        workers_.emplace_back([this, worker] { serve(worker); });
-      } catch (const std::system_error&) {
-        break;  // The others take over the shares of threads that could not start.
-      }
-    }
-  }
+  explicit Crew(size_t size) : shares_(size) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
 
@@ -69,6 +73,7 @@ class ThreadPool::Crew {
   bool is_from_before_fork() const { return generation_ != fork_generation(); }
 
   void run(size_t tasks, const void* body, Call call) {
+    if (job_.load(std::memory_order_relaxed) % kJobsPerHiring == 0) hire();
     body_ = body;
     call_ = call;
     for (size_t worker = 0; worker < shares_.size(); ++worker) {
@@ -79,7 +84,9 @@ class ThreadPool::Crew {
     announce();
     work(0);
     gate_.fetch_sub(kOpen, std::memory_order_relaxed);
-    for (unsigned turn = 1; gate_.load(std::memory_order_acquire) != 0; ++turn) pause(turn);
+    for (unsigned turn = 1; gate_.load(std::memory_order_acquire) != 0; ++turn) {
+      pause(turn, kCallersPatience);
+    }
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -94,6 +101,16 @@ class ThreadPool::Crew {
 
   /// The gate's other bits count the workers inside.
   static constexpr uint32_t kOpen = 1U << 31U;
+
+  void hire() {
+    for (size_t worker = workers_.size() + 1; worker < shares_.size(); ++worker) {
+      try {
+        workers_.emplace_back([this, worker] { serve(worker); });
+      } catch (const std::exception&) {
+        return;  // The others take over the shares of threads that could not start.
+      }
+    }
+  }
 
   void announce() {
     ++job_;
@@ -159,13 +176,15 @@ ThreadPool::ThreadPool(int threads) : size_(static_cast<size_t>(std::max(threads
 ThreadPool::~ThreadPool() { abandon_crew_after_fork(); }
 
 int ThreadPool::available_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  static const std::optional<int> kQuota = cpu_quota();
+  const int cores = allowed_cores();
+  return std::min(cores, kQuota.value_or(cores));
 }
 
 void ThreadPool::dispatch(size_t tasks, const void* body, Call call) {
   abandon_crew_after_fork();
-  if (!crew_) crew_ = std::make_unique<Crew>(size_);
+  // Threads beyond the cores could only take turns, and hold the others up when they lose theirs.
+  if (!crew_) crew_ = std::make_unique<Crew>(std::min(size_, static_cast<size_t>(allowed_cores())));
   crew_->run(tasks, body, call);
 }
 
