@@ -21,7 +21,7 @@ int result_of(const std::exception& error) {
   }
   if (is_one_of<Cancelled>(error)) return ANEURALNETWORKS_MISSED_DEADLINE_TRANSIENT;
   if (is_one_of<LimitExceeded>(error)) return ANEURALNETWORKS_RESOURCE_EXHAUSTED_PERSISTENT;
-  if (is_one_of<std::bad_alloc>(error)) return ANEURALNETWORKS_OUT_OF_MEMORY;
+  if (is_one_of<OutOfMemory, std::bad_alloc>(error)) return ANEURALNETWORKS_OUT_OF_MEMORY;
   return ANEURALNETWORKS_OP_FAILED;
 }
 

@@ -94,6 +94,8 @@ class Survey {
   bool accepts(const Operation& operation) {
     try {
       if (ask(operation)) return true;
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error& error) {
       log(error.what());
     }

@@ -18,6 +18,7 @@ const char* class_name(const Error& error) {
   if (is<InvalidArgument>(error)) return "InvalidArgument";
   if (is<FileError>(error)) return "FileError";
   if (is<LimitExceeded>(error)) return "LimitExceeded";
+  if (is<OutOfMemory>(error)) return "OutOfMemory";
   if (is<BackendError>(error)) return "BackendError";
   if (is<RunError>(error)) return "RunError";
   if (is<Cancelled>(error)) return "Cancelled";

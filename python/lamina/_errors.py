@@ -8,6 +8,7 @@ __all__ = [
     "InvalidArgument",
     "InvalidModel",
     "LimitExceeded",
+    "OutOfMemory",
     "RunError",
     "UnsupportedModel",
 ]
@@ -40,6 +41,10 @@ class FileError(Error, OSError):
 
 class LimitExceeded(Error):
     """The model needs more than `Limits` allows."""
+
+
+class OutOfMemory(Error, MemoryError):
+    """The system gave no more memory. The model and its sessions stay usable."""
 
 
 class BackendError(Error):

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "core/api_call.h"
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/file.h"
@@ -13,6 +14,8 @@
 namespace lamina {
 namespace {
 
+constexpr const char* kReading = "reading the model";
+
 /// `folder` is missing for a model that is not in a file.
 Graph import_model(const SharedBytes& file, const Options& options,
                    const std::optional<std::string>& folder) {
@@ -23,19 +26,23 @@ Graph import_model(const SharedBytes& file, const Options& options,
 }  // namespace
 
 Graph read_graph(const std::string& path, const Options& options) {
-  const ImportScope scope(options.limits);
-  const SharedBytes file = read_file(path);
-  try {
-    return import_model(file, options, std::filesystem::path(path).parent_path().string());
-  } catch (const Error&) {
-    rethrow_with_context(quote(path));
-  }
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    const SharedBytes file = read_file(path);
+    try {
+      return import_model(file, options, std::filesystem::path(path).parent_path().string());
+    } catch (const Error&) {
+      rethrow_with_context(quote(path));
+    }
+  });
 }
 
 Graph read_graph(std::span<const std::byte> bytes, const Options& options,
                  std::shared_ptr<const void> owner) {
-  const ImportScope scope(options.limits);
-  return import_model({bytes, std::move(owner)}, options, {});
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    return import_model({bytes, std::move(owner)}, options, {});
+  });
 }
 
 Model load(const std::string& path, const Options& options) {

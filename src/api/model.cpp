@@ -5,6 +5,7 @@
 
 #include "api/builtin_backends.h"
 #include "api/make_engine.h"
+#include "core/api_call.h"
 #include "core/checked.h"
 #include "core/strings.h"
 #include "graph/editor.h"
@@ -130,7 +131,8 @@ std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool ke
 }
 
 Model::Model(Graph graph, const Options& options)
-    : engine_(make_engine(std::move(graph), options, false)) {}
+    : engine_(api_call("loading the model",
+                       [&] { return make_engine(std::move(graph), options, false); })) {}
 
 std::span<const PortInfo> Model::inputs() const { return engine_->inputs(); }
 
@@ -139,8 +141,10 @@ std::span<const PortInfo> Model::outputs() const { return engine_->outputs(); }
 int Model::threads() const { return static_cast<int>(engine_->context().threads); }
 
 Report Model::explain(std::span<const Shape> shapes) const {
-  const std::shared_ptr<const Plan> plan = engine_->plan_for_shapes(shapes);
-  return combined_report({&plan->report, 1}, plan->later_layers);
+  return api_call("planning the model", [&] {
+    const std::shared_ptr<const Plan> plan = engine_->plan_for_shapes(shapes);
+    return combined_report({&plan->report, 1}, plan->later_layers);
+  });
 }
 
 std::string_view version() { return LAMINA_VERSION; }

@@ -2,12 +2,14 @@
 
 #include "api/builtin_backends.h"
 #include "core/checked.h"
+#include "core/float_mode.h"
 
 namespace lamina {
 namespace {
 
 Operation checked_operation(const Layer& layer, const InputInfos& inputs,
                             const std::vector<TensorInfo>& outputs) {
+  const ScopedFloatMode mode(standard_float_mode());
   std::vector<Quantization> quantization;
   quantization.reserve(outputs.size());
   for (const TensorInfo& output : outputs) quantization.push_back(output.quantization);
@@ -48,6 +50,7 @@ Support LayerSupport::check(const Layer& layer, const InputInfos& inputs,
 }
 
 Support LayerSupport::check(const Operation& operation) const {
+  const ScopedFloatMode mode;  // As in planning, so that both get one answer.
   return ListedBackend{id_, backend_, reason_}.check(operation);
 }
 

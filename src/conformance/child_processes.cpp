@@ -15,6 +15,7 @@
 #include <cstring>
 #include <vector>
 
+#include "core/poison.h"
 #include "lamina/error.h"
 
 namespace lamina::conformance {
@@ -45,6 +46,7 @@ void make_mortal() {
 [[noreturn]] void live(const std::function<void(size_t)>& work, size_t job) noexcept {
   make_mortal();
   work(job);
+  check_for_leaks();
   _exit(kFinished);
 }
 

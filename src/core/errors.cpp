@@ -1,11 +1,17 @@
 #include "core/errors.h"
 
+#include <new>
+
 #include "core/checked.h"
+#include "core/out_of_memory.h"
 #include "core/strings.h"
 #include "lamina/error.h"
 
 namespace lamina {
 namespace {
+
+/// Its copies share its message, and so need no memory.
+const OutOfMemory kSpareOutOfMemory("out of memory");
 
 template <class First, class... Rest>
 [[noreturn]] void throw_as_same_type(const Error& error, const std::string& message) {
@@ -26,8 +32,27 @@ void rethrow_with_context(std::string_view context) {
     throw;
   } catch (const Error& error) {
     throw_as_same_type<InvalidModel, UnsupportedModel, InvalidArgument, FileError, LimitExceeded,
-                       BackendError, RunError, Cancelled, Error>(
+                       OutOfMemory, BackendError, RunError, Cancelled, Error>(
         error, fmt::format("{}: {}", context, error.what()));
+  }
+}
+
+void rethrow_if_out_of_memory() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+        dynamic_cast<const OutOfMemory*>(&error) != nullptr) {
+      throw;
+    }
+  }
+}
+
+void throw_out_of_memory(std::string_view activity) {
+  try {
+    throw OutOfMemory(fmt::format("out of memory while {}", activity));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(kSpareOutOfMemory);
   }
 }
 

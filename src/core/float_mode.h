@@ -4,17 +4,25 @@
 
 namespace lamina {
 
-/// While it lives, this thread rounds to nearest, flushes denormals and traps nothing, whatever the
-/// host program has set.
+/// How a thread rounds, whether it flushes denormals, and what it traps.
+enum class FloatMode : uint64_t {};
+
+FloatMode current_float_mode();
+/// Rounds to nearest and traps nothing.
+FloatMode standard_float_mode();
+/// The same, and flushes denormals.
+FloatMode kernel_float_mode();
+
+/// While it lives, this thread is in `mode`, whatever the host program has set.
 class ScopedFloatMode {
  public:
-  ScopedFloatMode();
+  explicit ScopedFloatMode(FloatMode mode = kernel_float_mode());
   ScopedFloatMode(const ScopedFloatMode&) = delete;
   ScopedFloatMode& operator=(const ScopedFloatMode&) = delete;
   ~ScopedFloatMode();
 
  private:
-  uint64_t saved_;
+  FloatMode saved_;
 };
 
 }  // namespace lamina

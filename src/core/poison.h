@@ -15,6 +15,7 @@
 
 #ifdef LAMINA_ASAN
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 #endif
 
 namespace lamina {
@@ -23,10 +24,13 @@ namespace lamina {
 constexpr bool kPoisons = true;
 inline void poison(const void* data, size_t bytes) { __asan_poison_memory_region(data, bytes); }
 inline void unpoison(const void* data, size_t bytes) { __asan_unpoison_memory_region(data, bytes); }
+/// Ends the process if it has leaked, as `exit` would and `_exit` does not.
+inline void check_for_leaks() { __lsan_do_leak_check(); }
 #else
 constexpr bool kPoisons = false;
 inline void poison(const void* /*data*/, size_t /*bytes*/) {}
 inline void unpoison(const void* /*data*/, size_t /*bytes*/) {}
+inline void check_for_leaks() {}
 #endif
 
 /// The room to set aside for `bytes`, so that an overrun meets poison and not a neighbour.

@@ -5,6 +5,7 @@
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/float_mode.h"
+#include "core/out_of_memory.h"
 #include "graph/nodes.h"
 #include "lamina/text.h"
 #include "plan/adapt.h"
@@ -85,6 +86,7 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
       rethrow_with_context(
           fmt::format("compiling for {} from {} on", backend.id(), describe(region.nodes[0])));
     } catch (const std::exception& failure) {
+      rethrow_if_out_of_memory();
       move_on(region, placements.subspan(first, count), backend.id(), failure, context);
       moved = true;
     }

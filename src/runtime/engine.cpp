@@ -131,8 +131,8 @@ std::shared_ptr<const Plan> Engine::fixed_plan() {
   // Nothing will be planned again, so whatever the plan does not use itself can go: above all the
   // weights as the file had them.
   plan.derived_constants.clear();
-  main_.graph = Graph();
   fixed_plan_ = std::make_shared<const Plan>(std::move(plan));
+  main_.graph = Graph();
   return fixed_plan_;
 }
 
@@ -146,15 +146,18 @@ std::shared_ptr<const Plan> Engine::find(const std::string& key) {
 
 std::shared_ptr<const Plan> Engine::remember(const std::string& key, Plan plan, size_t stage) {
   auto shared = std::make_shared<const Plan>(std::move(plan));
-  Recent evicted;  // Destroyed after the lock is released.
+  // The entry moves into the list only once nothing can fail, and what it evicts moves here, to be
+  // destroyed after the lock is released.
+  Recent outside;
+  outside.emplace_front(key, shared);
   const std::scoped_lock lock(mutex_);
-  if (const auto rival = by_key_.find(key); rival != by_key_.end()) return rival->second->second;
-  recent_.emplace_front(key, shared);
-  by_key_.emplace(recent_.front().first, recent_.begin());
+  const auto [entry, is_new] = by_key_.emplace(outside.front().first, outside.begin());
+  if (!is_new) return entry->second->second;
+  recent_.splice(recent_.begin(), outside);
   most_stages_ = std::max(most_stages_, stage);
   if (recent_.size() > kPlansKept + (kPlansKeptPerStage * most_stages_)) {
     by_key_.erase(recent_.back().first);
-    evicted.splice(evicted.begin(), recent_, std::prev(recent_.end()));
+    outside.splice(outside.begin(), recent_, std::prev(recent_.end()));
   }
   return shared;
 }

@@ -59,6 +59,7 @@ Interpreter::Interpreter(Engine& engine, StageObserver observer)
 
 void Interpreter::begin_run(const RunOptions& options) {
   options_ = &options;
+  callers_mode_ = current_float_mode();
   depth_ = 0;
   if (options.timeout_seconds > 0) started_ = Clock::now();
 }
@@ -110,7 +111,10 @@ std::shared_ptr<const Plan> Interpreter::whole_plan(const Program& program,
 }
 
 void Interpreter::throw_if_cancelled() const {
-  if (options_->cancelled && options_->cancelled()) throw Cancelled("the run was cancelled");
+  if (options_->cancelled) {
+    const ScopedFloatMode mode(callers_mode_);
+    if (options_->cancelled()) throw Cancelled("the run was cancelled");
+  }
   const double timeout = options_->timeout_seconds;
   if (timeout > 0 && std::chrono::duration<double>(Clock::now() - started_).count() > timeout) {
     throw Cancelled(fmt::format("the run took longer than {} seconds", timeout));
@@ -124,6 +128,7 @@ const Plan& Interpreter::current_plan(const Program& program, Frame::Stage& stag
   if (!stage.plan || key_ != stage.key) {
     const MemoryScope scope(&memory_);
     std::shared_ptr<const Plan> plan = engine_.plan(program, inputs, key_, depth_);
+    stage.key.reserve(key_.size());  // Nothing may fail once the layers are counted.
     count_layers(stage.plan.get(), *plan);
     stage.key = key_;
     stage.plan = std::move(plan);
@@ -213,7 +218,9 @@ void Interpreter::run_call(const Call& call, const WorkloadReport& report, std::
   for (size_t slot = 0; slot < call.outputs.size(); ++slot) {
     outputs.push_back(Tensor::borrow(call.outputs[slot], context.outputs[slot]));
   }
-  options_->observer({report, elapsed.count(), outputs});
+  const WorkloadRun done{report, elapsed.count(), outputs};
+  const ScopedFloatMode mode(callers_mode_);
+  options_->observer(done);
 }
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/float_mode.h"
 #include "lamina/session.h"
 #include "runtime/buffer.h"
 #include "runtime/engine.h"
@@ -65,7 +66,8 @@ class Interpreter {
 
   explicit Interpreter(Engine& engine, StageObserver observer = {});
 
-  /// Starts the clock. `options` must last until the next call.
+  /// Starts the clock. `options` must last until the next call; its callbacks get the float mode
+  /// that this is called in.
   void begin_run(const RunOptions& options);
   void run(const Program& program, Frame& frame, std::span<const Tensor> inputs, OutputSink& sink);
 
@@ -96,6 +98,7 @@ class Interpreter {
   std::vector<void*> outputs_;
   std::vector<void*> addresses_;
   const RunOptions* options_ = nullptr;
+  FloatMode callers_mode_{};
   Clock::time_point started_;
   /// Stages that are under way, those of enclosing loops included.
   size_t depth_ = 0;

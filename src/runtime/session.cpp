@@ -1,22 +1,38 @@
 #include "lamina/session.h"
 
 #include <algorithm>
-#include <functional>
+#include <optional>
 
+#include "core/api_call.h"
 #include "core/checked.h"
-#include "core/float_mode.h"
 #include "core/strings.h"
 #include "runtime/interpreter.h"
+#include "runtime/output_slot.h"
 
 namespace lamina {
 namespace {
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  if (!a || !b) return false;
-  const std::span<const std::byte> x = a.bytes();
-  const std::span<const std::byte> y = b.bytes();
-  return !x.empty() && !y.empty() && std::less()(x.data(), y.data() + y.size()) &&
-         std::less()(y.data(), x.data() + x.size());
+constexpr const char* kRunning = "running the model";
+
+/// The bytes of one of a run's inputs or outputs.
+struct Extent {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  std::optional<size_t> output{};
+};
+
+/// An output that overlaps anything else; inputs may overlap each other. Sorts `extents`.
+std::optional<size_t> find_overlap(std::span<Extent> extents) {
+  std::ranges::sort(extents, {}, &Extent::begin);
+  Extent furthest;
+  for (const Extent& extent : extents) {
+    // An output that reaches this far is `furthest`, or it would have overlapped that one.
+    if (extent.begin < furthest.end && (extent.output || furthest.output)) {
+      return std::max(extent.output, furthest.output);
+    }
+    if (extent.end > furthest.end) furthest = extent;
+  }
+  return std::nullopt;
 }
 
 std::vector<Tensor> clones(std::span<const Tensor> tensors) {
@@ -34,21 +50,16 @@ class Executor final : private OutputSink {
       : engine_(engine),
         interpreter_(engine),
         state_(clones(engine.initial_state())),
-        next_state_(clones(engine.initial_state())) {}
+        next_state_(clones(engine.initial_state())),
+        slots_(engine.outputs().size()) {}
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
-    check_counts(inputs.size(), outputs.size());
-    inputs_.clear();
-    for (size_t index = 0; index < inputs.size(); ++index)
-      inputs_.push_back(engine_.checked_input(index, inputs[index]));
-    inputs_.insert(inputs_.end(), state_.begin(), state_.end());
-    check_overlaps(inputs, outputs);
-    outputs_ = outputs;
-    new_output_bytes_ = 0;
-
-    const ScopedFloatMode mode;
     interpreter_.begin_run(options);
-    interpreter_.run(engine_.main(), frame_, inputs_, *this);
+    const auto work = [&] {
+      bind(inputs, outputs);
+      interpreter_.run(engine_.main(), frame_, inputs_, *this);
+    };
+    api_call(kRunning, work, kernel_float_mode());
     state_.swap(next_state_);
   }
 
@@ -84,6 +95,17 @@ class Executor final : private OutputSink {
     return tensor && tensor.type() == info.type && tensor.shape() == info.shape;
   }
 
+  void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    check_counts(inputs.size(), outputs.size());
+    inputs_.clear();
+    for (size_t index = 0; index < inputs.size(); ++index)
+      inputs_.push_back(engine_.checked_input(index, inputs[index]));
+    inputs_.insert(inputs_.end(), state_.begin(), state_.end());
+    check_overlaps(inputs, outputs);
+    outputs_ = outputs;
+    new_output_bytes_ = 0;
+  }
+
   void check_counts(size_t inputs, size_t outputs) const {
     if (inputs != engine_.inputs().size()) {
       std::vector<std::string> names;
@@ -97,25 +119,30 @@ class Executor final : private OutputSink {
     }
   }
 
-  void check_overlaps(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      if (!outputs[index]) continue;
-      const auto collides = [&](const Tensor& other) { return overlap(outputs[index], other); };
-      if (std::ranges::any_of(inputs, collides) ||
-          std::ranges::any_of(outputs.first(index), collides)) {
-        throw InvalidArgument(
-            fmt::format("the buffer for output {} ({}) overlaps an input or another output", index,
-                        quote(engine_.outputs()[index].name)));
-      }
+  void check_overlaps(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+    extents_.clear();
+    extents_.reserve(inputs.size() + outputs.size());
+    const auto add = [&](const Tensor& tensor, std::optional<size_t> output) {
+      const auto begin = reinterpret_cast<uintptr_t>(tensor.data());
+      const size_t bytes = tensor ? tensor.bytes().size() : 0;
+      if (bytes > 0) extents_.push_back({begin, begin + bytes, output});
+    };
+    for (size_t index = 0; index < outputs.size(); ++index) add(outputs[index], index);
+    if (extents_.empty()) return;
+    for (const Tensor& input : inputs) add(input, std::nullopt);
+    if (const std::optional<size_t> index = find_overlap(extents_)) {
+      throw InvalidArgument(
+          fmt::format("the buffer for output {} ({}) overlaps an input or another output", *index,
+                      quote(engine_.outputs()[*index].name)));
     }
   }
 
   /// It counts during this run only, since the caller may keep it.
-  Tensor new_output(const TensorInfo& info) {
+  Tensor new_output(size_t index, const TensorInfo& info) {
     new_output_bytes_ += info.bytes();
     interpreter_.memory().require_room(new_output_bytes_, "the outputs");
     const MemoryScope callers(nullptr);
-    return Tensor::uninitialized(info);
+    return slots_[index].make(info);
   }
 
   void* place(size_t index, const TensorInfo& info) override {
@@ -126,7 +153,7 @@ class Executor final : private OutputSink {
       return next.data();
     }
     Tensor& output = outputs_[index];
-    if (!output) output = new_output(info);
+    if (!output) output = new_output(index, info);
     if (!fits(output, info)) {
       throw InvalidArgument(fmt::format("output {} ({}) is {} {}, but its buffer is {} {}", index,
                                         quote(engine_.outputs()[index].name), to_string(info.type),
@@ -142,17 +169,21 @@ class Executor final : private OutputSink {
   /// A run reads one and writes the other, so a failed run leaves the state whole.
   std::vector<Tensor> state_;
   std::vector<Tensor> next_state_;
+  std::vector<OutputSlot> slots_;
+  std::vector<Extent> extents_;
   std::vector<Tensor> inputs_;
   std::span<Tensor> outputs_;
   size_t new_output_bytes_ = 0;
 };
 
-Session::Session(Model model)
-    : model_(std::move(model)), executor_(std::make_unique<Executor>(*model_.engine_)) {
-  const auto is_static = [](const PortInfo& port) { return port.info.shape.is_static(); };
-  if (!std::ranges::all_of(model_.inputs(), is_static)) return;
-  const std::shared_ptr<const Plan> plan = model_.engine_->plan_for_shapes({});
-  if (!plan->blockers.empty()) throw UnsupportedModel(plan->blockers);
+Session::Session(Model model) : model_(std::move(model)) {
+  api_call("creating a session", [&] {
+    executor_ = std::make_unique<Executor>(*model_.engine_);
+    const auto is_static = [](const PortInfo& port) { return port.info.shape.is_static(); };
+    if (!std::ranges::all_of(model_.inputs(), is_static)) return;
+    const std::shared_ptr<const Plan> plan = model_.engine_->plan_for_shapes({});
+    if (!plan->blockers.empty()) throw UnsupportedModel(plan->blockers);
+  });
 }
 
 Session::Session(Session&&) noexcept = default;
@@ -160,7 +191,7 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs, const RunOptions& options) {
-  std::vector<Tensor> outputs(model_.outputs().size());
+  auto outputs = api_call(kRunning, [&] { return std::vector<Tensor>(model_.outputs().size()); });
   run_into(inputs, outputs, options);
   return outputs;
 }
@@ -172,12 +203,15 @@ void Session::run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs
 
 void Session::reset() { executor_->set_state(model_.engine_->initial_state()); }
 
-std::vector<Tensor> Session::state() const { return executor_->state(); }
+std::vector<Tensor> Session::state() const {
+  return api_call("copying the state", [&] { return executor_->state(); });
+}
 
 void Session::set_state(std::span<const Tensor> state) { executor_->set_state(state); }
 
 Report Session::explain() const {
-  std::optional<Report> report = executor_->last_report();
+  std::optional<Report> report =
+      api_call("describing the plan", [&] { return executor_->last_report(); });
   return report ? std::move(*report) : model_.explain();
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <new>
+#include <stdexcept>
+
+#include "core/float_mode.h"
+#include "core/out_of_memory.h"
+
+namespace lamina {
+
+/// Does the work of a public function in `mode`, whatever the caller's is, and reports a failed
+/// allocation as OutOfMemory. `activity` completes "out of memory while ...".
+template <class Work>
+auto api_call(const char* activity, const Work& work, FloatMode mode = standard_float_mode()) {
+  const ScopedFloatMode scope(mode);
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory(activity);
+  } catch (const std::length_error&) {
+    throw_out_of_memory(activity);
+  }
+}
+
+}  // namespace lamina

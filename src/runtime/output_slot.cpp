@@ -1,0 +1,54 @@
+#include "runtime/output_slot.h"
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+
+#include "core/poison.h"
+
+namespace lamina {
+
+struct OutputSlot::Block {
+  explicit Block(const TensorInfo& info) : values(Tensor::uninitialized(info)) {}
+
+  Tensor values;
+  std::atomic<bool> is_lent{false};
+  /// Room for the reference counts of the result's `owner()`.
+  alignas(std::max_align_t) std::array<std::byte, 64> counts{};
+};
+
+/// The allocator for those counts. It hears when the last reference has gone, weak ones included,
+/// and keeps the block alive until then.
+template <class T>
+struct OutputSlot::Loan {
+  using value_type = T;
+
+  explicit Loan(std::shared_ptr<Block> lent) : block(std::move(lent)) {}
+  template <class U>
+  explicit(false) Loan(const Loan<U>& other) : block(other.block) {}
+
+  T* allocate(size_t /*one*/) {
+    static_assert(sizeof(T) <= sizeof block->counts);
+    block->is_lent.store(true, std::memory_order_relaxed);
+    unpoison(block->values.data(), block->values.bytes().size());
+    return reinterpret_cast<T*>(block->counts.data());
+  }
+  void deallocate(T* /*counts*/, size_t /*one*/) {
+    poison(block->values.data(), block->values.bytes().size());
+    block->is_lent.store(false, std::memory_order_release);
+  }
+
+  std::shared_ptr<Block> block;
+};
+
+Tensor OutputSlot::make(const TensorInfo& info) {
+  if (!block_ || block_->is_lent.load(std::memory_order_acquire) ||
+      block_->values.bytes().size() != info.bytes()) {
+    block_.reset();
+    block_ = std::make_shared<Block>(info);
+  }
+  const void* data = block_->values.data();
+  return Tensor::borrow(info, data, {data, [](const void*) {}, Loan<Block>(block_)});
+}
+
+}  // namespace lamina
