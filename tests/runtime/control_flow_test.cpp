@@ -3,6 +3,7 @@
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
+#include "support/samples.h"
 
 namespace lamina::test {
 namespace {
@@ -11,15 +12,6 @@ using enum DataType;
 using testing::ElementsAre;
 using Ids = std::vector<TensorId>;
 
-std::shared_ptr<const Graph> subgraph(size_t inputs,
-                                      const std::function<Ids(Graph&, const Ids&)>& build) {
-  Graph graph;
-  Ids ids;
-  while (ids.size() < inputs) ids.push_back(graph.add_input("", {Shape::unranked()}));
-  for (const TensorId output : build(graph, ids)) graph.add_output("", output);
-  return std::make_shared<const Graph>(std::move(graph));
-}
-
 Tensor truth(bool value) { return Tensor::of<bool>({}, {value}); }
 
 /// Reshapes its first input to the value of its second.
@@ -27,23 +19,6 @@ Deferred reshape_to_value() {
   return {"Reshape", {1}, {{Shape::unranked()}}, [](Graph& graph, std::span<const TensorId> in) {
             return Ids{graph.add(Reshape{graph.constant(in[1]).value().to_integers()}, {in[0]})};
           }};
-}
-
-/// Doubles the length of x until it has `limit` elements, and stacks the sum at each turn.
-Graph doubling_loop() {
-  const auto condition = subgraph(2, [](Graph& graph, const Ids& in) {
-    return Ids{
-        graph.add(Comparison{ComparisonOperation::Less}, {graph.add(ShapeOf{}, {in[0]}), in[1]})};
-  });
-  const auto body = subgraph(2, [](Graph& graph, const Ids& in) {
-    return Ids{graph.add(Concat{}, {in[0], in[0]}), graph.add(Reduce{}, {in[0]})};
-  });
-  Graph graph;
-  const Ids inputs = {graph.add_input("x", {{kUnknown}}), graph.add_input("limit", {{}, Int32})};
-  for (const TensorId output : graph.add_multi(While{condition, body, 1}, inputs, {"grow"})) {
-    graph.add_output("", graph.add(Floor{}, {output}));
-  }
-  return graph;
 }
 
 TEST(Deferred, ShapeArithmeticFoldsAtPlanning) {
@@ -71,30 +46,14 @@ TEST(Deferred, AnInputsValueDecidesTheShape) {
 }
 
 TEST(Deferred, AShapeThatDependsOnDataEndsAStage) {
-  const Deferred first_rows{
-      "Slice", {1}, {{{kUnknown, 1}, Int64}}, [](Graph& graph, std::span<const TensorId> in) {
-        const int64_t count = graph.constant(in[1]).value().to_integers()[0];
-        return Ids{graph.add(Slice{{0, 0}, {count, 1}}, {in[0]})};
-      }};
-  Graph graph;
-  const TensorId x = graph.add_input("x", {{4}});
-  const TensorId found = graph.add(first_rows, graph.add_multi(NonZero{}, {x}));
-  graph.add_output("y", graph.add(GatherNd{}, {x, found}));
-  Session session{Model(graph)};
+  Session session{Model(non_zero_elements())};
   EXPECT_THAT(session.run({floats({4}, {0, 5, 0, 7})})[0].to_reals(), ElementsAre(5, 7));
   EXPECT_THAT(session.run({floats({4}, {0, 0, 0, 0})})[0].to_reals(), ElementsAre());
   EXPECT_THAT(session.run({floats({4}, {1, 2, 0, 0})})[0].to_reals(), ElementsAre(1, 2));
 }
 
 TEST(If, PlansOnlyTheBranchTaken) {
-  const If choice{
-      subgraph(1, [](Graph& graph, const Ids& in) { return Ids{graph.add(Reshape{{2, 2}}, in)}; }),
-      subgraph(1, [](Graph& graph, const Ids& in) { return Ids{graph.add(Reduce{}, in)}; })};
-  Graph graph;
-  const TensorId condition =
-      graph.add(ElementwiseUnary{UnaryOperation::LogicalNot}, {graph.add_input("sum", {{}, Bool})});
-  graph.add_output("y", graph.add(choice, {condition, graph.add_input("x", {{kUnknown}})}));
-  Session session{Model(graph)};
+  Session session{Model(sum_or_square())};
   EXPECT_THAT(session.run({truth(true), floats({3}, {1, 2, 3})})[0].to_reals(), ElementsAre(6));
   EXPECT_EQ(session.run({truth(false), Tensor({{4}})})[0].shape(), (Shape{2, 2}));
 }

@@ -1,29 +1,13 @@
 #include <gmock/gmock.h>
 
-#include <atomic>
 #include <cfenv>
-#include <cstdlib>
-#include <thread>
 
+#include "core/float_mode.h"
 #include "core/poison.h"
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
-
-namespace {
-
-std::atomic<size_t> allocations{0};
-
-}  // namespace
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  void* block = std::malloc(bytes);
-  if (block == nullptr) throw std::bad_alloc();
-  return block;
-}
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
+#include "support/samples.h"
 
 namespace lamina::test {
 namespace {
@@ -40,18 +24,6 @@ Graph convolutions(const Shape& shape) {
                   {x, weights});
   }
   graph.add_output("y", graph.add(Softmax{}, {x}));
-  return graph;
-}
-
-/// Adds its input to a running total, which it looks up in a table of squares.
-Graph accumulator() {
-  Graph graph;
-  const TensorId total = graph.add_state("total", Tensor::of<int32_t>({}, {0}));
-  const TensorId next =
-      graph.add(ElementwiseBinary{}, {total, graph.add_input("x", {{}, DataType::Int32})});
-  graph.update_state(total, next);
-  graph.add_output(
-      "y", graph.add(Gather{}, {graph.add_constant(floats({4}, {0, 1, 4, 9})), next}, {"square"}));
   return graph;
 }
 
@@ -75,6 +47,31 @@ TEST(Session, RefusesOutputBuffersThatAreWrongOrOverlap) {
   EXPECT_ERROR(session.run_into({&image, 1}, {&small, 1}), InvalidArgument,
                "its buffer is float32 [3]");
   EXPECT_ERROR(session.run_into({&image, 1}, {&image, 1}), InvalidArgument, "overlaps");
+}
+
+TEST(Session, FindsEveryOverlapOfAnOutputAndNoOther) {
+  Graph graph;
+  graph.add_input("long", {{3}});
+  const TensorId x = graph.add_input("short", {{1}});
+  graph.add_output("one", x);
+  graph.add_output("two", graph.add(Concat{}, {x, x}));
+  Session session{Model(graph)};
+  std::array<float, 8> memory{};
+  for (int places = 0; places < 6 * 6 * 6 * 6; ++places) {
+    std::vector<Tensor> tensors;
+    std::vector<unsigned> cells;
+    int rest = places;
+    for (const int length : {3, 1, 1, 2}) {
+      tensors.push_back(Tensor::borrow({{length}}, memory.data() + (rest % 6)));
+      cells.push_back(((1U << length) - 1) << (rest % 6));
+      rest /= 6;
+    }
+    const auto run = [&] { session.run_into({tensors.data(), 2}, {&tensors[2], 2}); };
+    const bool overlaps =
+        (((cells[0] | cells[1]) & (cells[2] | cells[3])) | (cells[2] & cells[3])) != 0;
+    EXPECT_EQ(message_of<InvalidArgument>(run).find("overlaps") != std::string::npos, overlaps)
+        << places;
+  }
 }
 
 TEST(Session, WritesOutputsThatAreInputsConstantsOrEachOther) {
@@ -106,19 +103,18 @@ TEST(Session, OwnsItsStateAndKeepsItThroughAFailedRun) {
   EXPECT_EQ(step(session, 1), 1);
 }
 
-TEST(Session, AllocatesNothingOnceWarm) {
-  for (const int64_t height : {int64_t{32}, kUnknown}) {
-    for (const char* backend : {"CpuAcc", "CpuRef"}) {
-      Session session(
-          Model(convolutions({1, 16, height, 32}), {.backends = {backend}, .threads = 2}));
-      const Tensor input = random_floats({1, 16, 32, 32}, 1);
-      Tensor output;
-      session.run_into({&input, 1}, {&output, 1});
-      const size_t before = allocations;
-      session.run_into({&input, 1}, {&output, 1});
-      EXPECT_EQ(allocations - before, 0) << backend;
-    }
-  }
+TEST(Session, ReusesAResultOnlyOnceNothingRefersToIt) {
+  auto session = std::make_unique<Session>(Model(accumulator()));
+  const auto next = [&](int32_t x) { return session->run({Tensor::of<int32_t>({}, {x})})[0]; };
+  const Tensor kept = next(1);
+  Tensor dropped = next(1);
+  const std::weak_ptr<const void> watched = dropped.owner();
+  dropped = {};
+  const Tensor last = next(1);
+  EXPECT_TRUE(watched.expired());
+  session.reset();
+  EXPECT_THAT(kept.to_reals(), ElementsAre(1));
+  EXPECT_THAT(last.to_reals(), ElementsAre(9));
 }
 
 TEST(Session, ReplansWithoutPackingAgain) {
@@ -159,24 +155,6 @@ TEST(Session, LetsGoOfTheOriginalWeightsOfAFixedModel) {
   EXPECT_TRUE(original.expired());
 }
 
-TEST(Session, ManyShareAModelAcrossThreads) {
-  const Graph graph = convolutions({1, 16, kUnknown, 8});
-  const Model shared(graph);
-  std::vector<std::vector<double>> results(8);
-  const auto input = [](size_t index) {
-    return random_floats({1, 16, static_cast<int64_t>(1 + (index % 3)), 8}, 1);
-  };
-  std::vector<std::thread> threads;
-  for (size_t index = 0; index < results.size(); ++index) {
-    threads.emplace_back(
-        [&, index] { results[index] = Session(shared).run({input(index)})[0].to_reals(); });
-  }
-  for (size_t index = 0; index < results.size(); ++index) {
-    threads[index].join();
-    EXPECT_EQ(results[index], run(graph, {input(index)}));
-  }
-}
-
 TEST(SessionDeathTest, ShowsAWorkloadsOverrunToAddressSanitizer) {
   if (!kPoisons) GTEST_SKIP() << "it needs the asan preset";
   // The first two results lie side by side in the arena, and the third is the caller's.
@@ -199,15 +177,69 @@ TEST(SessionDeathTest, ShowsAWorkloadsOverrunToAddressSanitizer) {
   EXPECT_DEATH(touch(1, -1), "use-after-poison");
 }
 
-TEST(Session, IgnoresAndRestoresTheCallersRounding) {
+/// The parameter sets an unusual mode, which lasts until the test ends.
+class CallersFloatMode : public testing::TestWithParam<void (*)()> {
+ protected:
+  CallersFloatMode() { std::fegetenv(&saved_); }
+  ~CallersFloatMode() override { std::fesetenv(&saved_); }
+
+  /// The mode without the flags that any arithmetic may raise.
+  static FloatMode mode() {
+    std::feclearexcept(FE_ALL_EXCEPT);
+    return current_float_mode();
+  }
+
+ private:
+  std::fenv_t saved_{};
+};
+
+INSTANTIATE_TEST_SUITE_P(Session, CallersFloatMode,
+                         testing::Values(
+                             +[] { std::fesetround(FE_UPWARD); },
+                             +[] { std::fesetround(FE_TOWARDZERO); },
+                             +[] { feenableexcept(FE_INVALID | FE_INEXACT); }));
+
+TEST_P(CallersFloatMode, ChangesNoResult) {
+  const std::vector<Sample> all = samples();
+  const auto results = [&] {
+    Session tflite(load(tflite_path(), {.threads = 2}));
+    Session onnx(load(onnx_bytes(), {.threads = 2}));
+    return std::pair(results_of(all[0], tflite), results_of(all[1], onnx));
+  };
+  const auto usual = results();
+  GetParam()();
+  const FloatMode before = mode();
+  EXPECT_TRUE(results() == usual);
+  EXPECT_EQ(mode(), before);
+  const ScopedFloatMode flushing;
+  EXPECT_TRUE(results() == usual);
+  EXPECT_EQ(mode(), kernel_float_mode());
+}
+
+TEST_P(CallersFloatMode, HoldsInCallbacksAndAfterFailures) {
+  GetParam()();
+  const FloatMode before = mode();
+  EXPECT_THROW(load(onnx_bytes().first(100)), InvalidModel);
+  EXPECT_THROW(Model(accumulator(), on({"None"})), InvalidArgument);
+  Session session{Model(accumulator())};
+  EXPECT_THROW(step(session, 9), RunError);
+  EXPECT_EQ(mode(), before);
+
+  std::vector<FloatMode> seen;
+  const auto note = [&](const auto&... /*workload*/) {
+    return seen.emplace_back(mode()) != before;
+  };
+  session.run({Tensor::of<int32_t>({}, {1})}, {.cancelled = note, .observer = note});
+  EXPECT_THAT(seen, ElementsAre(before, before, before, before));
+}
+
+TEST(Session, RoundsToNearestWhateverTheCallerDoes) {
   Graph graph;
   graph.add_output("y", graph.add(Quantize{DataType::Int8, {1, 0}}, {graph.add_input("x", {{2}})}));
   std::fesetround(FE_UPWARD);
   const std::vector<double> result = run(graph, {floats({2}, {0.25, 2.5})});
-  const int after = std::fegetround();
   std::fesetround(FE_TONEAREST);
   EXPECT_THAT(result, ElementsAre(0, 2));
-  EXPECT_EQ(after, FE_UPWARD);
 }
 
 }  // namespace

@@ -1,0 +1,144 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <future>
+#include <latch>
+#include <mutex>
+#include <thread>
+
+#include "conformance/generators.h"
+#include "lamina/lamina.h"
+#include "lamina/read_graph.h"
+#include "support/graphs.h"
+#include "support/samples.h"
+
+namespace lamina::test {
+namespace {
+
+constexpr int kRunners = 8;
+const Options kTwoThreads{.threads = 2};
+
+/// Starts `work` on eight threads at once, and repeats each chore on another until they finish.
+void run_together(const std::function<void(int)>& work,
+                  const std::vector<std::function<void()>>& chores = {}) {
+  std::latch ready(kRunners + static_cast<ptrdiff_t>(chores.size()));
+  // Relaxed, since any ordering that the test adds would hide races from ThreadSanitizer.
+  std::atomic<int> working = kRunners;
+  std::vector<std::jthread> threads;
+  for (int index = 0; index < kRunners; ++index) {
+    threads.emplace_back([&, index] {
+      ready.arrive_and_wait();
+      EXPECT_NO_THROW(work(index));
+      working.fetch_sub(1, std::memory_order_relaxed);
+    });
+  }
+  for (const std::function<void()>& chore : chores) {
+    threads.emplace_back([&] {
+      ready.arrive_and_wait();
+      do {
+        EXPECT_NO_THROW(chore());
+        std::this_thread::yield();
+      } while (working.load(std::memory_order_relaxed) > 0);
+    });
+  }
+}
+
+void load_and_unload() {
+  EXPECT_TRUE(Session(load(tflite_path())).explain().is_placed());
+  EXPECT_TRUE(load(onnx_bytes()).explain().is_placed());
+}
+
+void query_backends() {
+  EXPECT_EQ(first_supporting({"Passing", "CpuAcc"}, Softmax{}, {TensorInfo{{2, 3}}}).backend,
+            "CpuAcc");
+  EXPECT_FALSE(layer_support("CpuAcc").check(Softmax{}, {TensorInfo{{3}, DataType::Float64}}));
+  EXPECT_TRUE(has_capability("CpuRef", "NonConstWeights"));
+  EXPECT_GE(backend_ids().size(), 3);
+}
+
+void register_and_remove_a_backend() {
+  const MockBackend passing("Passing", {{Floor::layer_type()}});
+}
+
+/// More heights than a model keeps plans for.
+Sample evicting_sample() {
+  Sample sample{"evicting", read_graph(onnx_bytes()), {}};
+  for (int64_t height = 1; height <= 20; ++height) {
+    sample.runs.push_back({random_floats({1, 16, height, 32}, 1)});
+  }
+  return sample;
+}
+
+TEST(Concurrency, SessionsOfOneModelGiveTheSerialResults) {
+  std::vector<Sample> all = samples();
+  all.push_back(evicting_sample());
+  for (const Sample& sample : all) {
+    Session alone(Model(sample.graph, kTwoThreads));
+    const std::vector<std::string> expected = results_of(sample, alone);
+    // A new model, so that the threads meet in planning too.
+    const Model shared(sample.graph, kTwoThreads);
+    const auto run_sessions = [&](int /*thread*/) {
+      for (int round = 0; round < 2; ++round) {
+        Session session(shared);
+        EXPECT_TRUE(results_of(sample, session) == expected) << sample.name;
+        EXPECT_TRUE(session.explain().is_placed());
+      }
+    };
+    run_together(run_sessions, {load_and_unload, query_backends, register_and_remove_a_backend,
+                                [&] { EXPECT_TRUE(shared.explain().is_placed()); }});
+  }
+}
+
+/// The conformance kit checks the values. Here two sessions run each of its large cases at once, so
+/// that a kernel shows any state that it keeps, and any bytes that two tasks write.
+TEST(Concurrency, KernelsShareLargeCasesAmongThreadsAndSessions) {
+  for (const conformance::Generator& generator : conformance::generators()) {
+    for (const conformance::Kind kind : members(generator.kinds)) {
+      if (!contains(conformance::kCommon, kind)) continue;
+      const conformance::Case drawn = generator.draw(kind, 1, 0, conformance::Size::Large);
+      const Model model(drawn.tested(), {.threads = 3, .simplify = generator.layer == nullptr});
+      if (!model.explain().is_placed()) continue;  // Such as StandIn, which is for plug-ins.
+      const std::vector<Tensor> inputs = drawn.draw_inputs(drawn.shapes(), 0);
+      const auto result = [&] { return contents_of(Session(model).run(inputs)); };
+      std::future<std::string> other = std::async(std::launch::async, result);
+      const std::string own = result();
+      EXPECT_TRUE(own == other.get()) << to_string(drawn);
+    }
+  }
+}
+
+TEST(Concurrency, ModelsShareAConstantThatIsComputedOnDemand) {
+  Graph graph;
+  const ConstantData weights({{32, 32}}, [] { return random_floats({32, 32}, 1); });
+  graph.add_output("y", graph.add(BatchMatMul{},
+                                  {graph.add_input("x", {{1, 32}}), graph.add_constant(weights)}));
+  const Tensor x = random_floats({1, 32}, 2);
+  const std::vector<double> expected = run(graph, {x});
+  run_together([&](int /*thread*/) {
+    for (int round = 0; round < 10; ++round) EXPECT_EQ(run(graph, {x}), expected);
+  });
+}
+
+TEST(Concurrency, ResultsMayBeReadAndDroppedOnOtherThreads) {
+  Graph graph;
+  graph.add_output("y", graph.add(Floor{}, {graph.add_input("x", {{2}})}));
+  const Model model(graph);
+  std::mutex mutex;
+  std::pair<Tensor, float> passed{floats({2}, {0, 0}), 0};
+  run_together([&](int thread) {
+    Session session(model);
+    for (int round = 0; round < 200; ++round) {
+      const auto value = static_cast<float>((thread * 1000) + round);
+      std::pair held{session.run({floats({2}, {value, value})})[0], value};
+      {
+        const std::scoped_lock lock(mutex);
+        held.swap(passed);
+      }
+      std::this_thread::yield();
+      ASSERT_EQ(held.first.to_reals(), std::vector<double>(2, held.second));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace lamina::test
