@@ -1,6 +1,7 @@
 #include "lamina/session.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "arrays.h"
@@ -11,11 +12,21 @@
 namespace lamina::python {
 namespace {
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  if (!a || !b) return false;
-  const std::span<const std::byte> x = a.bytes();
-  const std::span<const std::byte> y = b.bytes();
-  return std::less()(x.data(), y.data() + y.size()) && std::less()(y.data(), x.data() + x.size());
+/// Copies each input that shares memory with an output. Outputs that overlap each other are refused
+/// later.
+void separate(std::span<Tensor> inputs, std::span<const Tensor> outputs) {
+  std::map<const std::byte*, const std::byte*> start_by_end;
+  for (const Tensor& output : outputs) {
+    if (!output || output.bytes().empty()) continue;
+    start_by_end.emplace(std::to_address(output.bytes().end()), output.bytes().data());
+  }
+  for (Tensor& input : inputs) {
+    const auto next = start_by_end.upper_bound(input.bytes().data());
+    if (next != start_by_end.end() &&
+        std::less<const std::byte*>()(next->second, std::to_address(input.bytes().end()))) {
+      input = input.clone();
+    }
+  }
 }
 
 /// The items of a list, those of a dict in the order of `names`, or a lone item. A dict with other
@@ -76,10 +87,8 @@ class SharedSession {
     }
     for (size_t i = 0; !out.is_none() && i < outputs.size(); ++i) {
       if (!out[i].is_none()) outputs[i] = borrow_array(out[i], output_ports[i].info.type);
-      for (Tensor& input : inputs) {
-        if (overlap(input, outputs[i])) input = input.clone();
-      }
     }
+    if (!out.is_none()) separate(inputs, outputs);
     execute(inputs, outputs, timeout, observer, observe_outputs);
 
     nb::list results;

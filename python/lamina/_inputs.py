@@ -76,10 +76,11 @@ def to_destination(value: Any, port: PortInfo) -> Array:
 
 
 def _by_name(given: Mapping[str, Any], names: list[str], role: str) -> list[Any]:
+    known = set(names)
     for name in given:
-        if name not in names:
+        if name not in known:
             raise InvalidArgument(f"there is no {role} {name!r}; the {role}s are {names}")
-    if len(set(names)) < len(names):
+    if len(known) < len(names):
         raise InvalidArgument(f"the {role}s {names} share a name, so pass them as a list")
     return [given.get(name) for name in names]
 

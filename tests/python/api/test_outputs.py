@@ -105,3 +105,21 @@ def test_state_is_carried_saved_and_reset():
     assert session.run(floats(1))[0] == 3
     session.reset()
     assert session.run(floats(1))[0] == 1
+
+
+def test_any_arrangement_of_buffers_is_refused_or_right():
+    graph = lamina.Graph()
+    for name in "abc":
+        graph.add_output(
+            name, graph.add(lamina.Floor(), [graph.add_input(name, lamina.TensorInfo([2]))])
+        )
+    session, rng = lamina.load(graph, threads=1), np.random.default_rng(0)
+    for _ in range(300):
+        memory, starts = np.arange(12, dtype=np.float32) + 0.5, rng.integers(0, 11, 6)
+        views = [memory[start : start + 2] for start in starts]
+        if np.diff(np.sort(starts[3:])).min() < 2:
+            with pytest.raises(lamina.InvalidArgument, match="overlaps"):
+                session.run(views[:3], out=views[3:])
+        else:
+            session.run(views[:3], out=views[3:])
+            assert [list(view) for view in views[3:]] == [[s, s + 1] for s in starts[:3]]
