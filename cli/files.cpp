@@ -26,14 +26,6 @@ using File = std::unique_ptr<FILE, int (*)(FILE*)>;
   throw FileError(fmt::format("cannot write {}: {}", quote(path.string()), cause));
 }
 
-size_t size_of_file(const std::string& path) {
-  std::error_code error;
-  const size_t size = fs::file_size(path, error);
-  if (error == std::errc::not_supported) cannot_read(path, "it is not a regular file");
-  if (error) cannot_read(path, error.message());
-  return size;
-}
-
 class IgnoredSignal {
  public:
   explicit IgnoredSignal(int signal) : signal_(signal), handler_(std::signal(signal, SIG_IGN)) {}
@@ -107,6 +99,14 @@ void cannot_read(const std::string& path, std::string_view cause) {
 }
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+size_t size_of_file(const std::string& path) {
+  std::error_code error;
+  const size_t size = fs::file_size(path, error);
+  if (error == std::errc::not_supported) cannot_read(path, "it is not a regular file");
+  if (error) cannot_read(path, error.message());
+  return size;
+}
 
 std::string read_start(const std::string& path, size_t count) {
   std::string bytes(std::min(count, size_of_file(path)), '\0');

@@ -14,6 +14,7 @@ namespace lamina::cli {
 [[noreturn]] void cannot_read(const std::string& path, std::string_view cause);
 
 bool exists(const std::string& path);
+size_t size_of_file(const std::string& path);
 /// The first `count` bytes, or all of a shorter file.
 std::string read_start(const std::string& path, size_t count);
 /// Refuses a file of more than `limit` bytes.

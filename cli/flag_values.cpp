@@ -44,6 +44,20 @@ SettingValue parse_like(const SettingValue& example, std::string_view text) {
   return std::string(text);
 }
 
+/// "500", "2M", "1.5GiB".
+size_t parse_amount(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"kB", 1e3},
+      {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},    {"k", 1e3},      {"M", 1e6},
+      {"G", 1e9},      {"T", 1e12},     {"", 1}};
+  const auto& [unit, factor] =
+      *std::ranges::find_if(kUnits, [&](const auto& entry) { return text.ends_with(entry.first); });
+  const double amount =
+      factor * read_all<double>(text.substr(0, text.size() - unit.size())).value_or(-1);
+  if (!(amount >= 0 && amount < 0x1p64)) refuse(text, "an amount such as 500, 2M or 1.5GiB");
+  return static_cast<size_t>(amount);
+}
+
 void require_backend(const std::string& id) {
   const std::vector<std::string> known = backend_ids();
   if (std::ranges::find(known, id) != known.end()) return;
@@ -116,6 +130,24 @@ Setting parse_setting(const std::string& backend, std::string_view text) {
   }
   throw InvalidArgument(fmt::format("{} has no option {}; it has {}", backend, quote(name),
                                     known.empty() ? "none" : join(known)));
+}
+
+void set_limit(InputLimits& limits, std::string_view text) {
+  const std::pair<std::string, size_t*> by_name[] = {{"tensor_bytes", &limits.tensor_bytes},
+                                                     {"memory_bytes", &limits.memory_bytes},
+                                                     {"layers", &limits.layers},
+                                                     {"subgraph_depth", &limits.subgraph_depth},
+                                                     {"folding_work", &limits.folding_work},
+                                                     {"image_pixels", &limits.image_pixels}};
+  std::vector<std::string> names;
+  for (const auto& [name, limit] : by_name) {
+    if (text.starts_with(name + '=')) {
+      *limit = parse_amount(text.substr(name.size() + 1));
+      return;
+    }
+    names.push_back(name);
+  }
+  refuse(text, "NAME=N, where NAME is one of " + join(names));
 }
 
 Flag path_flag(std::string names, std::string value, std::string help,

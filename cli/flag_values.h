@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "command.h"
+#include "inputs/input_limits.h"
 #include "lamina/options.h"
 #include "lamina/settings.h"
 
@@ -27,6 +28,8 @@ InputShape parse_input_shape(std::string_view text);
 Pin parse_pin(std::string_view text);
 /// "NAME=VALUE", typed as the backend's option of that name is.
 Setting parse_setting(const std::string& backend, std::string_view text);
+/// "NAME=N", where N may end in a unit such as M or GiB.
+void set_limit(InputLimits& limits, std::string_view text);
 
 // Flags that several commands share. The targets must outlive them.
 

@@ -79,6 +79,11 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
        [this](Text) { options_.simplify = false; }});
   add({"--timeout", "SECONDS", "Cancel a run that takes longer, and exit with 1",
        [this](Text text) { run_options_.timeout_seconds = parse_seconds(text); }});
+  add({"--limit", "NAME=N", "Change a limit, as in memory_bytes=2GiB; repeat for each",
+       [this](Text text) {
+         set_limit(limits_, text);
+         options_.limits = static_cast<const Limits&>(limits_);
+       }});
   add(json_flag(json_));
 }
 
@@ -102,7 +107,7 @@ ExitStatus ModelCommand::run() {
 }
 
 std::vector<Input> ModelCommand::given_inputs(const Model& model) {
-  std::vector<Input> inputs = read_inputs(model, input_arguments_, normalization_);
+  std::vector<Input> inputs = read_inputs(model, input_arguments_, normalization_, limits_);
   assumptions_ = describe_assumptions(model, inputs);
   return inputs;
 }

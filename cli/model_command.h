@@ -38,6 +38,7 @@ class ModelCommand : public Command {
  private:
   std::string path_;
   Options options_;
+  InputLimits limits_;
   RunOptions run_options_;
   std::vector<std::string> input_arguments_;
   Normalization normalization_;

@@ -40,7 +40,7 @@ class BenchCommand final : public ModelCommand {
  private:
   ExitStatus run_on(const Model& model) override {
     std::vector<Input> inputs = given_inputs(model);
-    fill_at_random(model, inputs);
+    fill_at_random(model, inputs, options().limits);
     const Result result = measure(model, inputs);
     wants_json() ? print_json(model, inputs, result) : print_text(model, inputs, result);
     return ExitStatus::Done;

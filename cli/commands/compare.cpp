@@ -69,7 +69,7 @@ class CompareCommand final : public ModelCommand {
  private:
   ExitStatus run_on(const Model& model) override {
     std::vector<Input> inputs = given_inputs(model);
-    fill_at_random(model, inputs);
+    fill_at_random(model, inputs, options().limits);
     const PlanComparison comparison = compare_on(tensors_of(inputs));
     if (wants_json()) {
       fmt::print("{}", comparison_json(comparison, inputs_json(model, inputs)).text());

@@ -112,7 +112,7 @@ class ExplainCommand final : public ModelCommand {
   }
 
   Diagnosis measured(const Model& model, std::span<Input> inputs) const {
-    fill_at_random(model, inputs);
+    fill_at_random(model, inputs, options().limits);
     ProgressLine line;
     return measure(model, tensors_of(inputs), run_options(), std::ref(line));
   }

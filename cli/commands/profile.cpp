@@ -104,7 +104,7 @@ class ProfileCommand final : public ModelCommand {
  private:
   ExitStatus run_on(const Model& model) override {
     std::vector<Input> inputs = given_inputs(model);
-    fill_at_random(model, inputs);
+    fill_at_random(model, inputs, options().limits);
     Profiler profiler;
     const size_t runs = observe(model, tensors_of(inputs), profiler);
     Profile profile = summarize(profiler, runs, model.threads());

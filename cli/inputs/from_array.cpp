@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "files.h"
 #include "lamina/backend/elements.h"
 #include "lamina/error.h"
 #include "lamina/npy.h"
@@ -71,9 +73,15 @@ Tensor in_type_of(const PortInfo& port, const Tensor& array, const std::string& 
   return result;
 }
 
-Input input_from_array(const std::string& path, const PortInfo& port) {
-  const Tensor array = read_npy(path);
-  Input input{in_type_of(port, in_shape_of(port, array, path), path), path};
+Input input_from_array(const std::string& path, const PortInfo& port, const Limits& limits) {
+  // The header is checked against the file's size, so only a large file makes a large array.
+  constexpr size_t kRoomForHeader = 4096;
+  const size_t bytes = size_of_file(path);
+  check_limit(fmt::format("{} has {} bytes", quote(path), bytes),
+              bytes - std::min(bytes, kRoomForHeader), "tensor_bytes", limits.tensor_bytes);
+  const Tensor array = in_shape_of(port, read_npy(path), path);
+  check_input_size(port, array.shape(), limits);
+  Input input{in_type_of(port, array, path), path};
   if (array.type() != port.info.type) {
     input.origin +=
         fmt::format(", {} from {}", port.info.is_quantized() ? "quantised" : "converted",
@@ -82,13 +90,11 @@ Input input_from_array(const std::string& path, const PortInfo& port) {
   return input;
 }
 
-void check_input_size(const PortInfo& port, const Shape& shape) {
+void check_input_size(const PortInfo& port, const Shape& shape, const Limits& limits) {
   const TensorInfo info = port.info.with_shape(shape);
-  if (const size_t limit = Limits().tensor_bytes; info.bytes() > limit) {
-    throw LimitExceeded(fmt::format("input {} is {}, which takes {}; the limit is {}",
-                                    quote(port.name), to_string(info), format_bytes(info.bytes()),
-                                    format_bytes(limit)));
-  }
+  check_limit(fmt::format("input {} is {}, which takes {} bytes", quote(port.name), to_string(info),
+                          info.bytes()),
+              info.bytes(), "tensor_bytes", limits.tensor_bytes);
 }
 
 }  // namespace lamina::cli

@@ -79,7 +79,7 @@ Tensor normalized(const Image& image, const Shape& shape, const Layout& layout,
 }  // namespace
 
 Input input_from_image(const std::string& path, const PortInfo& port,
-                       const Normalization& normalization) {
+                       const Normalization& normalization, const InputLimits& limits) {
   const TensorInfo& info = port.info;
   const std::optional<Layout> layout = layout_of(info.shape);
   if (!layout) {
@@ -87,9 +87,9 @@ Input input_from_image(const std::string& path, const PortInfo& port,
         "{} is an image, but input {} takes {} {}, which is not one image of 1, 3 or 4 channels",
         quote(path), quote(port.name), to_string(info.type), to_string(info.shape)));
   }
-  Image image = read_image(path, layout->channels);
+  Image image = read_image(path, layout->channels, limits.image_pixels);
   const Shape shape = bound_shape(info.shape, *layout, image);
-  check_input_size(port, shape);
+  check_input_size(port, shape, limits);
   std::string origin = path;
   const auto height = static_cast<size_t>(shape[layout->height_axis]);
   const auto width = static_cast<size_t>(shape[layout->height_axis + 1]);

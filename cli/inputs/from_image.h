@@ -17,6 +17,6 @@ struct Normalization {
 
 /// Reads an image, and fits it to the port's size, layout and type.
 Input input_from_image(const std::string& path, const PortInfo& port,
-                       const Normalization& normalization);
+                       const Normalization& normalization, const InputLimits& limits);
 
 }  // namespace lamina::cli

@@ -4,16 +4,20 @@
 #include <stb_image.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <climits>
 #include <cmath>
 #include <memory>
 
 #include "files.h"
+#include "inputs/input_limits.h"
+#include "text.h"
 
 namespace lamina::cli {
 namespace {
 
-constexpr size_t kMostFileBytes = 500'000'000;
-constexpr int64_t kMostPixels = 128'000'000;
+/// stb counts bytes in an int.
+constexpr size_t kMostFileBytes = INT_MAX;
 
 /// Feeds stb, and notes whether it wanted more than there is: it pads a short file silently.
 struct Source {
@@ -34,19 +38,52 @@ struct Source {
   static int at_end(void* self) { return static_cast<Source*>(self)->rest.empty() ? 1 : 0; }
 };
 
-void check_size(const std::string& path, std::string_view file) {
+uint32_t big_endian(std::string_view bytes) {
+  uint32_t number = 0;
+  for (const char byte : bytes.substr(0, 4)) number = (number << 8U) | static_cast<uint8_t>(byte);
+  return number;
+}
+
+/// stb inflates all of a PNG's data, however few pixels its header states. So they are first
+/// inflated here, into no more room than those pixels can need.
+void check_inflated_size(const std::string& path, std::string_view file, size_t row_bytes,
+                         size_t rows) {
+  // A chunk is a length, a type, the data and a checksum, after a signature of 8 bytes.
+  constexpr size_t kFraming = 12;
+  std::string deflated;
+  for (size_t at = 8; at + kFraming <= file.size(); at += kFraming + big_endian(file.substr(at))) {
+    if (file.substr(at + 4, 4) == "IDAT")
+      deflated += file.substr(at + 8, big_endian(file.substr(at)));
+  }
+  // Interlacing makes nearly two rows of each, with a filter byte and padding. Some writers pad
+  // too.
+  constexpr size_t kSlack = 65536;
+  const size_t room = std::min(((row_bytes + 4) * rows) + kSlack, kMostFileBytes);
+  Tensor inflated = Tensor::uninitialized({{static_cast<int64_t>(room)}, DataType::UInt8});
+  if (stbi_zlib_decode_buffer(static_cast<char*>(inflated.data()), static_cast<int>(room),
+                              deflated.data(), static_cast<int>(deflated.size())) < 0) {
+    cannot_read(path, "the image is damaged or truncated, or holds more data than pixels");
+  }
+}
+
+void check_size(const std::string& path, std::string_view file, size_t most_pixels) {
+  const auto* const bytes = reinterpret_cast<const stbi_uc*>(file.data());
+  const auto length = static_cast<int>(file.size());
   int width = 0;
   int height = 0;
-  if (stbi_info_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
-                            static_cast<int>(file.size()), &width, &height, nullptr) == 0) {
+  int channels = 0;
+  if (stbi_info_from_memory(bytes, length, &width, &height, &channels) == 0) {
     cannot_read(path, "the image's header is damaged, or states a size or form that is not read");
   }
   // A BMP whose rows run from the top has a negative height.
-  const int64_t pixels = std::abs(int64_t{width} * height);
-  if (pixels == 0 || pixels > kMostPixels) {
-    cannot_read(path, fmt::format("the image has {}x{} pixels; the limit is from 1 to {} million",
-                                  width, std::abs(int64_t{height}), kMostPixels / 1'000'000));
-  }
+  const auto rows = static_cast<size_t>(std::abs(int64_t{height}));
+  const auto columns = static_cast<size_t>(std::abs(int64_t{width}));
+  if (rows * columns == 0) cannot_read(path, "the image has no pixels");
+  check_limit(fmt::format("image {} has {}x{} pixels", quote(path), columns, rows), rows * columns,
+              "image_pixels", most_pixels);
+  if (!file.starts_with("\x89PNG")) return;
+  const size_t sample_bytes = stbi_is_16_bit_from_memory(bytes, length) != 0 ? 2 : 1;
+  check_inflated_size(path, file, columns * static_cast<size_t>(channels) * sample_bytes, rows);
 }
 
 /// Resizes the middle axis of `in`, which is [outer, from, inner], with a triangle filter.
@@ -84,18 +121,20 @@ bool is_image(std::string_view start) {
   return start.starts_with("\xFF\xD8") || start.starts_with("\x89PNG") || start.starts_with("BM");
 }
 
-Image read_image(const std::string& path, size_t channels) {
+Image read_image(const std::string& path, size_t channels, size_t most_pixels) {
   const std::string file = read_whole(path, kMostFileBytes);
-  check_size(path, file);
+  check_size(path, file, most_pixels);
   Source source{file};
   const stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
   int width = 0;
   int height = 0;
+  errno = 0;
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
       stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr,
                                static_cast<int>(channels)),
       stbi_image_free);
   if (source.overrun) cannot_read(path, "the image is truncated");
+  if (!pixels && errno == ENOMEM) throw OutOfMemory("out of memory for image " + quote(path));
   if (!pixels) cannot_read(path, "the image is damaged or truncated");
   Image image{static_cast<size_t>(height), static_cast<size_t>(width), channels};
   image.pixels.assign(pixels.get(), pixels.get() + (image.height * image.width * channels));

@@ -19,8 +19,8 @@ struct Image {
 /// Whether a file that starts so is a JPEG, PNG or BMP.
 bool is_image(std::string_view start);
 
-/// Decodes to 1 (grey), 3 (RGB) or 4 (RGBA) channels. Throws FileError.
-Image read_image(const std::string& path, size_t channels);
+/// Decodes to 1 (grey), 3 (RGB) or 4 (RGBA) channels. Throws FileError, or LimitExceeded.
+Image read_image(const std::string& path, size_t channels, size_t most_pixels);
 
 /// Stretches bilinearly. When shrinking, the filter widens so that every pixel counts.
 Image resized(const Image& image, size_t height, size_t width);

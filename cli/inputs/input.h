@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "inputs/input_limits.h"
 #include "lamina/tensor.h"
 
 namespace lamina::cli {

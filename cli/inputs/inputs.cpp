@@ -66,12 +66,16 @@ bool is_from_numpy(std::string_view start) {
          start.starts_with("PK");
 }
 
-Input random_input(const PortInfo& port, std::mt19937_64& random) {
+size_t random_input_bytes(const PortInfo& port, const Limits& limits) {
   if (!port.usual_shape.is_static()) {
     throw InvalidArgument(fmt::format(
         "the model does not give the shape of input {}; pass --shape or -i", quote(port.name)));
   }
-  check_input_size(port, port.usual_shape);
+  check_input_size(port, port.usual_shape, limits);
+  return port.info.with_shape(port.usual_shape).bytes();
+}
+
+Input random_input(const PortInfo& port, std::mt19937_64& random) {
   const TensorInfo info = port.info.with_shape(port.usual_shape);
   // Wider integers are indices, masks or sizes, for which a random value would be out of range.
   const bool ones = !is_float(info.type) && !is_8_bit(info.type) && !info.is_quantized();
@@ -90,7 +94,7 @@ Input random_input(const PortInfo& port, std::mt19937_64& random) {
 }  // namespace
 
 std::vector<Input> read_inputs(const Model& model, std::span<const std::string> arguments,
-                               const Normalization& normalization) {
+                               const Normalization& normalization, const InputLimits& limits) {
   const std::span<const PortInfo> ports = model.inputs();
   const std::vector<std::optional<std::string>> files = assign_files(ports, arguments);
   std::vector<Input> inputs(ports.size());
@@ -100,10 +104,10 @@ std::vector<Input> read_inputs(const Model& model, std::span<const std::string> 
     const std::string& path = *files[index];
     const std::string start = read_start(path, 4);
     if (is_image(start)) {
-      inputs[index] = input_from_image(path, ports[index], normalization);
+      inputs[index] = input_from_image(path, ports[index], normalization, limits);
       any_image = true;
     } else if (is_from_numpy(start)) {
-      inputs[index] = input_from_array(path, ports[index]);
+      inputs[index] = input_from_array(path, ports[index], limits);
     } else {
       cannot_read(path, fmt::format("input {} takes a .npy file or a JPEG, PNG or BMP image, and "
                                     "this is none of them",
@@ -126,7 +130,15 @@ void require_all(const Model& model, std::span<const Input> inputs) {
   throw InvalidArgument("no -i FILE is given for input " + join(missing, "; nor for "));
 }
 
-void fill_at_random(const Model& model, std::span<Input> inputs) {
+void fill_at_random(const Model& model, std::span<Input> inputs, const Limits& limits) {
+  size_t bytes = 0;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index].tensor) continue;
+    const PortInfo& port = model.inputs()[index];
+    bytes += random_input_bytes(port, limits);
+    check_limit(fmt::format("with {}, the made-up inputs take {} bytes", quote(port.name), bytes),
+                bytes, "memory_bytes", limits.memory_bytes);
+  }
   std::mt19937_64 random(1);
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (!inputs[index].tensor) inputs[index] = random_input(model.inputs()[index], random);

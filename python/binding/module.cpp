@@ -25,6 +25,11 @@ const char* class_name(const Error& error) {
   return "Error";
 }
 
+nb::tuple default_limits() {
+  const auto [tensor_bytes, memory_bytes, layers, subgraph_depth, folding_work] = Limits();
+  return nb::make_tuple(tensor_bytes, memory_bytes, layers, subgraph_depth, folding_work);
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -32,6 +37,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     if (PyErr_Occurred() != nullptr) return;  // See NativeCall::call_python.
     PyErr_SetObject(python_class(class_name(error)).ptr(),
                     to_python(std::string_view(error.what())).ptr());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(python_class("OutOfMemory").ptr(), "out of memory");
   }
 }
 
@@ -46,6 +53,7 @@ NB_MODULE(_core, module) {
   register_fork_handlers();
 
   module.attr("version") = to_python(lamina::version());
+  module.attr("default_limits") = default_limits();
   module.def("printable",
              [](nb::handle text) { return to_python(lamina::printable(to_text(text, "text"))); });
   bind_arrays(module);

@@ -21,14 +21,13 @@ SettingValue to_setting_value(nb::handle value, const std::string& name, const S
 Limits to_limits(nb::handle given) {
   Limits limits;
   const auto read = [&](const char* name, size_t& limit) {
-    if (const nb::object value = given.attr(name); !value.is_none()) {
-      limit = to_number<size_t>(value, name);
-    }
+    limit = to_number<size_t>(given.attr(name), name);
   };
   read("tensor_bytes", limits.tensor_bytes);
   read("memory_bytes", limits.memory_bytes);
   read("layers", limits.layers);
   read("subgraph_depth", limits.subgraph_depth);
+  read("folding_work", limits.folding_work);
   return limits;
 }
 

@@ -12,6 +12,8 @@ from lamina._support import Settings, SettingValue
 from lamina._tensors import Array, PortInfo, ShapeLike, TensorInfo
 
 version: str
+# In the order of `Limits`.
+default_limits: tuple[int, int, int, int, int]
 
 class Memory:
     def __init__(self, bytes: int, /) -> None: ...

@@ -24,12 +24,13 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Gr
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What a model may ask for before `LimitExceeded` is raised. None keeps the default."""
+    """What a model may ask for before `LimitExceeded` is raised."""
 
-    tensor_bytes: int | None = None
-    memory_bytes: int | None = None
-    layers: int | None = None
-    subgraph_depth: int | None = None
+    tensor_bytes: int = _core.default_limits[0]
+    memory_bytes: int = _core.default_limits[1]
+    layers: int = _core.default_limits[2]
+    subgraph_depth: int = _core.default_limits[3]
+    folding_work: int = _core.default_limits[4]
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Model:
         self._source = source
 
     def _load_file(self, path: bytes) -> None:
-        if os.path.isfile(path):
+        if os.path.isfile(path) and os.path.getsize(path) <= self._options.limits.memory_bytes:
             with contextlib.suppress(OSError, InvalidModel, FileError):
                 return self._load(Memory.read(path))
         # By its path, the library finds a model's external data, or names the file in its error.

@@ -159,7 +159,7 @@ def load(
         pins: `{layer: backend}` sends a layer, by name or type, to one of `backends`.
         require: The backend that every layer must run on.
         max_partitions: The most runs of consecutive layers on one backend that a plan may have.
-        limits: How much memory and how many layers the model may ask for.
+        limits: How much memory, folding work and how many layers the model may ask for.
 
     Raises:
         FileError, InvalidModel: The file cannot be read, or is not a valid model.

@@ -7,6 +7,7 @@
 #include "core/strings.h"
 #include "graph/nodes.h"
 #include "lamina/layers/control_flow.h"
+#include "lamina/layers/structural.h"
 #include "layers/operands.h"
 
 namespace lamina {
@@ -17,6 +18,7 @@ void count_layer(const Node& node, size_t outputs) {
   constexpr size_t kInputsPerLayer = 64;
   constexpr size_t kOutputsPerLayer = 8;
   counted(node.name);
+  if (const auto* stand_in = node.layer.get_if<StandIn>()) counted(stand_in->options);
   Allowance::spend(Allowance::Kind::Layers,
                    1 + (node.inputs.size() / kInputsPerLayer) + (outputs / kOutputsPerLayer));
 }

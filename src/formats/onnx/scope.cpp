@@ -90,6 +90,14 @@ Binding bind(Graph& graph, const StoredTensor& stored, std::string_view name) {
           stored.foreign};
 }
 
+/// Each call of a function copies its attributes, so each KiB counts as a layer.
+void count_copy(const Attribute& attribute) {
+  size_t bytes = attribute.name.size() + (attribute.integers.size() * sizeof(int64_t)) +
+                 (attribute.reals.size() * sizeof(float));
+  for (const std::string& text : attribute.texts) bytes += sizeof(std::string) + text.size();
+  Allowance::spend(Allowance::Kind::Layers, bytes / 1024);
+}
+
 }  // namespace
 
 TensorInfo trusted(const Declaration& declared, const Options& options) {
@@ -178,6 +186,7 @@ std::vector<Attribute> Scope::resolve_attributes(const FileNode& node) const {
       resolved.emplace_back(*given).name = attribute.name;
     }
   }
+  for (const Attribute& attribute : resolved) count_copy(attribute);
   return resolved;
 }
 
