@@ -1,4 +1,4 @@
-.PHONY: bench bench-scaling
+.PHONY: bench bench-growth bench-scaling
 
 bench: build-all $(if $(LAMINA_CORPUS),,models) ## Time Lamina beside its peers; BENCH=--help lists the options
 	@.venv/bin/python -m pip install --quiet --no-deps -r bench/requirements.txt
@@ -6,3 +6,6 @@ bench: build-all $(if $(LAMINA_CORPUS),,models) ## Time Lamina beside its peers;
 
 bench-scaling: build-all ## Time larger batches and images; needs LAMINA_CORPUS
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.scaling
+
+bench-growth: build-all ## Time loading and planning of models of 1,000 to 100,000 layers
+	PYTHONPATH=build/release/python .venv/bin/python -m bench.growth $(BENCH)
