@@ -96,7 +96,8 @@ TEST(Concurrency, KernelsShareLargeCasesAmongThreadsAndSessions) {
     for (const conformance::Kind kind : members(generator.kinds)) {
       if (!contains(conformance::kCommon, kind)) continue;
       const conformance::Case drawn = generator.draw(kind, 1, 0, conformance::Size::Large);
-      const Model model(drawn.tested(), {.threads = 3, .simplify = generator.layer == nullptr});
+      const Model model(conformance::with_shapes(drawn.tested(), drawn.shapes()),
+                        {.threads = 3, .simplify = generator.layer == nullptr});
       if (!model.explain().is_placed()) continue;  // Such as StandIn, which is for plug-ins.
       const std::vector<Tensor> inputs = drawn.draw_inputs(drawn.shapes(), 0);
       const auto result = [&] { return contents_of(Session(model).run(inputs)); };

@@ -56,9 +56,10 @@ void expect_no_allocations(const conformance::Generator& generator, conformance:
   const conformance::Case drawn = generator.draw(kind, 1, index, size);
   const std::vector<Tensor> inputs = drawn.draw_inputs(drawn.shapes(), 0);
   for (const char* backend : {"CpuAcc", "CpuRef"}) {
-    const Model model(drawn.tested(), {.backends = {backend, "CpuRef"},
-                                       .threads = 1 + static_cast<int>(index % 3),
-                                       .simplify = generator.layer == nullptr});
+    const Model model(conformance::with_shapes(drawn.tested(), drawn.shapes()),
+                      {.backends = {backend, "CpuRef"},
+                       .threads = 1 + static_cast<int>(index % 3),
+                       .simplify = generator.layer == nullptr});
     if (!model.explain().is_placed()) continue;  // Such as StandIn, which is for plug-ins.
     EXPECT_EQ(warm_allocations(model, {&inputs, 1}), 0) << backend << "\n" << to_string(drawn);
   }
