@@ -112,10 +112,12 @@ class Scheduler {
     require_room_to_run(bytes);
     // No machine has so much, and offsets below it cannot overflow.
     if (std::max(bytes, arena_.size()) > SIZE_MAX / 4) throw OutOfMemory("the arena is too large");
-    const size_t offset = arena_.allocate(bytes);
+    const size_t offset = arena_.allocate(with_red_zone(bytes));
     require_room_to_run(arena_.size());
     return offset;
   }
+
+  void release(size_t offset, size_t bytes) { arena_.release(offset, with_red_zone(bytes)); }
 
   /// All workloads get the same scratch, at the start, so each thread finds its part in its cache.
   void keep_lines_with_cores(const std::vector<Step>& steps) {
@@ -147,7 +149,7 @@ class Scheduler {
     if (call.outputs.empty() || !std::ranges::all_of(call.outputs, is_empty)) {
       const size_t scratch_bytes = is_threaded_ ? 0 : call.workload->scratch_bytes();
       call.scratch_offset = allocate(scratch_bytes);
-      arena_.release(call.scratch_offset, with_red_zone(scratch_bytes));
+      release(call.scratch_offset, scratch_bytes);
       schedule_.calls.push_back(std::move(call));
     }
     for (const TensorId input : step.inputs) release_after(input, index);
@@ -158,7 +160,7 @@ class Scheduler {
     if (tensor == kAbsent) return;
     Storage& held = storage(tensor);
     if (held.location.area != Area::Arena || held.last_use != index) return;
-    arena_.release(held.location.index, with_red_zone(held.location.bytes));
+    release(held.location.index, held.location.bytes);
     held.location = {};
   }
 
