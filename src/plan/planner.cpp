@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "core/float_mode.h"
 #include "core/out_of_memory.h"
+#include "core/strings.h"
 #include "graph/nodes.h"
 #include "lamina/text.h"
 #include "plan/adapt.h"
@@ -97,9 +98,14 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
 
 /// Refuses before any constant is computed or packed.
 void require_room_for_ends(const Graph& graph, const Limits& limits) {
+  const auto bytes_of = [&](const Port& port) { return graph.info(port.tensor).bytes(); };
   const MemoryBudget alone(limits.memory_bytes);
   const MemoryBudget::Charge weights = alone.charge(count_weight_bytes(graph), "the weights");
-  alone.require_room(output_bytes(graph), "the outputs");
+  if (const auto largest = std::ranges::max_element(graph.outputs(), {}, bytes_of);
+      largest != graph.outputs().end()) {
+    alone.require_room(output_bytes(graph),
+                       fmt::format("{} and any other outputs", quote(largest->name)));
+  }
 }
 
 Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> inputs,

@@ -115,7 +115,7 @@ PAST_THE_DEFAULTS = {
     "outputs": (
         lambda: expanded(17, GIB_OF_FLOATS),
         "memory_bytes",
-        "18253611008 bytes for the outputs",
+        "18253611008 bytes for 'y0' and any other outputs",
     ),
     "arena": (lambda: alive_together(17, GIB_OF_FLOATS), "memory_bytes", "layer 'wide15'"),
     "product": (lambda: of_constant("MatMul", [4096, 4096], 2), "folding_work", "layer 'costly'"),
