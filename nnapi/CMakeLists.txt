@@ -4,15 +4,19 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(neuralnetworks SHARED ${sources})
-target_include_directories(neuralnetworks PUBLIC include PRIVATE .)
-target_link_libraries(neuralnetworks PRIVATE lamina fmt::fmt Threads::Threads)
+add_library(nnapi_objects OBJECT ${sources})
+target_include_directories(nnapi_objects PUBLIC include .)
+target_link_libraries(nnapi_objects PUBLIC lamina fmt::fmt Threads::Threads)
+
+add_library(neuralnetworks SHARED)
+target_include_directories(neuralnetworks INTERFACE include)
+target_link_libraries(neuralnetworks PRIVATE nnapi_objects)
 
 # The header carries no export marks; the version script picks its functions.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(neuralnetworks PRIVATE LINKER:--version-script=${exports} ${no_undefined_symbols})
-set_target_properties(neuralnetworks PROPERTIES
-  CXX_VISIBILITY_PRESET default LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+set_target_properties(nnapi_objects PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(neuralnetworks PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
 
 install(TARGETS neuralnetworks)
 install(FILES include/NeuralNetworks.h TYPE INCLUDE)
