@@ -105,6 +105,7 @@ bool Exercise::load_and_run(const std::function<Model()>& load, std::vector<Tens
     }
   }
   const Report report = model.explain(shapes);
+  was_planned_ = report.is_placed();
   require_promises_kept(report);
   if (!is_quick(report)) return false;
 
@@ -118,9 +119,10 @@ bool Exercise::load_and_run(const std::function<Model()>& load, std::vector<Tens
   return true;
 }
 
-void exercise_file(std::span<const uint8_t> file) {
+int exercise_file(std::span<const uint8_t> file) {
   Exercise exercise(file);
   exercise.run([&] { return load(std::as_bytes(file), exercise.options()); });
+  return exercise.verdict();
 }
 
 }  // namespace lamina::fuzz

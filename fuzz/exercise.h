@@ -23,6 +23,10 @@ class Exercise {
   /// build what it accepted, is a finding and ends the process.
   std::vector<Tensor> run(const std::function<Model()>& load, std::vector<Tensor> inputs = {});
 
+  /// What to tell libFuzzer. It drops most inputs that were never planned, which would otherwise
+  /// fill the corpus and take the turns of those that reach the kernels.
+  int verdict() { return was_planned_ || one_in(16) ? 0 : -1; }
+
  private:
   bool one_in(uint64_t count) { return random_() % count == 0; }
   /// Mostly small numbers, which pass as indexes and extents; sometimes extremes or any bits.
@@ -31,9 +35,10 @@ class Exercise {
 
   std::mt19937_64 random_;
   Options options_;
+  bool was_planned_ = false;
 };
 
 /// For the fuzzers of model files.
-void exercise_file(std::span<const uint8_t> file);
+int exercise_file(std::span<const uint8_t> file);
 
 }  // namespace lamina::fuzz

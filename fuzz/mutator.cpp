@@ -64,6 +64,13 @@ std::vector<Site> with_role(std::vector<Site> sites, uint64_t role) {
   return sites;
 }
 
+/// Changing a name or a whole message mostly ends in the reader.
+bool holds_numbers(const Field& field) {
+  const auto* bytes = std::get_if<std::string>(&field.value);
+  if (bytes == nullptr) return !std::holds_alternative<Fields>(field.value);
+  return std::ranges::any_of(*bytes, [](char byte) { return byte < ' '; });
+}
+
 class Mutator {
  public:
   explicit Mutator(unsigned seed) : random_(seed) {}
@@ -73,7 +80,8 @@ class Mutator {
   void mutate(Fields& file) {
     const std::vector<Site> sites = sites_of(file);
     if (sites.empty()) return;
-    const Site site = choose(sites);
+    Site site = choose(sites);
+    for (int tries = 0; tries < 3 && !holds_numbers(site.field()); ++tries) site = choose(sites);
     const std::vector<Site> peers = with_role(sites, site.role);
     if (one_in(6)) return rearrange(site, pick(peers));
     auto& value = site.field().value;
@@ -205,10 +213,10 @@ void fit_data(std::string& data, const std::vector<int64_t>& extents, int64_t el
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   Mutator mutator(seed);
-  std::optional<Fields> file = mutator.one_in(8) ? std::nullopt : decode(data, size);
+  std::optional<Fields> file = mutator.one_in(12) ? std::nullopt : decode(data, size);
   if (!file) return LLVMFuzzerMutate(data, size, max_size);
   do mutator.mutate(*file);
-  while (mutator.one_in(3));
+  while (mutator.one_in(4));
   return finish(mutator, *file, data, max_size);
 }
 

@@ -138,15 +138,15 @@ void repair(Fields& file) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::optional<Fields> described = decode({reinterpret_cast<const char*>(data), size});
-  if (!described) return 0;
+  if (!described) return -1;
+  Exercise exercise({data, size});
   const Handle<ANeuralNetworksModel> model = make_model(*described);
-  if (model->stage != nnapi::Stage::Finished) return 0;
+  if (model->stage != nnapi::Stage::Finished) return exercise.verdict();
 
   // The C API always has the default limits, so it gets only what ran within the small ones.
-  Exercise exercise({data, size});
   const std::vector<Tensor> inputs =
       exercise.run([&] { return Model(nnapi::convert(*model->definition), exercise.options()); });
-  if (inputs.empty()) return 0;
+  if (inputs.empty()) return exercise.verdict();
   query(model.get());
   compute(model.get(), inputs);
   return 0;

@@ -187,8 +187,7 @@ void repair(Fields& file) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  exercise_file({data, size});
-  return 0;
+  return exercise_file({data, size});
 }
 
 }  // namespace lamina::fuzz
