@@ -35,8 +35,9 @@ case "${1:-}" in
     conform CpuRef --cases-per-type 3
     sets=$(instruction_sets)
     seed=1
+    # Every sixteenth case is a large one.
     for set in $sets; do
-      conform CpuAcc --cases-per-type 3 --seed $((++seed)) --option "CpuAcc.InstructionSet=$set"
+      conform CpuAcc --cases-per-type 16 --seed $((++seed)) --option "CpuAcc.InstructionSet=$set"
     done
     if [ -n "${LAMINA_CORPUS:-}" ]; then run_real_models; fi
     ;;
