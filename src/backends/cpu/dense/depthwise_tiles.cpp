@@ -150,10 +150,12 @@ HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, co
     return;
   }
   if (HWY_UNLIKELY(row.late_biases != nullptr)) {
+    Ints biases[kWide];
+    LAMINA_UNROLL
+    for (size_t v = 0; v < kWide; ++v) biases[v] = place.per_channel(row.late_biases, v);
     LAMINA_UNROLL
     for (size_t i = 0; i < Place::kSize; ++i) {
-      const Ints bias = place.per_channel(row.late_biases, i);
-      sums[i] = hn::ConvertTo(kFloats, hn::Add(round_in_range(sums[i]), bias));
+      sums[i] = hn::ConvertTo(kFloats, hn::Add(round_in_range(sums[i]), biases[i % kWide]));
     }
   }
   requantize(sums, epilogue, row.destination, place);
