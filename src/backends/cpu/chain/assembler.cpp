@@ -51,7 +51,6 @@ std::unique_ptr<Workload> Assembler::finish(size_t threads) {
 
 std::unique_ptr<Workload> make_filter(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
-  if (operation.output().elements() == 0) return make_workload([](const RunContext&) {});
   Assembler assembler(set);
   assembler.add_layer({*method_for(operation, set), context, 0, Tail(operation),
                        assembler.add_input(operation.input(0), 0), Assembler::kNoValue,

@@ -274,8 +274,7 @@ class MatMul final : public Workload {
 }  // namespace
 
 std::unique_ptr<Workload> make_matmul(KernelContext& context, InstructionSet set) {
-  const Operation& operation = context.operation();
-  if (operation.output().elements() == 0 || Filter::of(operation)) return make_filter(context, set);
+  if (Filter::of(context.operation())) return make_filter(context, set);
   return std::make_unique<MatMul>(context, set);
 }
 
