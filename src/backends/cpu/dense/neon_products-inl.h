@@ -83,6 +83,11 @@ struct IntegerProducts : ByLane {
   static constexpr size_t kWeightBytes = 8 * sizeof(StoredWeight);
   static constexpr bool kSingleRow = sizeof(StoredWeight) == 1;
 
+  /// A whole vector even for one step, as Clang's "x" takes nothing less.
+  template <size_t kSteps>
+  static HWY_INLINE float32x4_t inputs(const std::byte* pixel, const std::byte* /*last_pixel*/) {
+    return kSteps == 1 ? vdupq_n_f32(load_bits<float>(pixel)) : load_bits<float32x4_t>(pixel);
+  }
   static HWY_INLINE int16x8_t weights(const std::byte* from) {
     if constexpr (kSingleRow) {
       return vmovl_s8(load_bits<int8x8_t>(from));
