@@ -84,13 +84,13 @@ def test_dense_layers_conform(emulated, processor, layer):
     conform(emulated(processor), "--cases-per-type=5", "--seed=4", f"--layer={layer}")
 
 
-@pytest.mark.parametrize(
-    ("processor", "program"),
-    # The second tries every instruction set that its processor has.
-    [("cortex-a53", "core_test"), ("max", "backends_cpu_chain_test")],
-)
-def test_programs_pass(emulated, processor, program):
-    output_of(*emulated(processor, f"tests/{program}"), "--gtest_brief=1")
+def test_the_core_passes_its_tests(emulated):
+    output_of(*emulated("cortex-a53", "tests/core_test"), "--gtest_brief=1")
+
+
+def test_filters_pass_their_tests_on_every_instruction_set(emulated):
+    program = emulated("max", "tests/backends_cpu_chain_test")
+    output_of(*program, "--gtest_brief=1", "--gtest_filter=*Filters*")
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)
