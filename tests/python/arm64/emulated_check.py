@@ -85,7 +85,9 @@ def test_dense_layers_conform(emulated, processor, layer):
 
 
 def test_the_core_passes_its_tests(emulated):
-    output_of(*emulated("cortex-a53", "tests/core_test"), "--gtest_brief=1")
+    program = emulated("cortex-a53", "tests/core_test")
+    # QEMU 7.2 itself aborts when the child of a threaded process starts a thread.
+    output_of(*program, "--gtest_brief=1", "--gtest_filter=-*Fork*")
 
 
 def test_filters_pass_their_tests_on_every_instruction_set(emulated):
