@@ -35,6 +35,11 @@ OPERATORS = {
         {},
         {3: None, LEAST: None, MOST: None, 1: -2},
     ),
+    "RoiAlign": (
+        {"x": np.float32([[[[5]]], [[[7]]]]), "rois": np.float32([[0, 0, 1, 1]]), "i": (1,)},
+        {},
+        {2: None, LEAST: None, MOST: None, 1: [[[[7]]]]},
+    ),
     "TensorScatter": (
         {"cache": VECTOR[None, :, None], "update": np.float32([[[8], [9]]]), "i": (1,)},
         {},

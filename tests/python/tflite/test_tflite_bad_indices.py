@@ -59,7 +59,9 @@ def test_an_index_is_an_error_or_is_clamped(name, backends):
     for index, expected in results.items():
         feeds = [x.values for x in Graph([Op(name, inputs(index), [])]).inputs]
         if expected is None:
-            with pytest.raises(lamina.RunError, match=r"'found.*index -?\d+ is out of range"):
+            # A length is not itself an index; the one before it is.
+            named = index - 1 if name == "REVERSE_SEQUENCE" else index
+            with pytest.raises(lamina.RunError, match=rf"'found.*index {named} is out of range"):
                 session.run(feeds)
         else:
             assert_array_equal(session.run(feeds)[0], expected)

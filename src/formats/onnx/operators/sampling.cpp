@@ -211,7 +211,9 @@ Values roi_align(const Operator& op) {
   const Value most = maximum(cast(reduce(ReduceOperation::Max, samples, {0}), DataType::Int64), 1);
   const Value starts = pick(corners, 1, 0) - (is_centred ? 0.5 : 0);
   const RoiPooling pooling{bins, op.choice("mode", {"avg", "max"}) == 1};
-  return defer("RoiAlign", {x, op[2], starts, bin_sizes, samples, most}, {5}, 1,
+  // Sampling gives zeros outside the batch; a lookup fails there.
+  const Value images = gather(iota(op.graph(), x.extent(0)), op[2], 0);
+  return defer("RoiAlign", {x, images, starts, bin_sizes, samples, most}, {5}, 1,
                [pooling, type = op[0].type()](const Values& known) -> Values {
                  return {cast(pooling(known)[0], type)};
                });

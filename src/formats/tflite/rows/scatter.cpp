@@ -47,9 +47,14 @@ TensorId combine_segments(Site& site, ScatterFunction function, int64_t segments
   const Integers shape = led_by({checked_add(segments, 1)}, site.shape(0, id_rank), id_rank);
   const TensorId initial =
       site.add(Fill{shape}, {scalar(site, identity(function, data.type), data)});
-  // Members with a negative id are dropped, by way of a spare first row.
-  const TensorId rows = arithmetic(site, BinaryOperation::Add,
-                                   arithmetic(site, BinaryOperation::Maximum, site.in(1), -1), 1);
+  // Members with a negative id are dropped, by way of a spare first row. The ids are looked up
+  // before they are shifted past it, so that an error names the caller's own.
+  const TensorId all = counting(site, std::max<int64_t>(segments, 1), site.info(1).type);
+  const TensorId checked =
+      site.add(Gather{}, {all, arithmetic(site, BinaryOperation::Maximum, site.in(1), 0)});
+  const TensorId ids = arithmetic(site, BinaryOperation::Minimum, checked,
+                                  arithmetic(site, BinaryOperation::Maximum, site.in(1), -1));
+  const TensorId rows = arithmetic(site, BinaryOperation::Add, ids, 1);
   const TensorId combined =
       site.add(ScatterNd{function}, {initial, site.add(Stack{-1}, {rows}), site.in(0)});
   return slice_along(site, combined, 0, 1, segments);
