@@ -10,10 +10,13 @@
 namespace lamina::nnapi {
 namespace {
 
+Graph convert_counting(const Definition& model, const std::vector<bool>& omitted, size_t& layers);
+
 /// Adds a model's operations to a graph.
 class Converter {
  public:
-  explicit Converter(const Definition& model) : model_(model) {}
+  /// `layers` counts those of all the graphs that one model turns into.
+  Converter(const Definition& model, size_t& layers) : model_(model), layers_(layers) {}
 
   void add_input(uint32_t operand, const TensorInfo& info) {
     if (!tensors_.contains(operand)) tensors_[operand] = graph.add_input(name(operand), info);
@@ -32,7 +35,13 @@ class Converter {
     }
     const Layer layer =
         operation.row->is_control_flow() ? control_flow(operation) : deferred(operation);
+    const size_t earlier = graph.nodes().size();
     const Tensors outputs = graph.add_multi(layer, std::move(inputs), {operation.name});
+    layers_ += graph.nodes().size() - earlier;
+    if (const size_t limit = Limits().layers; layers_ > limit) {
+      throw LimitExceeded(fmt::format("{}: the model grows to {} layers; the limit is {}",
+                                      operation.name, layers_, limit));
+    }
     for (size_t slot = 0; slot < operation.outputs.size(); ++slot) {
       tensors_[operation.outputs[slot]] = outputs[slot];
     }
@@ -54,8 +63,8 @@ class Converter {
 
   Layer control_flow(const Operation& operation) const {
     const std::vector<const Definition*> inner = model_.subgraphs(operation);
-    const auto first = std::make_shared<const Graph>(convert(*inner[0]));
-    const auto second = std::make_shared<const Graph>(convert(*inner[1]));
+    const auto first = std::make_shared<const Graph>(convert_counting(*inner[0], {}, layers_));
+    const auto second = std::make_shared<const Graph>(convert_counting(*inner[1], {}, layers_));
     if (operation.row->code == ANEURALNETWORKS_IF) return If{first, second};
     return While{first, second, static_cast<int32_t>(inner[1]->outputs.size())};
   }
@@ -79,8 +88,21 @@ class Converter {
   }
 
   const Definition& model_;
+  size_t& layers_;
   std::map<uint32_t, TensorId> tensors_;
 };
+
+Graph convert_counting(const Definition& model, const std::vector<bool>& omitted, size_t& layers) {
+  Converter converter(model, layers);
+  for (size_t position = 0; position < model.inputs.size(); ++position) {
+    const uint32_t input = model.inputs[position];
+    if (omitted.empty() || !omitted[position])
+      converter.add_input(input, model.operands[input].type.info);
+  }
+  for (const size_t index : model.order) converter.add(model.operations[index]);
+  for (const uint32_t output : model.outputs) converter.add_output(output);
+  return std::move(converter.graph);
+}
 
 /// Asks the planner about each of a model's operations on its own.
 class Survey {
@@ -128,7 +150,8 @@ class Survey {
   }
 
   Graph alone(const Operation& operation) const {
-    Converter converter(model_);
+    size_t layers = 0;
+    Converter converter(model_, layers);
     for (const uint32_t input : operation.inputs) {
       const Lifetime lifetime = model_.operands[input].lifetime;
       if (lifetime != Lifetime::Constant && lifetime != Lifetime::NoValue) {
@@ -169,15 +192,8 @@ class Survey {
 }  // namespace
 
 Graph convert(const Definition& model, const std::vector<bool>& omitted) {
-  Converter converter(model);
-  for (size_t position = 0; position < model.inputs.size(); ++position) {
-    const uint32_t input = model.inputs[position];
-    if (omitted.empty() || !omitted[position])
-      converter.add_input(input, model.operands[input].type.info);
-  }
-  for (const size_t index : model.order) converter.add(model.operations[index]);
-  for (const uint32_t output : model.outputs) converter.add_output(output);
-  return std::move(converter.graph);
+  size_t layers = 0;
+  return convert_counting(model, omitted, layers);
 }
 
 bool is_settled(const Graph& graph) {

@@ -293,3 +293,16 @@ def test_memory_from_files_and_descriptors(client, compilation, tmp_path):
     check(nn.Execution_compute(execution))
     check(nn.Memory_copy(private, shared))
     assert list(np.fromfile(path, np.float32)) == Y
+
+
+def test_unrolling_cannot_multiply_past_the_layer_limit(client):
+    steps, count = 10_000, 1000
+    sequence = operand("TENSOR_FLOAT32", [1, steps, 1])
+    matrix, bias = operand("TENSOR_FLOAT32", [1, 1], [1]), operand("TENSOR_FLOAT32", [1], [0])
+    operands = [matrix, bias, operand("INT32", data=[0]), *[sequence] * (count + 1)]
+    operations = [
+        ("UNIDIRECTIONAL_SEQUENCE_RNN", [3 + i, 0, 0, 1, 0, 2, 2], [4 + i]) for i in range(count)
+    ]
+    model = client.model(describe(operands, operations, [3], [3 + count]))
+    with pytest.raises(ResultError, match=str(CODES["RESOURCE_EXHAUSTED_PERSISTENT"])):
+        client.compile(model)
