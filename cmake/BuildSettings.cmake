@@ -21,4 +21,6 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 # GCC 12 reports overlapping copies inside std::string that cannot happen.
 add_compile_options(-Wall -Wextra $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# Clang 19 reports a deprecated call inside libstdc++ 12's own stable_sort.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${LAMINA_WARNINGS_AS_ERRORS})
