@@ -6,7 +6,8 @@ import os
 import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from numbers import Integral
+from typing import TypeAlias, TypeVar
 
 from lamina import _core
 from lamina._errors import FileError, InvalidArgument, InvalidModel
@@ -20,6 +21,7 @@ from lamina._tensors import PortInfo, ShapeLike
 __all__ = ["Limits", "Model"]
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Graph
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,11 @@ class Limits:
     layers: int = _core.default_limits[2]
     subgraph_depth: int = _core.default_limits[3]
     folding_work: int = _core.default_limits[4]
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Integral):
+                raise InvalidArgument(f"{name} must be an integer, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,12 @@ class Options:
     require: str | None
     max_partitions: int | None
     limits: Limits
+
+
+def _as_dict(given: Mapping[str, Value] | None, what: str) -> dict[str, Value]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InvalidArgument(f"{what} must be a dict, not {type(given).__name__}")
+    return dict(given or {})
 
 
 class Model:
@@ -71,15 +84,20 @@ class Model:
         max_partitions: int | None = None,
         limits: Limits | None = None,
     ) -> None:
+        if limits is not None and not isinstance(limits, Limits):
+            raise InvalidArgument(f"limits must be a lamina.Limits, not {type(limits).__name__}")
         self._options = Options(
             None if backends is None else backend_list(backends),
             0 if threads is None else threads,
-            copy.deepcopy(dict(shapes or {})),
+            copy.deepcopy(_as_dict(shapes, "shapes")),
             signature or "",
             simplify,
             adapt,
-            {backend: dict(options) for backend, options in (backend_options or {}).items()},
-            dict(pins or {}),
+            {
+                backend: _as_dict(options, f"backend_options[{backend!r}]")
+                for backend, options in _as_dict(backend_options, "backend_options").items()
+            },
+            _as_dict(pins, "pins"),
             require,
             max_partitions,
             limits or Limits(),

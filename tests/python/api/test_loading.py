@@ -60,6 +60,11 @@ def test_errors_are_typed_and_name_the_file(path):
         ({"threads": 1.5}, "threads must be an integer"),
         ({"shapes": {"c": [1]}}, "inputs are.*a.*b"),
         ({"backend_options": {"CpuRef": {"Turbo": True}}}, "Turbo"),
+        ({"backend_options": {"InstructionSet": "AVX2"}}, "InstructionSet.* must be a dict"),
+        ({"backend_options": "CpuRef"}, "backend_options must be a dict, not str"),
+        ({"shapes": [1, 3]}, "shapes must be a dict, not list"),
+        ({"pins": "CpuRef"}, "pins must be a dict, not str"),
+        ({"limits": {"layers": 3}}, "limits must be a lamina.Limits, not dict"),
     ],
 )
 def test_a_bad_option_is_named(options, message):
@@ -70,6 +75,11 @@ def test_a_bad_option_is_named(options, message):
 def test_limits_are_enforced():
     with pytest.raises(lamina.LimitExceeded):
         lamina.load(sum_and_difference([1000]), limits=lamina.Limits(tensor_bytes=100))
+
+
+def test_a_limit_is_an_integer():
+    with pytest.raises(lamina.InvalidArgument, match="memory_bytes must be an integer, not '2GiB'"):
+        lamina.Limits(memory_bytes="2GiB")
 
 
 def test_ports_describe_the_model():
