@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build build-all clean configure demo help lint test venv
+.PHONY: build build-all clean configure corpus demo help lint test venv
 # The targets share one build folder; the tools that they call use every core themselves.
 .NOTPARALLEL:
 
@@ -50,6 +50,9 @@ help: ## List these targets
 configure:
 	@tools/install_packages.sh
 	@test -f build/release/build.ninja || cmake --preset release -DLAMINA_BUILD_TESTS=OFF
+
+corpus:
+	$(if $(LAMINA_CORPUS),,$(error This target needs LAMINA_CORPUS=FOLDER; see CONTRIBUTING.md))
 
 venv:
 	@tools/install_packages.sh test

@@ -4,7 +4,7 @@ bench: build-all $(if $(LAMINA_CORPUS),,models) ## Time Lamina beside its peers;
 	@.venv/bin/python -m pip install --quiet --no-deps -r bench/requirements.txt
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
 
-bench-scaling: build-all ## Time larger batches and images; needs LAMINA_CORPUS
+bench-scaling: corpus build-all ## Time larger batches and images; needs LAMINA_CORPUS
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.scaling
 
 bench-growth: build-all ## Time loading and planning of models of 1,000 to 100,000 layers

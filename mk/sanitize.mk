@@ -17,5 +17,5 @@ sanitize-thread:
 check-memory: build-all ## Fail each allocation in turn, and watch memory over 100,000 runs
 	LAMINA_EXHAUSTIVE=1 build/release/tests/runtime_memory_test
 
-bench-contention: build-all ## Time runs that have more threads than cores; needs LAMINA_CORPUS
+bench-contention: corpus build-all ## Time runs that have more threads than cores; needs LAMINA_CORPUS
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.contention
