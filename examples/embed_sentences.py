@@ -1,13 +1,13 @@
 """Ranks sentences by how close their meaning is to the first one's.
 
-It needs `tokenizers` and `huggingface_hub`, which downloads MiniLM (90 MB) on the first run.
+It needs `tokenizers` 1 and `huggingface_hub`, which downloads MiniLM (90 MB) on the first run.
 """
 
 import argparse
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import lamina
 
@@ -18,10 +18,9 @@ parser.add_argument("query")
 parser.add_argument("sentences", nargs="+")
 args = parser.parse_args()
 
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding()
-tokenizer.enable_truncation(256)
-encodings = tokenizer.encode_batch([args.query, *args.sentences])
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+texts = [args.query, *args.sentences]
+encodings = tokenizer.encode_batch(texts, padding=Padding(), truncation=Truncation(max_length=256))
 ids = np.array([encoding.ids for encoding in encodings])
 mask = np.array([encoding.attention_mask for encoding in encodings])
 
