@@ -1,6 +1,7 @@
 #include "lamina/layers/convolution.h"
 
 #include <optional>
+#include <utility>
 
 #include "layers/convolution_axes.h"
 #include "reference/decoded.h"
@@ -16,23 +17,22 @@ struct Geometry {
   Image output;
   size_t groups;
   bool transposed;
+  /// A transposed layer's is that of the convolution which it undoes, from its output to its input.
   Window window{};
   /// These put the input in the order [sample, pixel, channel], and the weights in the order
   /// [tap, output channel, input channel of the group].
   std::vector<size_t> input_axes{};
   std::vector<size_t> weight_axes{};
 
-  /// The input cell that tap `tap` brings to output cell `cell`, along one axis.
-  std::optional<int64_t> source(size_t index, int64_t cell, int64_t tap) const {
+  /// The cell that tap `tap` of window `cell` lies on, along one axis.
+  std::optional<int64_t> reach(size_t index, int64_t cell, int64_t tap) const {
     const WindowAxis& axis = window.axes[index];
-    const int64_t offset = (tap * axis.dilation) - axis.pad_before;
-    if (transposed && (cell - offset) % axis.stride != 0) return std::nullopt;
-    const int64_t from = transposed ? (cell - offset) / axis.stride : (cell * axis.stride) + offset;
-    if (from < 0 || from >= axis.input) return std::nullopt;
-    return from;
+    const int64_t reached = (cell * axis.stride) + (tap * axis.dilation) - axis.pad_before;
+    if (reached < 0 || reached >= axis.input) return std::nullopt;
+    return reached;
   }
 
-  /// Calls `visit(tap, input pixel)` for each tap that brings something to an output pixel.
+  /// Calls `visit(tap, pixel)` for each tap of a pixel's window that lies on the other image.
   template <class Visit>
   void for_each_tap(size_t pixel, const Visit& visit) const {
     if (input.channels == 0) return;
@@ -41,9 +41,9 @@ struct Geometry {
     for (int64_t d = 0; d < window.axes[0].size; ++d) {
       for (int64_t h = 0; h < window.axes[1].size; ++h) {
         for (int64_t w = 0; w < window.axes[2].size; ++w, ++tap) {
-          const std::optional<int64_t> z = source(0, point[0], d);
-          const std::optional<int64_t> y = source(1, point[1], h);
-          const std::optional<int64_t> x = source(2, point[2], w);
+          const std::optional<int64_t> z = reach(0, point[0], d);
+          const std::optional<int64_t> y = reach(1, point[1], h);
+          const std::optional<int64_t> x = reach(2, point[2], w);
           if (z && y && x) visit(tap, window.input_pixel({*z, *y, *x}));
         }
       }
@@ -73,7 +73,11 @@ Geometry geometry_of(const Operation& operation) {
             layer.strides[i],    layer.dilations[i],
             layer.pad_before[i], layer.pad_after[i],
             output[image_axis]};
-    if constexpr (!TransposedConvolution<T>) axis = axis.resolved(layer.padding);
+    if constexpr (TransposedConvolution<T>) {
+      std::swap(axis.input, axis.output);
+    } else {
+      axis = axis.resolved(layer.padding);
+    }
     geometry.input_axes.push_back(image_axis);
     geometry.weight_axes.push_back(weights.first_tap + i);
   }
@@ -92,7 +96,7 @@ class Convolution final : public Workload {
         input_(context, scratch_, 0, {.axes = geometry.input_axes}),
         weights_(context, scratch_, 1, {.axes = geometry.weight_axes}),
         bias_(context, scratch_, 2, {.as_stored = true}),
-        sums_(scratch_.reserve<Number>(geometry.output.channels)) {}
+        sums_(scratch_.reserve<Number>(geometry.output.pixels * geometry.output.channels)) {}
 
   size_t scratch_bytes() const override { return scratch_.bytes(); }
 
@@ -105,17 +109,22 @@ class Convolution final : public Workload {
     const Image& in = geometry_.input;
     const Image& out = geometry_.output;
     const size_t weights_per_tap = out.channels * (in.channels / geometry_.groups);
+    const bool transposed = geometry_.transposed;
 
     for (size_t sample = 0; sample < out.samples; ++sample) {
-      for (size_t pixel = 0; pixel < out.pixels; ++pixel) {
-        for (size_t o = 0; o < out.channels; ++o) sums[o] = element_or_zero(bias, o);
-        geometry_.for_each_tap(pixel, [&](size_t tap, size_t source) {
-          add_tap(input + (((sample * in.pixels) + source) * in.channels),
-                  weights + (tap * weights_per_tap), sums.data());
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = element_or_zero(bias, i % out.channels);
+      // An output pixel collects from its window; if transposed, an input pixel spreads over its.
+      for (size_t pixel = 0; pixel < (transposed ? in : out).pixels; ++pixel) {
+        geometry_.for_each_tap(pixel, [&](size_t tap, size_t reached) {
+          const size_t from = transposed ? pixel : reached;
+          const size_t to = transposed ? reached : pixel;
+          add_tap(input + (((sample * in.pixels) + from) * in.channels),
+                  weights + (tap * weights_per_tap), &sums[to * out.channels]);
         });
-        for (size_t o = 0; o < out.channels; ++o) {
-          writer.set(out.index(sample, pixel, o), o, sums[o]);
-        }
+      }
+      for (size_t i = 0; i < sums.size(); ++i) {
+        const size_t channel = i % out.channels;
+        writer.set(out.index(sample, i / out.channels, channel), channel, sums[i]);
       }
     }
   }

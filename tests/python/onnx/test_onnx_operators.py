@@ -215,3 +215,10 @@ def test_random_numbers_change_from_run_to_run_until_a_reset():
     assert not set(first) & set(second)
     session.reset()
     np.testing.assert_array_equal(session.run([])[0], first)
+
+
+def test_a_transposed_convolution_costs_no_more_than_its_multiply_adds():
+    # Trying every tap for every output cell would take 2^40 steps.
+    x, weights = f32(3).reshape(1, 1, 1, 1), floats(1, 1, 1024, 1024)
+    proto = model([node("ConvTranspose", ["x", "w"], ["y"])], {"x": x}, constants={"w": weights})
+    np.testing.assert_array_equal(load(proto, backends="CpuRef").run([x])[0], 3 * weights)
