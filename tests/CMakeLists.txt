@@ -40,3 +40,5 @@ target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT
 enable_language(C)
 lamina_test(nnapi_threads_test nnapi/threads.c)
 target_link_libraries(nnapi_threads_test PRIVATE neuralnetworks)
+# The library needs the sanitizers' C++ runtimes, which only the C++ driver links.
+set_target_properties(nnapi_threads_test PROPERTIES LINKER_LANGUAGE CXX)
