@@ -29,13 +29,14 @@ Operation checked_operation(const Layer& layer, const InputInfos& inputs,
 
 LayerSupport::LayerSupport(std::string backend, std::span<const Setting> options)
     : id_(std::move(backend)) {
-  if (!registry().contains(id_)) {
-    reason_ = registry().unknown_id_message(id_);
-    return;
+  // Asking first whether it is registered would race with a thread that removes it.
+  try {
+    ListedBackend started = start_backend(id_, options);
+    backend_ = std::move(started.backend);
+    reason_ = std::move(started.unavailable_because);
+  } catch (const UnknownBackend& error) {
+    reason_ = error.what();
   }
-  ListedBackend started = start_backend(id_, options);
-  backend_ = std::move(started.backend);
-  reason_ = std::move(started.unavailable_because);
 }
 
 Capabilities LayerSupport::capabilities() const {

@@ -73,8 +73,6 @@ void Registry::remove(std::string_view id) {
   std::erase(entries_, entry);
 }
 
-bool Registry::contains(std::string_view id) const { return find(id) != nullptr; }
-
 std::vector<std::string> Registry::ids() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> ids;
@@ -111,13 +109,6 @@ std::shared_ptr<const Backend> Registry::create(std::string_view id,
   return entry->with_defaults;
 }
 
-std::string Registry::unknown_id_message(std::string_view id) const {
-  std::string message =
-      fmt::format("backend {} is not registered; the backends are {}", quote(id), join(ids()));
-  for (const PluginFailure& failure : failures()) message += "; " + failure.message;
-  return message;
-}
-
 std::shared_ptr<Registry::Entry> Registry::find(std::string_view id) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& entry : entries_) {
@@ -127,9 +118,11 @@ std::shared_ptr<Registry::Entry> Registry::find(std::string_view id) const {
 }
 
 std::shared_ptr<Registry::Entry> Registry::require(std::string_view id) const {
-  std::shared_ptr<Entry> entry = find(id);
-  if (!entry) throw InvalidArgument(unknown_id_message(id));
-  return entry;
+  if (std::shared_ptr<Entry> entry = find(id)) return entry;
+  std::string message =
+      fmt::format("backend {} is not registered; the backends are {}", quote(id), join(ids()));
+  for (const PluginFailure& failure : failures()) message += "; " + failure.message;
+  throw UnknownBackend(message);
 }
 
 }  // namespace lamina

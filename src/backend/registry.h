@@ -9,8 +9,13 @@
 
 #include "lamina/backend/backend.h"
 #include "lamina/backend/plugin.h"
+#include "lamina/error.h"
 
 namespace lamina {
+
+struct UnknownBackend : InvalidArgument {
+  using InvalidArgument::InvalidArgument;
+};
 
 /// Backends by id. Safe to use from any thread.
 class Registry {
@@ -18,7 +23,6 @@ class Registry {
   /// Throws InvalidArgument if the id is taken, unless by the same plug-in.
   void add(BackendFactory factory, std::string plugin_file = {});
   void remove(std::string_view id);
-  bool contains(std::string_view id) const;
   std::vector<std::string> ids() const;
   /// Empty unless the backend came from a plug-in.
   std::string plugin_file(std::string_view id) const;
@@ -27,13 +31,12 @@ class Registry {
   void add_failure(PluginFailure failure);
   std::vector<PluginFailure> failures() const;
 
-  /// These throw InvalidArgument on an unknown id, listing the known ones.
+  /// These throw UnknownBackend on an unknown id, listing the known ones.
   std::vector<Setting> default_options(std::string_view id) const;
   /// Also throws InvalidArgument on a bad option, and BackendError if the backend cannot start.
   /// Callers that give no options share one instance.
   std::shared_ptr<const Backend> create(std::string_view id,
                                         std::span<const Setting> options) const;
-  std::string unknown_id_message(std::string_view id) const;
 
  private:
   struct Entry {

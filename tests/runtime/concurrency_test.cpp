@@ -89,6 +89,15 @@ TEST(Concurrency, SessionsOfOneModelGiveTheSerialResults) {
   }
 }
 
+TEST(Concurrency, ABackendThatGoesAwayDuringAQueryAnswersNo) {
+  const auto query = [](int /*thread*/) {
+    for (int round = 0; round < 2000; ++round) {
+      EXPECT_FALSE(layer_support("Passing").check(Softmax{}, {TensorInfo{{2, 3}}}));
+    }
+  };
+  run_together(query, {register_and_remove_a_backend});
+}
+
 /// The conformance kit checks the values. Here two sessions run each of its large cases at once, so
 /// that a kernel shows any state that it keeps, and any bytes that two tasks write.
 TEST(Concurrency, KernelsShareLargeCasesAmongThreadsAndSessions) {
