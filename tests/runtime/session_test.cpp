@@ -179,7 +179,7 @@ TEST(SessionDeathTest, ShowsAWorkloadsOverrunToAddressSanitizer) {
 
 /// The parameter sets an unusual mode, which lasts until the test ends.
 class CallersFloatMode : public testing::TestWithParam<void (*)()> {
- protected:
+ public:
   CallersFloatMode() { std::fegetenv(&saved_); }
   ~CallersFloatMode() override { std::fesetenv(&saved_); }
 
