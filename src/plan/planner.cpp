@@ -97,10 +97,10 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
 }
 
 /// Refuses before any constant is computed or packed.
-void require_room_for_ends(const Graph& graph, const Limits& limits) {
+void require_room_for_ends(const Graph& graph, size_t weight_bytes, const Limits& limits) {
   const auto bytes_of = [&](const Port& port) { return graph.info(port.tensor).bytes(); };
   const MemoryBudget alone(limits.memory_bytes);
-  const MemoryBudget::Charge weights = alone.charge(count_weight_bytes(graph), "the weights");
+  const MemoryBudget::Charge weights = alone.charge(weight_bytes, "the weights");
   if (const auto largest = std::ranges::max_element(graph.outputs(), {}, bytes_of);
       largest != graph.outputs().end()) {
     alone.require_room(output_bytes(graph),
@@ -130,7 +130,8 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
                         std::ranges::all_of(plan.later_layers, [](const LayerReport& layer) {
                           return layer.backend.has_value();
                         });
-  if (runnable) require_room_for_ends(graph, context.limits);
+  plan.report.weight_bytes = count_weight_bytes(graph);
+  if (runnable) require_room_for_ends(graph, plan.report.weight_bytes, context.limits);
   std::optional<Compiled> compiled;
   do {
     gather_regions(graph, placements);
@@ -153,7 +154,6 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
     if (compiled) layer.workload = compiled->step_of[index];
   }
   link_layers(graph, plan.report.layers, 0);
-  plan.report.weight_bytes = count_weight_bytes(graph);
   for (const ListedBackend& listed : context.backends) {
     if (listed.backend) plan.report.backends.push_back(listed.backend);
   }
