@@ -18,9 +18,11 @@ export LAMINA_CORPUS
 endif
 
 build: configure ## Build the libraries and the command, build/release/bin/lamina
-	$(BUILD) --target lamina_cli lamina_static neuralnetworks
+	@cmake build/release -DLAMINA_THIS_PROCESSOR_ONLY=OFF --log-level=WARNING
+	$(BUILD) --target lamina_cli lamina_static conformance conformance_static neuralnetworks
 
-demo: build ## Show a small model's plan, its prediction and its time
+demo: configure ## Show a small model's plan, its prediction and its time
+	$(BUILD) --target lamina_cli
 	@echo
 	$(LAMINA) explain $(DIGITS)/digits.tflite
 	@echo
@@ -46,10 +48,11 @@ clean: ## Delete the build folder
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# A folder that is configured already keeps its tests, if it has them.
+# The least that runs a model here. A folder that is configured already keeps what it has.
 configure:
 	@tools/install_packages.sh
-	@test -f build/release/build.ninja || cmake --preset release -DLAMINA_BUILD_TESTS=OFF
+	@test -f build/release/build.ninja || \
+	  cmake --preset release -DLAMINA_BUILD_TESTS=OFF -DLAMINA_THIS_PROCESSOR_ONLY=ON
 
 corpus:
 	$(if $(LAMINA_CORPUS),,$(error This target needs LAMINA_CORPUS=FOLDER; see CONTRIBUTING.md))
@@ -62,4 +65,4 @@ venv:
 	  .venv/bin/python -m pip install --quiet -r requirements-dev.txt && \
 	  cp requirements-dev.txt .venv/installed.txt; }
 
-include mk/*.mk
+include tools/make/*.mk

@@ -6,10 +6,14 @@ pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lamina_cli ${sources})
-target_include_directories(lamina_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(lamina_cli PRIVATE
+  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/folders/conformance)
+target_compile_definitions(lamina_cli PRIVATE
+  LAMINA_CONFORMANCE_LIBRARY="liblamina_conformance.so.${abi_version}")
 target_link_libraries(lamina_cli PRIVATE
-  lamina CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::stb)
+  lamina CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::stb ${CMAKE_DL_LIBS})
 set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina)
 
+target_compile_options(lamina_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 # These two hold the large header-only libraries, which are slow to optimise and never hot.
 set_source_files_properties(command_line.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)

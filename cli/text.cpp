@@ -5,16 +5,6 @@
 #include "lamina/text.h"
 
 namespace lamina::cli {
-std::string quote(std::string_view name) { return fmt::format("'{}'", printable(name)); }
-
-std::string join(std::span<const std::string> parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) text += separator;
-    text += part;
-  }
-  return text;
-}
 
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces(1);

@@ -8,13 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "lamina/text.h"
 #include "lamina/units.h"
 
 namespace lamina::cli {
 
-/// A name or a path as messages show it: printable, and in quotes.
-std::string quote(std::string_view name);
-std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 /// Every piece between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
 /// Without the spaces and tabs at either end.

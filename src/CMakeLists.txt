@@ -19,19 +19,26 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 lamina_folder(formats/onnx USES formats)
 target_include_directories(lamina_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
-lamina_folder(backend USES graph)
+lamina_folder(weights USES core)
 
-lamina_folder(backends/reference USES backend LINKS nlohmann_json::nlohmann_json)
+lamina_folder(sdk USES graph weights)
 
-lamina_folder(backends/cpu USES backend LINKS hwy::hwy)
+lamina_folder(rewrite USES sdk)
+
+lamina_folder(numerics USES layers)
+
+lamina_folder(backends/reference USES sdk numerics LINKS nlohmann_json::nlohmann_json)
+
+lamina_folder(backends/cpu USES sdk numerics LINKS hwy::hwy)
+include(CpuKernels)
 
 # Only OpenCL's headers are needed: the library is loaded at run time.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
-lamina_folder(backends/opencl USES backend LINKS ${CMAKE_DL_LIBS})
+lamina_folder(backends/opencl USES sdk numerics LINKS ${CMAKE_DL_LIBS})
 target_include_directories(lamina_opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 include(OpenClKernels)
 
-lamina_folder(plan USES backend)
+lamina_folder(plan USES rewrite)
 
 lamina_folder(runtime USES plan)
 
@@ -40,18 +47,10 @@ target_compile_definitions(lamina_api PRIVATE LAMINA_VERSION="${PROJECT_VERSION}
 
 lamina_folder(diagnosis USES api)
 
-lamina_folder(conformance USES api)
-
-# The same objects make both libraries.
-get_property(folders GLOBAL PROPERTY LAMINA_FOLDERS)
-add_library(lamina SHARED)
-add_library(lamina_static STATIC)
-foreach(library lamina lamina_static)
-  target_link_libraries(${library} PRIVATE "$<BUILD_INTERFACE:${folders}>")
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_compile_features(${library} PUBLIC cxx_std_20)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME lamina)
+# These spend their time in other folders or on a device, so more would only lengthen the build.
+foreach(folder diagnosis opencl)
+  target_compile_options(lamina_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
-set_target_properties(lamina PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-add_library(lamina::lamina ALIAS lamina)
+
+get_property(folders GLOBAL PROPERTY LAMINA_FOLDERS)
+lamina_libraries(lamina lamina ${folders})

@@ -10,7 +10,7 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(support/samples.cpp PROPERTIES
   COMPILE_DEFINITIONS LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC lamina_static GTest::gtest GTest::gmock rapidcheck)
+target_link_libraries(test_support PUBLIC conformance_static GTest::gtest GTest::gmock rapidcheck)
 foreach(folder ${folders})
   target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:${folder},INCLUDE_DIRECTORIES>)
 endforeach()

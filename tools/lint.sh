@@ -12,5 +12,15 @@ matching '\.pyi?$' | xargs -r ruff format --check --quiet
 matching '\.pyi?$' | xargs -r ruff check --quiet
 # layers.py makes its classes at run time; its stub is what mypy should read.
 matching '\.pyi?$' | { grep -vE '^tests/|^python/lamina/layers\.py$' || true; } | xargs -r mypy
-matching '\.cpp$' | xargs -r -n 1 -P "$(nproc)" clang-tidy-19 -p build/release --quiet \
+
+# clang-tidy reads each target as one batch, and so each header once. That also finds two private
+# names that would clash if a new file changed the build's smaller batches.
+[ -n "$(matching '\.(cpp|h)$')" ] || exit 0
+cmake --preset lint --log-level=WARNING >/dev/null
+cmake --build build/lint --target tflite_schema >/dev/null
+{
+  # A batch is a file that includes others.
+  grep -rlFf <(matching '\.cpp$' | sed "s|^|$PWD/|; \$a no file") --include='unity_*' build/lint || true
+  grep -oFf <(matching '\.cpp$' | sed "s|^|$PWD/|; \$a no file") build/lint/compile_commands.json || true
+} | sort -u | xargs -r ls -S | xargs -r -n 1 -P "$(nproc)" clang-tidy-19 -p build/lint --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

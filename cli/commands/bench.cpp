@@ -22,7 +22,7 @@ size_t peak_resident_bytes() {
   cannot_read(kStatus, "it does not give the peak memory");
 }
 
-struct Result {
+struct Measurement {
   double load = 0;
   double median = 0;
   double p90 = 0;
@@ -41,12 +41,12 @@ class BenchCommand final : public ModelCommand {
   ExitStatus run_on(const Model& model) override {
     std::vector<Input> inputs = given_inputs(model);
     fill_at_random(model, inputs, options().limits);
-    const Result result = measure(model, inputs);
+    const Measurement result = measure(model, inputs);
     wants_json() ? print_json(model, inputs, result) : print_text(model, inputs, result);
     return ExitStatus::Done;
   }
 
-  Result measure(const Model& model, std::span<const Input> inputs) const {
+  Measurement measure(const Model& model, std::span<const Input> inputs) const {
     const double start = now();
     Session session(model);
     // A model with free extents would otherwise plan in its first run.
@@ -66,7 +66,8 @@ class BenchCommand final : public ModelCommand {
             .peak_bytes = peak_resident_bytes()};
   }
 
-  void print_text(const Model& model, std::span<const Input> inputs, const Result& result) const {
+  void print_text(const Model& model, std::span<const Input> inputs,
+                  const Measurement& result) const {
     print_title(fmt::format("{} on {}", plural(result.runs, "run"),
                             plural(static_cast<size_t>(model.threads()), "thread")));
     Table table("<>");
@@ -78,7 +79,8 @@ class BenchCommand final : public ModelCommand {
     fmt::print("{}\n{}", input_table(model, inputs).text(), table.text());
   }
 
-  static void print_json(const Model& model, std::span<const Input> inputs, const Result& result) {
+  static void print_json(const Model& model, std::span<const Input> inputs,
+                         const Measurement& result) {
     fmt::print("{}", Json::object({{"median_ms", 1000 * result.median},
                                    {"p90_ms", 1000 * result.p90},
                                    {"min_ms", 1000 * result.fastest},

@@ -1,8 +1,9 @@
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include "command.h"
+#include "conformance/entry_points.h"
 #include "flag_values.h"
-#include "lamina/conformance.h"
 #include "lamina/error.h"
 #include "text.h"
 
@@ -11,6 +12,16 @@ namespace {
 
 size_t parse_count(std::string_view text, int64_t least) {
   return static_cast<size_t>(parse_integer(text, least, 1'000'000'000));
+}
+
+const ConformanceKit& load_kit() {
+  void* const library = dlopen(LAMINA_CONFORMANCE_LIBRARY, RTLD_NOW);
+  const void* const kit = library != nullptr ? dlsym(library, "lamina_conformance_kit") : nullptr;
+  if (kit == nullptr) {
+    throw FileError(
+        fmt::format("cannot load the conformance kit, which `make` builds: {}", dlerror()));
+  }
+  return *static_cast<const ConformanceKit*>(kit);
 }
 
 class ConformCommand final : public Command {
@@ -51,7 +62,7 @@ class ConformCommand final : public Command {
     if (json_ || !backend_options_.empty() || !options_.layer.empty()) {
       throw InvalidArgument("--matrix cannot be combined with --json, --option or --layer");
     }
-    fmt::print("{}", support_matrix(split(options_.backend, ',')));
+    fmt::print("{}", load_kit().matrix(split(options_.backend, ',')));
     return ExitStatus::Done;
   }
 
@@ -64,8 +75,9 @@ class ConformCommand final : public Command {
       options_.backend_options.insert(options_.backend_options.end(), settings.begin(),
                                       settings.end());
     }
-    const ConformanceReport report = check_conformance(options_);
-    fmt::print("{}\n", json_ ? to_json(report) : to_string(report));
+    const ConformanceKit& kit = load_kit();
+    const ConformanceReport report = kit.check(options_);
+    fmt::print("{}\n", json_ ? kit.as_json(report) : kit.as_text(report));
     return report.failures.empty() ? ExitStatus::Done : ExitStatus::Failed;
   }
 

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -61,18 +63,48 @@ struct LAMINA_API Field {
   Layer with(const Layer& layer, const FieldValue& value) const;
 };
 
+/// Where a sum of products keeps its output channels.
+struct ChannelAxes {
+  /// In its second input.
+  size_t weights;
+  size_t output;
+};
+
 /// A layer's definition, written once for the importers, the support query and every backend.
+/// Passes go by the facts stated here, and keep no lists of layers. Every default is safe: a pass
+/// leaves alone what it knows nothing about.
 struct LayerType {
   std::vector<Slot> inputs{"input"};
   std::vector<Slot> outputs{"output"};
   /// For a variadic output.
   size_t (*output_count)(const Layer&) = nullptr;
   int64_t (*macs)(const Operation&) = nullptr;
+  /// Work that neither the tensors' sizes nor `macs` show, such as comparisons in a window.
+  double (*extra_work)(const Operation&) = nullptr;
+  /// For a sum of products that is linear in its second input, and whose third, if any, is a bias.
+  std::optional<ChannelAxes> (*channel_axes)(const Operation&) = nullptr;
+  /// For a layer that names axes and follows a `Transpose` of this permutation: the layer that does
+  /// the same ahead of it, if there is one.
+  std::optional<Layer> (*ahead_of_transpose)(const Layer&, std::span<const int64_t>) = nullptr;
+  /// Whether, given quantised inputs, it stays within a step of its float form.
+  bool (*has_quantized_form)(const Layer&) = nullptr;
+  /// For another spelling of some layer: that layer. Graphs and operations hold it instead.
+  Layer (*lower)(const Layer&) = nullptr;
+  /// Each output element depends only on the elements at its place in the broadcast inputs.
+  bool is_elementwise = false;
+  /// Each output element is an element of the first input, unchanged.
+  bool only_moves = false;
+  /// Its output is its first input whenever the two have one shape, type and quantisation.
+  bool is_identity_if_alike = false;
+  /// Changing the type is its purpose, so it cannot be run in a wider one.
+  bool converts_type = false;
   /// Whether `infer` copes with inputs of unknown rank; otherwise checking waits for planning.
   bool takes_unranked = false;
   /// False if the descriptor holds more than its fields show, or running it has an effect: such a
   /// layer is never folded.
   bool is_pure = true;
+  /// The runtime carries it out, not a backend.
+  bool is_control_flow = false;
 
   std::string_view name{};
   std::vector<Field> fields{};

@@ -40,6 +40,9 @@ class LAMINA_API Operation {
   bool is_static() const;
   /// Multiply-adds in one run of a convolution, matrix product or recurrent layer; else 0.
   int64_t macs() const;
+  /// The elements that it reads and writes, plus its multiply-adds or comparisons. Every shape must
+  /// be known.
+  double work() const;
 
  private:
   friend class Graph;

@@ -8,7 +8,7 @@
 namespace lamina::python {
 namespace {
 
-std::string to_id(nb::handle backend) { return to_text(backend, "a backend"); }
+std::string backend_id(nb::handle backend) { return to_text(backend, "a backend"); }
 
 InputInfos to_inputs(nb::handle inputs) {
   return to_vector(inputs, [](nb::handle info) {
@@ -21,7 +21,7 @@ void bind_plugins(nb::module_& module) {
     return to_python(load_plugin({path.c_str(), path.size()}));
   });
   module.def("plugin_file", [](nb::handle backend) {
-    const std::string file = plugin_file(to_id(backend));
+    const std::string file = plugin_file(backend_id(backend));
     return nb::bytes(file.data(), file.size());
   });
   module.def("plugin_failures", [] {
@@ -40,7 +40,7 @@ void bind_support(nb::module_& module) {
   nb::class_<LayerSupport>(module, "LayerSupport")
       .def("__init__",
            [](LayerSupport* self, Object backend, Object options) {
-             const std::string id = to_id(backend);
+             const std::string id = backend_id(backend);
              new (self) LayerSupport(id, to_settings(id, options));
            })
       .def("is_available", &LayerSupport::is_available)
@@ -54,8 +54,8 @@ void bind_support(nb::module_& module) {
 
   module.def(
       "first_supporting", [](Object backends, const Layer& layer, Object inputs, Object outputs) {
-        const Choice choice = first_supporting(to_vector(backends, to_id), layer, to_inputs(inputs),
-                                               to_vector(outputs, to_info));
+        const Choice choice = first_supporting(to_vector(backends, backend_id), layer,
+                                               to_inputs(inputs), to_vector(outputs, to_info));
         return python_class("Choice")(to_python(choice.backend), to_tuple(choice.refusals));
       });
   module.def("measure_ceiling", [] {
@@ -64,7 +64,7 @@ void bind_support(nb::module_& module) {
   });
   module.def("backend_ids", [] { return to_tuple(backend_ids()); });
   module.def("default_options",
-             [](Object backend) { return to_dict(default_options(to_id(backend))); });
+             [](Object backend) { return to_dict(default_options(backend_id(backend))); });
 }
 
 }  // namespace lamina::python

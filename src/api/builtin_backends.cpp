@@ -36,6 +36,11 @@ ListedBackend start_backend(const std::string& id, std::span<const Setting> opti
 
 void register_backend(BackendFactory factory) { registry().add(std::move(factory)); }
 
+std::shared_ptr<const Backend> create_backend(std::string_view id,
+                                              std::span<const Setting> options) {
+  return registry().create(id, options);
+}
+
 void unregister_backend(std::string_view id) { registry().remove(id); }
 
 }  // namespace lamina

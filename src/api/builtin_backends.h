@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "backend/registry.h"
 #include "plan/context.h"
+#include "sdk/registry.h"
 
 namespace lamina {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/registry.h"
+#include "sdk/registry.h"
 
 namespace lamina {
 

@@ -11,7 +11,7 @@ namespace lamina {
 /// Does the work of a public function in `mode`, whatever the caller's is, and reports a failed
 /// allocation as OutOfMemory. `activity` completes "out of memory while ...".
 template <class Work>
-auto api_call(const char* activity, const Work& work, FloatMode mode = standard_float_mode()) {
+auto api_call(const char* activity, const Work& work, FloatMode mode = FloatMode::Standard) {
   const ScopedFloatMode scope(mode);
   try {
     return work();

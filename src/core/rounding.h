@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <type_traits>
 
 namespace lamina {
+
+inline constexpr size_t kCacheLine = 64;
 
 /// For a count and a step that are not negative.
 template <class T>

@@ -10,10 +10,6 @@
 
 namespace lamina {
 
-/// A name from a model or a user, as messages show it: printable, in quotes, cut if very long.
-std::string quote(std::string_view name);
-
-std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 /// "a, b or c".
 std::string join_alternatives(std::span<const std::string> parts);
 /// "[1, 2, 3]".

@@ -8,12 +8,12 @@
 #include "core/budget.h"
 #include "core/checked.h"
 #include "core/poison.h"
+#include "core/rounding.h"
 #include "lamina/backend/elements.h"
 
 namespace lamina {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
 
 /// The memory behind a tensor.

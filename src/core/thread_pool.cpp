@@ -13,6 +13,7 @@
 
 #include "core/cpu_quota.h"
 #include "core/float_mode.h"
+#include "core/rounding.h"
 
 namespace lamina {
 namespace {
@@ -27,7 +28,6 @@ constexpr unsigned kPausesPerYield = 128;
 constexpr unsigned kCallersPatience = 4096;
 /// A thread that could not start is tried again after this many jobs.
 constexpr uint32_t kJobsPerHiring = 1024;
-constexpr size_t kCacheLine = 64;
 
 void pause(unsigned turn, unsigned patience = 0) {
   if (turn % kPausesPerYield == 0 && turn >= patience) std::this_thread::yield();
@@ -118,7 +118,7 @@ class ThreadPool::Crew {
   }
 
   void serve(size_t worker) {
-    const ScopedFloatMode mode;
+    const ScopedFloatMode mode(FloatMode::Flushing);
     for (uint32_t seen = 0; !stopping_;) {
       seen = wait_for_job(seen);
       uint32_t gate = gate_.load(std::memory_order_relaxed);

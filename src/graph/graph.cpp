@@ -74,6 +74,7 @@ std::vector<TensorId> Graph::add_multi(Layer layer, std::vector<TensorId> inputs
       }
       return node.outputs;
     }
+    lower(node.layer);
     count_layer(node, outputs.size());
     for (TensorInfo& info : outputs) {
       node.outputs.push_back(static_cast<TensorId>(tensors_.size()));

@@ -40,7 +40,7 @@ bool are_static(const Graph& graph, std::span<const TensorId> tensors) {
 
 std::vector<Quantization> stated_quantization(const Graph& graph, const Node& node) {
   std::vector<Quantization> stated;
-  if (is_control_flow(node.layer)) return stated;
+  if (node.layer.type().is_control_flow) return stated;
   for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
     if (const Quantization& quantization = graph.info(node.outputs[slot]).quantization) {
       stated.resize(slot + 1);
@@ -48,11 +48,6 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
     }
   }
   return stated;
-}
-
-bool is_control_flow(const Layer& layer) {
-  return layer.is<Deferred>() || layer.is<If>() || layer.is<While>() || layer.is<Switch>() ||
-         layer.is<Merge>();
 }
 
 std::vector<const Graph*> subgraphs(const Layer& layer) {

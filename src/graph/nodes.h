@@ -27,8 +27,6 @@ bool are_static(const Graph& graph, std::span<const TensorId> tensors);
 /// What to ask for in order to add the node again with the same output quantisation.
 std::vector<Quantization> stated_quantization(const Graph& graph, const Node& node);
 
-/// Whether the runtime carries the layer out, not a backend.
-bool is_control_flow(const Layer& layer);
 /// The branches of an `If`, or the condition and body of a `While`.
 std::vector<const Graph*> subgraphs(const Layer& layer);
 /// The inputs whose values decide what a control-flow node turns into, and are not yet constant.

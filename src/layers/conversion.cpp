@@ -60,12 +60,15 @@ Outputs infer(const FakeQuantization& layer, const Operands& in) {
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Quantize);
-LAMINA_DEFINE_LAYER(Dequantize);
-LAMINA_DEFINE_LAYER(Cast, .takes_unranked = true);
-LAMINA_DEFINE_LAYER(Bitcast);
-LAMINA_DEFINE_LAYER(ConvertFp16ToFp32);
-LAMINA_DEFINE_LAYER(ConvertFp32ToFp16);
-LAMINA_DEFINE_LAYER(FakeQuantization);
+LAMINA_DEFINE_LAYER(Quantize, .is_elementwise = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(Dequantize, .is_elementwise = true, .converts_type = true);
+LAMINA_DEFINE_LAYER(Cast, .is_elementwise = true, .is_identity_if_alike = true,
+                    .converts_type = true, .takes_unranked = true);
+// Between types of two sizes, an element is a whole innermost axis on one side.
+LAMINA_DEFINE_LAYER(Bitcast, .is_elementwise = true, .is_identity_if_alike = true,
+                    .converts_type = true);
+LAMINA_DEFINE_LAYER(ConvertFp16ToFp32, .is_elementwise = true, .converts_type = true);
+LAMINA_DEFINE_LAYER(ConvertFp32ToFp16, .is_elementwise = true, .converts_type = true);
+LAMINA_DEFINE_LAYER(FakeQuantization, .is_elementwise = true);
 
 }  // namespace lamina

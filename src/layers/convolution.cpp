@@ -58,7 +58,9 @@ void check_empty_factor(const Operands& in, size_t slot, size_t first_axis) {
   in.require(cells <= kMostCells, slot, fmt::format("some data, or at most {} cells,", kMostCells));
 }
 
-template <class T>
+template <OneOf<Convolution2d, DepthwiseConvolution2d, Convolution3d, TransposeConvolution2d,
+                TransposeConvolution3d>
+              T>
 Outputs infer(const T& layer, const Operands& in) {
   const size_t rank = layer.strides.size() + 2;
   in.require_rank(0, rank);
@@ -97,19 +99,30 @@ int64_t count_macs(const Operation& operation) {
   return checked_mul(image.elements() / channels, operation.input(1).shape.elements());
 }
 
-std::vector<Slot> slots() {
+template <class T>
+std::optional<ChannelAxes> filter_axes(const Operation& operation) {
+  const auto& layer = operation.as<T>();
+  return {{weight_axes(layer).outputs, channel_axis(layer.layout, layer.strides.size() + 2)}};
+}
+
+std::vector<Slot> filter_slots() {
   return {"input", weight_slot("weights"), optional_weight_slot("bias")};
 }
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Convolution2d, .inputs = slots(), .macs = count_macs<Convolution2d>);
-LAMINA_DEFINE_LAYER(DepthwiseConvolution2d, .inputs = slots(),
-                    .macs = count_macs<DepthwiseConvolution2d>);
-LAMINA_DEFINE_LAYER(Convolution3d, .inputs = slots(), .macs = count_macs<Convolution3d>);
-LAMINA_DEFINE_LAYER(TransposeConvolution2d, .inputs = slots(),
-                    .macs = count_macs<TransposeConvolution2d>);
-LAMINA_DEFINE_LAYER(TransposeConvolution3d, .inputs = slots(),
-                    .macs = count_macs<TransposeConvolution3d>);
+LAMINA_DEFINE_LAYER(Convolution2d, .inputs = filter_slots(), .macs = count_macs<Convolution2d>,
+                    .channel_axes = filter_axes<Convolution2d>);
+LAMINA_DEFINE_LAYER(DepthwiseConvolution2d, .inputs = filter_slots(),
+                    .macs = count_macs<DepthwiseConvolution2d>,
+                    .channel_axes = filter_axes<DepthwiseConvolution2d>);
+LAMINA_DEFINE_LAYER(Convolution3d, .inputs = filter_slots(), .macs = count_macs<Convolution3d>,
+                    .channel_axes = filter_axes<Convolution3d>);
+LAMINA_DEFINE_LAYER(TransposeConvolution2d, .inputs = filter_slots(),
+                    .macs = count_macs<TransposeConvolution2d>,
+                    .channel_axes = filter_axes<TransposeConvolution2d>);
+LAMINA_DEFINE_LAYER(TransposeConvolution3d, .inputs = filter_slots(),
+                    .macs = count_macs<TransposeConvolution3d>,
+                    .channel_axes = filter_axes<TransposeConvolution3d>);
 
 }  // namespace lamina

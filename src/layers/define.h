@@ -9,6 +9,7 @@
 #include "lamina/layer_type.h"
 #include "layers/extents.h"
 #include "layers/operands.h"
+#include "layers/permutation.h"
 
 /// Defines a descriptor's layer type from the overload `Outputs infer(const Name&, const
 /// Operands&)` above it, and any members of `LayerType` that differ from the defaults:
@@ -35,6 +36,17 @@ inline Slot optional_slot(const char* name) { return {name, Slot::Arity::Optiona
 inline Slot variadic_slot(const char* name) { return {name, Slot::Arity::Variadic}; }
 inline Slot weight_slot(const char* name) { return {name, Slot::Arity::Required, true}; }
 inline Slot optional_weight_slot(const char* name) { return {name, Slot::Arity::Optional, true}; }
+
+/// For a trait that does not depend on the descriptor.
+inline bool always(const Layer& /*layer*/) { return true; }
+
+/// For `ahead_of_transpose`, of a layer that works along its `axis` and keeps the rank.
+template <class T>
+std::optional<Layer> move_axis(const Layer& layer, std::span<const int64_t> permutation) {
+  T moved = layer.as<T>();
+  moved.axis = static_cast<int32_t>(permutation[resolve_axis(moved.axis, permutation.size())]);
+  return moved;
+}
 
 /// Lists a layer in `layer_types()`. CpuRef names every layer, so static linking drops none.
 struct CatalogEntry {

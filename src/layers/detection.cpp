@@ -58,11 +58,27 @@ Outputs infer(const NonMaxSuppression& layer, const Operands& in) {
   return {{Shape{rows, 3}, DataType::Int64}, {Shape{}, DataType::Int64}};
 }
 
+/// Each score may be compared with each box that is kept.
+double comparisons(const Operation& operation, int64_t most_kept) {
+  return static_cast<double>(operation.input(1).elements()) *
+         static_cast<double>(std::min(most_kept, operation.input(0).shape[1]));
+}
+
+double detection_work(const Operation& operation) {
+  const auto& layer = operation.as<DetectionPostProcess>();
+  return comparisons(operation, std::max(layer.max_detections, layer.detections_per_class));
+}
+
+double suppression_work(const Operation& operation) {
+  return comparisons(operation, operation.as<NonMaxSuppression>().max_per_class);
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(DetectionPostProcess, .inputs = {"encodings", "scores", "anchors"},
-                    .outputs = {"boxes", "classes", "scores", "count"});
+                    .outputs = {"boxes", "classes", "scores", "count"},
+                    .extra_work = detection_work);
 LAMINA_DEFINE_LAYER(NonMaxSuppression, .inputs = {"boxes", "scores"},
-                    .outputs = {"selected", "count"});
+                    .outputs = {"selected", "count"}, .extra_work = suppression_work);
 
 }  // namespace lamina

@@ -94,15 +94,21 @@ Outputs infer(const Select&, const Operands& in) {
   return {output};
 }
 
+bool adds_or_multiplies(const Layer& layer) {
+  return layer.as<ElementwiseBinary>().operation <= BinaryOperation::Mul;
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Activation);
-LAMINA_DEFINE_LAYER(ElementwiseUnary);
-LAMINA_DEFINE_LAYER(Floor);
-LAMINA_DEFINE_LAYER(ElementwiseBinary, .inputs = {"a", "b"});
-LAMINA_DEFINE_LAYER(Comparison, .inputs = {"a", "b"});
-LAMINA_DEFINE_LAYER(LogicalBinary, .inputs = {"a", "b"});
-LAMINA_DEFINE_LAYER(Prelu, .inputs = {"input", "slope"});
-LAMINA_DEFINE_LAYER(Select, .inputs = {"condition", "if_true", "if_false"});
+LAMINA_DEFINE_LAYER(Activation, .has_quantized_form = always, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(ElementwiseUnary, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(Floor, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(ElementwiseBinary, .inputs = {"a", "b"},
+                    .has_quantized_form = adds_or_multiplies, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(Comparison, .inputs = {"a", "b"}, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(LogicalBinary, .inputs = {"a", "b"}, .is_elementwise = true);
+LAMINA_DEFINE_LAYER(Prelu, .inputs = {"input", "slope"}, .has_quantized_form = always,
+                    .is_elementwise = true);
+LAMINA_DEFINE_LAYER(Select, .inputs = {"condition", "if_true", "if_false"}, .is_elementwise = true);
 
 }  // namespace lamina

@@ -145,9 +145,9 @@ Outputs infer(const Range& layer, const Operands& in) {
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Gather, .inputs = {"data", "indices"});
-LAMINA_DEFINE_LAYER(GatherNd, .inputs = {"data", "indices"});
-LAMINA_DEFINE_LAYER(GatherElements, .inputs = {"data", "indices"});
+LAMINA_DEFINE_LAYER(Gather, .inputs = {"data", "indices"}, .only_moves = true);
+LAMINA_DEFINE_LAYER(GatherNd, .inputs = {"data", "indices"}, .only_moves = true);
+LAMINA_DEFINE_LAYER(GatherElements, .inputs = {"data", "indices"}, .only_moves = true);
 LAMINA_DEFINE_LAYER(ScatterNd, .inputs = {"data", "indices", "updates"});
 LAMINA_DEFINE_LAYER(ScatterElements, .inputs = {"data", "indices", "updates"});
 LAMINA_DEFINE_LAYER(OneHot, .inputs = {"indices", "on", "off"});

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <cmath>
 #include "layers/arithmetic.h"
 #include "layers/define.h"
 
@@ -122,12 +123,35 @@ int64_t attention_macs(const Operation& operation) {
                      key[key.rank() - 2]);
 }
 
+/// Each element of an adjugate is a determinant.
+double adjugate_work(const Operation& operation) {
+  const auto& layer = operation.as<BatchMatMul>();
+  const auto work = [](const TensorInfo& matrices) {
+    return static_cast<double>(matrices.elements()) * std::pow(matrices.shape.back(), 3);
+  };
+  return (layer.adjoint_a ? work(operation.input(0)) : 0) +
+         (layer.adjoint_b ? work(operation.input(1)) : 0);
+}
+
+std::optional<ChannelAxes> dense_axes(const Operation& operation) {
+  return {
+      {operation.as<FullyConnected>().inputs_major ? 1U : 0U, operation.output().shape.rank() - 1}};
+}
+
+std::optional<ChannelAxes> matmul_axes(const Operation& operation) {
+  const auto& layer = operation.as<BatchMatMul>();
+  if (layer.adjoint_a || layer.adjoint_b) return std::nullopt;
+  return {{operation.input(1).shape.rank() - (layer.transpose_b ? 2 : 1),
+           operation.output().shape.rank() - 1}};
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(FullyConnected,
                     .inputs = {"input", weight_slot("weights"), optional_weight_slot("bias")},
-                    .macs = product_macs);
-LAMINA_DEFINE_LAYER(BatchMatMul, .inputs = {"a", "b"}, .macs = product_macs);
+                    .macs = product_macs, .channel_axes = dense_axes);
+LAMINA_DEFINE_LAYER(BatchMatMul, .inputs = {"a", "b"}, .macs = product_macs,
+                    .extra_work = adjugate_work, .channel_axes = matmul_axes);
 LAMINA_DEFINE_LAYER(MatMulInteger,
                     .inputs = {"a", "b", optional_slot("a_zero"), optional_slot("b_zero")},
                     .macs = product_macs);

@@ -234,24 +234,59 @@ Outputs infer(const BatchToSpaceNd& layer, const Operands& in) {
   return {in.moved(shape)};
 }
 
+Layer as_transpose(const Layer& layer) {
+  const auto& permute = layer.as<Permute>();
+  const std::vector<size_t> sources = source_axes(permute, permute.mapping.size());
+  return Transpose{{sources.begin(), sources.end()}};
+}
+
+std::optional<Layer> pad_ahead(const Layer& layer, std::span<const int64_t> permutation) {
+  const auto& pad = layer.as<Pad>();
+  const Permutation back = inverse(permutation);
+  return Pad{permuted(pad.before, back), permuted(pad.after, back), pad.mode};
+}
+
+std::optional<Layer> slice_ahead(const Layer& layer, std::span<const int64_t> permutation) {
+  const auto& slice = layer.as<Slice>();
+  const Permutation back = inverse(permutation);
+  return Slice{permuted(slice.begin, back), permuted(slice.size, back)};
+}
+
+std::optional<Layer> strided_slice_ahead(const Layer& layer, std::span<const int64_t> permutation) {
+  const auto& slice = layer.as<StridedSlice>();
+  const int32_t masks = slice.begin_mask | slice.end_mask | slice.shrink_axis_mask |
+                        slice.ellipsis_mask | slice.new_axis_mask;
+  if (masks != 0 || slice.strides.size() != permutation.size()) return std::nullopt;
+  const Permutation back = inverse(permutation);
+  return StridedSlice{permuted(slice.begin, back), permuted(slice.end, back),
+                      permuted(slice.strides, back)};
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Reshape);
-LAMINA_DEFINE_LAYER(Transpose);
-LAMINA_DEFINE_LAYER(Permute);
-LAMINA_DEFINE_LAYER(Concat, .inputs = {variadic_slot("inputs")});
-LAMINA_DEFINE_LAYER(Splitter, .outputs = {variadic_slot("outputs")}, .output_count = count_pieces);
+LAMINA_DEFINE_LAYER(Reshape, .only_moves = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(Transpose, .only_moves = true);
+LAMINA_DEFINE_LAYER(Permute, .lower = as_transpose);
+LAMINA_DEFINE_LAYER(Concat, .inputs = {variadic_slot("inputs")},
+                    .ahead_of_transpose = move_axis<Concat>, .has_quantized_form = always,
+                    .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(Splitter, .outputs = {variadic_slot("outputs")}, .output_count = count_pieces,
+                    .ahead_of_transpose = move_axis<Splitter>, .only_moves = true,
+                    .is_identity_if_alike = true);
 LAMINA_DEFINE_LAYER(Stack, .inputs = {variadic_slot("inputs")});
-LAMINA_DEFINE_LAYER(Slice);
-LAMINA_DEFINE_LAYER(StridedSlice);
-LAMINA_DEFINE_LAYER(Pad, .inputs = {"input", optional_slot("value")});
-LAMINA_DEFINE_LAYER(ReverseV2);
-LAMINA_DEFINE_LAYER(Tile);
-LAMINA_DEFINE_LAYER(BroadcastTo);
-LAMINA_DEFINE_LAYER(ChannelShuffle);
-LAMINA_DEFINE_LAYER(SpaceToDepth);
-LAMINA_DEFINE_LAYER(DepthToSpace);
+LAMINA_DEFINE_LAYER(Slice, .ahead_of_transpose = slice_ahead, .only_moves = true,
+                    .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(StridedSlice, .ahead_of_transpose = strided_slice_ahead, .only_moves = true);
+LAMINA_DEFINE_LAYER(Pad, .inputs = {"input", optional_slot("value")},
+                    .ahead_of_transpose = pad_ahead, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(ReverseV2, .only_moves = true);
+LAMINA_DEFINE_LAYER(Tile, .only_moves = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(BroadcastTo, .only_moves = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(ChannelShuffle, .ahead_of_transpose = move_axis<ChannelShuffle>,
+                    .only_moves = true);
+LAMINA_DEFINE_LAYER(SpaceToDepth, .only_moves = true);
+LAMINA_DEFINE_LAYER(DepthToSpace, .only_moves = true);
 LAMINA_DEFINE_LAYER(SpaceToBatchNd);
-LAMINA_DEFINE_LAYER(BatchToSpaceNd);
+LAMINA_DEFINE_LAYER(BatchToSpaceNd, .only_moves = true);
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #include "lamina/layers/normalization.h"
 
+#include <cmath>
 #include "layers/arithmetic.h"
 #include "layers/define.h"
 
@@ -70,9 +71,17 @@ Outputs infer(const Normalization& layer, const Operands& in) {
   return normalized(in);
 }
 
+double neighbours_visited(const Operation& operation) {
+  const auto& layer = operation.as<Normalization>();
+  const auto outputs = static_cast<double>(operation.output().elements());
+  const int axes = layer.region == NormalizationRegion::Within ? 2 : 1;
+  return outputs * std::min(std::pow(layer.size, axes), outputs);
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Softmax);
+LAMINA_DEFINE_LAYER(Softmax, .ahead_of_transpose = move_axis<Softmax>,
+                    .has_quantized_form = always);
 LAMINA_DEFINE_LAYER(LogSoftmax);
 LAMINA_DEFINE_LAYER(BatchNormalization,
                     .inputs = {"input", weight_slot("mean"), weight_slot("variance"),
@@ -82,6 +91,6 @@ LAMINA_DEFINE_LAYER(InstanceNormalization, .inputs = {"input", optional_weight_s
 LAMINA_DEFINE_LAYER(LayerNormalization, .inputs = {"input", optional_weight_slot("gamma"),
                                                    optional_weight_slot("beta")});
 LAMINA_DEFINE_LAYER(L2Normalization);
-LAMINA_DEFINE_LAYER(Normalization);
+LAMINA_DEFINE_LAYER(Normalization, .extra_work = neighbours_visited);
 
 }  // namespace lamina

@@ -60,6 +60,11 @@ class Operands {
   std::span<const Quantization> output_quantization_;
 };
 
+/// Replaces a layer that is only another spelling of some other.
+inline void lower(Layer& layer) {
+  if (layer.type().lower != nullptr) layer = layer.type().lower(layer);
+}
+
 /// Checks a layer against its definition, and returns its outputs.
 Outputs infer_outputs(const Layer& layer, const InputInfos& inputs,
                       std::span<const Quantization> output_quantization);

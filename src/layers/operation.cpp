@@ -16,6 +16,7 @@ Operation::Operation(Layer layer, InputInfos inputs,
       if (input) input->validate();
     }
     outputs_ = infer_outputs(layer_, inputs_, output_quantization);
+    lower(layer_);
   } catch (const Error&) {
     rethrow_with_context(layer_.type_name());
   }
@@ -37,6 +38,17 @@ bool Operation::is_static() const {
 int64_t Operation::macs() const {
   const auto count = layer_.type().macs;
   return count != nullptr && is_static() ? count(*this) : 0;
+}
+
+double Operation::work() const {
+  const LayerType& type = layer_.type();
+  double work = static_cast<double>(macs()) + (type.extra_work ? type.extra_work(*this) : 0);
+  // A layer that only moves elements reads no more of them than it writes.
+  for (size_t slot = type.only_moves ? 1 : 0; slot < inputs_.size(); ++slot) {
+    if (has_input(slot)) work += static_cast<double>(input(slot).elements());
+  }
+  for (const TensorInfo& output : outputs_) work += static_cast<double>(output.elements());
+  return work;
 }
 
 std::string to_string(const Operation& operation) {

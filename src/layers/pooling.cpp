@@ -25,9 +25,22 @@ Outputs infer(const OneOf<Pooling2d, Pooling3d> auto& layer, const Operands& in)
   return {in.computed(shape)};
 }
 
+/// Only the part of a window that lies on the image is visited.
+template <class T>
+double cells_visited(const Operation& operation) {
+  const auto& layer = operation.as<T>();
+  auto cells = static_cast<double>(operation.output().elements());
+  for (size_t axis = 0; axis < layer.window.size(); ++axis) {
+    const int64_t extent = operation.input(0).shape[first_spatial_axis(layer.layout) + axis];
+    cells *= static_cast<double>(std::min<int64_t>(layer.window[axis], extent));
+  }
+  return cells;
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Pooling2d);
-LAMINA_DEFINE_LAYER(Pooling3d);
+LAMINA_DEFINE_LAYER(Pooling2d, .extra_work = cells_visited<Pooling2d>,
+                    .has_quantized_form = always);
+LAMINA_DEFINE_LAYER(Pooling3d, .extra_work = cells_visited<Pooling3d>);
 
 }  // namespace lamina

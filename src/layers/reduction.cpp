@@ -59,9 +59,20 @@ Outputs infer(const CumSum& layer, const Operands& in) {
   return {in.computed(in[0].shape)};
 }
 
+/// It keeps the reduced axes, so that the transpose can follow.
+std::optional<Layer> reduce_ahead(const Layer& layer, std::span<const int64_t> permutation) {
+  Reduce moved = layer.as<Reduce>();
+  if (moved.axes.empty()) return std::nullopt;
+  for (int64_t& axis : moved.axes) axis = permutation[resolve_axis(axis, permutation.size())];
+  moved.keep_dims = true;
+  return moved;
+}
+
+bool is_mean(const Layer& layer) { return layer.as<Reduce>().operation == ReduceOperation::Mean; }
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Reduce);
+LAMINA_DEFINE_LAYER(Reduce, .ahead_of_transpose = reduce_ahead, .has_quantized_form = is_mean);
 LAMINA_DEFINE_LAYER(ArgMinMax);
 LAMINA_DEFINE_LAYER(TopK, .outputs = {"values", "indices"});
 LAMINA_DEFINE_LAYER(CumSum);

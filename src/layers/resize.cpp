@@ -27,7 +27,7 @@ Outputs infer(const Resize& layer, const Operands& in) {
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Resize);
+LAMINA_DEFINE_LAYER(Resize, .has_quantized_form = always);
 
 // Coordinates are float32, as in TensorFlow: exact arithmetic would now and then pick another cell.
 ResizeSample resize_sample(const Resize& layer, int64_t index, int64_t input, int64_t output) {

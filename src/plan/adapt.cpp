@@ -9,8 +9,8 @@
 #include "lamina/layer_type.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/structural.h"
-#include "plan/demands.h"
-#include "plan/passes/decompose.h"
+#include "rewrite/passes/decompose.h"
+#include "rewrite/simplify.h"
 
 namespace lamina {
 namespace {
@@ -21,8 +21,7 @@ bool is_conversion(const Layer& layer) {
 
 bool can_widen(const Graph& graph, const Node& node) {
   const Layer& layer = node.layer;
-  const bool names_a_type = layer.is<Cast>() || layer.is<Bitcast>() || layer.is<Dequantize>();
-  if (!layer.type().is_pure || is_conversion(layer) || names_a_type) return false;
+  if (!layer.type().is_pure || layer.type().converts_type) return false;
   if (layer.is<Constant>()) return false;  // Its input would no longer be one.
   const auto is_half = [&](TensorId tensor) {
     return tensor != kAbsent && graph.info(tensor).type == DataType::Float16;

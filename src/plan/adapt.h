@@ -3,7 +3,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "plan/constant_folder.h"
+#include "plan/context.h"
+#include "rewrite/constant_folder.h"
 
 namespace lamina {
 

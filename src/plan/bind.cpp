@@ -30,7 +30,7 @@ class Binder {
     if (node.layer.is<Merge>()) return merge(node);
     if (reads_any(node, not_taken_)) return skip(node);
     if (reads_any(node, undecided_)) return leave_undecided(node);
-    if (is_control_flow(node.layer)) return decide(node);
+    if (node.layer.type().is_control_flow) return decide(node);
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       if (node.inputs[slot] == kAbsent) continue;
       check_size(graph_.info(node.inputs[slot]), "input", slot, context_.limits);

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "plan/constant_folder.h"
 #include "plan/context.h"
+#include "rewrite/constant_folder.h"
 
 namespace lamina {
 

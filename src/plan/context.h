@@ -8,6 +8,7 @@
 #include "core/budget.h"
 #include "lamina/backend/backend.h"
 #include "lamina/options.h"
+#include "rewrite/constant_folder.h"
 
 namespace lamina {
 
@@ -22,25 +23,18 @@ struct ListedBackend {
 };
 
 /// What all plans of one model are made with.
-struct PlanContext {
+struct PlanContext : FoldingContext {
   std::vector<ListedBackend> backends;
-  /// Folds constants.
-  std::shared_ptr<const Backend> reference;
-  /// If there is one, moves and rescales large constants in the reference's place: those results
-  /// are exact on any backend, and loading should not wait for plain loops.
-  std::shared_ptr<const Backend> bulk_folder;
   size_t threads = 1;
   bool simplify = true;
   bool adapt = true;
   std::vector<Pin> pins;
   std::string require;
   size_t max_partitions = 0;
-  Limits limits;
   /// The model's constants, and all that its plans derive from them.
   MemoryBudget memory;
   /// Whether plans keep their `Trace`, and with it the weights as they were before packing.
   bool keep_traces = false;
-  mutable WeightCache weights;
 
   /// Null if no pin applies to the node.
   const Pin* pin_for(const Node& node) const;

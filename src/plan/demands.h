@@ -13,13 +13,7 @@ namespace lamina {
 /// a tensor. Returns the bytes of their constants at full size, and of one session's state.
 size_t check_graphs(const Graph& graph, const Limits& limits);
 
-/// How many layers one sweep of rewrites may add.
-size_t rewriting_room(const Graph& graph, const Limits& limits);
-
 /// The bytes of the graph's outputs.
 size_t output_bytes(const Graph& graph);
-
-/// The elements that a layer reads and writes, plus its multiply-adds or comparisons.
-size_t work_of(const Operation& operation);
 
 }  // namespace lamina

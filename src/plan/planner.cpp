@@ -15,8 +15,8 @@
 #include "plan/demands.h"
 #include "plan/reporting.h"
 #include "plan/schedule.h"
-#include "plan/simplify.h"
 #include "plan/stages.h"
+#include "rewrite/simplify.h"
 
 namespace lamina {
 namespace {
@@ -171,7 +171,7 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
 }  // namespace
 
 Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context) {
-  const ScopedFloatMode mode;
+  const ScopedFloatMode mode(FloatMode::Flushing);
   const MemoryScope memory(&context.memory);
   Plan plan = plan_with(Rewrites::All, graph, inputs, context);
   if (plan.blockers.empty() || !context.simplify) return plan;

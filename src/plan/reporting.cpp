@@ -35,7 +35,7 @@ class LaterLayers {
   LayerReport report(const Graph& graph, const Node& node) const {
     const bool opaque =
         node.layer.is<StandIn>() || node.layer.is<PreCompiled>() || node.layer.is<Fused>();
-    if (opaque || (!is_control_flow(node.layer) && are_ranked(graph, node.inputs))) {
+    if (opaque || (!node.layer.type().is_control_flow && are_ranked(graph, node.inputs))) {
       Placement placement;
       place(placement, graph, node, context_);
       if (opaque && !are_static(graph, node.outputs)) refuse_unknown_outputs(placement, node);

@@ -75,7 +75,7 @@ class StageCutter {
     const Node& node = graph_.nodes()[index];
     const bool fed = std::ranges::none_of(
         node.inputs, [&](TensorId input) { return input != kAbsent && later_[index_of(input)]; });
-    if (fed && !is_control_flow(node.layer) && are_static(graph_, node.outputs)) {
+    if (fed && !node.layer.type().is_control_flow && are_static(graph_, node.outputs)) {
       ready_.push_back(index);
       return;
     }

@@ -10,16 +10,16 @@
 #include "runtime/output_slot.h"
 
 namespace lamina {
-namespace {
-
-constexpr const char* kRunning = "running the model";
-
 /// The bytes of one of a run's inputs or outputs.
 struct Extent {
   uintptr_t begin = 0;
   uintptr_t end = 0;
   std::optional<size_t> output{};
 };
+
+namespace {
+
+constexpr const char* kRunning = "running the model";
 
 /// An output that overlaps anything else; inputs may overlap each other. Sorts `extents`.
 std::optional<size_t> find_overlap(std::span<Extent> extents) {
@@ -59,7 +59,7 @@ class Executor final : private OutputSink {
       bind(inputs, outputs);
       interpreter_.run(engine_.main(), frame_, inputs_, *this);
     };
-    api_call(kRunning, work, kernel_float_mode());
+    api_call(kRunning, work, FloatMode::Flushing);
     state_.swap(next_state_);
   }
 

@@ -6,7 +6,7 @@
 #include <iterator>
 
 #include "conformance/generators.h"
-#include "cpu/dispatch/instruction_set.h"
+#include "cpu/simd/instruction_set.h"
 #include "faulty_backend.h"
 #include "support/errors.h"
 

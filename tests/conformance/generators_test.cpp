@@ -43,7 +43,7 @@ TEST(Random, GivesThePublishedSplitMix64Sequence) {
 TEST(Generators, CoverEveryLayerOnce) {
   for (const LayerType* layer : layer_types()) {
     EXPECT_EQ(std::ranges::count(generators(), layer, &Generator::layer), 1)
-        << layer->name << " needs a generator in src/conformance/layers/";
+        << layer->name << " needs a generator in conformance/layers/";
   }
 }
 

@@ -67,7 +67,7 @@ TEST(Tensor, DequantisesPerAxis) {
 }
 
 TEST(Quantization, ADenormalScaleIsNotLostToFlushing) {
-  const ScopedFloatMode mode;
+  const ScopedFloatMode mode(FloatMode::Flushing);
   EXPECT_EQ(Quantization(1e-44F, 0).scale(), 0x1p-126F);
   EXPECT_EQ(Quantization({1, 1e-44F}, {}, 0).scale(1), 0x1p-126F);
 }

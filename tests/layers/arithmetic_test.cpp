@@ -4,6 +4,7 @@
 
 #include "lamina/layer_type.h"
 #include "lamina/layers.h"
+#include "layers/infos.h"
 #include "support/errors.h"
 
 namespace lamina {
@@ -12,12 +13,10 @@ namespace {
 using enum DataType;
 using namespace lstm_slot;
 
-constexpr int64_t kAny = kUnknown;
-constexpr int32_t kHuge = std::numeric_limits<int32_t>::max();
+constexpr int32_t kLargestInt = std::numeric_limits<int32_t>::max();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr Layout kFirst = Layout::ChannelsFirst;
 
-TensorInfo f32(const Shape& shape) { return {shape}; }
 TensorInfo plain(DataType type, const Shape& shape) { return {shape, type}; }
 TensorInfo quantized(DataType type, const Shape& shape, float scale = 0.5F, int32_t zero = 0) {
   return {shape, type, {scale, zero}};
@@ -191,7 +190,7 @@ TEST(ArithmeticLayers, InvalidWindowsNameTheValueAtFault) {
       {Convolution2d{}, {f32({4, 4, 4}), filter}, "rank 4"},
       {Convolution2d{.strides = {1, 0}}, {image, filter}, "a stride is 0"},
       {Convolution2d{.dilations = {-2, 1}}, {image, filter}, "a dilation is -2"},
-      {Convolution2d{.dilations = {kHuge, 1}}, {image, filter}, "span is 4294967295"},
+      {Convolution2d{.dilations = {kLargestInt, 1}}, {image, filter}, "span is 4294967295"},
       {Convolution2d{.dilations = {2, 1}}, {image, filter}, "spans 5 cells does not fit in 4"},
       {Convolution2d{.pad_after = {0, -1}}, {image, filter}, "pad is -1"},
       {Convolution2d{.groups = 0}, {image, filter}, "groups is 0"},
@@ -207,10 +206,12 @@ TEST(ArithmeticLayers, InvalidWindowsNameTheValueAtFault) {
       {DepthwiseConvolution2d{}, {image, filter}, "shape [1, ?, ?, ?]"},
       {DepthwiseConvolution2d{}, {image, f32({1, 3, 3, 6})}, "is 6, which 4 does not divide"},
       {TransposeConvolution2d{.pad_before = {7, 0}}, {image, filter}, "output's 6 cells"},
-      {TransposeConvolution2d{.strides = {kHuge, kHuge}}, {image, filter}, "too many elements"},
+      {TransposeConvolution2d{.strides = {kLargestInt, kLargestInt}},
+       {image, filter},
+       "too many elements"},
       {Pooling2d{.window = {-1, 1}}, {image}, "size is -1"},
       {Pooling2d{.function = PoolingFunction::Average}, {plain(Int8, image.shape)}, "quantised"},
-      {Pooling3d{.window = {kHuge, kHuge, kHuge}, .padding = Padding::Same},
+      {Pooling3d{.window = {kLargestInt, kLargestInt, kLargestInt}, .padding = Padding::Same},
        {f32({1, 1, 1, 1, 1})},
        "overflows"},
       {Resize{.align_corners = true, .half_pixel_centers = true}, {image}, "both set"},

@@ -6,6 +6,7 @@
 
 #include "lamina/layers.h"
 #include "lamina/operation.h"
+#include "layers/infos.h"
 #include "support/errors.h"
 
 namespace lamina {
@@ -14,13 +15,11 @@ namespace {
 using enum DataType;
 
 constexpr int64_t kHuge = INT64_MAX;
-constexpr int64_t kAny = kUnknown;
 
-TensorInfo f32(const Shape& shape) { return {shape, Float32}; }
 TensorInfo i32(const Shape& shape) { return {shape, Int32}; }
 TensorInfo flags(const Shape& shape) { return {shape, Bool}; }
 TensorInfo q8(const Shape& shape, float scale = 0.5F) { return {shape, Int8, {scale, 1}}; }
-TensorInfo per_axis(const Shape& shape, size_t axis) {
+TensorInfo three_scales(const Shape& shape, size_t axis) {
   return {shape, Int8, {{1, 2, 3}, {}, axis}};
 }
 
@@ -50,10 +49,10 @@ TEST(ElementwiseDefinitions, RejectTypesThatMakeNoSense) {
   rejects(ElementwiseUnary{UnaryOperation::LogicalNot}, {i32({2})}, "bool is expected");
   rejects(Activation{ActivationFunction::Tanh}, {i32({2})}, "a float or quantised");
   rejects(Activation{ActivationFunction::Clamp, NAN, 1}, {f32({2})}, "a is nan");
-  rejects(Floor{}, {per_axis({3}, 0)}, "at most one scale");
+  rejects(Floor{}, {three_scales({3}, 0)}, "at most one scale");
   rejects(ElementwiseBinary{}, {flags({2}), flags({2})}, "a numeric type");
   rejects(ElementwiseBinary{}, {f32({2}), i32({2})}, "input 1 (b) is int32");
-  rejects(ElementwiseBinary{}, {q8({3}), per_axis({3}, 0)}, "at most one scale");
+  rejects(ElementwiseBinary{}, {q8({3}), three_scales({3}, 0)}, "at most one scale");
   rejects(ElementwiseBinary{BinaryOperation::ShiftLeft}, {f32({}), f32({})}, "an integer type");
   rejects(Activation{}, {TensorInfo{{2}, Int32, {1, 0}}}, "quantisation to 8 or 16 bits");
   rejects(LogicalBinary{}, {f32({}), f32({})}, "bool is expected");
@@ -62,7 +61,7 @@ TEST(ElementwiseDefinitions, RejectTypesThatMakeNoSense) {
 
 TEST(ConversionDefinitions, ChangeTheType) {
   gives(Cast{Int64}, {q8({kAny})}, "int64 [?]");
-  gives(Dequantize{Float16}, {per_axis({2, 3}, 1)}, "float16 [2, 3]");
+  gives(Dequantize{Float16}, {three_scales({2, 3}, 1)}, "float16 [2, 3]");
   gives(Bitcast{UInt8}, {f32({2})}, "uint8 [2, 4]");
   gives(Bitcast{Int64}, {f32({3, kAny})}, "int64 [3]");
   rejects(Bitcast{Int64}, {f32({3})}, "an innermost extent of 2");
@@ -99,12 +98,14 @@ TEST(MovementDefinitions, PassUnknownAndEmptyExtentsThrough) {
 }
 
 TEST(MovementDefinitions, ScalesFollowTheirAxis) {
-  gives(Transpose{{1, 2, 0}}, {per_axis({3, 4, 5}, 0)}, "int8 [4, 5, 3] (3 scales along axis 2)");
-  gives(Permute{{1, 2, 0}}, {per_axis({3, 4, 5}, 0)}, "int8 [5, 3, 4] (3 scales along axis 1)");
-  gives(Reshape{{1, 3, -1}}, {per_axis({3, 4, 5}, 0)}, "int8 [1, 3, 20] (3 scales along axis 1)");
-  gives(Reshape{{3, 3}}, {per_axis({1, 3, 3}, 2)}, "int8 [3, 3] (3 scales along axis 1)");
-  rejects(Reshape{{4, 3}}, {per_axis({3, 4}, 0)}, "loses the quantised axis");
-  rejects(ReverseV2{{0}}, {per_axis({3}, 0)}, "at most one scale");
+  gives(Transpose{{1, 2, 0}}, {three_scales({3, 4, 5}, 0)},
+        "int8 [4, 5, 3] (3 scales along axis 2)");
+  gives(Permute{{1, 2, 0}}, {three_scales({3, 4, 5}, 0)}, "int8 [5, 3, 4] (3 scales along axis 1)");
+  gives(Reshape{{1, 3, -1}}, {three_scales({3, 4, 5}, 0)},
+        "int8 [1, 3, 20] (3 scales along axis 1)");
+  gives(Reshape{{3, 3}}, {three_scales({1, 3, 3}, 2)}, "int8 [3, 3] (3 scales along axis 1)");
+  rejects(Reshape{{4, 3}}, {three_scales({3, 4}, 0)}, "loses the quantised axis");
+  rejects(ReverseV2{{0}}, {three_scales({3}, 0)}, "at most one scale");
 }
 
 TEST(MovementDefinitions, NameTheValueAtFault) {

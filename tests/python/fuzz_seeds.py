@@ -73,7 +73,7 @@ def message(*fields):
 
 
 def nnapi_message(case):
-    """As fuzz/nnapi_fuzzer.cpp reads it."""
+    """As tests/fuzz/nnapi_fuzzer.cpp reads it."""
     from nnapi_client import CODES, dtype_of
 
     def operand(described):

@@ -211,9 +211,9 @@ TEST_P(CallersFloatMode, ChangesNoResult) {
   const FloatMode before = mode();
   EXPECT_TRUE(results() == usual);
   EXPECT_EQ(mode(), before);
-  const ScopedFloatMode flushing;
+  const ScopedFloatMode flushing(FloatMode::Flushing);
   EXPECT_TRUE(results() == usual);
-  EXPECT_EQ(mode(), kernel_float_mode());
+  EXPECT_EQ(mode(), FloatMode::Flushing);
 }
 
 TEST_P(CallersFloatMode, HoldsInCallbacksAndAfterFailures) {

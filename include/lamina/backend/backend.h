@@ -85,6 +85,10 @@ struct BackendFactory {
 
 /// Adds a backend for the whole process. Throws InvalidArgument if the id is taken.
 LAMINA_API void register_backend(BackendFactory factory);
+/// Starts a registered backend. Throws InvalidArgument on an unknown id or a bad option, and
+/// BackendError if it is not available here.
+LAMINA_API std::shared_ptr<const Backend> create_backend(std::string_view id,
+                                                         std::span<const Setting> options = {});
 /// Models that already use the backend keep it.
 LAMINA_API void unregister_backend(std::string_view id);
 

@@ -33,7 +33,7 @@ struct PluginFailure {
 LAMINA_API std::vector<PluginFailure> plugin_failures();
 
 /// Raised with every release that changes the layout or meaning of anything in the headers.
-inline constexpr uint32_t kPluginApiVersion = 1;
+inline constexpr uint32_t kPluginApiVersion = 2;
 
 /// What a plug-in's entry point, `lamina_plugin`, returns.
 struct Plugin {

@@ -23,7 +23,8 @@ struct Transpose {
   LAMINA_LAYER(Transpose, permutation)
 };
 
-/// Input axis `i` goes to output axis `mapping[i]`: the inverse of `Transpose`.
+/// Input axis `i` goes to output axis `mapping[i]`: the inverse of `Transpose`. Graphs and
+/// operations hold the equal `Transpose` in its place, so no backend meets this one.
 struct Permute {
   std::vector<int64_t> mapping{};
   LAMINA_LAYER(Permute, mapping)

@@ -43,14 +43,14 @@ T option(std::span<const Setting> options, std::string_view name) {
 
 InstructionSet instruction_set_named(const std::string& name) {
   const std::vector<InstructionSet> sets = cpu::runnable_instruction_sets();
-  if (sets.empty()) throw BackendError("this processor lacks SSSE3");
+  if (sets.empty()) throw BackendError("this build has no kernels for this processor");
   std::string names;
   for (const InstructionSet set : sets) {
     if (name == name_of(set)) return set;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", name_of(set));
   }
   throw InvalidArgument(
-      fmt::format("{}'s InstructionSet is '{}'; this processor runs {}", kId, name, names));
+      fmt::format("{}'s InstructionSet is '{}'; here it can be {}", kId, name, names));
 }
 
 std::shared_ptr<const Backend> create(std::span<const Setting> options) {

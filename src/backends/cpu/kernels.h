@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/dispatch/instruction_set.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/backend/kernel_table.h"
 
 namespace lamina::cpu {

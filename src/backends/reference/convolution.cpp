@@ -161,15 +161,15 @@ std::unique_ptr<Workload> make_convolution(KernelContext& context) {
 }
 
 template <class... Layers>
-void add_all(KernelTable& table) {
+void add_convolutions(KernelTable& table) {
   (table.add<Layers>("convolution", {}, make_convolution<Layers>), ...);
 }
 
 }  // namespace
 
 void add_convolution_kernels(KernelTable& table) {
-  add_all<Convolution2d, DepthwiseConvolution2d, Convolution3d, TransposeConvolution2d,
-          TransposeConvolution3d>(table);
+  add_convolutions<Convolution2d, DepthwiseConvolution2d, Convolution3d, TransposeConvolution2d,
+                   TransposeConvolution3d>(table);
 }
 
 }  // namespace lamina::reference

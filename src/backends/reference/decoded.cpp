@@ -5,8 +5,8 @@
 #include <string>
 #include <type_traits>
 
-#include "backend/walk.h"
 #include "lamina/backend/quantized.h"
+#include "numerics/walk.h"
 
 namespace lamina::reference {
 namespace {

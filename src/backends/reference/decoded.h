@@ -11,9 +11,9 @@
 #include <span>
 #include <vector>
 
-#include "backend/scratch_plan.h"
 #include "lamina/backend/elements.h"
 #include "lamina/backend/region.h"
+#include "numerics/scratch_plan.h"
 #include "reference/numbers.h"
 
 namespace lamina::reference {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backend/detector.h"
 #include "lamina/backend/elements.h"
+#include "numerics/detector.h"
 #include "reference/kernels.h"
 
 namespace lamina::reference {

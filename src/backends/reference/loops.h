@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "backend/walk.h"
 #include "lamina/backend/region.h"
+#include "numerics/walk.h"
 
 namespace lamina::reference {
 

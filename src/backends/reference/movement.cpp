@@ -1,7 +1,7 @@
 #include "lamina/layers/movement.h"
 
-#include "backend/movement_walks.h"
 #include "layers/index_geometry.h"
+#include "numerics/movement_walks.h"
 #include "reference/kernels.h"
 #include "reference/loops.h"
 #include "reference/numbers.h"
@@ -108,7 +108,6 @@ std::unique_ptr<Workload> make_pieces(KernelContext& context) {
 void add_movement_kernels(KernelTable& table) {
   table.add<Reshape>("view", {}, make_reshape);
   table.add<Transpose>("copy", {}, make_strided_copy<transpose_walk>);
-  table.add<Permute>("copy", {}, make_strided_copy<transpose_walk>);
   table.add<Slice>("copy", {}, make_strided_copy<slicing_walk>);
   table.add<StridedSlice>("copy", {}, make_strided_copy<slicing_walk>);
   table.add<ReverseV2>("copy", {}, make_strided_copy<slicing_walk>);

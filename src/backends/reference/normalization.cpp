@@ -243,15 +243,15 @@ std::unique_ptr<Workload> make_normalization(KernelContext& context) {
 }
 
 template <class... Layers>
-void add_all(KernelTable& table) {
+void add_normalizations(KernelTable& table) {
   (table.add<Layers>("normalize", {}, make_normalization<Layers>), ...);
 }
 
 }  // namespace
 
 void add_normalization_kernels(KernelTable& table) {
-  add_all<Softmax, LogSoftmax, BatchNormalization, InstanceNormalization, LayerNormalization,
-          L2Normalization, Normalization>(table);
+  add_normalizations<Softmax, LogSoftmax, BatchNormalization, InstanceNormalization,
+                     LayerNormalization, L2Normalization, Normalization>(table);
 }
 
 }  // namespace lamina::reference

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/integer_lstm.h"
+#include "numerics/integer_lstm.h"
 #include "reference/decoded.h"
 #include "reference/kernels.h"
 

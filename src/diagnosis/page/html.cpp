@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostLayers = 5000;
 constexpr size_t kSlowestShown = 5;
 
-std::string escaped(std::string_view text) {
+std::string html_escaped(std::string_view text) {
   std::string result;
   for (const char character : printable(text)) {
     const bool special = std::string_view("<>&\"'").find(character) != std::string_view::npos;
@@ -25,7 +25,7 @@ std::string escaped(std::string_view text) {
 }
 
 std::string element(std::string_view tag, std::string_view text, std::string_view style = "") {
-  return fmt::format("<{0} class=\"{1}\">{2}</{0}>\n", tag, style, escaped(text));
+  return fmt::format("<{0} class=\"{1}\">{2}</{0}>\n", tag, style, html_escaped(text));
 }
 
 std::string paragraphs(std::span<const std::string> texts, std::string_view style) {
@@ -49,9 +49,9 @@ std::string shares(const Diagnosis& diagnosis) {
     const double size =
         diagnosis.measured ? share.seconds * 1e9 : static_cast<double>(share.layers.size());
     bar += fmt::format(R"(<span style="flex:{:.0f};background:{}"></span>)", size, color);
-    legend +=
-        fmt::format(R"(<p><span class="key" style="background:{}"></span><b>{}</b> {}</p>)", color,
-                    escaped(backend_name(share)), escaped(describe_cost(share, diagnosis)));
+    legend += fmt::format(R"(<p><span class="key" style="background:{}"></span><b>{}</b> {}</p>)",
+                          color, html_escaped(backend_name(share)),
+                          html_escaped(describe_cost(share, diagnosis)));
   }
   return "<div class=\"bar\">" + bar + "</div>\n" + legend;
 }
@@ -76,7 +76,7 @@ std::string slowest(const Diagnosis& diagnosis) {
   std::string html = element("h2", "Slowest layers");
   for (const size_t index : order) {
     html += button({&index, 1}, element("b", format_seconds(seconds(index))) +
-                                    escaped(diagnosis.report.layers[index].name));
+                                    html_escaped(diagnosis.report.layers[index].name));
   }
   return html;
 }
@@ -139,8 +139,8 @@ std::string to_html(const Diagnosis& diagnosis, std::string_view title) {
 <script>{}</script>
 </html>
 )",
-                     escaped(title), kPageStyle, overview, render_svg(to_dot(diagnosis)), details,
-                     kPageScript);
+                     html_escaped(title), kPageStyle, overview, render_svg(to_dot(diagnosis)),
+                     details, kPageScript);
 }
 
 }  // namespace lamina

@@ -14,11 +14,12 @@ namespace {
 
 using Names = std::set<std::string_view>;
 
-constexpr Row kIf{"If", nullptr, "cond", "then_branch else_branch"};
-constexpr Row kLoop{"Loop", nullptr, "M cond v_initial...", "body"};
-constexpr Row kScan{"Scan", nullptr, "inputs...",
-                    "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
-                    "scan_output_directions directions"};
+constexpr Translator kIf{"If", nullptr, "cond", "then_branch else_branch"};
+constexpr Translator kLoop{"Loop", nullptr, "M cond v_initial...", "body"};
+constexpr Translator kScan{
+    "Scan", nullptr, "inputs...",
+    "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+    "scan_output_directions directions"};
 
 /// The names that a subgraph takes from the graphs around it.
 Names free_names(const FileGraph& graph) {
@@ -264,18 +265,19 @@ Translation translate(const Scope& scope, const Call& call, std::span<const Tens
                       const std::string& name) {
   const Operator op(call, scope.graph(), values_of(scope.graph(), inputs));
   try {
-    if (call.row == &kIf) return translate_if(scope, call, op);
-    return call.row == &kLoop ? translate_loop(scope, call, op) : translate_scan(scope, call, op);
+    if (call.translator == &kIf) return translate_if(scope, call, op);
+    return call.translator == &kLoop ? translate_loop(scope, call, op)
+                                     : translate_scan(scope, call, op);
   } catch (const InvalidModel&) {
-    rethrow_with_context(describe_layer(name, call.row->name));
+    rethrow_with_context(describe_layer(name, call.translator->name));
   }
 }
 
 }  // namespace
 
-const Row* find_control_flow(std::string_view name) {
-  for (const Row* row : {&kIf, &kLoop, &kScan}) {
-    if (row->name == name) return row;
+const Translator* find_control_flow(std::string_view name) {
+  for (const Translator* translator : {&kIf, &kLoop, &kScan}) {
+    if (translator->name == name) return translator;
   }
   return nullptr;
 }

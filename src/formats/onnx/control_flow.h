@@ -9,9 +9,9 @@
 
 namespace lamina::onnx {
 
-/// The inputs and attributes of If, Loop or Scan; null for any other operator. These rows have no
-/// expansion, because their subgraphs are imported at once and see the names around them.
-const Row* find_control_flow(std::string_view name);
+/// The inputs and attributes of If, Loop or Scan; null for any other operator. These translators
+/// have no expansion, because their subgraphs are imported at once and see the names around them.
+const Translator* find_control_flow(std::string_view name);
 
 /// Gives all of the node's outputs.
 std::vector<TensorId> add_control_flow(const Scope& scope, const Call& call,

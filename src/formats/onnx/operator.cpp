@@ -5,24 +5,25 @@
 #include <unordered_map>
 
 #include "core/strings.h"
-#include "onnx/operators/rows.h"
-#include "onnx/tensors.h"
+#include "onnx/operators/translators.h"
+#include "onnx/reader/tensors.h"
 
 namespace lamina::onnx {
 
 using Kind = Attribute::Kind;
 
-const Row* find_row(std::string_view name) {
+const Translator* find_translator(std::string_view name) {
   static const auto kTable = [] {
-    std::unordered_map<std::string_view, const Row*> table;
-    for (const Rows family :
-         {activation_rows(), arithmetic_rows(),   attention_rows(),     convolution_rows(),
-          creation_rows(),   einsum_rows(),       indexing_rows(),      loss_rows(),
-          matrix_rows(),     movement_rows(),     normalization_rows(), packing_rows(),
-          pooling_rows(),    quantization_rows(), random_rows(),        recurrent_rows(),
-          reduction_rows(),  resize_rows(),       sampling_rows(),      selection_rows(),
-          signal_rows()}) {
-      for (const Row& row : family) table.emplace(row.name, &row);
+    std::unordered_map<std::string_view, const Translator*> table;
+    for (const Translators family :
+         {activation_translators(),  arithmetic_translators(),    attention_translators(),
+          convolution_translators(), creation_translators(),      einsum_translators(),
+          indexing_translators(),    loss_translators(),          matrix_translators(),
+          movement_translators(),    normalization_translators(), packing_translators(),
+          pooling_translators(),     quantization_translators(),  random_translators(),
+          recurrent_translators(),   reduction_translators(),     resize_translators(),
+          sampling_translators(),    selection_translators(),     signal_translators()}) {
+      for (const Translator& translator : family) table.emplace(translator.name, &translator);
     }
     return table;
   }();
@@ -41,9 +42,9 @@ std::vector<std::string_view> words(std::string_view text) {
 
 Values expand(const Call& call, Graph& graph, Values inputs) {
   const Value first = inputs.empty() ? Value() : inputs[0];
-  const bool widens = call.row->trait == Trait::Widens;
+  const bool widens = call.translator->trait == Trait::Widens;
   if (widens) std::ranges::transform(inputs, inputs.begin(), widened);
-  const Values outputs = call.row->expand(Operator(call, graph, std::move(inputs)));
+  const Values outputs = call.translator->expand(Operator(call, graph, std::move(inputs)));
   Values wanted;
   for (size_t slot = 0; slot < call.wanted_outputs.size(); ++slot) {
     if (!call.wanted_outputs[slot]) continue;
@@ -58,7 +59,7 @@ Values expand(const Call& call, Graph& graph, Values inputs) {
 
 Value Operator::operator[](size_t slot) const {
   if (has(slot)) return inputs_[slot];
-  const std::vector<std::string_view> names = words(call_.row->inputs);
+  const std::vector<std::string_view> names = words(call_.translator->inputs);
   if (slot >= names.size() || names[slot].ends_with("...")) invalid("input {} is missing", slot);
   invalid("input {} ({}) is missing", slot,
           names[slot].substr(names[slot].starts_with('$') ? 1 : 0));

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/checked.h"
-#include "onnx/file_model.h"
+#include "onnx/reader/file_model.h"
 #include "onnx/value.h"
 
 namespace lamina::onnx {
@@ -26,7 +26,7 @@ enum class Trait : uint8_t {
 };
 
 /// How one operator becomes layers, in every opset.
-struct Row {
+struct Translator {
   /// With its domain, unless it is ONNX's own: "Conv", "com.microsoft.QGemm".
   std::string_view name;
   /// Gives the outputs in order. One that is not wanted may be absent.
@@ -39,11 +39,11 @@ struct Row {
 };
 
 /// Null if the operator has none.
-const Row* find_row(std::string_view name);
+const Translator* find_translator(std::string_view name);
 
 /// All of a node that does not depend on shapes.
 struct Call {
-  const Row* row;
+  const Translator* translator;
   int64_t opset;
   std::vector<Attribute> attributes;
   std::vector<bool> wanted_outputs;
@@ -57,7 +57,7 @@ struct Untranslatable {
   std::string reason;
 };
 
-/// A node whose inputs have static shapes, as its row sees it. An input or attribute that is
+/// A node whose inputs have static shapes, as its translator sees it. An input or attribute that is
 /// missing, or of the wrong kind, throws InvalidModel.
 class Operator {
  public:
@@ -109,10 +109,10 @@ class Operator {
   Values inputs_;
 };
 
-/// The words of a row's `inputs` or `attributes`.
+/// The words of a translator's `inputs` or `attributes`.
 std::vector<std::string_view> words(std::string_view text);
 
-/// Runs the call's row, and gives the outputs that are wanted.
+/// Runs the call's translator, and gives the outputs that are wanted.
 Values expand(const Call& call, Graph& graph, Values inputs);
 
 }  // namespace lamina::onnx

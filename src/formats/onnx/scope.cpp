@@ -18,15 +18,15 @@ std::string qualified_name(const FileNode& node) {
                              : fmt::format("{}.{}", node.domain, node.op_type);
 }
 
-/// Why a row cannot take a node, as far as shows without shapes; empty if it can.
-std::string objection(const Row& row, const FileNode& node, std::span<const Binding> inputs,
-                      bool is_in_subgraph) {
-  if (row.trait == Trait::Random && is_in_subgraph)
+/// Why a translator cannot take a node, as far as shows without shapes; empty if it can.
+std::string objection(const Translator& translator, const FileNode& node,
+                      std::span<const Binding> inputs, bool is_in_subgraph) {
+  if (translator.trait == Trait::Random && is_in_subgraph)
     return "it is random, within a branch or a loop";
-  if (inputs.size() > words(row.inputs).size() && !row.inputs.ends_with("...")) {
+  if (inputs.size() > words(translator.inputs).size() && !translator.inputs.ends_with("...")) {
     return fmt::format("it has {} inputs", inputs.size());
   }
-  const std::vector<std::string_view> known = words(row.attributes);
+  const std::vector<std::string_view> known = words(translator.attributes);
   for (const Attribute& attribute : node.attributes) {
     if (std::ranges::find(known, attribute.name) == known.end()) {
       return fmt::format("attribute {} is unknown", quote(attribute.name));
@@ -43,8 +43,8 @@ std::string objection(const Row& row, const FileNode& node, std::span<const Bind
   return {};
 }
 
-std::vector<int64_t> value_inputs(const Row& row, size_t input_count) {
-  const std::vector<std::string_view> names = words(row.inputs);
+std::vector<int64_t> value_inputs(const Translator& translator, size_t input_count) {
+  const std::vector<std::string_view> names = words(translator.inputs);
   std::vector<int64_t> slots;
   for (size_t slot = 0; slot < input_count && !names.empty(); ++slot) {
     if (names[std::min(slot, names.size() - 1)].starts_with('$'))
@@ -54,7 +54,7 @@ std::vector<int64_t> value_inputs(const Row& row, size_t input_count) {
 }
 
 Deferred deferred(Call call, StandIn stand_in, size_t input_count) {
-  Deferred layer{stand_in.name, value_inputs(*call.row, input_count), stand_in.outputs, {}};
+  Deferred layer{stand_in.name, value_inputs(*call.translator, input_count), stand_in.outputs, {}};
   for (TensorInfo& output : layer.outputs) output.shape = Shape::unranked();
   layer.expand = [call = std::move(call), stand_in = std::move(stand_in)](
                      Graph& graph, std::span<const TensorId> inputs) {
@@ -203,8 +203,8 @@ std::vector<TensorInfo> Scope::declared_outputs(const FileNode& node) const {
 
 Call Scope::describe_call(const FileNode& node, std::string_view name) const {
   if (node.domain.empty() && opset_ < 1) invalid("the model does not say which opset it uses");
-  const Row* control_flow = find_control_flow(name);
-  Call call{control_flow != nullptr ? control_flow : find_row(name),
+  const Translator* control_flow = find_control_flow(name);
+  Call call{control_flow != nullptr ? control_flow : find_translator(name),
             opset_,
             resolve_attributes(node),
             {},
@@ -241,16 +241,17 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
       call.attributes[0].name == "value") {
     return {bind(graph_, call.attributes[0].tensor, "")};
   }
-  if (call.row != nullptr) {
-    stand_in.reason = objection(*call.row, node, inputs, &graph_ != &model_.main_graph);
+  if (call.translator != nullptr) {
+    stand_in.reason = objection(*call.translator, node, inputs, &graph_ != &model_.main_graph);
   }
-  if (call.row == nullptr || !stand_in.reason.empty()) {
+  if (call.translator == nullptr || !stand_in.reason.empty()) {
     stand_in.options = node.encoded;
     return spread(node, graph_.add_multi(std::move(stand_in), std::move(tensors), {name}));
   }
-  if (call.row->expand == nullptr) return in_order(add_control_flow(*this, call, tensors, name));
-  if (call.row->trait == Trait::Random) {
-    tensors.resize(words(call.row->inputs).size(), kAbsent);
+  if (call.translator->expand == nullptr)
+    return in_order(add_control_flow(*this, call, tensors, name));
+  if (call.translator->trait == Trait::Random) {
+    tensors.resize(words(call.translator->inputs).size(), kAbsent);
     tensors.push_back(run_number());
   }
   Deferred layer = deferred(std::move(call), std::move(stand_in), tensors.size());

@@ -9,7 +9,7 @@
 #include "core/strings.h"
 #include "formats/import_options.h"
 #include "tflite/model_file.h"
-#include "tflite/rows.h"
+#include "tflite/translators.h"
 #include "tflite/variables.h"
 
 namespace lamina::tflite {
@@ -154,13 +154,13 @@ class GraphImporter {
     return tensor.obstacle;
   }
 
-  /// Why the row cannot take the operator's tensors; empty if it can.
-  std::string objection(const FileOperator& op, const Row& row) const {
+  /// Why the translator cannot take the operator's tensors; empty if it can.
+  std::string objection(const FileOperator& op, const Translator& translator) const {
     for (const std::vector<int32_t>* indices : {&op.inputs, &op.outputs}) {
       for (const int32_t index : *indices) {
         if (index == kNoTensor) continue;
         const FileTensor& tensor = file_.tensors[index];
-        const std::string reason = obstacle(tensor, row.takes_complex);
+        const std::string reason = obstacle(tensor, translator.takes_complex);
         if (!reason.empty()) return fmt::format("tensor {} {}", quote(tensor.name), reason);
       }
     }
@@ -198,26 +198,26 @@ class GraphImporter {
       add_variable_access(stored);
       return;
     }
-    const Row* row = find_row(stored);
-    if (const std::string reason = row != nullptr ? objection(stored, *row) : "";
-        row == nullptr || !reason.empty()) {
+    const Translator* translator = find_translator(stored);
+    if (const std::string reason = translator != nullptr ? objection(stored, *translator) : "";
+        translator == nullptr || !reason.empty()) {
       add_stand_in(stored, reason);
       return;
     }
     Operator op = describe(stored, true);
-    for (const std::string_view option : row->subgraphs) {
+    for (const std::string_view option : translator->subgraphs) {
       if (!option.empty()) op.subgraphs.push_back(subgraph(stored, option));
     }
     Tensors inputs;
     std::vector<int32_t> written = stored.outputs;
     for (const int32_t index : stored.inputs) {
       inputs.push_back(index != kNoTensor ? value(index) : kAbsent);
-      if (index != kNoTensor && row->states.contains(inputs.size() - 1)) {
+      if (index != kNoTensor && translator->states.contains(inputs.size() - 1)) {
         op.states.push_back(file_.tensors[index].info);
         written.push_back(index);
       }
     }
-    bind(written, apply(*row, std::move(op), graph_, inputs));
+    bind(written, apply(*translator, std::move(op), graph_, inputs));
   }
 
   void add_stand_in(const FileOperator& stored, const std::string& reason) {

@@ -33,7 +33,7 @@ struct Operator {
   std::vector<Quantization> intermediates{};
   /// Whether its output is complex.
   bool is_complex = false;
-  /// Those that `Row::subgraphs` lists.
+  /// Those that `Translator::subgraphs` lists.
   std::vector<std::shared_ptr<const Graph>> subgraphs{};
   Limits limits{};
 };
@@ -44,8 +44,8 @@ template <class... Args>
   throw UnsupportedModel(fmt::format(format, std::forward<Args>(arguments)...));
 }
 
-/// An operator at the place in a graph where its layers go: what a row works with. It notes which
-/// inputs and options the row looks at, so that none is silently ignored.
+/// An operator at the place in a graph where its layers go: what a translator works with. It notes
+/// which inputs and options the translator looks at, so that none is silently ignored.
 class Site {
  public:
   Site(const Operator& op, Graph& graph, std::span<const TensorId> inputs)
@@ -68,7 +68,7 @@ class Site {
   Shape shape(size_t slot, size_t least, size_t most = Shape::kMaxRank);
   const TensorInfo& output(size_t slot = 0) const;
 
-  // The values of an input that the row lists in `Needs::values`.
+  // The values of an input that the translator lists in `Needs::values`.
   Integers integers(size_t slot);
   /// These two take exactly one element.
   int64_t integer(size_t slot);

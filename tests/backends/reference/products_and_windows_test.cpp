@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "backend/fixed_point.h"
 #include "lamina/layers.h"
+#include "numerics/fixed_point.h"
 #include "support/kernels.h"
 
 namespace lamina::test {
@@ -17,7 +17,7 @@ using Values = std::vector<double>;
 using enum PoolingFunction;
 
 constexpr int32_t kHuge = std::numeric_limits<int32_t>::max();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kInf = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 Tensor f32(const Shape& shape, std::initializer_list<float> values) {
@@ -131,7 +131,7 @@ TEST(ReferenceProducts, HandleTheirCornerCases) {
       {"a mask hides a key",
        Attention{},
        {f32({1, 1}, {0}), f32({3, 1}, {1, 2, 3}), f32({3, 1}, {2, 100, 4}),
-        f32({3}, {0, -kInfinity, 0})},
+        f32({3}, {0, -kInf, 0})},
        {3}},
   });
 }
@@ -176,8 +176,8 @@ TEST(ReferenceWindows, HandleTheirCornerCases) {
        {3, 4, 4, 4, 5, 6, 8}},
       {"a weightless neighbour takes no part",
        Resize{{1, 2}, ResizeMethod::Bilinear},
-       {f32({1, 1, 2, 1}, {1, kInfinity})},
-       {1, kInfinity}},
+       {f32({1, 1, 2, 1}, {1, kInf})},
+       {1, kInf}},
       {"nearest requantises", Resize{{1, 2}}, {bytes}, {2, 6}, {0.5F, 0}},
       {"an even response window reaches further ahead",
        Normalization{.size = 2, .k = 0},
@@ -269,7 +269,7 @@ TEST(FixedPoint, MultipliersRoundTwiceAndSaturate) {
   EXPECT_EQ(Multiplier::of(0.25)(5), 2);
   EXPECT_EQ(Multiplier::of(0.25)(-5), -1);
   EXPECT_EQ(Multiplier::of(1e-30)(kHuge), 0);
-  EXPECT_GE(Multiplier::of(kInfinity)(1), 1 << 30);
+  EXPECT_GE(Multiplier::of(kInf)(1), 1 << 30);
   EXPECT_EQ(Multiplier::inverse_root(4)(1000), 500);
   EXPECT_EQ(Multiplier::inverse_root(1 << 30)(1 << 20), 32);
 }

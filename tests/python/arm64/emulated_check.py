@@ -69,7 +69,7 @@ def test_a_set_that_the_processor_lacks_is_refused(emulated, root, processor, na
     command = [*emulated(processor), "explain", model, f"--option=CpuAcc.InstructionSet={name}"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2
-    assert f"is '{name}'; this processor runs Baseline" in result.stderr
+    assert f"is '{name}'; here it can be Baseline" in result.stderr
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)

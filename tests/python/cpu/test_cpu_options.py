@@ -15,7 +15,7 @@ def test_the_backend_can_set_the_number_of_threads(root):
     ("options", "message"),
     [
         ({"NumberOfThreads": 65}, "NumberOfThreads is 65; the most is 64"),
-        ({"InstructionSet": "MMX"}, "InstructionSet is 'MMX'; this processor runs Baseline"),
+        ({"InstructionSet": "MMX"}, "InstructionSet is 'MMX'; here it can be Baseline"),
     ],
 )
 def test_a_bad_option_is_named(root, options, message):

@@ -11,7 +11,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[3]
 LIBRARY = ROOT / "build/release/lib/libneuralnetworks.so"
-HEADER = (ROOT / "nnapi/include/NeuralNetworks.h").read_text()
+HEADER = (ROOT / "hosts/nnapi/include/NeuralNetworks.h").read_text()
 CODES = {name: int(value) for name, value in re.findall(r"ANEURALNETWORKS_(\w+) = (\d+)", HEADER)}
 PROTOTYPES = re.findall(r"^(int|void|uint64_t) ANeuralNetworks(\w+)\(([^)]*)\);", HEADER, re.M)
 OK, NULL, BAD_DATA, OP_FAILED, BAD_STATE, TOO_SMALL, MISSED_DEADLINE = 0, 3, 4, 5, 6, 8, 10

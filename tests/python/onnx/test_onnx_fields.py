@@ -10,7 +10,7 @@ from onnx_models import load, model, node
 
 
 def test_field_numbers_are_those_of_the_schema(root):
-    header = (root / "src/formats/onnx/fields.h").read_text()
+    header = (root / "src/formats/onnx/reader/fields.h").read_text()
     messages = re.findall(r"enum class (\w+) : uint32_t \{(.*?)\}", header, re.DOTALL)
     assert len(messages) == header.count("enum ")
     for message, body in messages:

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/dense/gemm_tiles.h"
+#include "cpu/products/gemm_tiles.h"
 
 namespace lamina::cpu {
 namespace {

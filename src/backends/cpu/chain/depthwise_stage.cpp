@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "cpu/chain/method.h"
-#include "cpu/dense/depthwise_tiles.h"
+#include "cpu/products/depthwise_tiles.h"
 
 namespace lamina::cpu {
 namespace {
@@ -167,7 +167,7 @@ class DepthwiseStage final : public Stage {
   Prepared late_biases_;
 };
 
-bool suits(const Operation& operation, InstructionSet /*set*/) {
+bool suits_depthwise(const Operation& operation, InstructionSet /*set*/) {
   const std::optional<Filter> filter = Filter::of(operation);
   if (!filter || filter->group_inputs != 1 || filter->groups < 2) return false;
   return !operation.input(0).is_quantized() ||
@@ -183,13 +183,17 @@ void describe_depthwise(const Operation& operation, InstructionSet set, Link& li
   link.channel_shares = count_shares(filter.outputs(), set);
 }
 
-std::unique_ptr<Stage> make(const StageRecipe& recipe) {
+std::unique_ptr<Stage> make_depthwise(const StageRecipe& recipe) {
   return std::make_unique<DepthwiseStage>(recipe, *Filter::of(recipe.layer.operation()));
 }
 
 }  // namespace
 
-const Method kDepthwise{"depthwise", suits, describe_depthwise,
-                        make,        true,  always<Format::CentredFloat>};
+const Method kDepthwise{"depthwise",
+                        suits_depthwise,
+                        describe_depthwise,
+                        make_depthwise,
+                        true,
+                        always<Format::CentredFloat>};
 
 }  // namespace lamina::cpu

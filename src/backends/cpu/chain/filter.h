@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "cpu/dense/epilogue.h"
-#include "cpu/dense/row_kernels.h"
+#include "cpu/products/epilogue.h"
+#include "cpu/products/row_kernels.h"
 #include "lamina/layers/window.h"
 #include "lamina/operation.h"
 

@@ -7,7 +7,7 @@
 
 #include "cpu/chain/method.h"
 #include "cpu/chain/padded_rows.h"
-#include "cpu/dense/gemm.h"
+#include "cpu/products/gemm.h"
 
 namespace lamina::cpu {
 namespace {

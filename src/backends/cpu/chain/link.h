@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/dense/share.h"
+#include "cpu/products/share.h"
 #include "lamina/layers/window.h"
 #include "lamina/tensor.h"
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cpu/chain/assembler.h"
-#include "cpu/dense/gemm.h"
-#include "cpu/dense/row_kernels.h"
+#include "cpu/products/gemm.h"
+#include "cpu/products/row_kernels.h"
 #include "lamina/layers/matrix.h"
 
 namespace lamina::cpu {

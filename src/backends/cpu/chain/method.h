@@ -8,7 +8,7 @@
 #include "cpu/chain/link.h"
 #include "cpu/chain/stage.h"
 #include "cpu/chain/tail.h"
-#include "cpu/dispatch/instruction_set.h"
+#include "cpu/simd/instruction_set.h"
 
 namespace lamina::cpu {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cpu/chain/method.h"
-#include "cpu/rows/unary.h"
+#include "cpu/simd/unary.h"
 #include "cpu/workloads/byte_table.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/movement.h"

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cpu/chain/stage.h"
-#include "cpu/dense/row_kernels.h"
+#include "cpu/products/row_kernels.h"
 
 namespace lamina::cpu {
 

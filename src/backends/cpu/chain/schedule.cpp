@@ -12,9 +12,9 @@ bool is_ring(std::span<const Link> links, size_t link) {
 }
 
 /// Steps through a strip, band by band.
-class Walk {
+class BandWalk {
  public:
-  Walk(std::span<const Link> links, Interval strip, size_t band)
+  BandWalk(std::span<const Link> links, Interval strip, size_t band)
       : links_(links), remaining_(rows_needed(links, strip)), due_(links.size()), band_(band) {}
 
   /// Calls `visit(link, rows to compute, the first row that must be kept)` in the order of running.
@@ -103,7 +103,7 @@ std::vector<Call> calls_of(std::span<const Link> links, std::span<const size_t> 
   const auto next_wrap = [&](size_t link, size_t row) {
     return row + ring_rows[link] - (row - origins[link]) % ring_rows[link];
   };
-  Walk(links, strip, band).run([&](size_t index, Interval rows, size_t first_kept) {
+  BandWalk(links, strip, band).run([&](size_t index, Interval rows, size_t first_kept) {
     const Link& link = links[index];
     // An empty ring starts afresh, which saves a wrap and keeps to the lines that are in cache.
     if (is_ring(links, index) && first_kept == rows.begin) origins[index] = rows.begin;
@@ -132,7 +132,7 @@ Schedule make_schedule(std::span<const Link> links, const Pace& pace) {
   }
   if (!pace.depth_first) return schedule;
   for (size_t strip = 0; strip < pace.strips; ++strip) {
-    Walk(links, links.back().rows({strip, pace.strips}), pace.band)
+    BandWalk(links, links.back().rows({strip, pace.strips}), pace.band)
         .run([&](size_t link, Interval rows, size_t first_kept) {
           schedule.ring_rows[link] = std::max(schedule.ring_rows[link], rows.end - first_kept);
         });

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "cpu/dense/epilogue.h"
-#include "cpu/dense/share.h"
+#include "cpu/products/epilogue.h"
+#include "cpu/products/share.h"
 
 #include "lamina/tensor.h"
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "cpu/dense/epilogue.h"
-#include "cpu/dense/row_kernels.h"
+#include "cpu/products/epilogue.h"
+#include "cpu/products/row_kernels.h"
 #include "lamina/graph.h"
 #include "lamina/operation.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cpu/chain/method.h"
-#include "cpu/dense/gemm.h"
-#include "cpu/rows/move.h"
+#include "cpu/products/gemm.h"
+#include "cpu/simd/move.h"
 
 namespace lamina::cpu {
 namespace {
@@ -82,7 +82,7 @@ class UpsamplingStage final : public Stage {
   Prepared biases_;
 };
 
-bool suits(const Operation& operation, InstructionSet set) {
+bool suits_upsampling(const Operation& operation, InstructionSet set) {
   const std::optional<Filter> filter = Filter::of(operation);
   const auto tiles = [](const WindowAxis& axis) {
     return axis.size == axis.stride && axis.dilation == 1 && axis.pad_before == 0 &&
@@ -102,12 +102,13 @@ void describe_upsampling(const Operation& operation, InstructionSet set, Link& l
                     static_cast<double>(filter.rows.stride);
 }
 
-std::unique_ptr<Stage> make(const StageRecipe& recipe) {
+std::unique_ptr<Stage> make_upsampling(const StageRecipe& recipe) {
   return std::make_unique<UpsamplingStage>(recipe, *Filter::of(recipe.layer.operation()));
 }
 
 }  // namespace
 
-const Method kUpsampling{"upsampling", suits, describe_upsampling, make, false};
+const Method kUpsampling{"upsampling", suits_upsampling, describe_upsampling, make_upsampling,
+                         false};
 
 }  // namespace lamina::cpu

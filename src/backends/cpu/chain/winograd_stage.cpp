@@ -7,8 +7,8 @@
 #include "cpu/chain/method.h"
 #include "cpu/chain/pace.h"
 #include "cpu/chain/padded_rows.h"
-#include "cpu/dense/gemm.h"
-#include "cpu/dense/winograd_tiles.h"
+#include "cpu/products/gemm.h"
+#include "cpu/products/winograd_tiles.h"
 
 namespace lamina::cpu {
 namespace {
@@ -231,7 +231,7 @@ class WinogradStage final : public Stage {
   Prepared weights_;
 };
 
-bool suits(const Operation& operation, InstructionSet set) {
+bool suits_winograd(const Operation& operation, InstructionSet set) {
   return choose_tile(operation, set) > 1;
 }
 
@@ -247,7 +247,7 @@ void describe_winograd(const Operation& operation, InstructionSet set, Link& lin
   link.repeated_cycles *= 4;
 }
 
-std::unique_ptr<Stage> make(const StageRecipe& recipe) {
+std::unique_ptr<Stage> make_winograd(const StageRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
   return std::make_unique<WinogradStage>(recipe, *Filter::of(operation),
                                          choose_tile(operation, recipe.set));
@@ -255,6 +255,6 @@ std::unique_ptr<Stage> make(const StageRecipe& recipe) {
 
 }  // namespace
 
-const Method kWinograd{"winograd", suits, describe_winograd, make};
+const Method kWinograd{"winograd", suits_winograd, describe_winograd, make_winograd};
 
 }  // namespace lamina::cpu

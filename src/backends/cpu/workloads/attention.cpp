@@ -3,9 +3,9 @@
 #include <array>
 #include <cstring>
 
-#include "cpu/dense/gemm.h"
-#include "cpu/rows/binary.h"
-#include "cpu/rows/normalize.h"
+#include "cpu/products/gemm.h"
+#include "cpu/simd/binary.h"
+#include "cpu/simd/normalize.h"
 #include "cpu/workloads/family.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "backend/walk.h"
 #include "cpu/workloads/family.h"
+#include "numerics/walk.h"
 
 namespace lamina::cpu {
 

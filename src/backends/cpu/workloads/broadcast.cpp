@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "cpu/rows/integers.h"
+#include "cpu/simd/integers.h"
 #include "cpu/workloads/blocks.h"
 
 namespace lamina::cpu {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/rows/binary.h"
+#include "cpu/simd/binary.h"
 #include "lamina/backend/workload.h"
 #include "lamina/operation.h"
 

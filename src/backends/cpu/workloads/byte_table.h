@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "cpu/rows/convert.h"
+#include "cpu/simd/convert.h"
 #include "lamina/backend/workload.h"
 #include "lamina/operation.h"
 

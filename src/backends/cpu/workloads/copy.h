@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "cpu/rows/move.h"
+#include "cpu/simd/move.h"
 #include "cpu/workloads/blocks.h"
 #include "cpu/workloads/byte_table.h"
 

@@ -1,7 +1,7 @@
-#include "backend/detector.h"
-#include "cpu/rows/convert.h"
-#include "cpu/rows/fold.h"
+#include "cpu/simd/convert.h"
+#include "cpu/simd/fold.h"
 #include "cpu/workloads/family.h"
+#include "numerics/detector.h"
 
 namespace lamina::cpu {
 namespace {

@@ -1,15 +1,15 @@
 #pragma once
 
-// What the files of this folder share. Each turns a family of layers into calls of cpu/rows/.
+// What the files of this folder share. Each turns a family of layers into calls of cpu/simd/.
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <vector>
 
-#include "cpu/dense/share.h"
-#include "cpu/dispatch/instruction_set.h"
-#include "cpu/rows/byte_format.h"
+#include "cpu/products/share.h"
+#include "cpu/simd/byte_format.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/backend/kernel_table.h"
 
 namespace lamina::cpu {

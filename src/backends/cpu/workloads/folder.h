@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "cpu/rows/fold.h"
+#include "cpu/simd/fold.h"
 #include "cpu/workloads/byte_table.h"
 #include "cpu/workloads/family.h"
 

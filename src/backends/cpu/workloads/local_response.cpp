@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "cpu/rows/binary.h"
-#include "cpu/rows/fold.h"
-#include "cpu/rows/unary.h"
+#include "cpu/simd/binary.h"
+#include "cpu/simd/fold.h"
+#include "cpu/simd/unary.h"
 #include "cpu/workloads/family.h"
 #include "lamina/layers/normalization.h"
 

@@ -1,14 +1,14 @@
-#include "cpu/rows/lstm.h"
+#include "cpu/simd/lstm.h"
 
 #include <algorithm>
 #include <limits>
 #include <optional>
 
-#include "backend/scratch_plan.h"
-#include "cpu/dense/row_kernels.h"
-#include "cpu/rows/normalize.h"
+#include "cpu/products/row_kernels.h"
+#include "cpu/simd/normalize.h"
 #include "cpu/workloads/family.h"
 #include "cpu/workloads/stacked_weights.h"
+#include "numerics/scratch_plan.h"
 
 namespace lamina::cpu {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <cstring>
 
-#include "backend/movement_walks.h"
 #include "cpu/workloads/copy.h"
 #include "lamina/backend/elements.h"
 #include "lamina/layers/conversion.h"
 #include "layers/index_geometry.h"
+#include "numerics/movement_walks.h"
 
 namespace lamina::cpu {
 namespace {

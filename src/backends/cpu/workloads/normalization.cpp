@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "cpu/rows/convert.h"
-#include "cpu/rows/move.h"
-#include "cpu/rows/normalize.h"
+#include "cpu/simd/convert.h"
+#include "cpu/simd/move.h"
+#include "cpu/simd/normalize.h"
 #include "cpu/workloads/family.h"
 #include "lamina/backend/quantized.h"
 #include "layers/extents.h"

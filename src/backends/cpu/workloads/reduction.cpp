@@ -1,6 +1,6 @@
 #include "lamina/layers/reduction.h"
 
-#include "cpu/rows/extreme.h"
+#include "cpu/simd/extreme.h"
 #include "cpu/workloads/copy.h"
 #include "cpu/workloads/folder.h"
 #include "layers/extents.h"

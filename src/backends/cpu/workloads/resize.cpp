@@ -3,9 +3,9 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/rows/convert.h"
-#include "cpu/rows/interpolate.h"
-#include "cpu/rows/move.h"
+#include "cpu/simd/convert.h"
+#include "cpu/simd/interpolate.h"
+#include "cpu/simd/move.h"
 #include "cpu/workloads/family.h"
 
 namespace lamina::cpu {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "cpu/dense/gemm.h"
+#include "cpu/products/gemm.h"
 #include "lamina/backend/region.h"
 
 namespace lamina::cpu {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "cpu/dispatch/instruction_set.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/backend/region.h"
 
 namespace lamina::cpu {

@@ -1,5 +1,5 @@
 // Layers that map each element to one element: functions, and conversions between types.
-#include "cpu/rows/unary.h"
+#include "cpu/simd/unary.h"
 
 #include <cmath>
 #include <limits>

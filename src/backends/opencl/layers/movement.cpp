@@ -2,9 +2,9 @@
 
 #include "lamina/layers/movement.h"
 
-#include "backend/movement_walks.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/conversion.h"
+#include "numerics/movement_walks.h"
 #include "opencl/layers/table.h"
 
 namespace lamina::opencl {
@@ -51,7 +51,7 @@ void lower_split(Builder& builder) {
 void add_movement_layers(LayerTable& table) {
   const std::vector<Rule> rules = takes_elements();
   table.add<Reshape>(rules, lower_reshape);
-  table.add<Transpose, Permute>(rules, lower_copy<transpose_walk>);
+  table.add<Transpose>(rules, lower_copy<transpose_walk>);
   table.add<Slice, StridedSlice, ReverseV2>(rules, lower_copy<slicing_walk>);
   table.add<Tile>(rules, lower_copy<tile_walk>);
   table.add<BroadcastTo>(rules, lower_copy<broadcast_walk>);

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backend/walk.h"
 #include "lamina/backend/region.h"
+#include "numerics/walk.h"
 #include "opencl/driver/device.h"
 #include "opencl/kernels/arguments.h"
 #include "opencl/region/recipe.h"

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -90,7 +90,7 @@ Values dropout(const Operator& op) {
   return {op[0], op.wants(1) ? filled(op.graph(), mask_type, op[0].shape(), 1) : Value()};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kActivationTranslators[] = {
     {"Celu", celu, "X", "alpha", kWidens},
     {"Clip", clip, "input min max", "min max"},
     {"Dropout", dropout, "data $ratio $training_mode", "ratio seed"},
@@ -116,6 +116,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows activation_rows() { return kRows; }
+Translators activation_translators() { return kActivationTranslators; }
 
 }  // namespace lamina::onnx

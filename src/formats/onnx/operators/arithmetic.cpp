@@ -1,5 +1,5 @@
 #include "lamina/layers/conversion.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -103,7 +103,7 @@ Values bit_cast(const Operator& op) {
   return {add_layer(Bitcast{type}, {op[0]})};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kArithmeticTranslators[] = {
     {"Abs", unary_row<Unary::Abs>, "X"},
     {"Acos", unary_row<Unary::Acos>, "input"},
     {"Acosh", unary_row<Unary::Acosh>, "input"},
@@ -162,6 +162,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows arithmetic_rows() { return kRows; }
+Translators arithmetic_translators() { return kArithmeticTranslators; }
 
 }  // namespace lamina::onnx

@@ -4,7 +4,7 @@
 #include "lamina/layers/normalization.h"
 #include "layers/extents.h"
 #include "onnx/loop.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -194,7 +194,7 @@ Values linear_attention(const Operator& op) {
           op.wants(2) ? cast(move_axis(results[2], 0, 1), state_type) : Value()};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kAttentionTranslators[] = {
     {"Attention", attention, "Q K V attn_mask past_key past_value nonpad_kv_seqlen",
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
      "scale softcap softmax_precision"},
@@ -206,6 +206,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows attention_rows() { return kRows; }
+Translators attention_translators() { return kAttentionTranslators; }
 
 }  // namespace lamina::onnx

@@ -5,7 +5,7 @@
 #include "core/strings.h"
 #include "lamina/layers/indexing.h"
 #include "layers/extents.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
 
 namespace lamina::onnx {
@@ -128,7 +128,7 @@ Values col2im(const Operator& op) {
   return {reshape(slice(sums, 2, 0, size), joined(planes, image))};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kConvolutionTranslators[] = {
     {"CausalConvWithState", causal_conv_with_state, "input weight bias past_state",
      "activation dilation", kWidens},
     {"Col2Im", col2im, "input $image_shape $block_shape", "dilations pads strides"},
@@ -145,6 +145,6 @@ Value convolve(const Operator& op, Value x, Value weights, Value bias, const Qua
                                                     output);
 }
 
-Rows convolution_rows() { return kRows; }
+Translators convolution_translators() { return kConvolutionTranslators; }
 
 }  // namespace lamina::onnx

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lamina/layers/indexing.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -91,7 +91,7 @@ Values optional_has_element(const Operator& op) {
 
 Values optional_get_element(const Operator& op) { return {op[0]}; }
 
-constexpr Row kRows[] = {
+constexpr Translator kCreationTranslators[] = {
     {"Constant", constant_row, "", "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, "$input", "value"},
     {"EyeLike", eye_like, "input", "dtype k"},
@@ -106,6 +106,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows creation_rows() { return kRows; }
+Translators creation_translators() { return kCreationTranslators; }
 
 }  // namespace lamina::onnx

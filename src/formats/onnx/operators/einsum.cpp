@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "core/strings.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -154,10 +154,10 @@ Values einsum(const Operator& op) {
   return {summed_to(result, output).ordered(output)};
 }
 
-constexpr Row kRows[] = {{"Einsum", einsum, "Inputs...", "equation", kWidens}};
+constexpr Translator kEinsumTranslators[] = {{"Einsum", einsum, "Inputs...", "equation", kWidens}};
 
 }  // namespace
 
-Rows einsum_rows() { return kRows; }
+Translators einsum_translators() { return kEinsumTranslators; }
 
 }  // namespace lamina::onnx

@@ -1,6 +1,6 @@
 #include "lamina/layers/indexing.h"
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -60,7 +60,7 @@ Values reverse_sequence(const Operator& op) {
   return {add_layer(GatherElements{time_axis}, {x, broadcast_to(sources, x.shape())})};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kIndexingTranslators[] = {
     {"Gather", gather_row, "data indices", "axis"},
     {"GatherElements", gather_elements, "data indices", "axis"},
     {"GatherND", gather_nd, "data indices", "batch_dims"},
@@ -73,6 +73,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows indexing_rows() { return kRows; }
+Translators indexing_translators() { return kIndexingTranslators; }
 
 }  // namespace lamina::onnx

@@ -1,6 +1,6 @@
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/normalization.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -33,7 +33,7 @@ Values softmax_cross_entropy_loss(const Operator& op) {
   return {negative_log_likelihood(op, log_probabilities), log_probabilities};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kLossTranslators[] = {
     {"NegativeLogLikelihoodLoss", negative_log_likelihood_loss, "input target weight",
      "ignore_index reduction", kWidens},
     {"SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss, "scores labels weights",
@@ -42,6 +42,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows loss_rows() { return kRows; }
+Translators loss_translators() { return kLossTranslators; }
 
 }  // namespace lamina::onnx

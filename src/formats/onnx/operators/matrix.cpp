@@ -1,6 +1,6 @@
 #include "lamina/layers/matrix.h"
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -43,7 +43,7 @@ Values det(const Operator& op) {
            -1, 0)};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kMatrixTranslators[] = {
     {"Det", det, "X"},
     {"Gemm", gemm, "A B C", "alpha beta transA transB"},
     {"GroupedMatMul", grouped_matmul, "input weights group_indices bias", "transB"},
@@ -58,6 +58,6 @@ Value promoted_product(Value a, Value b, const std::function<Value(Value, Value)
   return b.rank() == 1 ? squeeze(y, -1) : y;
 }
 
-Rows matrix_rows() { return kRows; }
+Translators matrix_translators() { return kMatrixTranslators; }
 
 }  // namespace lamina::onnx

@@ -4,7 +4,7 @@
 
 #include "core/strings.h"
 #include "layers/extents.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -210,7 +210,7 @@ Values space_to_depth(const Operator& op) {
                     {deep})};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kMovementTranslators[] = {
     {"CenterCropPad", center_crop_pad, "input_data $shape", "axes"},
     {"Concat", concat_row, "inputs...", "axis"},
     {"DepthToSpace", depth_to_space, "input", "blocksize mode"},
@@ -229,6 +229,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows movement_rows() { return kRows; }
+Translators movement_translators() { return kMovementTranslators; }
 
 }  // namespace lamina::onnx

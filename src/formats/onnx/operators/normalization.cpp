@@ -2,7 +2,7 @@
 
 #include "lamina/layers/indexing.h"
 #include "layers/extents.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -139,7 +139,7 @@ Values lrn(const Operator& op) {
                 {op[0]})};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kNormalizationTranslators[] = {
     {"BatchNormalization", batch_normalization, "X scale B input_mean input_var",
      "epsilon momentum spatial training_mode"},
     {"GroupNormalization", group_normalization, "X scale bias", "epsilon num_groups stash_type",
@@ -157,6 +157,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows normalization_rows() { return kRows; }
+Translators normalization_translators() { return kNormalizationTranslators; }
 
 }  // namespace lamina::onnx

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -73,13 +73,13 @@ Values unpack(const Operator& op) {
   return {move_axis(cast(codes, DataType::UInt8), -1, axis)};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kPackingTranslators[] = {
     {"Pack", pack, "X", "axis bits group_size output_type radix"},
     {"Unpack", unpack, "X $count", "axis bits group_size radix"},
 };
 
 }  // namespace
 
-Rows packing_rows() { return kRows; }
+Translators packing_translators() { return kPackingTranslators; }
 
 }  // namespace lamina::onnx

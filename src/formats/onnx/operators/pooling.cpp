@@ -4,7 +4,7 @@
 
 #include "core/strings.h"
 #include "lamina/layers/indexing.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
 
 namespace lamina::onnx {
@@ -121,7 +121,7 @@ Values global_lp_pool(const Operator& op) {
   return {p_norm(op, [](Value terms) { return over_image(ReduceOperation::Sum, terms); })};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kPoolingTranslators[] = {
     {"AveragePool", average_pool, "X",
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"GlobalAveragePool", global_pool<ReduceOperation::Mean>, "X"},
@@ -135,6 +135,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows pooling_rows() { return kRows; }
+Translators pooling_translators() { return kPoolingTranslators; }
 
 }  // namespace lamina::onnx

@@ -7,7 +7,7 @@
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/normalization.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -186,7 +186,7 @@ Values through_floats(const Operator& op, std::string_view row, size_t count) {
   if (op.flag("channels_last")) throw Untranslatable{"attribute 'channels_last' is 1"};
   Values reals;
   for (size_t i = 0; i < count; ++i) reals.push_back(real_input(op, 3 * i));
-  const Value y = find_row(row)->expand(op.with_inputs(reals))[0];
+  const Value y = find_translator(row)->expand(op.with_inputs(reals))[0];
   return {quantize(y, {op[3 * count], op.optional((3 * count) + 1)}, op[0].type())};
 }
 
@@ -217,7 +217,7 @@ constexpr std::string_view kUnaryInputs = "X $X_scale $X_zero_point $Y_scale $Y_
 constexpr std::string_view kBinaryInputs =
     "A $A_scale $A_zero_point B $B_scale $B_zero_point $C_scale $C_zero_point";
 
-constexpr Row kRows[] = {
+constexpr Translator kQuantizationTranslators[] = {
     {"ConvInteger", conv_integer, "x w x_zero_point w_zero_point", kConvAttributes},
     {"DequantizeLinear", dequantize_linear, "x x_scale x_zero_point",
      "axis block_size output_dtype"},
@@ -248,6 +248,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows quantization_rows() { return kRows; }
+Translators quantization_translators() { return kQuantizationTranslators; }
 
 }  // namespace lamina::onnx

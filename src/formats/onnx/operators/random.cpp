@@ -4,7 +4,7 @@
 #include <bit>
 #include <numbers>
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -75,7 +75,7 @@ Values like_input(const Operator& op) {
   return {cast(kDraw(op, random_bits(op, op[0].shape())), op.type("dtype", op[0].type()))};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kRandomTranslators[] = {
     {"Bernoulli", like_input<bernoulli>, "input", "dtype seed", kRandom},
     {"RandomNormal", of_shape<normal>, "", "dtype mean scale seed shape", kRandom},
     {"RandomNormalLike", like_input<normal>, "input", "dtype mean scale seed", kRandom},
@@ -85,6 +85,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows random_rows() { return kRows; }
+Translators random_translators() { return kRandomTranslators; }
 
 }  // namespace lamina::onnx

@@ -5,7 +5,7 @@
 #include "core/strings.h"
 #include "lamina/layers/matrix.h"
 #include "onnx/loop.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -280,7 +280,7 @@ Values gru(const Operator& op) { return recurrent(op, kGru); }
 Values lstm(const Operator& op) { return recurrent(op, kLstm); }
 Values rnn(const Operator& op) { return recurrent(op, kRnn); }
 
-constexpr Row kRows[] = {
+constexpr Translator kRecurrentTranslators[] = {
     {"GRU", gru, "X W R B sequence_lens initial_h",
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
@@ -294,6 +294,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows recurrent_rows() { return kRows; }
+Translators recurrent_translators() { return kRecurrentTranslators; }
 
 }  // namespace lamina::onnx

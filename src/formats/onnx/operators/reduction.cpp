@@ -1,4 +1,4 @@
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -99,7 +99,7 @@ Values log_cum_sum_exp(const Operator& op) {
 constexpr std::string_view kInputs = "data $axes";
 constexpr std::string_view kAttributes = "axes keepdims noop_with_empty_axes";
 
-constexpr Row kRows[] = {
+constexpr Translator kReductionTranslators[] = {
     {"ArgMax", arg_extreme<Extreme::Max>, "data", "axis keepdims select_last_index"},
     {"ArgMin", arg_extreme<Extreme::Min>, "data", "axis keepdims select_last_index"},
     {"CumProd", cum_prod, "x $axis", "exclusive reverse", kWidens},
@@ -120,6 +120,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows reduction_rows() { return kRows; }
+Translators reduction_translators() { return kReductionTranslators; }
 
 }  // namespace lamina::onnx

@@ -6,7 +6,7 @@
 
 #include "core/budget.h"
 #include "core/strings.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -297,7 +297,7 @@ Values resize(const Operator& op) {
   return {resampler.resize(x, axes)};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kResizeTranslators[] = {
     {"Resize", resize, "X $roi $scales $sizes",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
@@ -306,6 +306,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows resize_rows() { return kRows; }
+Translators resize_translators() { return kResizeTranslators; }
 
 }  // namespace lamina::onnx

@@ -5,7 +5,7 @@
 #include "core/strings.h"
 #include "lamina/layers/indexing.h"
 #include "layers/extents.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
 
 namespace lamina::onnx {
@@ -15,23 +15,23 @@ using Unary = UnaryOperation;
 
 /// The cells along one axis that make up each sample, as floats [N, taps, samples], and their
 /// weights.
-struct Taps {
+struct Samples {
   Value cells;
   Value weights;
 };
 
 // These take positions [N, 1, samples].
 
-Taps nearest_tap(Value at) {
+Samples nearest_tap(Value at) {
   return {unary(Unary::Round, at), filled(at.graph(), at.type(), at.shape(), 1)};
 }
 
-Taps linear_taps(Value at) {
+Samples linear_taps(Value at) {
   const Value cells = floor(at) + iota(at.graph(), 2, 1, at.type());
   return {cells, 1 - unary(Unary::Abs, cells - at)};
 }
 
-Taps cubic_taps(Value at) {
+Samples cubic_taps(Value at) {
   constexpr double kA = -0.75;
   const Value cells = floor(at) + (iota(at.graph(), 4, 1, at.type()) - 1);
   const Value d = unary(Unary::Abs, cells - at);
@@ -41,7 +41,7 @@ Taps cubic_taps(Value at) {
 
 /// Each tap's weighted value, as [N, C, taps, samples], from images [N, C, ...] that are zero
 /// outside.
-Value weighted_taps(Value images, const std::vector<Taps>& by_axis) {
+Value weighted_taps(Value images, const std::vector<Samples>& by_axis) {
   Graph& graph = images.graph();
   const int64_t batch = images.extent(0);
   const int64_t samples = by_axis.at(0).cells.extent(2);
@@ -60,7 +60,7 @@ Value weighted_taps(Value images, const std::vector<Taps>& by_axis) {
   return add_layer(Gather{2, 1}, {flat, indices}) * unsqueeze(weights, 1);
 }
 
-Value interpolate(Value images, const std::vector<Taps>& by_axis) {
+Value interpolate(Value images, const std::vector<Samples>& by_axis) {
   return reduce(ReduceOperation::Sum, weighted_taps(images, by_axis), {2});
 }
 
@@ -70,7 +70,7 @@ Value reflected(Value at, double low, double high) {
   return high - unary(Unary::Abs, floor_mod(at - low, 2 * range) - range);
 }
 
-Taps grid_taps(const Operator& op, Value normalized, double extent) {
+Samples grid_taps(const Operator& op, Value normalized, double extent) {
   enum Outside : uint8_t { kZeros, kBorder, kReflection };
   constexpr std::array kTaps = {linear_taps, linear_taps, nearest_tap, cubic_taps, cubic_taps};
   const auto find_taps =
@@ -78,8 +78,8 @@ Taps grid_taps(const Operator& op, Value normalized, double extent) {
   const size_t outside = op.choice("padding_mode", {"zeros", "border", "reflection"});
   const bool aligns = op.flag("align_corners");
   const double margin = aligns ? 0 : 0.5;
-  Taps taps = find_taps(aligns ? (normalized + 1) / 2 * (extent - 1)
-                               : (((normalized + 1) * extent) - 1) / 2);
+  Samples taps = find_taps(aligns ? (normalized + 1) / 2 * (extent - 1)
+                                  : (((normalized + 1) * extent) - 1) / 2);
   if (outside == kBorder) taps.cells = clamp(taps.cells, 0, extent - 1);
   if (outside == kReflection) taps.cells = reflected(taps.cells, -margin, extent - 1 + margin);
   return taps;
@@ -93,7 +93,7 @@ Values grid_sample(const Operator& op) {
     invalid("grid {} does not fit {}", to_string(op[1].info()), to_string(x.info()));
   const Integers outputs = part(op[1].shape(), 1, rank + 1);
   const Value grid = reshape(op[1], {x.extent(0), 1, product(outputs), rank});
-  std::vector<Taps> by_axis;
+  std::vector<Samples> by_axis;
   for (int64_t axis = 0; axis < rank; ++axis) {
     by_axis.push_back(
         grid_taps(op, pick(grid, 3, rank - 1 - axis), static_cast<double>(x.extent(axis + 2))));
@@ -134,7 +134,7 @@ Values deform_conv(const Operator& op) {
   const int64_t offset_groups = op.count("offset_group", 1);
   const int64_t images = checked_mul(batch, offset_groups);
   const Value offsets = reshape(op[2], {images, taps, std::ssize(window), cells});
-  std::vector<Taps> by_axis;
+  std::vector<Samples> by_axis;
   for (size_t axis = 0; axis < window.size(); ++axis) {
     const Value at = cast(tap_positions(op.graph(), window, axis), x.type()) +
                      pick(offsets, 2, static_cast<int64_t>(axis));
@@ -169,7 +169,7 @@ struct RoiPooling {
       return reshape(broadcast_to(v, layout), {1, 1, product(layout)});
     };
 
-    std::vector<Taps> by_axis{nearest_tap(flat(along(cast(known[1], x.type()), 0, 5)))};
+    std::vector<Samples> by_axis{nearest_tap(flat(along(cast(known[1], x.type()), 0, 5)))};
     Value is_sampled = scalar(graph, DataType::Bool, 1);
     for (int64_t axis = 0; axis < 2; ++axis) {
       const auto own = [&](size_t slot) { return along(pick(known[slot], 1, axis), 0, 5); };
@@ -219,7 +219,7 @@ Values roi_align(const Operator& op) {
                });
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kSamplingTranslators[] = {
     {"AffineGrid", affine_grid, "theta $size", "align_corners", kWidens},
     {"DeformConv", deform_conv, "X W offset B mask",
      "dilations group kernel_shape offset_group pads strides", kWidens},
@@ -230,6 +230,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows sampling_rows() { return kRows; }
+Translators sampling_translators() { return kSamplingTranslators; }
 
 }  // namespace lamina::onnx

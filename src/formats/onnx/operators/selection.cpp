@@ -6,7 +6,7 @@
 #include "core/budget.h"
 #include "lamina/layers/detection.h"
 #include "lamina/layers/indexing.h"
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -112,7 +112,7 @@ Values unique(const Operator& op) {
   return with_true_positions("Unique", is_first, {x, order, groups}, 4, describe);
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kSelectionTranslators[] = {
     {"Compress", compress, "input condition", "axis"},
     {"NonMaxSuppression", non_max_suppression,
      "boxes scores $max_output_boxes_per_class $iou_threshold $score_threshold",
@@ -123,6 +123,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows selection_rows() { return kRows; }
+Translators selection_translators() { return kSelectionTranslators; }
 
 }  // namespace lamina::onnx

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "onnx/operators/rows.h"
+#include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
@@ -114,7 +114,7 @@ Values mel_weight_matrix(const Operator& op) {
                op.type("output_datatype", DataType::Float32))};
 }
 
-constexpr Row kRows[] = {
+constexpr Translator kSignalTranslators[] = {
     {"BlackmanWindow", blackman_window, "$size", "output_datatype periodic"},
     {"DFT", dft, "input $dft_length $axis", "axis inverse onesided"},
     {"HammingWindow", hamming_window, "$size", "alpha beta output_datatype periodic"},
@@ -127,6 +127,6 @@ constexpr Row kRows[] = {
 
 }  // namespace
 
-Rows signal_rows() { return kRows; }
+Translators signal_translators() { return kSignalTranslators; }
 
 }  // namespace lamina::onnx

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/dispatch/instruction_set.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/model.h"
 #include "lamina/session.h"
 

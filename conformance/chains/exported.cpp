@@ -1,0 +1,269 @@
+// Layers as exporters spell them out, which simplification recognises and puts back together. Some
+// cases are near misses, which it must leave alone.
+
+#include <cmath>
+#include <numbers>
+
+#include "conformance/generators.h"
+#include "conformance/layers/parts.h"
+#include "lamina/layers/conversion.h"
+#include "lamina/layers/convolution.h"
+#include "lamina/layers/matrix.h"
+#include "lamina/layers/movement.h"
+#include "lamina/layers/normalization.h"
+#include "lamina/layers/reduction.h"
+
+namespace lamina::conformance {
+namespace {
+
+using enum BinaryOperation;
+
+/// Now and then the result is an output too.
+TensorId apply(Draft& draft, const Layer& layer, const std::vector<TensorId>& inputs) {
+  const TensorId result = draft.compute(layer, inputs);
+  if (draft.one_in(40)) draft.expose(result);
+  return result;
+}
+
+/// Sums and products come in either order.
+TensorId binary(Draft& draft, BinaryOperation operation, TensorId a, TensorId b) {
+  if ((operation == Add || operation == Mul) && draft.flip()) std::swap(a, b);
+  return apply(draft, ElementwiseBinary{operation}, {a, b});
+}
+
+TensorId with_scalar(Draft& draft, BinaryOperation operation, TensorId x, double value) {
+  return binary(draft, operation, x, draft.scalar(draft.one_in(24) ? value * 1.01 : value));
+}
+
+TensorId divided(Draft& draft, TensorId x, double divisor) {
+  return draft.flip() ? with_scalar(draft, Div, x, divisor)
+                      : with_scalar(draft, Mul, x, 1 / divisor);
+}
+
+TensorId power(Draft& draft, TensorId x, int exponent) {
+  if (draft.flip()) return binary(draft, Power, x, draft.scalar(exponent));
+  const TensorId square = binary(draft, Mul, x, x);
+  return exponent == 2 ? square : binary(draft, Mul, square, x);
+}
+
+Shape tokens(Draft& draft) {
+  Shape shape = draft.flip() ? Shape{draft.between(1, 2)} : Shape{};
+  shape.push_back(draft.between(1, draft.by_size(3, 9, 40)));
+  shape.push_back(draft.is_large() ? draft.between(100, 200) : 2 + draft.extent(65));
+  return shape;
+}
+
+void matmul_and_add(Draft& draft) {
+  const Shape shape = tokens(draft);
+  const int64_t width = draft.extent(65);
+  const BatchMatMul layer{.transpose_b = draft.one_in(4)};
+  const Shape weights = layer.transpose_b ? Shape{width, shape.back()} : Shape{shape.back(), width};
+  TensorId x = draft.input(shape);
+  x = draft.one_in(4) ? add_fully_connected(draft, x, width)
+                      : apply(draft, layer, {x, draft.constant(weights, {-0.3, 0.3})});
+  const Shape bias = draft.one_in(4) ? draft.part_of(draft.shape_of(x)) : Shape{width};
+  x = binary(draft, Add, x, draft.constant(bias));
+  if (draft.flip()) x = apply(draft, any_activation(draft, draft.any<ActivationFunction>()), {x});
+  if (draft.one_in(3)) binary(draft, Add, x, draft.input(draft.shape_of(x)));
+}
+
+void layer_norm(Draft& draft) {
+  const Shape shape = tokens(draft);
+  const Reduce mean{ReduceOperation::Mean, {draft.one_in(10) ? -2 : -1}, true};
+  const TensorId x = draft.input(shape);
+  const TensorId centred = binary(draft, Sub, x, apply(draft, mean, {x}));
+  const TensorId variance = apply(draft, mean, {power(draft, centred, 2)});
+  const TensorId padded = with_scalar(draft, Add, variance, draft.pick({1e-5, 1e-3, 0.1}));
+  const bool divides = !draft.one_in(4);
+  const ElementwiseUnary root{divides ? UnaryOperation::Sqrt : UnaryOperation::Rsqrt};
+  TensorId y = binary(draft, divides ? Div : Mul, centred, apply(draft, root, {padded}));
+  for (const BinaryOperation operation : {Mul, Add}) {
+    const Shape parameter = draft.one_in(8) ? draft.part_of(shape) : Shape{shape.back()};
+    if (!draft.one_in(5)) y = binary(draft, operation, y, draft.constant(parameter));
+  }
+}
+
+void gelu(Draft& draft) {
+  const TensorId x = draft.input(tokens(draft), {-5, 5});
+  TensorId curve = kAbsent;
+  if (draft.one_in(3)) {
+    const TensorId cubic = with_scalar(draft, Mul, power(draft, x, 3), 0.044715);
+    const TensorId inner =
+        with_scalar(draft, Mul, binary(draft, Add, x, cubic), std::sqrt(2 / std::numbers::pi));
+    curve = apply(draft, Activation{ActivationFunction::Tanh}, {inner});
+  } else {
+    curve = apply(draft, ElementwiseUnary{UnaryOperation::Erf},
+                  {divided(draft, x, std::numbers::sqrt2)});
+  }
+  const TensorId gate = with_scalar(draft, Add, curve, 1);
+  switch (draft.below(3)) {
+    case 0:
+      with_scalar(draft, Mul, binary(draft, Mul, x, gate), 0.5);
+      break;
+    case 1:
+      binary(draft, Mul, with_scalar(draft, Mul, x, 0.5), gate);
+      break;
+    default:
+      binary(draft, Mul, x, with_scalar(draft, Mul, gate, 0.5));
+  }
+}
+
+/// Swish and hard-swish, as a tensor times a function of itself.
+void self_gate(Draft& draft) {
+  const TensorId x = draft.input(tokens(draft), {-5, 5});
+  if (draft.flip()) {
+    const Activation gate = any_activation(
+        draft, draft.pick({ActivationFunction::Sigmoid, ActivationFunction::HardSigmoid}));
+    binary(draft, Mul, x, apply(draft, gate, {x}));
+    return;
+  }
+  const TensorId ramp =
+      apply(draft, Activation{ActivationFunction::Clamp, 0, 6}, {with_scalar(draft, Add, x, 3)});
+  draft.flip() ? divided(draft, binary(draft, Mul, x, ramp), 6)
+               : binary(draft, Mul, x, divided(draft, ramp, 6));
+}
+
+void exported_attention(Draft& draft) {
+  const Shape shape{draft.between(1, 2), draft.between(1, draft.by_size(3, 13, 50)),
+                    draft.between(1, 3), draft.extent(33)};
+  const auto heads = [&](std::vector<int64_t> order) {
+    return draft.add(Transpose{std::move(order)}, {draft.input(shape)});
+  };
+  const BatchMatMul scoring{.transpose_b = draft.one_in(3)};
+  TensorId query = heads({0, 2, 1, 3});
+  TensorId key = scoring.transpose_b ? heads({0, 2, 1, 3}) : heads({0, 2, 3, 1});
+  const TensorId value = heads({0, 2, 1, 3});
+  const double root = std::sqrt(static_cast<double>(shape.back()));
+  const size_t scaled = draft.below(4);
+  if (scaled == 0) query = divided(draft, query, root);
+  if (scaled == 1) {
+    query = divided(draft, query, std::sqrt(root));
+    key = divided(draft, key, std::sqrt(root));
+  }
+  TensorId scores = apply(draft, scoring, {query, key});
+  if (scaled >= 2) scores = divided(draft, scores, root);
+  if (draft.flip()) {
+    const Shape mask =
+        draft.flip() ? Shape{shape[0], 1, 1, shape[1]} : draft.part_of(draft.shape_of(scores));
+    scores = binary(draft, Add, scores, draft.operand(mask, {-1e4, 0, Values::Pattern::Mask}));
+  }
+  const Softmax softmax{.beta = draft.one_in(8) ? 0.5F : 1};
+  const TensorId mixed = apply(draft, BatchMatMul{}, {apply(draft, softmax, {scores}), value});
+  if (draft.flip()) draft.add(Transpose{{0, 2, 1, 3}}, {mixed});
+}
+
+TensorId dequantized(Draft& draft, TensorId x) { return draft.add(Dequantize{}, {x}); }
+
+/// The inputs of a float layer with quantised weights.
+std::vector<TensorId> dequantized_operands(Draft& draft, TensorId x, const Shape& weights,
+                                           size_t channel_axis) {
+  const int64_t depth = weights.elements() / weights[channel_axis];
+  std::vector<TensorId> operands = with_weights(draft, x, weights, channel_axis, depth);
+  for (TensorId& operand : operands) operand = dequantized(draft, operand);
+  return operands;
+}
+
+TensorId any_float_layer(Draft& draft) {
+  const Layout layout = draft.any<Layout>();
+  const Shape shape = image_shape(draft, layout);
+  const TensorId x = draft.input(shape);
+  const size_t axis = channel_axis(4, layout);
+  const auto other = [&](const Shape& its) { return dequantized(draft, draft.operand(its)); };
+  const ElementwiseBinary arithmetic{draft.pick({Add, Add, Sub, Mul})};
+  switch (draft.below(10)) {
+    case 0:
+      return add_pooling(draft, dequantized(draft, x), layout, any_window(draft, shape, layout));
+    case 1:
+      return draft.add(arithmetic, {dequantized(draft, x), other(draft.part_of(shape))});
+    case 2:
+      return draft.add(any_activation(draft, draft.any<ActivationFunction>()),
+                       {dequantized(draft, x)});
+    case 3:
+      return draft.add(Concat{static_cast<int32_t>(axis)}, {dequantized(draft, x), other(shape)});
+    case 4:
+      return draft.add(draft.pick<Layer>({Softmax{}, Transpose{{0, 2, 3, 1}}, Reshape{{-1}},
+                                          Reduce{ReduceOperation::Mean, {2, 3}}}),
+                       {dequantized(draft, x)});
+    case 5:
+      return draft.add(FullyConnected{},
+                       dequantized_operands(draft, x, {draft.extent(33), shape.back()}, 0));
+    case 6:
+      return draft.add(BatchMatMul{},
+                       {dequantized(draft, x), other({shape.back(), draft.extent(33)})});
+    default:
+      break;
+  }
+  const int64_t size = draft.pick({1, 3});
+  Shape weights{any_channels(draft), size, size, size};
+  weights[axis] = shape[axis];
+  return draft.add(Convolution2d{.padding = Padding::Same, .layout = layout},
+                   dequantized_operands(draft, x, weights, 0));
+}
+
+void qdq_group(Draft& draft) {
+  draft.allow_qdq_groups();
+  TensorId y = any_float_layer(draft);
+  if (draft.one_in(3)) {
+    y = draft.add(
+        any_activation(draft, draft.pick({ActivationFunction::Relu, ActivationFunction::Clamp})),
+        {y});
+  }
+  if (draft.one_in(12)) draft.expose(y);
+  const DataType type = draft.one_in(8) ? draft.any_kind(kQuantized8).type : draft.kind().type;
+  y = draft.add(Quantize{type, draft.fit(y, type)}, {y});
+  if (draft.one_in(4)) dequantized(draft, y);
+}
+
+/// Arithmetic whose operands are earlier results, inputs and constants, broadcast in any way.
+void elementwise_graph(Draft& draft) {
+  const Shape shape = draft.shape();
+  std::vector<TensorId> results{draft.input(draft.one_in(6) ? draft.part_of(shape) : shape)};
+  const auto any_result = [&] { return results[draft.below(results.size())]; };
+  for (int64_t count = draft.between(2, 6); count > 0; --count) {
+    const TensorId x = draft.one_in(4) ? any_result() : results.back();
+    const TensorId other = draft.flip() ? any_result() : draft.operand(draft.part_of(shape));
+    const BinaryOperation operation =
+        draft.pick({Add, Add, Sub, Mul, Mul, Maximum, Minimum, SquaredDifference});
+    if (draft.one_in(4)) {
+      results.push_back(apply(draft, any_activation(draft, draft.any<ActivationFunction>()), {x}));
+    } else if (draft.one_in(8)) {
+      results.push_back(binary(draft, Div, x, draft.operand(draft.part_of(shape), positive())));
+    } else if (draft.one_in(8)) {
+      results.push_back(apply(draft, Prelu{}, {x, other}));
+    } else {
+      results.push_back(draft.flip() ? binary(draft, operation, x, other)
+                                     : binary(draft, operation, other, x));
+    }
+  }
+}
+
+/// Work on constants alone, repeated layers and pairs that undo each other, around a little work.
+void redundant_layers(Draft& draft) {
+  const Shape shape = draft.filled_shape(2, 4);
+  TensorId x = draft.input(shape);
+  const std::vector<int64_t> order = draft.permutation(shape.rank());
+  x = draft.add(Transpose{order}, {x});
+  if (draft.flip()) x = apply(draft, Activation{}, {x});
+  x = draft.add(Permute{draft.flip() ? order : draft.permutation(shape.rank())}, {x});
+  const Shape moved = draft.shape_of(x);
+  if (draft.flip()) x = draft.add(Reshape{to_vector(moved)}, {draft.add(Reshape{{-1}}, {x})});
+  const TensorId base = draft.constant(draft.part_of(moved));
+  const TensorId folded = binary(draft, Mul, base, draft.constant({}));
+  const TensorId first = binary(draft, Add, x, folded);
+  binary(draft, Mul, first, binary(draft, draft.pick({Add, Sub}), x, folded));
+}
+
+}  // namespace
+
+void add_exported_chains(GeneratorTable& table) {
+  table.add_chain("matmul-and-add", kCommon | kFloat16, matmul_and_add);
+  table.add_chain("exported-layer-norm", kFloat32, layer_norm, 3);
+  table.add_chain("exported-gelu", kFloat32, gelu, 3);
+  table.add_chain("exported-swish", kFloat32, self_gate);
+  table.add_chain("exported-attention", kFloat32, exported_attention, 3);
+  table.add_chain("qdq-group", kQuantized8, qdq_group, 6);
+  table.add_chain("elementwise-graph", kCommon, elementwise_graph, 4);
+  table.add_chain("redundant-layers", kCommon, redundant_layers, 1);
+}
+
+}  // namespace lamina::conformance

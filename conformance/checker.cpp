@@ -1,0 +1,235 @@
+#include "conformance/checker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "conformance/expectation.h"
+#include "lamina/backend/backend.h"
+#include "lamina/backend/elements.h"
+#include "lamina/error.h"
+#include "lamina/session.h"
+#include "lamina/text.h"
+
+namespace lamina::conformance {
+namespace {
+
+constexpr const char* kReference = "CpuRef";
+
+LayerSupport install_guarded(const std::string& id, std::span<const Setting> options,
+                             const std::shared_ptr<Guard>& guard) {
+  std::shared_ptr<const Backend> backend = guarded(create_backend(id, options), guard);
+  unregister_backend(id);
+  register_backend({id, {}, [backend](std::span<const Setting>) { return backend; }});
+  return LayerSupport(id);
+}
+
+Operation only_layer(const Graph& graph) { return graph.operation(graph.nodes().front()); }
+
+/// Unknown wherever the two differ.
+std::vector<Shape> either_of(std::vector<Shape> shapes, std::span<const Shape> others) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    for (size_t axis = 0; axis < shapes[i].rank(); ++axis) {
+      if (shapes[i][axis] != others[i][axis]) shapes[i][axis] = kUnknown;
+    }
+  }
+  return shapes;
+}
+
+std::string to_string(std::span<const Shape> shapes) {
+  std::vector<std::string> texts;
+  for (const Shape& shape : shapes) texts.push_back(lamina::to_string(shape));
+  return join(texts);
+}
+
+std::vector<int64_t> indices_outside(int64_t extent, DataType type) {
+  std::vector<int64_t> indices{extent, -extent - 1, range_of(type).min, range_of(type).max};
+  // Its lower half is in range.
+  if (type == DataType::Int64) indices.push_back(int64_t{1} << 32);
+  return indices;
+}
+
+/// One case on one backend.
+class Trial {
+ public:
+  Trial(const Case& sample, const LayerSupport& backend, Guard& guard)
+      : case_(sample), backend_(backend), guard_(guard), shapes_(sample.shapes()) {
+    Random random = sample.random.branch("trial");
+    options_.backends = {backend.id()};
+    options_.threads = sample.is_large ? random.small(1, 3) : random.pick({1, 1, 1, 2, 3});
+    if (random.one_in(sample.is_large ? 6 : 3)) grown_ = grown_shapes(sample, random);
+    guard.compile_error.clear();
+  }
+
+  bool check_single_layer() {
+    options_.simplify = options_.adapt = false;
+    const bool accepted = accepts(case_.graph);
+    std::vector<Shape> unknown;
+    for (const Shape& shape : shapes_) unknown.push_back(Shape::unknown(shape.rank()));
+    check_promise(unknown, shapes_, accepted);
+    if (grown_) {
+      const bool accepted_grown = accepts(with_shapes(case_.graph, *grown_));
+      check_promise(either_of(shapes_, *grown_), shapes_, accepted);
+      check_promise(either_of(shapes_, *grown_), *grown_, accepted_grown);
+      if (!accepted_grown) grown_.reset();
+    }
+    if (accepted) {
+      run_session();
+    } else {
+      expect_refusal_to_build();
+    }
+    return accepted;
+  }
+
+  /// A chain counts as accepted if any of it ran on the backend.
+  bool check_with_fallback(bool simplify) {
+    options_.simplify = simplify;
+    if (backend_.id() != kReference) options_.backends.emplace_back(kReference);
+    const Report report = run_session();
+    return std::ranges::count(report.workloads, backend_.id(), &WorkloadReport::backend) > 0;
+  }
+
+ private:
+  bool accepts(const Graph& graph) const {
+    const Support answer = backend_.check(only_layer(graph));
+    for (const Refusal& refusal : answer.refusals) {
+      if (refusal.rule.empty() || refusal.slot.empty() || refusal.found.empty() ||
+          refusal.text.empty()) {
+        throw Violation(
+            fmt::format("a refusal must name its rule, its slot and what it found, but has only {}",
+                        quote(refusal.text)));
+      }
+    }
+    return answer.supported();
+  }
+
+  void check_promise(std::span<const Shape> unknown, std::span<const Shape> real,
+                     bool accepted) const {
+    if (accepts(with_shapes(case_.graph, unknown)) && !accepted) {
+      throw Violation(
+          fmt::format("it accepts inputs {}, but refuses {}", to_string(unknown), to_string(real)));
+    }
+  }
+
+  void expect_refusal_to_build() const {
+    try {
+      const Session session(Model(case_.graph, options_));
+    } catch (const UnsupportedModel&) {
+      return;
+    }
+    throw Violation("it refuses the layer, but a session was built all the same");
+  }
+
+  Report run_session() {
+    try {
+      Report report = run_rounds();
+      if (guard_.compile_error.empty()) return report;
+    } catch (const Error&) {
+      if (guard_.compile_error.empty()) throw;
+    }
+    throw Violation("it accepted, but did not build: " + guard_.compile_error);
+  }
+
+  Report run_rounds() {
+    const Model model(with_shapes(case_.tested(), either_of(shapes_, grown_.value_or(shapes_))),
+                      options_);
+    guard_.end.reset();
+    Session session(model);
+    const Round first = prepare(shapes_, 0);
+    run(session, first, GuardedEnd::Back, "the first run");
+    // CpuRef takes too long over a large case to work it out twice.
+    run(session, case_.is_large ? first : prepare(shapes_, 1), GuardedEnd::Front, "the second run");
+    if (grown_) {
+      run(session, prepare(*grown_, 2), GuardedEnd::Back,
+          "a run re-planned for " + to_string(*grown_));
+    }
+    for (size_t input = 0; input < shapes_.size() && case_.graph.nodes().size() == 1; ++input) {
+      if (case_.values[input].pattern == Values::Pattern::Indices) run_bad_indices(session, input);
+    }
+    run(session, first, std::nullopt, "a run in the planner's memory");
+    return session.explain();
+  }
+
+  /// Puts each kind of bad index in one place among good ones.
+  void run_bad_indices(Session& session, size_t input) {
+    std::vector<Tensor> inputs = case_.draw_inputs(shapes_, 0);
+    const TensorInfo info = inputs[input].info();
+    if (info.elements() == 0) return;
+    const size_t place = case_.random.branch("bad index").below(info.elements());
+    const std::vector<int64_t>& extents = case_.values[input].extents;
+    for (const int64_t index : indices_outside(extents[place % extents.size()], info.type)) {
+      ElementWriter(info, inputs[input].data()).set_integer(place, index);
+      guard_.end = index < 0 ? GuardedEnd::Front : GuardedEnd::Back;
+      try {
+        session.run(inputs);
+      } catch (const RunError& error) {
+        if (std::string_view(error.what()).find(std::to_string(index)) != std::string::npos)
+          continue;
+        throw Violation(fmt::format("its error does not name index {}: {}", index, error.what()));
+      }
+      throw Violation(fmt::format("index {} is out of range, but the run did not fail", index));
+    }
+  }
+
+  struct Round {
+    std::vector<Tensor> inputs;
+    std::vector<Expectation> outputs;
+  };
+
+  Round prepare(const std::vector<Shape>& shapes, uint64_t number) const {
+    const std::vector<Tensor> inputs = case_.draw_inputs(shapes, number);
+    if (shapes == shapes_) return {inputs, expect(case_.graph, inputs, case_.has_qdq_groups)};
+    return {inputs, expect(with_shapes(case_.graph, shapes), inputs, case_.has_qdq_groups)};
+  }
+
+  void run(Session& session, const Round& round, std::optional<GuardedEnd> end,
+           std::string_view occasion) {
+    guard_.end = end;
+    const std::vector<Tensor> outputs = session.run(round.inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::optional<std::string> wrong = mismatch(round.outputs[i], outputs[i]);
+      if (!wrong) continue;
+      std::vector<std::string> kernels;
+      for (const WorkloadReport& step : session.explain().workloads) kernels.push_back(step.kernel);
+      throw Violation(fmt::format("output {} {}, in {} with threads={} and kernels {}", i, *wrong,
+                                  occasion, options_.threads, join(kernels)));
+    }
+  }
+
+  const Case& case_;
+  const LayerSupport& backend_;
+  Guard& guard_;
+  Options options_;
+  std::vector<Shape> shapes_;
+  std::optional<std::vector<Shape>> grown_;
+};
+
+}  // namespace
+
+Checker::Checker(const std::string& backend, std::span<const Setting> options)
+    : guard_(std::make_shared<Guard>()), support_(install_guarded(backend, options, guard_)) {}
+
+bool Checker::check(const Generator& generator, const Case& sample) {
+  Trial trial(sample, support_, *guard_);
+  return is_single_layer(generator) ? trial.check_single_layer()
+                                    : trial.check_with_fallback(generator.layer == nullptr);
+}
+
+bool is_single_layer(const Generator& generator) {
+  return generator.layer != nullptr && !generator.layer->is_control_flow;
+}
+
+Survey survey(const LayerSupport& backend, const Generator& generator, Kind kind) {
+  constexpr uint64_t kSeed = 0;
+  Survey result;
+  for (size_t index = 0; index < Survey::kCases; ++index) {
+    const Case sample = generator.draw(kind, kSeed, index, Size::Medium);
+    const Support answer = backend.check(only_layer(sample.graph));
+    if (answer) ++result.accepted;
+    const bool has_no_kernel = !answer && answer.refusals[0].rule == "layer";
+    if (has_no_kernel) break;
+  }
+  return result;
+}
+
+}  // namespace lamina::conformance

@@ -1,0 +1,280 @@
+// The register tiles of depthwise convolutions: up to eight pixels of one or two vectors of
+// channels.
+#include "cpu/products/depthwise_tiles.h"
+
+#include <algorithm>
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/products/depthwise_tiles.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/products/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace {
+
+// Eight sums keep two multipliers busy, and leave registers for a row of five weights.
+constexpr size_t kMostPixels = 8;
+constexpr size_t kFewestPixels = 3;
+/// The vectors of a tile, where the channels fill them.
+constexpr size_t kWide =
+    depthwise_lanes(InstructionSet::Baseline, SIZE_MAX) / float_lanes(InstructionSet::Baseline);
+
+/// The input column under the first tap of output `x`; negative in the padding.
+HWY_INLINE ptrdiff_t first_column(const DepthwiseLine& line, size_t x) {
+  return static_cast<ptrdiff_t>(x * line.stride) - static_cast<ptrdiff_t>(line.pad_before);
+}
+
+/// Loads each input once and uses it for every window of the tile that covers it. The tile's pixels
+/// lie a dilation apart, which makes a dilated window slide like any other.
+template <size_t kWindow, size_t kStride, size_t kTilePixels>
+class SlidingWindows {
+ public:
+  static constexpr size_t kPixels = kTilePixels;
+  static constexpr size_t kVectors = kWide;
+  static constexpr size_t kColumns = (kPixels - 1) * kStride + kWindow;
+  static constexpr size_t kMayBePadding = kWindow / 2;  // Columns, at either end.
+
+  HWY_INLINE SlidingWindows(const DepthwiseLine& line, size_t x)
+      : step_(line.dilation * line.channels), spacing_(line.dilation) {
+    const auto dilation = static_cast<ptrdiff_t>(line.dilation);
+    const ptrdiff_t first = first_column(line, x);
+    const ptrdiff_t last = first + static_cast<ptrdiff_t>(kColumns - 1) * dilation;
+    LAMINA_UNROLL
+    for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(kMayBePadding); ++i) {
+      padding_ |= unsigned{first + i * dilation < 0} << i;
+      padding_ |= unsigned{last - i * dilation >= static_cast<ptrdiff_t>(line.input_width)}
+                  << (kColumns - 1 - static_cast<size_t>(i));
+    }
+  }
+
+  HWY_INLINE size_t spacing() const { return spacing_; }
+  HWY_INLINE size_t window() const { return kWindow; }
+
+  HWY_INLINE void accumulate_row(WholeVectors /*access*/, const float* input, const float* weights,
+                                 Floats (&sums)[kPixels * kVectors]) const {
+    Floats taps[kWindow * kVectors];
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kWindow * kVectors; ++i)
+      taps[i] = hn::LoadU(kFloats, weights + i * kLanes);
+    Floats values[kColumns][kVectors];
+    LAMINA_UNROLL
+    for (size_t column = 0; column < kColumns; ++column) {
+      // An address can add the step once or twice for free.
+      if (column % 3 == 0 && column > 0) input = opaque(input + 3 * step_);
+      if (loads_early(column + 1)) load(input + (column % 3 + 1) * step_, values[column + 1]);
+      if (at_an_end(column) && HWY_UNLIKELY((padding_ >> column & 1U) != 0)) continue;
+      if (!loads_early(column)) load(input + column % 3 * step_, values[column]);
+      LAMINA_UNROLL
+      for (size_t i = 0; i < kWindow * kVectors; ++i) {
+        const size_t tap = i / kVectors;
+        const size_t pixel = (column - tap) / kStride;
+        if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
+          Floats& sum = sums[pixel * kVectors + i % kVectors];
+          sum = multiply_add_in_order(values[column][i % kVectors], taps[i], sum);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr bool at_an_end(size_t column) {
+    return column < kMayBePadding || column >= kColumns - kMayBePadding;
+  }
+  /// Arm's small cores run in order, so a column is loaded before the last one's products.
+  static constexpr bool loads_early(size_t column) { return kNeon && !at_an_end(column); }
+
+  static HWY_INLINE void load(const float* from, Floats (&values)[kVectors]) {
+    LAMINA_UNROLL
+    for (size_t v = 0; v < kVectors; ++v)
+      values[v] = in_register(hn::LoadU(kFloats, from + v * kLanes));
+  }
+
+  size_t step_;
+  size_t spacing_;
+  unsigned padding_ = 0;  // A bit for each column.
+};
+
+/// Any window, at one load for each product. Several pixels must lie clear of the padding.
+template <size_t kTilePixels, size_t kTileVectors>
+class SeparateWindows {
+ public:
+  static constexpr size_t kPixels = kTilePixels;
+  static constexpr size_t kVectors = kTileVectors;
+
+  HWY_INLINE SeparateWindows(const DepthwiseLine& line, size_t x) : line_(line) {
+    const ptrdiff_t first = first_column(line, x);
+    const auto taps_before = [&](ptrdiff_t column) {
+      const auto distance = static_cast<size_t>(std::max<ptrdiff_t>(column - first, 0));
+      return std::min(divide_rounding_up(distance, line.dilation), line.window);
+    };
+    taps_ = {taps_before(0), taps_before(static_cast<ptrdiff_t>(line.input_width))};
+  }
+
+  HWY_INLINE size_t spacing() const { return 1; }
+  HWY_INLINE size_t window() const { return line_.window; }
+
+  template <class Access>
+  HWY_INLINE void accumulate_row(Access access, const float* input, const float* weights,
+                                 Floats (&sums)[kPixels * kVectors]) const {
+    for (size_t tap = taps_.begin; tap < taps_.end; ++tap) {
+      Floats weight[kVectors];
+      LAMINA_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        weight[v] = hn::LoadU(kFloats, weights + (tap * kVectors + v) * kLanes);
+      }
+      const float* pixel = input + tap * line_.dilation * line_.channels;
+      LAMINA_UNROLL
+      for (size_t i = 0; i < kPixels * kVectors; ++i) {
+        const size_t v = i % kVectors;
+        sums[i] = hn::MulAdd(access.load(pixel + v * kLanes), weight[v], sums[i]);
+        if (v + 1 == kVectors) pixel = opaque(pixel + line_.stride * line_.channels);
+      }
+    }
+  }
+
+ private:
+  const DepthwiseLine& line_;
+  Interval taps_;
+};
+
+template <class Place>
+HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, const Place& place) {
+  const Epilogue& epilogue = *row.epilogue;
+  if (epilogue.format == Format::Float) {
+    finish_floats(sums, epilogue, row.destination, place);
+    return;
+  }
+  if (HWY_UNLIKELY(row.late_biases != nullptr)) {
+    Ints biases[kWide];
+    LAMINA_UNROLL
+    for (size_t v = 0; v < kWide; ++v) biases[v] = place.per_channel(row.late_biases, v);
+    LAMINA_UNROLL
+    for (size_t i = 0; i < Place::kSize; ++i) {
+      sums[i] = hn::ConvertTo(kFloats, hn::Add(round_in_range(sums[i]), biases[i % kWide]));
+    }
+  }
+  requantize(sums, epilogue, row.destination, place);
+}
+
+/// Computes `tiles` tiles, the first of which starts at output `x`.
+template <class Windows, class Access>
+HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t x, size_t tiles) {
+  const DepthwiseLine& line = row.line;
+  constexpr size_t kVectors = Windows::kVectors;
+  constexpr size_t kChannels = kVectors * kLanes;
+  using Place = TilePlace<Windows::kPixels, kVectors, Access>;
+  const size_t last_channel = std::max(line.channels, kChannels) - kChannels;
+  for (; tiles > 0; --tiles) {
+    const Windows windows(line, x);
+
+    const ptrdiff_t first = first_column(line, x) * static_cast<ptrdiff_t>(line.channels);
+    for (size_t vector = row.vectors.begin; vector < row.vectors.end; ++vector) {
+      const size_t channel = std::min(vector * kChannels, last_channel);
+      const Place place{access, channel, x * line.channels + channel,
+                        windows.spacing() * line.channels, kChannels - kLanes};
+      Floats sums[Place::kSize];
+      LAMINA_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        sums[v] = row.biases == nullptr ? hn::Zero(kFloats) : place.per_channel(row.biases, v);
+      }
+      LAMINA_UNROLL
+      for (size_t i = kVectors; i < Place::kSize; ++i) sums[i] = sums[i % kVectors];
+      const float* weights = row.weights + vector * row.vector_weights;
+      const float* input = row.input;
+      for (size_t rows = row.rows; rows > 0; --rows) {
+        windows.accumulate_row(access, input + first + channel, weights, sums);
+        weights += windows.window() * kChannels;
+        input += row.row_step;
+        if (input >= row.ring_end) input -= row.ring_size;
+      }
+      finish(sums, row, place);
+    }
+    x += Windows::kPixels * windows.spacing();
+  }
+}
+
+template <size_t kWindow, size_t kStride, size_t kMost = kMostPixels>
+HWY_INLINE void slide_tiles(const DepthwiseRow& row, size_t x, size_t pixels, size_t tiles) {
+  if (pixels == kMost) {
+    convolve_tiles<SlidingWindows<kWindow, kStride, kMost>>(row, WholeVectors{}, x, tiles);
+  } else if constexpr (kMost > kFewestPixels) {
+    slide_tiles<kWindow, kStride, kMost - 1>(row, x, pixels, tiles);
+  }
+}
+
+/// Cuts the row into tiles of nearly equal size, so that none is left with too few pixels.
+template <size_t kWindow, size_t kStride>
+void slide_row(const DepthwiseRow& row) {
+  const size_t dilation = row.line.dilation;
+  for (size_t phase = 0; phase < dilation; ++phase) {
+    const size_t pixels = divide_rounding_up(row.line.output_width - phase, dilation);
+    const size_t tiles = divide_rounding_up(pixels, kMostPixels);
+    const size_t size = pixels / tiles;
+    const size_t larger = pixels % tiles;
+    if (larger > 0) slide_tiles<kWindow, kStride>(row, phase, size + 1, larger);
+    slide_tiles<kWindow, kStride>(row, phase + larger * (size + 1) * dilation, size,
+                                  tiles - larger);
+  }
+}
+
+template <size_t kVectors, class Access>
+void convolve_separately(const DepthwiseRow& row, Access access) {
+  const DepthwiseLine& line = row.line;
+  const size_t extent = (line.window - 1) * line.dilation + 1;
+  const size_t reach = line.pad_before + line.input_width;
+  const size_t clear_begin =
+      std::min(divide_rounding_up(line.pad_before, line.stride), line.output_width);
+  const size_t clear_end = std::clamp(reach < extent ? 0 : (reach - extent) / line.stride + 1,
+                                      clear_begin, line.output_width);
+  const size_t tiles = (clear_end - clear_begin) / kMostPixels;
+  const size_t rest = clear_begin + tiles * kMostPixels;
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, 0, clear_begin);
+  convolve_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, clear_begin, tiles);
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, rest, line.output_width - rest);
+}
+
+template <size_t kVectors>
+void convolve_any_row(const DepthwiseRow& row) {
+  convolve_separately<kVectors>(row, WholeVectors{});
+}
+
+void convolve_narrow_row(const DepthwiseRow& row) {
+  convolve_separately<1>(row, PartVector{row.line.channels});
+}
+
+bool can_slide(const DepthwiseLine& line) {
+  const size_t half = line.window / 2 * line.dilation;
+  const size_t last_centre = (line.output_width - 1) * line.stride + half;
+  return (line.stride == 1 || (line.stride == 2 && line.dilation == 1)) &&
+         line.output_width >= kFewestPixels * line.dilation && line.pad_before <= half &&
+         last_centre < line.pad_before + line.input_width;
+}
+
+}  // namespace
+
+ConvolveRow depthwise_kernel(const DepthwiseLine& line) {
+  if (line.channels < kLanes) return convolve_narrow_row;
+  if (line.channels < kWide * kLanes) return convolve_any_row<1>;
+  if (!can_slide(line)) return convolve_any_row<kWide>;
+  if (line.window == 3) return line.stride == 1 ? slide_row<3, 1> : slide_row<3, 2>;
+  if (line.window == 5) return line.stride == 1 ? slide_row<5, 1> : slide_row<5, 2>;
+  return convolve_any_row<kWide>;
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+ConvolveRow depthwise_kernel(InstructionSet set, const DepthwiseLine& line) {
+  return LAMINA_FOR_TARGET(set, dense::depthwise_kernel)(line);
+}
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/products/epilogue.h"
+#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/share.h"
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+inline constexpr size_t kOneRun[] = {0};
+
+/// Where the right operand's elements lie before they are packed. Distances are in elements, and
+/// one of the two steps is 1.
+struct WeightSource {
+  const void* data = nullptr;
+  size_t depth_step = 0;
+  size_t column_step = 0;
+  Format format = Format::Float;
+  std::span<const size_t> run_starts = kOneRun;
+  std::span<const int32_t> zero_points{};  ///< For 8-bit data: one, or one for each column.
+};
+
+/// From a list of none, one for all, or one for each.
+inline int32_t zero_point_of(std::span<const int32_t> zero_points, size_t index) {
+  return zero_points.empty() ? 0 : zero_points[zero_points.size() == 1 ? 0 : index];
+}
+
+/// One use of a Gemm. Channels count from the start of the biases, the epilogue's arrays and the
+/// destination's pixel; the product's columns begin at `first_channel`.
+struct Product {
+  const Windows* windows;
+  const void* input;
+  size_t pixels;
+  const std::byte* weights;
+  const void* biases;
+  const Epilogue* epilogue;
+  Destination destination;
+  size_t output_step;
+  size_t first_channel = 0;
+  Share columns{};
+  /// The first panel of the product that follows, to fetch during the last of this one.
+  const std::byte* next_weights = nullptr;
+  int32_t input_zero_point = 0;  ///< For `Operands::Bytes`.
+};
+
+/// The fastest operands for 8-bit matrices whose left one has a single zero point.
+constexpr Operands quantized_operands(InstructionSet set) {
+  return multiplies_bytes(set) ? Operands::Bytes : Operands::Int16;
+}
+
+/// The time that a vector of columns takes for this depth, counted in float multiply-adds.
+constexpr size_t product_cost(InstructionSet set, Operands operands, size_t depth) {
+  if (operands == Operands::Bytes) return divide_rounding_up(depth, depth_step(set, operands));
+  // On x86, 16-bit integers manage about five products in the time of three floats.
+  return operands == Operands::Float || kNeon ? depth : depth * 3 / 5;
+}
+
+/// A matrix product on one thread, with a right operand that is packed into panels of two to four
+/// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.
+///
+/// A float product touches nothing outside its operands. An integer one may read, and ignores, what
+/// follows a run of the left operand: to a whole pair of 16-bit values, or eight bytes.
+class Gemm {
+ public:
+  Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_length, size_t runs = 1);
+
+  /// A multiple of 64. Packed weights are read fastest from memory aligned likewise.
+  size_t packed_bytes() const { return round_up(vectors_ * vector_bytes_, 64); }
+  /// The most shares that the columns can be split into.
+  size_t panels() const { return panels_; }
+  Interval columns_of(Share share) const;
+  Interval bytes_of(Share share) const;
+
+  /// Packs the columns that `multiply` reads for the same share.
+  void pack(const WeightSource& source, std::byte* packed, Share columns = {}) const;
+  void multiply(const Product& product) const;
+
+  /// Plain float matrices: `out = a x weights + biases`. Steps count the elements from one row to
+  /// the next, and `biases` may be null.
+  void multiply(const float* a, size_t a_step, size_t rows, const std::byte* weights,
+                const float* biases, float* out, size_t out_step) const;
+
+ private:
+  Interval vectors_of(size_t panel) const;
+  Interval vectors_of(Share share) const;
+
+  void multiply_block(const Product& product, PanelProduct& panel) const;
+
+  MultiplyPanel kernel_;
+  InstructionSet set_;
+  Operands operands_;
+  size_t lanes_;
+  size_t columns_;
+  size_t run_length_;
+  size_t depth_step_;
+  size_t depth_;  // With each run padded to whole steps.
+  size_t vectors_;
+  size_t vector_bytes_;
+  size_t panels_;
+  size_t panel_vectors_;
+  size_t wide_panels_;  // These have one vector more.
+
+  size_t block_pixels_;
+};
+
+}  // namespace lamina::cpu

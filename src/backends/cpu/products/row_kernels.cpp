@@ -1,0 +1,147 @@
+#include "cpu/products/row_kernels.h"
+
+#include <algorithm>
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/products/row_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/products/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace {
+
+/// Calls `body(d, index)` for whole vectors of `Widest`, and then for single lanes.
+template <class Widest, class Body>
+HWY_INLINE void for_each_vector(size_t count, Body body) {
+  const hn::ScalableTag<Widest> whole;
+  size_t i = 0;
+  for (; i + hn::Lanes(whole) <= count; i += hn::Lanes(whole)) body(whole, i);
+  for (; i < count; ++i) body(hn::CappedTag<Widest, 1>(), i);
+}
+
+/// Calls `body(channel)` for each vector of a pixel; the last steps back to end with the channels.
+template <class Body>
+HWY_INLINE void for_each_channel_vector(size_t channels, Body body) {
+  for (size_t channel = 0; channel + kLanes < channels; channel += kLanes) body(channel);
+  body(channels - kLanes);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_centred(D d, const uint8_t* from, ByteCoding coding) {
+  const hn::Rebind<uint8_t, D> bytes;
+  const auto flipped = hn::Xor(hn::LoadU(bytes, from), hn::Set(bytes, coding.flip));
+  return hn::Sub(hn::PromoteTo(d, flipped), hn::Set(d, coding.offset));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const int16_t* from) {
+  const auto shorts = hn::LoadU(hn::Rebind<int16_t, D>(), from);
+  return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), shorts));
+}
+
+void widen(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count) {
+  for_each_vector<int16_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    hn::StoreU(load_centred(d, from + i, coding), d, to + i);
+  });
+}
+
+void widen_to_floats(const uint8_t* from, ByteCoding coding, float* to, size_t count) {
+  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    const hn::RebindToSigned<decltype(d)> ints;
+    hn::StoreU(hn::ConvertTo(d, load_centred(ints, from + i, coding)), d, to + i);
+  });
+}
+
+void to_signed(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count) {
+  const auto flip = static_cast<uint8_t>(coding.flip ^ coding.as_signed().flip);
+  for_each_vector<uint8_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    hn::StoreU(hn::Xor(hn::LoadU(d, from + i), hn::Set(d, flip)), d,
+               reinterpret_cast<uint8_t*>(to + i));
+  });
+}
+
+void narrow_to_bytes(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count) {
+  for_each_vector<int16_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    const hn::Rebind<uint8_t, decltype(d)> bytes;
+    const auto flipped =
+        hn::DemoteTo(bytes, hn::Add(hn::LoadU(d, from + i), hn::Set(d, coding.offset)));
+    hn::StoreU(hn::Xor(flipped, hn::Set(bytes, coding.flip)), bytes, to + i);
+  });
+}
+
+void to_floats(const int16_t* from, float* to, size_t count) {
+  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    hn::StoreU(load_floats(d, from + i), d, to + i);
+  });
+}
+
+void add(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count) {
+  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+    const hn::Rebind<int16_t, decltype(d)> shorts;
+    const auto total = hn::Add(hn::Mul(load_floats(d, a + i), hn::Set(d, sum.a_scale)),
+                               hn::Mul(load_floats(d, b + i), hn::Set(d, sum.b_scale)));
+    const auto clamped =
+        hn::Min(hn::Max(total, hn::Set(d, sum.bounds.low)), hn::Set(d, sum.bounds.high));
+    if constexpr (hn::MaxLanes(decltype(d)()) == kLanes) {
+      hn::StoreU(narrow(round_in_range(clamped)), shorts, to + i);
+    } else {
+      hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(clamped)), shorts, to + i);
+    }
+  });
+}
+
+void max_pool(const float* top, const float* bottom, const MaxLine& geometry, bool merge,
+              float* to) {
+  const MaxLine line = geometry;
+  for (size_t x = 0; x < line.output_width; ++x, to += line.channels) {
+    const size_t start = x * line.stride;
+    const size_t begin = (std::max(start, line.pad_before) - line.pad_before) * line.channels;
+    const size_t end =
+        std::min(start + line.window - line.pad_before, line.input_width) * line.channels;
+    for_each_channel_vector(line.channels, [&](size_t channel) LAMINA_INLINE_LAMBDA {
+      Floats most = hn::LoadU(kFloats, merge ? to + channel : top + begin + channel);
+      for (size_t i = begin + channel; i < end; i += line.channels) {
+        most = hn::Max(most, hn::Max(hn::LoadU(kFloats, top + i), hn::LoadU(kFloats, bottom + i)));
+      }
+      hn::StoreU(most, kFloats, to + channel);
+    });
+  }
+}
+
+void pad_channels(const float* from, size_t channels, float* to, size_t padded, size_t pixels) {
+  for (; pixels > 0; --pixels, from += channels, to += padded) {
+    // The zeros go first, since the lowest vector of them may reach into the values.
+    for (size_t end = padded; end > channels; end -= kLanes) {
+      hn::StoreU(hn::Zero(kFloats), kFloats, opaque(to + end - kLanes));
+    }
+    for_each_channel_vector(channels, [&](size_t channel) LAMINA_INLINE_LAMBDA {
+      hn::StoreU(hn::LoadU(kFloats, from + channel), kFloats, opaque(to + channel));
+    });
+  }
+}
+
+}  // namespace
+
+const RowKernels& row_kernels() {
+  static constexpr RowKernels kKernels{
+      widen, widen_to_floats, to_signed, narrow_to_bytes, to_floats, add, max_pool, pad_channels};
+  return kKernels;
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+const RowKernels& row_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, dense::row_kernels)();
+}
+
+}  // namespace lamina::cpu
+#endif

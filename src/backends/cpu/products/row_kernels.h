@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/products/epilogue.h"
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+/// How an 8-bit tensor's bytes stand for centred values: `(byte ^ flip) - offset`, read as
+/// unsigned. Flipping the top bit lets one kernel serve both int8 and uint8.
+struct ByteCoding {
+  uint8_t flip = 0;
+  int16_t offset = 0;
+
+  static ByteCoding of(Format format, int32_t zero_point) {
+    const uint8_t flip = format == Format::Int8 ? 0x80 : 0;
+    return {flip, static_cast<int16_t>(zero_point + flip)};
+  }
+  /// The same values as `Format::SignedByte`.
+  ByteCoding as_signed() const { return {0x80, offset}; }
+  int32_t signed_zero_point() const { return offset - 0x80; }
+  uint8_t zero_byte() const { return static_cast<uint8_t>(offset ^ flip); }
+};
+
+/// The quantised Add of centred values.
+struct CentredSum {
+  float a_scale;
+  float b_scale;
+  Bounds bounds;
+};
+
+/// A maximum over windows along a row, taken with whatever the output already holds if `merge`.
+struct MaxLine {
+  size_t channels;  ///< At least one vector.
+  size_t input_width;
+  size_t output_width;
+  size_t window;
+  size_t stride;
+  size_t pad_before;  ///< Less than the window, which never lies wholly in padding.
+};
+
+/// The passes that join the tiles of a chain. They touch nothing beyond their arguments.
+struct RowKernels {
+  void (*widen)(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count);
+  void (*widen_to_floats)(const uint8_t* from, ByteCoding coding, float* to, size_t count);
+  void (*to_signed)(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count);
+  void (*narrow)(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count);
+  void (*to_floats)(const int16_t* from, float* to, size_t count);
+  void (*add)(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count);
+  /// The maximum of the windows in two rows, which may be the same one.
+  void (*max_pool)(const float* top, const float* bottom, const MaxLine& line, bool merge,
+                   float* to);
+  /// Appends zeros to each pixel, which has at least one vector of channels.
+  void (*pad_channels)(const float* from, size_t channels, float* to, size_t padded, size_t pixels);
+};
+
+const RowKernels& row_kernels(InstructionSet set);
+
+}  // namespace lamina::cpu

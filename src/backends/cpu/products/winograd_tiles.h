@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/products/epilogue.h"
+#include "cpu/products/share.h"
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+// Winograd's F(m x m, 3 x 3) computes a tile of m x m outputs from (m + 2)^2 products for each pair
+// of channels, not 9 m^2. Inputs and weights are transformed into that many planes, each plane is
+// one matrix product, and the products are transformed back. Distances are in elements.
+
+/// Consecutive tiles of an image, counted along its rows.
+struct TileRange {
+  Interval tiles;
+  size_t tiles_per_row;
+};
+
+struct InputTiles {
+  TileRange range;
+  const void* image;  ///< Padded to whole tiles.
+  size_t row_step;
+  size_t channels;  ///< At least one vector of the element type.
+  void* planes;     ///< Each is [tile][channel].
+  size_t plane_step;
+};
+
+struct OutputTiles {
+  TileRange range;
+  const void* planes;  ///< Each is [tile][channel among `channels`].
+  size_t plane_step;
+  Interval channels;  ///< At least one vector.
+  const void* biases;
+  const Epilogue* epilogue;
+  Destination destination;
+  size_t height;
+  size_t width;
+  size_t pixel_step;
+};
+
+/// For floats, or for centred 16-bit values with 32-bit sums, which are exact.
+struct WinogradKernels {
+  /// Replaces the nine taps in the first nine planes. `count` is a whole number of vectors.
+  void (*transform_weights)(void* planes, size_t plane_step, size_t count);
+  void (*transform_input)(const InputTiles& job);
+  void (*transform_output)(const OutputTiles& job);
+};
+
+/// `tile` is 2 or 4.
+WinogradKernels winograd_kernels(InstructionSet set, bool is_float, size_t tile);
+
+}  // namespace lamina::cpu

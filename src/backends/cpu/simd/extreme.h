@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/simd/instruction_set.h"
+#include "lamina/layers/reduction.h"
+
+namespace lamina::cpu {
+
+/// Lines of float32, int32, int8 or uint8 along one axis, whose indices fit int32. If `step` is 1
+/// they are rows, one after another; otherwise they are adjacent columns.
+struct SearchedLines {
+  const void* data;
+  DataType type;
+  size_t count;
+  size_t length;
+  size_t step;
+};
+
+/// Writes an index for each line.
+using FindExtremes = void (*)(const SearchedLines& lines, const ArgMinMax& layer, int32_t* indices);
+
+FindExtremes extreme_finder(InstructionSet set);
+
+}  // namespace lamina::cpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/simd/byte_format.h"
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+/// A window's cells along one axis. Like all steps here, `step` counts elements.
+struct FoldTaps {
+  size_t count = 1;
+  size_t step = 0;
+};
+
+/// Windows of one size, each folded channel by channel into one pixel: pooling and reductions.
+struct FoldBlock {
+  const void* input = nullptr;
+  void* output = nullptr;
+  size_t channels = 1;
+  size_t pixels = 1;
+  size_t input_step = 0;
+  size_t output_step = 0;
+  FoldTaps rows{};
+  FoldTaps columns{};
+  /// Multiplies a sum.
+  float scale = 1;
+  ByteFormat input_format{};
+  ByteFormat output_format{};
+};
+
+enum class FoldKind : uint8_t { Sum, Max, Min };
+
+/// So many bytes cannot overflow an int32 sum.
+inline constexpr int64_t kMaxSummedBytes = int64_t{1} << 23;
+
+using FoldKernel = void (*)(const FoldBlock&);
+
+/// A sum of bytes is requantised. Their maximum or minimum stays as it was stored.
+FoldKernel fold_kernel(InstructionSet set, FoldKind kind, bool on_bytes);
+
+}  // namespace lamina::cpu

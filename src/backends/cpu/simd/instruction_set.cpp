@@ -1,0 +1,56 @@
+#include "cpu/simd/instruction_set.h"
+
+#include <array>
+
+#ifdef __aarch64__
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#endif
+
+namespace lamina::cpu {
+
+std::string_view name_of(InstructionSet set) {
+  constexpr std::array<std::string_view, 6> kNames{"Baseline", "DotProd", "I8MM",
+                                                   "AVX2",     "AVX512",  "AVX512VNNI"};
+  return kNames.at(static_cast<size_t>(set));
+}
+
+// Highway can tell too, but its library spends milliseconds on timers as it loads.
+std::vector<InstructionSet> runnable_instruction_sets() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("ssse3")) return {};
+  std::vector sets{InstructionSet::Baseline};
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c")) {
+    sets.push_back(InstructionSet::Avx2);
+  }
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw")) {
+    sets.push_back(InstructionSet::Avx512);
+    if (__builtin_cpu_supports("avx512vnni")) sets.push_back(InstructionSet::Avx512Vnni);
+  }
+#if defined(LAMINA_ONLY_AVX512)
+  std::erase_if(sets, [](InstructionSet set) { return set < InstructionSet::Avx512; });
+#elif defined(LAMINA_ONLY_AVX2)
+  std::erase_if(sets, [](InstructionSet set) { return set != InstructionSet::Avx2; });
+#endif
+  return sets;
+#elif defined(__aarch64__)
+  std::vector sets{InstructionSet::Baseline};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+    sets.push_back(InstructionSet::DotProd);
+    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) sets.push_back(InstructionSet::I8mm);
+  }
+  return sets;
+#else
+  return {InstructionSet::Baseline};
+#endif
+}
+
+InstructionSet default_instruction_set() {
+  const std::vector<InstructionSet> sets = runnable_instruction_sets();
+  return sets.empty() ? InstructionSet::Baseline : sets.back();
+}
+
+}  // namespace lamina::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace lamina::cpu {
+
+/// The SIMD targets that every kernel is compiled for.
+enum class InstructionSet : uint8_t {
+  Baseline,  ///< SSSE3 on x86, NEON on Arm, and emulated 128-bit vectors elsewhere.
+  DotProd,   ///< NEON's kernels, but for `sdot` in 8-bit matrix products.
+  I8mm,      ///< The same with `smmla`.
+  Avx2,
+  Avx512,
+  Avx512Vnni,  ///< AVX-512's kernels, but for one instruction in integer matrix products.
+};
+
+/// The value of the `InstructionSet` backend option that selects `set`.
+std::string_view name_of(InstructionSet set);
+
+/// The sets that this build has and this machine runs, narrowest first. It may be empty.
+std::vector<InstructionSet> runnable_instruction_sets();
+
+/// The set that CpuAcc uses unless it is asked for another.
+InstructionSet default_instruction_set();
+
+/// How many floats one vector holds.
+constexpr size_t float_lanes(InstructionSet set) {
+  if (set >= InstructionSet::Avx512) return 16;
+  return set == InstructionSet::Avx2 ? 8 : 4;
+}
+
+/// Whether this is a build for AArch64, where every set is NEON's.
+#ifdef __aarch64__
+inline constexpr bool kNeon = true;
+#else
+inline constexpr bool kNeon = false;
+#endif
+
+/// Whether `set` has 32 vector registers, not 16.
+constexpr bool has_32_registers(InstructionSet set) {
+  return kNeon || set >= InstructionSet::Avx512;
+}
+
+/// Whether `set` sums products of signed bytes, without saturating.
+constexpr bool multiplies_bytes(InstructionSet set) {
+  return kNeon && set != InstructionSet::Baseline;
+}
+
+}  // namespace lamina::cpu

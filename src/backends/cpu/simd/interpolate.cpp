@@ -1,0 +1,67 @@
+#include "cpu/simd/interpolate.h"
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/interpolate.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace {
+
+/// Not fused, since quantised results depend on each rounding.
+template <class Lanes>
+HWY_INLINE Floats mix(Lanes lanes, const float* low, const float* high, float weight) {
+  const Floats start = lanes.load(kF32, low);
+  return hn::Add(start, hn::Mul(hn::Sub(lanes.load(kF32, high), start), splat(weight)));
+}
+
+void along(const float* from, std::span<const ResizeSample> samples, size_t channels, float* to) {
+  for (const ResizeSample sample : samples) {
+    const float* low = from + static_cast<size_t>(sample.low) * channels;
+    const float* high = from + static_cast<size_t>(sample.high) * channels;
+    // What spills past this pixel is overwritten by the next.
+    for (size_t c = 0; c < channels; c += kLanes) {
+      hn::StoreU(mix(Whole{}, low + c, high + c, sample.weight), kF32, to + c);
+    }
+    to += channels;
+  }
+}
+
+void between(const float* top, const float* bottom, float weight, float* to, size_t count) {
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    lanes.store(mix(lanes, top + i, bottom + i, weight), kF32, to + i);
+  });
+}
+
+void between_to_bytes(const float* top, const float* bottom, float weight, float scale,
+                      ByteFormat format, uint8_t* to, size_t count) {
+  const ByteEncoder encoder(format);
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    encoder.store(hn::Mul(mix(lanes, top + i, bottom + i, weight), splat(scale)), lanes, to + i);
+  });
+}
+
+}  // namespace
+
+const InterpolateRows& interpolate_rows() {
+  static constexpr InterpolateRows kRows{along, between, between_to_bytes};
+  return kRows;
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+const InterpolateRows& interpolate_rows(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, rows::interpolate_rows)();
+}
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,227 @@
+#include "cpu/simd/move.h"
+
+#include <cstring>
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/move.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace {
+
+// Past this, a call to memcpy pays for itself.
+constexpr size_t kLongRun = 512;
+constexpr size_t kCacheLine = 64;
+// Wider vectors gain nothing on data that are seldom aligned to them.
+constexpr size_t kVectorBytes = HWY_MIN(kLanes * sizeof(float), 32);
+
+/// Elements are moved as bytes, since their type and even their alignment are not known here.
+template <class D>
+HWY_INLINE hn::Vec<D> load_as(D d, const std::byte* from) {
+  return hn::BitCast(
+      d, hn::LoadU(hn::Repartition<uint8_t, D>(), reinterpret_cast<const uint8_t*>(from)));
+}
+
+template <class V>
+HWY_INLINE void store_bytes(V vector, std::byte* to) {
+  const hn::Repartition<uint8_t, hn::DFromV<V>> bytes;
+  hn::StoreU(hn::BitCast(bytes, vector), bytes, reinterpret_cast<uint8_t*>(to));
+}
+
+template <class Byte>
+HWY_INLINE Byte* row_at(Byte* first, ptrdiff_t step, size_t row) {
+  return first + step * static_cast<ptrdiff_t>(row);
+}
+
+/// Covers each row with the largest pieces that fit it, the last of which overlaps the others.
+/// `start_row(piece, from)` gives the function from an offset to its piece.
+template <size_t kPiece, size_t kLeast, class StartRow>
+HWY_INLINE void write_in_pieces(const MoveBlock block, size_t bytes, const StartRow& start_row) {
+  if constexpr (kPiece > kLeast) {
+    if (bytes < kPiece) return write_in_pieces<kPiece / 2, kLeast>(block, bytes, start_row);
+  }
+  const size_t last = bytes - kPiece;
+  for (size_t row = 0; row < block.rows; ++row) {
+    const auto piece_at =
+        start_row(hn::FixedTag<uint8_t, kPiece>(), row_at(block.from, block.from_step, row));
+    std::byte* to = row_at(block.to, block.to_step, row);
+    store_bytes(piece_at(0), to);
+    if constexpr (kPiece == kVectorBytes) {
+      for (size_t i = kPiece; i < last; i += kPiece) store_bytes(piece_at(i), to + i);
+    }
+    store_bytes(piece_at(last), to + last);
+  }
+}
+
+void copy(const MoveBlock& block, size_t bytes) {
+  if (bytes < kLongRun) {
+    return write_in_pieces<kVectorBytes, 1>(
+        block, bytes, [](auto piece, const std::byte* from) LAMINA_INLINE_LAMBDA {
+          return [=](size_t i) LAMINA_INLINE_LAMBDA { return load_as(piece, from + i); };
+        });
+  }
+  for (size_t row = 0; row < block.rows; ++row) {
+    std::memcpy(row_at(block.to, block.to_step, row), row_at(block.from, block.from_step, row),
+                bytes);
+  }
+}
+
+template <class T>
+void fill_as(const MoveBlock& block, size_t columns) {
+  write_in_pieces<kVectorBytes, sizeof(T)>(
+      block, columns * sizeof(T), []<class D>(D, const std::byte* from) LAMINA_INLINE_LAMBDA {
+        T value;
+        std::memcpy(&value, from, sizeof value);
+        const auto repeated = hn::Set(hn::Repartition<T, D>(), value);
+        return [=](size_t) LAMINA_INLINE_LAMBDA { return repeated; };
+      });
+}
+
+void fill(const MoveBlock& block, size_t columns, size_t element_bytes) {
+  if (element_bytes == 1) return fill_as<uint8_t>(block, columns);
+  if (element_bytes == 2) return fill_as<uint16_t>(block, columns);
+  if (element_bytes == 4) return fill_as<uint32_t>(block, columns);
+  fill_as<uint64_t>(block, columns);
+}
+
+template <class T>
+struct Tile {
+  static constexpr size_t kColumns = 16 / sizeof(T);
+  static constexpr size_t kRows = kVectorBytes / sizeof(T);
+  using Tag = hn::FixedTag<T, kRows>;
+  using V = hn::Vec<Tag>;
+
+  /// Each 128-bit half of the vectors holds a square, which perfect shuffles transpose.
+  static HWY_INLINE void transpose(const std::byte* from, ptrdiff_t from_step, std::byte* to,
+                                   ptrdiff_t to_step) {
+    const hn::FixedTag<T, kColumns> half;
+    V rows[kColumns];
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kColumns; ++i) {
+      const auto lower = load_as(half, row_at(from, from_step, i));
+      if constexpr (kRows == kColumns) {
+        rows[i] = lower;
+      } else {
+        rows[i] = hn::Combine(Tag(), load_as(half, row_at(from, from_step, i + kColumns)), lower);
+      }
+    }
+    shuffle<kColumns>(rows);
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kColumns; ++i) store_bytes(rows[i], row_at(to, to_step, i));
+  }
+
+  template <size_t kLeft>
+  static HWY_INLINE void shuffle(V (&rows)[kColumns]) {
+    V next[kColumns];
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kColumns / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(Tag(), rows[i], rows[i + kColumns / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(Tag(), rows[i], rows[i + kColumns / 2]);
+    }
+    if constexpr (kLeft > 2) shuffle<kLeft / 2>(next);
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kColumns; ++i) rows[i] = next[i];
+  }
+};
+
+/// Strips a cache line wide, so that every line is read once and few are being written at a time.
+template <class T>
+HWY_INLINE void transpose_tiles(const MoveBlock block, size_t columns) {
+  constexpr size_t kStrip = kCacheLine / sizeof(T);
+  constexpr size_t kColumns = Tile<T>::kColumns;
+  for (size_t strip = 0; strip < columns; strip += kStrip) {
+    const size_t end = HWY_MIN(strip + kStrip, columns);
+    for_overlapping<Tile<T>::kRows>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
+      for (size_t next = strip; next < end; next += kColumns) {
+        const size_t column = HWY_MIN(next, columns - kColumns);
+        Tile<T>::transpose(
+            row_at(block.from, block.from_step, row) + column * sizeof(T), block.from_step,
+            row_at(block.to, block.to_step, column) + row * sizeof(T), block.to_step);
+      }
+    });
+  }
+}
+
+/// Two to four planes into pixels, as from NCHW to NHWC.
+template <class T>
+HWY_INLINE void interleave(const MoveBlock block, size_t columns) {
+  const typename Tile<T>::Tag d;
+  for_overlapping<Tile<T>::kRows>(columns, [&](size_t column) LAMINA_INLINE_LAMBDA {
+    const auto plane = [&](size_t row) LAMINA_INLINE_LAMBDA {
+      return load_as(d, row_at(block.from, block.from_step, row) + column * sizeof(T));
+    };
+    T* to = reinterpret_cast<T*>(block.to) + column * block.rows;
+    if (block.rows == 2) return hn::StoreInterleaved2(plane(0), plane(1), d, to);
+    if (block.rows == 3) return hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, to);
+    hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, to);
+  });
+}
+
+template <class T>
+HWY_INLINE void deinterleave(const MoveBlock block, size_t columns) {
+  const typename Tile<T>::Tag d;
+  for_overlapping<Tile<T>::kRows>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
+    const T* from = reinterpret_cast<const T*>(block.from) + row * columns;
+    typename Tile<T>::V planes[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    if (columns == 2) hn::LoadInterleaved2(d, from, planes[0], planes[1]);
+    if (columns == 3) hn::LoadInterleaved3(d, from, planes[0], planes[1], planes[2]);
+    if (columns == 4) hn::LoadInterleaved4(d, from, planes[0], planes[1], planes[2], planes[3]);
+    LAMINA_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      if (i < columns) store_bytes(planes[i], row_at(block.to, block.to_step, i) + row * sizeof(T));
+    }
+  });
+}
+
+template <class T>
+void transpose_as(const MoveBlock& given, size_t columns) {
+  const MoveBlock block = given;
+  if (block.rows >= Tile<T>::kRows && columns >= Tile<T>::kColumns) {
+    return transpose_tiles<T>(block, columns);
+  }
+  if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
+    const auto are_pixels = [](size_t channels, ptrdiff_t step, size_t count) {
+      return channels >= 2 && channels <= 4 && count >= Tile<T>::kRows &&
+             step == static_cast<ptrdiff_t>(channels * sizeof(T));
+    };
+    if (are_pixels(block.rows, block.to_step, columns)) return interleave<T>(block, columns);
+    if (are_pixels(columns, block.from_step, block.rows)) return deinterleave<T>(block, columns);
+  }
+  for (size_t row = 0; row < block.rows; ++row) {
+    for (size_t column = 0; column < columns; ++column) {
+      std::memcpy(row_at(block.to, block.to_step, column) + row * sizeof(T),
+                  row_at(block.from, block.from_step, row) + column * sizeof(T), sizeof(T));
+    }
+  }
+}
+
+void transpose(const MoveBlock& block, size_t columns, size_t element_bytes) {
+  if (element_bytes == 1) return transpose_as<uint8_t>(block, columns);
+  if (element_bytes == 2) return transpose_as<uint16_t>(block, columns);
+  if (element_bytes == 4) return transpose_as<uint32_t>(block, columns);
+  transpose_as<uint64_t>(block, columns);
+}
+
+}  // namespace
+
+const MoveRows& move_rows() {
+  static constexpr MoveRows kRows{copy, fill, transpose};
+  return kRows;
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+const MoveRows& move_rows(InstructionSet set) { return LAMINA_FOR_TARGET(set, rows::move_rows)(); }
+
+}  // namespace lamina::cpu
+#endif

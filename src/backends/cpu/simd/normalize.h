@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+/// Lines of floats along one axis. If `step` is 1 they are rows, one after another; otherwise they
+/// are adjacent columns. The output is laid out as the input, and may be the input.
+struct AxisLines {
+  const float* input;
+  float* output;
+  size_t count;
+  size_t length;
+  size_t step;
+};
+
+/// A value for each element of a row, or for each column, or one for all. Null if there is none.
+struct AffineTerm {
+  const float* values = nullptr;
+  bool is_scalar = false;
+};
+
+struct Affine {
+  AffineTerm gamma{};
+  AffineTerm beta{};
+};
+
+struct NormalizeRows {
+  void (*softmax)(const AxisLines& lines, float beta);
+  void (*log_softmax)(const AxisLines& lines, float beta);
+  void (*unit_length)(const AxisLines& lines, float epsilon);
+  void (*standardize)(const AxisLines& lines, float epsilon, Affine affine);
+};
+
+const NormalizeRows& normalize_rows(InstructionSet set);
+
+}  // namespace lamina::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "lamina/data_type.h"
+#include "onnx/reader/file_model.h"
+
+namespace lamina::onnx {
+
+/// One of `TensorProto.DataType`.
+struct ElementType {
+  /// Lamina's own name for it, or else ONNX's.
+  std::string_view name;
+  std::optional<DataType> type{};
+};
+
+ElementType element_type(int64_t number);
+
+/// Decodes a TensorProto, reading its external data if it has any. The values are a copy: protobuf
+/// does not align them, and sharing the few that happen to be would keep the whole file in memory.
+Initializer parse_tensor(std::string_view bytes, const Source& source);
+
+}  // namespace lamina::onnx

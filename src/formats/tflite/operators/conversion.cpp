@@ -1,0 +1,42 @@
+#include "lamina/layers/conversion.h"
+
+#include "tflite/operators/pieces.h"
+#include "tflite/translators.h"
+
+namespace lamina::tflite {
+namespace {
+
+Tensors cast_values(Site& site) { return {cast(site, site.in(0), site.output().type)}; }
+
+Tensors bitcast(Site& site) {
+  return {site.add(Bitcast{site.output().type, site.output().quantization}, {site.in(0)})};
+}
+
+Tensors quantize(Site& site) {
+  return {site.add(Quantize{site.output().type, site.output().quantization}, {site.in(0)})};
+}
+
+Tensors dequantize(Site& site) {
+  if (site.info(0).type == DataType::BFloat16) return cast_values(site);
+  return {site.add(Dequantize{site.output().type}, {site.in(0)})};
+}
+
+/// A sparse constant expands by itself, whichever operator reads it.
+Tensors densify(Site& site) { return {site.in(0)}; }
+
+Tensors fake_quant(Site& site) {
+  const FakeQuantization layer{site.real_option("min"), site.real_option("max"),
+                               site.option("num_bits"), site.flag("narrow_range")};
+  return {site.add(layer, {site.in(0)})};
+}
+
+constexpr Translator kConversionTranslators[] = {
+    {"BITCAST", bitcast},       {"CAST", cast_values},      {"DENSIFY", densify},
+    {"DEQUANTIZE", dequantize}, {"FAKE_QUANT", fake_quant}, {"QUANTIZE", quantize},
+};
+
+}  // namespace
+
+std::span<const Translator> conversion_translators() { return kConversionTranslators; }
+
+}  // namespace lamina::tflite

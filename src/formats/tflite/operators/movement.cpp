@@ -1,0 +1,229 @@
+#include "lamina/layers/movement.h"
+
+#include <algorithm>
+
+#include "core/checked.h"
+#include "core/strings.h"
+#include "layers/extents.h"
+#include "tflite/operators/pieces.h"
+#include "tflite/translators.h"
+
+namespace lamina::tflite {
+namespace {
+
+Tensors moved(Site& site, Layer layer) { return {site.add(std::move(layer), {site.in(0)})}; }
+
+/// The input's extents as the file sees them, without the axis that holds a complex number's parts.
+Integers stated_extents(Site& site) {
+  Integers shape = extents(site.shape(0, site.op().is_complex ? 1 : 0));
+  if (site.op().is_complex) shape.pop_back();
+  return shape;
+}
+
+Tensors reshape_to(Site& site, Integers shape) {
+  if (site.op().is_complex) shape.push_back(2);
+  return moved(site, Reshape{std::move(shape)});
+}
+
+Tensors reshape(Site& site) {
+  const std::vector<double> option = site.list_option("new_shape");
+  if (site.has(1) && site.shape(1).rank() == 1) return reshape_to(site, site.integers(1));
+  // The first converters wrote a scalar's shape as [0].
+  if (option.size() == 1 && option[0] == 0) return reshape_to(site, {});
+  return reshape_to(site, {option.begin(), option.end()});
+}
+
+Tensors squeeze(Site& site) {
+  const Integers input = stated_extents(site);
+  const std::vector<double> axes = site.list_option("squeeze_dims");
+  std::vector<bool> is_dropped(input.size(), axes.empty());
+  for (const double stated : axes) {
+    const size_t axis = resolve_axis(static_cast<int64_t>(stated), input.size());
+    if (input[axis] != 1) invalid("axis {} of {} does not have extent 1", axis, to_string(input));
+    is_dropped[axis] = true;
+  }
+  Integers shape;
+  for (size_t axis = 0; axis < input.size(); ++axis) {
+    if (!is_dropped[axis] || input[axis] != 1) shape.push_back(input[axis]);
+  }
+  return reshape_to(site, shape);
+}
+
+Tensors expand_dims(Site& site) {
+  Integers shape = stated_extents(site);
+  const size_t axis = resolve_axis(site.integer(1), shape.size() + 1);
+  shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
+  return reshape_to(site, shape);
+}
+
+Tensors transpose(Site& site) {
+  Integers permutation = site.integers(1);
+  for (int64_t& axis : permutation) {
+    axis = static_cast<int64_t>(resolve_axis(axis, permutation.size()));
+  }
+  return moved(site, Transpose{permutation});
+}
+
+Tensors concatenation(Site& site) {
+  return {activated(site, site.compute(Concat{site.option("axis")}, site.inputs()))};
+}
+
+Tensors pack(Site& site) { return {site.compute(Stack{site.option("axis")}, site.inputs())}; }
+
+/// The number of pieces that `option` states, which must be the number of outputs.
+size_t piece_count(Site& site, std::string_view option) {
+  const size_t count = site.op().outputs.size();
+  if (count == 0 || std::cmp_not_equal(site.option(option), count)) {
+    invalid("{} is {}, but it has {} outputs", option, site.option(option), count);
+  }
+  return count;
+}
+
+Tensors split(Site& site) {
+  const size_t count = piece_count(site, "num_splits");
+  const Shape shape = site.shape(1);
+  const int64_t size = divide_extent(shape[resolve_axis(site.axis(0), shape.rank())],
+                                     static_cast<int64_t>(count), "the extent to split");
+  return site.add_multi(Splitter{site.axis(0), Integers(count, size)}, {site.in(1)});
+}
+
+Tensors split_v(Site& site) {
+  piece_count(site, "num_splits");
+  return site.add_multi(Splitter{site.axis(2), site.integers(1)}, {site.in(0)});
+}
+
+Tensors unpack(Site& site) {
+  Integers shape = extents(site.shape(0));
+  const int32_t axis = site.option("axis");
+  shape.erase(shape.begin() + static_cast<ptrdiff_t>(resolve_axis(axis, shape.size())));
+  Tensors pieces =
+      site.add_multi(Splitter{axis, Integers(piece_count(site, "num"), 1)}, {site.in(0)});
+  for (TensorId& piece : pieces) piece = reshaped(site, piece, shape);
+  return pieces;
+}
+
+Tensors slice(Site& site) { return moved(site, Slice{site.integers(1), site.integers(2)}); }
+
+Tensors strided_slice(Site& site) {
+  StridedSlice layer{site.integers(1),
+                     site.integers(2),
+                     site.integers(3),
+                     site.option("begin_mask"),
+                     site.option("end_mask"),
+                     site.option("shrink_axis_mask"),
+                     site.option("ellipsis_mask"),
+                     site.option("new_axis_mask")};
+  if (site.flag("offset")) {
+    for (size_t i = 0; i < std::min(layer.begin.size(), layer.end.size()); ++i) {
+      layer.end[i] = checked_add(layer.end[i], layer.begin[i]);
+    }
+  }
+  return moved(site, layer);
+}
+
+struct Margins {
+  Integers before;
+  Integers after;
+};
+
+/// From an input [N, 2].
+Margins margins(Site& site, size_t slot) {
+  if (const Shape shape = site.shape(slot, 2, 2); shape.back() != 2) {
+    invalid("input {} has shape {}; pairs are expected", slot, to_string(shape));
+  }
+  const Integers pairs = site.integers(slot);
+  Margins result;
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    result.before.push_back(pairs[i]);
+    result.after.push_back(pairs[i + 1]);
+  }
+  return result;
+}
+
+Tensors pad(Site& site) {
+  const auto [before, after] = margins(site, 1);
+  return {site.add(Pad{before, after}, {site.in(0), site.optional(2)})};
+}
+
+Tensors mirror_pad(Site& site) {
+  const int32_t mode = site.option("mode");
+  if (mode != 0 && mode != 1) refuse("its mode is {}", mode);
+  const auto [before, after] = margins(site, 1);
+  return moved(site, Pad{before, after, mode == 0 ? PadMode::Reflect : PadMode::Symmetric});
+}
+
+/// Follows each cell with padding, then cuts off what follows the last.
+Tensors dilate(Site& site) {
+  const Integers dilations = site.integers(1);
+  Integers shape = extents(site.shape(0, dilations.size(), dilations.size()));
+  const TensorId filler = site.in(2);
+  TensorId result = site.in(0);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t dilation = dilations[axis];
+    if (dilation < 1) invalid("a dilation is {}; at least 1 is expected", dilation);
+    if (dilation == 1 || shape[axis] == 0) continue;
+    const Shape now(shape);
+    result =
+        reshaped(site, result, {now.elements(0, axis + 1), 1, now.elements(axis + 1, now.rank())});
+    result = site.add(Pad{{0, 0, 0}, {0, dilation - 1, 0}}, {result, filler});
+    shape[axis] = checked_mul(shape[axis], dilation);
+    result = reshaped(site, result, shape);
+    shape[axis] -= dilation - 1;
+    result = slice_along(site, result, axis, 0, shape[axis]);
+  }
+  return {result};
+}
+
+Tensors reverse_v2(Site& site) { return moved(site, ReverseV2{site.integers(1)}); }
+
+Tensors tile(Site& site) { return moved(site, Tile{site.integers(1)}); }
+
+Tensors broadcast_to(Site& site) { return moved(site, BroadcastTo{site.integers(1)}); }
+
+template <class Descriptor>
+Tensors move_blocks(Site& site) {
+  return moved(site, Descriptor{site.option("block_size")});
+}
+
+template <class Descriptor>
+Tensors move_batches(Site& site) {
+  const auto [before, after] = margins(site, 2);
+  return moved(site, Descriptor{site.integers(1), before, after});
+}
+
+constexpr Translator kMovementTranslators[] = {
+    {"BATCH_TO_SPACE_ND", move_batches<BatchToSpaceNd>, {.values = {1, 2}}},
+    {"BROADCAST_TO", broadcast_to, {.values = {1}}},
+    {"CONCATENATION", concatenation},
+    {"DEPTH_TO_SPACE", move_blocks<DepthToSpace>},
+    {"DILATE", dilate, {{1}, Extents::All}},
+    {.name = "EXPAND_DIMS",
+     .convert = expand_dims,
+     .needs = {{1}, Extents::All},
+     .takes_complex = true},
+    {"MIRROR_PAD", mirror_pad, {.values = {1}}},
+    {"PACK", pack},
+    {"PAD", pad, {.values = {1}}},
+    {"PADV2", pad, {.values = {1}}},
+    {.name = "RESHAPE", .convert = reshape, .needs = {.values = {1}}, .takes_complex = true},
+    {"REVERSE_V2", reverse_v2, {.values = {1}}},
+    {"SLICE", slice, {.values = {1, 2}}},
+    {"SPACE_TO_BATCH_ND", move_batches<SpaceToBatchNd>, {.values = {1, 2}}},
+    {"SPACE_TO_DEPTH", move_blocks<SpaceToDepth>},
+    {"SPLIT", split, {{0}, Extents::All}},
+    {"SPLIT_V", split_v, {.values = {1, 2}}},
+    {.name = "SQUEEZE",
+     .convert = squeeze,
+     .needs = {.extents = Extents::All},
+     .takes_complex = true},
+    {"STRIDED_SLICE", strided_slice, {.values = {1, 2, 3}}},
+    {"TILE", tile, {.values = {1}}},
+    {"TRANSPOSE", transpose, {.values = {1}}},
+    {"UNPACK", unpack, {.extents = Extents::All}},
+};
+
+}  // namespace
+
+std::span<const Translator> movement_translators() { return kMovementTranslators; }
+
+}  // namespace lamina::tflite

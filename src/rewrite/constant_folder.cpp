@@ -1,0 +1,179 @@
+#include "rewrite/constant_folder.h"
+
+#include <algorithm>
+
+#include "core/checked.h"
+#include "core/constant_keys.h"
+#include "core/float_mode.h"
+#include "graph/nodes.h"
+#include "lamina/layers/conversion.h"
+#include "lamina/layers/elementwise.h"
+#include "lamina/layers/indexing.h"
+#include "lamina/layers/movement.h"
+#include "layers/fields.h"
+
+namespace lamina {
+namespace {
+
+/// Below this, holding a result costs less than holding the means to compute it.
+constexpr size_t kSmallestOnDemand = 1024;
+/// Bounds the recursion, and the work repeated where chains share a constant.
+constexpr int kDeepestOnDemand = 6;
+/// A large result that dwarfs its inputs, such as a filled mask, is cheaper to compute in each run
+/// than to keep in each plan.
+constexpr size_t kLargestInflated = size_t{1} << 16;
+constexpr size_t kMostInflation = 16;
+
+size_t output_bytes(const Operation& operation) {
+  size_t bytes = 0;
+  for (const TensorInfo& output : operation.outputs())
+    bytes = saturating_add(bytes, output.bytes());
+  return bytes;
+}
+
+size_t work_of(const Operation& operation) {
+  const double work = operation.work();
+  return work < 0x1p63 ? static_cast<size_t>(work) : SIZE_MAX;
+}
+
+bool inflates(const Operation& operation) {
+  size_t input_bytes = 0;
+  for (const auto& input : operation.inputs()) input_bytes += input ? input->bytes() : 0;
+  return output_bytes(operation) > std::max(kLargestInflated, kMostInflation * input_bytes);
+}
+
+bool is_exact_everywhere(const Layer& layer) {
+  const auto* binary = layer.get_if<ElementwiseBinary>();
+  return layer.type().only_moves || layer.is<Dequantize>() ||
+         (binary != nullptr && binary->operation == BinaryOperation::Mul);
+}
+
+std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
+                             const std::vector<ConstantData>& constants) {
+  Allowance::spend(Allowance::Kind::FoldingWork, work_of(operation));
+  // This graph's layer is not one of the model's.
+  const Allowance own_layer(Allowance::Kind::Layers, 1);
+  Graph graph;
+  std::vector<TensorId> inputs(constants.size(), kAbsent);
+  for (size_t slot = 0; slot < constants.size(); ++slot) {
+    if (constants[slot]) inputs[slot] = graph.add_constant(constants[slot]);
+  }
+  LayerOptions options;
+  for (const TensorInfo& info : operation.outputs())
+    options.quantization.push_back(info.quantization);
+  graph.add_multi(operation.layer(), std::move(inputs), std::move(options));
+
+  const ScopedFloatMode mode(FloatMode::Flushing);
+  WeightCache weights;
+  const std::vector<uint32_t> readers(graph.tensor_count(), 1);
+  const Step step = backend.build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);
+  std::vector<Tensor> values;
+  std::vector<const void*> input_data;
+  for (const TensorId input : step.inputs) {
+    values.push_back(input == kAbsent ? Tensor() : graph.constant(input).value());
+    input_data.push_back(values.back().data());
+  }
+  if (step.workload->is_view() && size_of(values[0].type()) == size_of(operation.output().type)) {
+    return {values[0].viewed_as(operation.output())};
+  }
+
+  std::vector<Tensor> outputs;
+  std::vector<void*> output_data;
+  for (const TensorInfo& info : operation.outputs()) {
+    output_data.push_back(outputs.emplace_back(Tensor::uninitialized(info)).data());
+  }
+  if (output_bytes(operation) == 0) return outputs;
+  const auto scratch_bytes = static_cast<int64_t>(step.workload->scratch_bytes());
+  Tensor scratch = Tensor::uninitialized({{scratch_bytes}, DataType::UInt8});
+  ThreadPool pool(1);
+  try {
+    step.workload->run({input_data, output_data, scratch.bytes().data(), pool});
+  } catch (const RunError& error) {
+    throw InvalidModel(error.what());
+  }
+  return outputs;
+}
+
+/// How many computations stand behind a constant: the record that it holds, or else a new one of
+/// `depth`. The model keeps these, since a chain may go on from one stage's plan to the next's.
+std::shared_ptr<const int> record_depth(WeightCache& cache, const ConstantData& constant,
+                                        int depth) {
+  return cache.get("depth " + constant.key(), [depth] { return depth; });
+}
+
+/// `ShapeOf` and `Rank` need no values, only a shape.
+Replacement fold_shape_query(Graph& graph, const Node& node) {
+  const Shape shape = graph.info(node.inputs[0]).shape;
+  const auto rank = static_cast<int64_t>(shape.rank());
+  if (node.layer.is<Rank>() ? !shape.is_ranked() : !shape.is_static()) return std::nullopt;
+  const Tensor value =
+      node.layer.is<Rank>() ? Tensor::of<int64_t>({}, {rank}) : Tensor::of({rank}, shape.extents());
+  return {{graph.add_constant(value.converted(graph.info(node.outputs[0]).type))}};
+}
+
+}  // namespace
+
+Replacement ConstantFolder::fold(Graph& graph, const Node& node) {
+  if (node.layer.is<ShapeOf>() || node.layer.is<Rank>()) return fold_shape_query(graph, node);
+  const auto is_known = [&](TensorId input) { return input == kAbsent || graph.constant(input); };
+  if (!std::ranges::all_of(node.inputs, is_known) || !node.layer.type().is_pure)
+    return std::nullopt;
+  const Operation operation = graph.operation(node);
+  if (inflates(operation) || !context_.reference->check(operation)) return std::nullopt;
+
+  Constants inputs;
+  inputs.reserve(node.inputs.size());
+  for (const TensorId input : node.inputs) {
+    inputs.push_back(input == kAbsent ? ConstantData() : graph.constant(input));
+  }
+  std::vector<TensorId> outputs;
+  for (ConstantData& result : compute_or_recall(operation, inputs)) {
+    outputs.push_back(graph.add_constant(std::move(result)));
+  }
+  return outputs;
+}
+
+ConstantFolder::Constants ConstantFolder::compute_or_recall(const Operation& operation,
+                                                            const Constants& inputs) {
+  if (output_bytes(operation) <= kContentKeyedBytes) return compute(operation, inputs);
+  std::string key = "folded";
+  append_key(key, operation.layer());
+  for (const ConstantData& input : inputs)
+    append_key(key, input ? input.key() : std::string_view());
+  for (const TensorInfo& output : operation.outputs()) append_key(key, output);
+  const auto results = context_.weights.get(key, [&] { return compute(operation, inputs); });
+  results_.push_back(results);
+  return *results;
+}
+
+ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
+                                                  const Constants& inputs) {
+  promised_work_ = saturating_add(promised_work_, work_of(operation));
+  if (promised_work_ > context_.limits.folding_work) {
+    exceed(fmt::format("with this layer, computing constants takes {} operations", promised_work_),
+           "folding_work", context_.limits.folding_work);
+  }
+  const bool large = output_bytes(operation) >= kSmallestOnDemand;
+  const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
+                       context_.bulk_folder->check(operation);
+  const std::shared_ptr<const Backend>& backend =
+      in_bulk ? context_.bulk_folder : context_.reference;
+
+  int depth = 1;
+  for (const ConstantData& input : inputs) {
+    if (large && input) depth = std::max(depth, *record_depth(context_.weights, input, 0) + 1);
+  }
+  if (large && depth <= kDeepestOnDemand && operation.outputs().size() == 1) {
+    const auto record = std::make_shared<std::shared_ptr<const int>>();
+    ConstantData result(operation.output(), [backend, operation, inputs, record] {
+      return evaluate(*backend, operation, inputs)[0];
+    });
+    *record = record_depth(context_.weights, result, depth);
+    return {std::move(result)};
+  }
+  Constants results;
+  for (const Tensor& value : evaluate(*backend, operation, inputs)) results.emplace_back(value);
+  return results;
+}
+
+}  // namespace lamina

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/budget.h"
+#include "graph/editor.h"
+#include "lamina/backend/backend.h"
+
+namespace lamina {
+
+/// What all folding for one model is done with.
+struct FoldingContext {
+  std::shared_ptr<const Backend> reference;
+  /// If there is one, moves and rescales large constants in the reference's place: those results
+  /// are exact on any backend, and loading should not wait for plain loops.
+  std::shared_ptr<const Backend> bulk_folder;
+  Limits limits;
+  mutable WeightCache weights;
+};
+
+/// Replaces layers whose results are known at planning with constants. A result keeps its identity
+/// from plan to plan, so weights that are derived from the file's are still packed only once; and a
+/// large one is not computed until a backend asks for it.
+class ConstantFolder {
+ public:
+  explicit ConstantFolder(const FoldingContext& context) : context_(context) {}
+
+  Replacement fold(Graph& graph, const Node& node);
+
+  /// What a plan must hold for later plans to find the same constants.
+  std::vector<std::shared_ptr<const void>> take_results() { return std::move(results_); }
+
+ private:
+  using Constants = std::vector<ConstantData>;
+
+  Constants compute(const Operation& operation, const Constants& inputs);
+  Constants compute_or_recall(const Operation& operation, const Constants& inputs);
+
+  const FoldingContext& context_;
+  std::vector<std::shared_ptr<const void>> results_;
+  /// What computing each result once takes: too much is refused before any is asked for.
+  size_t promised_work_ = 0;
+};
+
+}  // namespace lamina

@@ -1,0 +1,27 @@
+#include <algorithm>
+
+#include "lamina/layer_type.h"
+#include "lamina/layers/convolution.h"
+#include "rewrite/passes/passes.h"
+
+namespace lamina {
+
+Replacement use_channels_last(Rewriter& graph, const Node& node) {
+  const std::vector<Field>& fields = node.layer.type().fields;
+  const auto layout = std::ranges::find(fields, "layout", &Field::name);
+  if (layout == fields.end() || layout->get(node.layer) != FieldValue("ChannelsFirst")) {
+    return std::nullopt;
+  }
+  const Permutation permutation = to_channels_last(graph.shape(node.inputs[0]).rank());
+  std::vector<TensorId> inputs = node.inputs;
+  inputs[0] = graph.transpose(inputs[0], permutation);
+  // Only these two lay their weights out as they do their data.
+  if (node.layer.is<Convolution2d>() || node.layer.is<TransposeConvolution2d>()) {
+    inputs[1] = graph.transpose(inputs[1], permutation);
+  }
+  const Layer layer = layout->with(node.layer, "ChannelsLast");
+  return {
+      {graph.transpose(graph.rebuild(node, layer, std::move(inputs))[0], inverse(permutation))}};
+}
+
+}  // namespace lamina

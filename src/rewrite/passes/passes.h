@@ -1,0 +1,45 @@
+#pragma once
+
+// Each rewrite looks at one node and at what computes its inputs, and may offer a replacement.
+
+#include "rewrite/passes/rewriter.h"
+
+namespace lamina {
+
+using Rewrite = Replacement (*)(Rewriter&, const Node&);
+
+/// Drops layers that change nothing, and merges reshapes, transposes and bitcasts in a row.
+Replacement remove_identity(Rewriter& graph, const Node& node);
+/// Picks one spelling where there are several: a depthwise convolution for one with a group for
+/// each channel, a multiply and an add for constant batch normalisation.
+Replacement canonicalize(Rewriter& graph, const Node& node);
+
+/// Turns dequantise, float layer, quantise into the quantised layer.
+Replacement fuse_qdq_group(Rewriter& graph, const Node& node);
+
+// These find a composite layer in the pieces that exporters leave of it.
+Replacement recognize_activation(Rewriter& graph, const Node& node);
+Replacement recognize_layer_normalization(Rewriter& graph, const Node& node);
+Replacement recognize_attention(Rewriter& graph, const Node& node);
+
+/// Turns a product with a constant matrix into `FullyConnected`, with weights [O, I].
+Replacement use_fully_connected(Rewriter& graph, const Node& node);
+/// Folds a per-channel multiply or add into the weights and bias of the layer before it.
+Replacement fold_into_weights(Rewriter& graph, const Node& node);
+/// Folds zero padding into the convolution after it. Pooling is left alone, since its own padding
+/// supplies no values.
+Replacement fold_padding(Rewriter& graph, const Node& node);
+
+/// A 1x1 convolution of joined channels, some of which repeat one pixel, becomes a convolution of
+/// that pixel plus one of the other channels.
+Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node);
+
+/// Puts a channels-first layer between two transposes.
+Replacement use_channels_last(Rewriter& graph, const Node& node);
+/// Moves a transpose behind a layer that does not mind, so that it meets its inverse.
+Replacement sink_transpose(Rewriter& graph, const Node& node);
+/// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape,
+/// and equal ones are shared.
+Replacement settle_transpose(Rewriter& graph, const Node& node);
+
+}  // namespace lamina

@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <cmath>
+
+#include "lamina/layers.h"
+#include "rewrite/passes/passes.h"
+
+namespace lamina {
+namespace {
+
+/// The quantised tensor that `tensor` is the float form of, or `kAbsent`.
+TensorId stored_form(const Rewriter& graph, TensorId tensor) {
+  const Node* source = graph.made_by<Dequantize>(tensor);
+  return source != nullptr && graph.info(source->inputs[0]).is_quantized() ? source->inputs[0]
+                                                                           : kAbsent;
+}
+
+bool is_activation_of_type(const Rewriter& graph, TensorId stored, DataType type) {
+  if (stored == kAbsent) return false;
+  const TensorInfo info = graph.info(stored);
+  return info.type == type && !info.quantization.is_per_axis();
+}
+
+bool is_clamp(const Layer& layer) {
+  const auto* activation = layer.get_if<Activation>();
+  return activation != nullptr && (activation->function == ActivationFunction::Relu ||
+                                   activation->function == ActivationFunction::Clamp);
+}
+
+class Group {
+ public:
+  Group(Rewriter& graph, const Quantize& target) : graph_(graph), target_(target) {}
+
+  /// `tensor` in the target quantisation, computed without floats; or `kAbsent`.
+  TensorId quantized(TensorId tensor, int depth = 0) {
+    constexpr int kDeepest = 8;
+    if (const TensorId stored = stored_form(graph_, tensor); stored != kAbsent) {
+      return is_activation_of_type(graph_, stored, target_.type) ? graph_.add(target_, {stored})
+                                                                 : kAbsent;
+    }
+    const Node* node = graph_.readers(tensor) == 1 ? graph_.producer(tensor) : nullptr;
+    if (node == nullptr || depth == kDeepest || !graph_.is_float32(tensor)) return kAbsent;
+    const LayerType& type = node->layer.type();
+    // Quantising may come before or after these.
+    if ((type.only_moves && node->outputs.size() == 1) ||
+        (is_clamp(node->layer) && stored_form(graph_, node->inputs[0]) == kAbsent)) {
+      std::vector<TensorId> inputs = node->inputs;
+      inputs[0] = quantized(inputs[0], depth + 1);
+      return inputs[0] == kAbsent ? kAbsent : build(*node, std::move(inputs));
+    }
+    if (type.has_quantized_form && type.has_quantized_form(node->layer)) return plain_layer(*node);
+    const std::optional<ChannelAxes> axes = channel_axes(graph_.graph(), *node);
+    return axes ? product(*node, axes->weights) : kAbsent;
+  }
+
+ private:
+  TensorId build(const Node& node, std::vector<TensorId> inputs) {
+    return graph_.add(node.layer, std::move(inputs), {node.name, {target_.quantization}});
+  }
+
+  TensorId plain_layer(const Node& node) {
+    // A quantised softmax's terms have 23 bits, too few for much finer steps than this.
+    if (node.layer.is<Softmax>() && target_.quantization.scale() < 0x1p-16F) return kAbsent;
+    std::vector<TensorId> inputs = node.inputs;
+    for (TensorId& input : inputs) {
+      input = stored_form(graph_, input);
+      if (!is_activation_of_type(graph_, input, target_.type)) return kAbsent;
+    }
+    return build(node, std::move(inputs));
+  }
+
+  TensorId product(const Node& node, size_t channel_axis) {
+    const TensorId input = stored_form(graph_, node.inputs[0]);
+    const TensorId weights = stored_form(graph_, node.inputs[1]);
+    if (weights == kAbsent || !is_activation_of_type(graph_, input, target_.type)) return kAbsent;
+    const Quantization scales = graph_.info(weights).quantization;
+    if (!is_8_bit(graph_.info(weights).type) ||
+        (scales.is_per_axis() && scales.axis() != channel_axis))
+      return kAbsent;
+    const TensorId bias = input_of(node, 2);
+    if (bias == kAbsent) return build(node, {input, weights});
+    const TensorId stored = stored_bias(bias, graph_.info(input).quantization.scale(), scales);
+    return stored != kAbsent ? build(node, {input, weights, stored}) : kAbsent;
+  }
+
+  /// The bias in the sum's own units, since it is added as stored; or `kAbsent` if those cannot
+  /// hold it to within the output's step.
+  TensorId stored_bias(TensorId bias, float input_scale, const Quantization& weights) {
+    std::vector<float> units(weights.scales().begin(), weights.scales().end());
+    for (float& unit : units) unit *= input_scale;
+    if (!std::ranges::all_of(units, [](float unit) { return std::isnormal(unit); })) return kAbsent;
+    const Quantization in_units(std::move(units), {}, 0);
+    const TensorId stored = stored_form(graph_, bias);
+    if (stored != kAbsent && graph_.info(stored).type == DataType::Int32 &&
+        graph_.info(stored).quantization == in_units) {
+      return stored;
+    }
+    const TensorId source = stored != kAbsent ? stored : bias;
+    if (!graph_.is_constant(source)) return kAbsent;
+    const std::vector<double> values = graph_.graph().constant(source).value().to_reals();
+    for (size_t channel = 0; channel < values.size(); ++channel) {
+      const double unit = in_units.scale(channel);
+      const bool fits = std::abs(values[channel]) < 0x1p30 * unit;
+      const double error = std::abs(std::remainder(values[channel], unit));
+      if (!fits || error > target_.quantization.scale() / 2) return kAbsent;
+    }
+    return graph_.add(Quantize{DataType::Int32, in_units}, {source});
+  }
+
+  Rewriter& graph_;
+  const Quantize& target_;
+};
+
+/// Whether a per-axis tensor's scales still lie along one axis after the reshape.
+bool keeps_scaled_axis(const TensorInfo& input, const Shape& output) {
+  if (!input.quantization.is_per_axis()) return true;
+  const size_t scaled = input.quantization.axis();
+  for (size_t axis = 0; axis < output.rank(); ++axis) {
+    if (output[axis] == input.shape[scaled] &&
+        output.elements(0, axis) == input.shape.elements(0, scaled)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Importers put these between a dequantisation and the layer that it was meant for.
+Replacement dequantize_later(Rewriter& graph, const Node& node) {
+  const TensorId stored = stored_form(graph, node.inputs[0]);
+  if (stored == kAbsent) return std::nullopt;
+  const TensorInfo output = graph.info(node.outputs[0]);
+  if (node.layer.is<Reshape>() && !keeps_scaled_axis(graph.info(stored), output.shape))
+    return std::nullopt;
+  return {{graph.add(Dequantize{output.type}, {graph.add(node.layer, {stored})})}};
+}
+
+}  // namespace
+
+Replacement fuse_qdq_group(Rewriter& graph, const Node& node) {
+  if (node.layer.is<Reshape>() || node.layer.is<Transpose>()) return dequantize_later(graph, node);
+  const auto* target = node.layer.get_if<Quantize>();
+  if (target == nullptr || !is_8_bit(target->type) || target->quantization.is_per_axis() ||
+      !graph.is_float32(node.inputs[0])) {
+    return std::nullopt;
+  }
+  const TensorId result = Group(graph, *target).quantized(node.inputs[0]);
+  if (result == kAbsent) return std::nullopt;
+  return {{result}};
+}
+
+}  // namespace lamina

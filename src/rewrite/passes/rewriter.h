@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "graph/editor.h"
+#include "lamina/layer_type.h"
+#include "lamina/layers/elementwise.h"
+#include "layers/permutation.h"
+
+namespace lamina {
+
+/// Short words for adding layers to a graph of static shapes.
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  // By value, since adding a layer moves the graph's own.
+  TensorInfo info(TensorId tensor) const { return graph_.info(tensor); }
+  Shape shape(TensorId tensor) const { return graph_.info(tensor).shape; }
+  bool is_constant(TensorId tensor) const { return tensor != kAbsent && graph_.constant(tensor); }
+  bool is_float32(TensorId tensor) const { return graph_.info(tensor).type == DataType::Float32; }
+  /// The value of a float constant that has one element.
+  std::optional<double> scalar(TensorId tensor) const;
+  const Graph& graph() const { return graph_; }
+
+  TensorId add(Layer layer, std::vector<TensorId> inputs, LayerOptions options = {});
+  /// Another layer in `node`'s place, with its name and output quantisation.
+  std::vector<TensorId> rebuild(const Node& node, Layer layer, std::vector<TensorId> inputs);
+  /// A scalar of `like`'s type.
+  TensorId number(double value, TensorId like);
+  TensorId binary(BinaryOperation operation, TensorId a, TensorId b);
+  TensorId unary(UnaryOperation operation, TensorId input);
+  // These two add nothing if nothing would change.
+  TensorId reshape(TensorId input, const Shape& shape);
+  TensorId transpose(TensorId input, const Permutation& permutation);
+
+ private:
+  Graph& graph_;
+};
+
+/// The operands of a binary layer.
+using Pair = std::pair<TensorId, TensorId>;
+
+/// A builder that can also look back from the node that a sweep is at.
+class Rewriter : public Builder {
+ public:
+  explicit Rewriter(GraphEditor& editor) : Builder(editor.graph()), editor_(editor) {}
+
+  uint32_t readers(TensorId tensor) const { return editor_.readers(tensor); }
+  /// The node that computes `tensor`, unless it has absorbed its fill of others.
+  const Node* producer(TensorId tensor) const;
+  /// The node that computes `tensor`, if it is a `T`.
+  template <Descriptor T>
+  const Node* made_by(TensorId tensor) const {
+    const Node* node = producer(tensor);
+    return node != nullptr && node->layer.is<T>() ? node : nullptr;
+  }
+  /// The same, if `tensor` also has one reader, so that the node goes once that is replaced.
+  template <Descriptor T>
+  const Node* solely_made_by(TensorId tensor) const {
+    return readers(tensor) == 1 ? made_by<T>(tensor) : nullptr;
+  }
+
+  /// The operands of the node that computes `tensor` with `operation`.
+  std::optional<Pair> operands(TensorId tensor, BinaryOperation operation) const;
+  /// The input of the node that computes `tensor` with `operation`; else `kAbsent`.
+  TensorId operand(TensorId tensor, UnaryOperation operation) const;
+
+  /// The transposes that this sweep has kept, by input and permutation.
+  std::map<std::pair<TensorId, Permutation>, TensorId> transposes;
+
+ private:
+  GraphEditor& editor_;
+};
+
+/// A node's operands if it is this binary operation.
+std::optional<Pair> operands_of(const Node& node, BinaryOperation operation);
+
+/// Where the node keeps its output channels, if it is a sum of products.
+std::optional<ChannelAxes> channel_axes(const Graph& graph, const Node& node);
+
+/// An optional input, or `kAbsent`.
+inline TensorId input_of(const Node& node, size_t slot) {
+  return slot < node.inputs.size() ? node.inputs[slot] : kAbsent;
+}
+
+}  // namespace lamina

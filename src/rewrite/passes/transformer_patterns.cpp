@@ -1,0 +1,227 @@
+#include <algorithm>
+#include <cmath>
+
+#include "lamina/layers/matrix.h"
+#include "lamina/layers/movement.h"
+#include "lamina/layers/normalization.h"
+#include "lamina/layers/reduction.h"
+#include "layers/extents.h"
+#include "rewrite/passes/factors.h"
+#include "rewrite/passes/passes.h"
+
+namespace lamina {
+namespace {
+
+struct TrailingMean {
+  TensorId input;
+  /// It is over this axis and all later ones, which it keeps.
+  size_t axis;
+};
+
+std::optional<TrailingMean> trailing_mean(const Rewriter& graph, TensorId tensor) {
+  const Node* node = graph.made_by<Reduce>(tensor);
+  if (node == nullptr) return std::nullopt;
+  const auto& reduce = node->layer.as<Reduce>();
+  if (reduce.operation != ReduceOperation::Mean || !reduce.keep_dims || reduce.axes.empty())
+    return std::nullopt;
+  const size_t rank = graph.shape(tensor).rank();
+  uint32_t reduced = 0;
+  size_t first = rank;
+  for (const int64_t axis : reduce.axes) {
+    reduced |= 1U << resolve_axis(axis, rank);
+    first = std::min(first, resolve_axis(axis, rank));
+  }
+  if (reduced != (1U << rank) - (1U << first)) return std::nullopt;
+  return TrailingMean{node->inputs[0], first};
+}
+
+/// Of `x - mean(x)`.
+std::optional<TrailingMean> centring(const Rewriter& graph, TensorId tensor) {
+  const std::optional<Pair> difference = graph.operands(tensor, BinaryOperation::Sub);
+  if (!difference) return std::nullopt;
+  const std::optional<TrailingMean> mean = trailing_mean(graph, difference->second);
+  return mean && mean->input == difference->first ? mean : std::nullopt;
+}
+
+TensorId squared_operand(const Rewriter& graph, TensorId tensor) {
+  const std::optional<Pair> product = graph.operands(tensor, BinaryOperation::Mul);
+  return product && product->first == product->second
+             ? product->first
+             : graph.operand(tensor, UnaryOperation::Square);
+}
+
+/// `centred` over the root of `sum`, which is its variance plus epsilon.
+Replacement standardisation(Rewriter& graph, TensorId centred, TensorId sum) {
+  const std::optional<TrailingMean> mean = centring(graph, centred);
+  std::optional<Pair> terms = graph.operands(sum, BinaryOperation::Add);
+  if (!mean || !terms) return std::nullopt;
+  if (graph.is_constant(terms->first)) std::swap(terms->first, terms->second);
+  const std::optional<double> epsilon = graph.scalar(terms->second);
+  const std::optional<TrailingMean> variance = trailing_mean(graph, terms->first);
+  if (!epsilon || !std::isfinite(*epsilon) || *epsilon < 0 || !variance ||
+      variance->axis != mean->axis || graph.shape(sum).rank() != graph.shape(centred).rank()) {
+    return std::nullopt;
+  }
+  const std::optional<TrailingMean> squared =
+      centring(graph, squared_operand(graph, variance->input));
+  if (!squared || squared->input != mean->input || squared->axis != mean->axis) return std::nullopt;
+  const LayerNormalization layer{static_cast<float>(*epsilon), static_cast<int32_t>(mean->axis)};
+  return {{graph.add(layer, {mean->input})}};
+}
+
+/// Takes a constant factor in as gamma (slot 1), or a constant term as beta (slot 2).
+Replacement absorb_parameter(Rewriter& graph, Pair operands, size_t slot) {
+  if (graph.is_constant(operands.first)) std::swap(operands.first, operands.second);
+  const auto [normalized, parameter] = operands;
+  const Node* node = graph.solely_made_by<LayerNormalization>(normalized);
+  if (node == nullptr || !graph.is_constant(parameter) || input_of(*node, slot) != kAbsent ||
+      input_of(*node, 2) != kAbsent) {
+    return std::nullopt;
+  }
+  const Shape shape = graph.shape(normalized);
+  const Shape wanted(shape.extents().subspan(
+      resolve_axis(node->layer.as<LayerNormalization>().axis, shape.rank())));
+  const Shape given = graph.shape(parameter);
+  if (given.rank() > shape.rank() || given.rank() < wanted.rank() ||
+      given.elements() != wanted.elements() ||
+      !std::ranges::equal(given.extents().last(wanted.rank()), wanted)) {
+    return std::nullopt;
+  }
+  std::vector<TensorId> inputs = node->inputs;
+  inputs.resize(3, kAbsent);
+  inputs[slot] = graph.reshape(parameter, wanted);
+  return graph.rebuild(*node, node->layer, std::move(inputs));
+}
+
+/// Splits a number off a tensor, multiplying `scale` by it.
+TensorId unscaled(const Rewriter& graph, TensorId tensor, double& scale) {
+  const Product product = factors(graph, tensor);
+  if (product.tensors.size() != 1 || graph.shape(product.tensors[0]) != graph.shape(tensor))
+    return tensor;
+  scale *= product.coefficient;
+  return product.tensors[0];
+}
+
+const BatchMatMul* plain_product(const Node* node) {
+  const auto* product = node != nullptr ? node->layer.get_if<BatchMatMul>() : nullptr;
+  const bool plain =
+      product != nullptr && !product->transpose_a && !product->adjoint_a && !product->adjoint_b;
+  return plain ? product : nullptr;
+}
+
+bool same_leading_axes(const Shape& a, const Shape& b) {
+  return a.rank() == b.rank() && std::equal(a.begin(), a.end() - 2, b.begin());
+}
+
+Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId value) {
+  double scale = 1;
+  const Node* node = graph.solely_made_by<BatchMatMul>(unscaled(graph, scores, scale));
+  const BatchMatMul* product = plain_product(node);
+  if (product == nullptr) return std::nullopt;
+  const TensorId query = unscaled(graph, node->inputs[0], scale);
+  TensorId key = unscaled(graph, node->inputs[1], scale);
+  const Shape shape = graph.shape(query);
+  if (!same_leading_axes(shape, graph.shape(key)) ||
+      !same_leading_axes(shape, graph.shape(value)) || !std::isfinite(static_cast<float>(scale))) {
+    return std::nullopt;
+  }
+  if (!product->transpose_b) key = graph.transpose(key, swap_last_two(shape.rank()));
+  return {{graph.add(Attention{static_cast<float>(scale)}, {query, key, value, mask})}};
+}
+
+/// `weights` is a softmax whose output multiplies `value`.
+Replacement weighted_by(Rewriter& graph, const Node& weights, TensorId value) {
+  const auto& softmax = weights.layer.as<Softmax>();
+  const TensorId scores = weights.inputs[0];
+  const Shape shape = graph.shape(scores);
+  if (softmax.beta != 1 || resolve_axis(softmax.axis, shape.rank()) != shape.rank() - 1)
+    return std::nullopt;
+
+  const std::optional<Pair> sum = graph.operands(scores, BinaryOperation::Add);
+  if (!sum || graph.readers(scores) != 1) return attention(graph, scores, kAbsent, value);
+  for (const auto& [unmasked, mask] : {*sum, Pair(sum->second, sum->first)}) {
+    if (graph.shape(unmasked) != shape) continue;
+    if (Replacement found = attention(graph, unmasked, mask, value)) return found;
+  }
+  return std::nullopt;
+}
+
+/// The softmax under `isnan(softmax) ? 0 : softmax`, PyTorch's guard for rows that are all masked.
+const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
+  const Node* select = graph.solely_made_by<Select>(tensor);
+  const Node* test =
+      select != nullptr ? graph.solely_made_by<Comparison>(select->inputs[0]) : nullptr;
+  if (test == nullptr) return nullptr;
+  const TensorId weights = select->inputs[2];
+  const bool guards = test->layer.as<Comparison>().operation == ComparisonOperation::NotEqual &&
+                      test->inputs == std::vector{weights, weights} &&
+                      graph.scalar(select->inputs[1]) == 0.0 && graph.readers(weights) == 3 &&
+                      graph.shape(weights) == graph.shape(tensor);
+  return guards ? graph.made_by<Softmax>(weights) : nullptr;
+}
+
+/// The same guard on the smaller `output`. It gives zero weights times `value`, which is NaN only
+/// where the values are not finite.
+TensorId guard_output(Rewriter& graph, TensorId output, TensorId value) {
+  const TensorId zeros = graph.binary(BinaryOperation::Mul, value, graph.number(0, value));
+  const TensorId unweighted = graph.add(Reduce{ReduceOperation::Sum, {-2}, true}, {zeros});
+  const TensorId is_nan = graph.add(Comparison{ComparisonOperation::NotEqual}, {output, output});
+  return graph.add(Select{}, {is_nan, unweighted, output});
+}
+
+bool same_last_two(const Shape& a, const Shape& b) {
+  return a.rank() >= 2 && b.rank() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
+}
+
+/// PyTorch transposes a stack of matrices by merging its leading axes, and splitting them again.
+Replacement unmerged_transpose(Rewriter& graph, const Node& split) {
+  const Node* swap = graph.solely_made_by<Transpose>(split.inputs[0]);
+  const Node* merge = swap != nullptr ? graph.made_by<Reshape>(swap->inputs[0]) : nullptr;
+  if (merge == nullptr) return std::nullopt;
+  const Shape whole = graph.shape(merge->inputs[0]);
+  const Shape merged = graph.shape(merge->outputs[0]);
+  if (!same_last_two(whole, merged) ||
+      permutation_of(swap->layer) != swap_last_two(merged.rank())) {
+    return std::nullopt;
+  }
+  const TensorId swapped = graph.transpose(merge->inputs[0], swap_last_two(whole.rank()));
+  return {{graph.reshape(swapped, graph.shape(split.outputs[0]))}};
+}
+
+}  // namespace
+
+Replacement recognize_layer_normalization(Rewriter& graph, const Node& node) {
+  if (!node.layer.is<ElementwiseBinary>() || !graph.is_float32(node.outputs[0]))
+    return std::nullopt;
+  if (const std::optional<Pair> ratio = operands_of(node, BinaryOperation::Div)) {
+    return standardisation(graph, ratio->first, graph.operand(ratio->second, UnaryOperation::Sqrt));
+  }
+  if (const std::optional<Pair> product = operands_of(node, BinaryOperation::Mul)) {
+    for (const auto& [centred, factor] : {*product, Pair(product->second, product->first)}) {
+      if (Replacement found =
+              standardisation(graph, centred, graph.operand(factor, UnaryOperation::Rsqrt))) {
+        return found;
+      }
+    }
+    return absorb_parameter(graph, *product, 1);
+  }
+  const std::optional<Pair> sum = operands_of(node, BinaryOperation::Add);
+  return sum ? absorb_parameter(graph, *sum, 2) : std::nullopt;
+}
+
+Replacement recognize_attention(Rewriter& graph, const Node& node) {
+  if (node.layer.is<Reshape>()) return unmerged_transpose(graph, node);
+  const BatchMatMul* product = plain_product(&node);
+  if (product == nullptr || product->transpose_b || !graph.is_float32(node.outputs[0]))
+    return std::nullopt;
+  const TensorId value = node.inputs[1];
+  if (const Node* weights = graph.solely_made_by<Softmax>(node.inputs[0])) {
+    return weighted_by(graph, *weights, value);
+  }
+  const Node* guarded = guarded_softmax(graph, node.inputs[0]);
+  const Replacement found = guarded != nullptr ? weighted_by(graph, *guarded, value) : std::nullopt;
+  if (!found) return std::nullopt;
+  return {{guard_output(graph, found->front(), value)}};
+}
+
+}  // namespace lamina

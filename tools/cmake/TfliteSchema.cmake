@@ -1,0 +1,16 @@
+# Generates the TFLite reader's header from its schema. Only FlatBuffers' headers are used.
+
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+set(schema ${PROJECT_SOURCE_DIR}/src/formats/tflite/schema.fbs)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/schema_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums --reflect-names --no-warnings -o ${generated} ${schema}
+  DEPENDS ${schema})
+add_custom_target(tflite_schema DEPENDS ${generated}/schema_generated.h)
+add_dependencies(lamina_tflite tflite_schema)
+target_include_directories(lamina_tflite SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR})
+# Otherwise the headers call into the library, to parse numbers that Lamina never asks for.
+target_compile_definitions(lamina_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
