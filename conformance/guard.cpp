@@ -40,6 +40,7 @@ class GuardedWorkload final : public Workload {
 
   size_t scratch_bytes() const override { return inner_->scratch_bytes(); }
   bool is_view() const override { return inner_->is_view(); }
+  bool flushes_denormals() const override { return inner_->flushes_denormals(); }
 
   void run(const RunContext& context) const override {
     if (!guard_->end) return inner_->run(context);

@@ -38,7 +38,7 @@ std::vector<Tensor> evaluate(const Layer& layer, std::span<const Tensor> inputs,
     output_data.push_back(outputs.emplace_back(graph.info(id)).data());
   }
 
-  const ScopedFloatMode mode(FloatMode::Flushing);
+  const ScopedFloatMode mode;
   const Step step = build(graph);
   if (std::ranges::any_of(outputs, [](const Tensor& output) { return !output.bytes().empty(); })) {
     Tensor scratch({{static_cast<int64_t>(step.workload->scratch_bytes())}, DataType::UInt8});

@@ -9,7 +9,7 @@ namespace {
 
 Operation checked_operation(const Layer& layer, const InputInfos& inputs,
                             const std::vector<TensorInfo>& outputs) {
-  const ScopedFloatMode mode(FloatMode::Standard);
+  const ScopedFloatMode mode;
   std::vector<Quantization> quantization;
   quantization.reserve(outputs.size());
   for (const TensorInfo& output : outputs) quantization.push_back(output.quantization);
@@ -51,7 +51,7 @@ Support LayerSupport::check(const Layer& layer, const InputInfos& inputs,
 }
 
 Support LayerSupport::check(const Operation& operation) const {
-  const ScopedFloatMode mode(FloatMode::Flushing);  // As in planning, so that both get one answer.
+  const ScopedFloatMode mode;  // As in planning, so that both get one answer.
   return ListedBackend{id_, backend_, reason_}.check(operation);
 }
 

@@ -8,11 +8,11 @@
 
 namespace lamina {
 
-/// Does the work of a public function in `mode`, whatever the caller's is, and reports a failed
-/// allocation as OutOfMemory. `activity` completes "out of memory while ...".
+/// Does the work of a public function in the standard float mode, whatever the caller's is, and
+/// reports a failed allocation as OutOfMemory. `activity` completes "out of memory while ...".
 template <class Work>
-auto api_call(const char* activity, const Work& work, FloatMode mode = FloatMode::Standard) {
-  const ScopedFloatMode scope(mode);
+auto api_call(const char* activity, const Work& work) {
+  const ScopedFloatMode mode;
   try {
     return work();
   } catch (const std::bad_alloc&) {

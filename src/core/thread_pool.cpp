@@ -76,6 +76,7 @@ class ThreadPool::Crew {
     if (job_.load(std::memory_order_relaxed) % kJobsPerHiring == 0) hire();
     body_ = body;
     call_ = call;
+    mode_ = current_float_mode();
     for (size_t worker = 0; worker < shares_.size(); ++worker) {
       shares_[worker].next.store(tasks * worker / shares_.size(), std::memory_order_relaxed);
       shares_[worker].end = tasks * (worker + 1) / shares_.size();
@@ -118,7 +119,6 @@ class ThreadPool::Crew {
   }
 
   void serve(size_t worker) {
-    const ScopedFloatMode mode(FloatMode::Flushing);
     for (uint32_t seen = 0; !stopping_;) {
       seen = wait_for_job(seen);
       uint32_t gate = gate_.load(std::memory_order_relaxed);
@@ -126,6 +126,7 @@ class ThreadPool::Crew {
              !gate_.compare_exchange_weak(gate, gate + 1, std::memory_order_acquire)) {
       }
       if (gate < kOpen) continue;
+      set_float_mode(mode_);
       work(worker);
       gate_.fetch_sub(1, std::memory_order_release);
     }
@@ -165,6 +166,7 @@ class ThreadPool::Crew {
   std::atomic<bool> failed_{false};
   const void* body_ = nullptr;
   Call call_ = nullptr;
+  FloatMode mode_{};
   std::exception_ptr failure_;
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;

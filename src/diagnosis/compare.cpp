@@ -88,7 +88,7 @@ PlanComparison compare(const Graph& graph, const Options& options,
   if (const ListedBackend& against = reference->context().backends[0]; !against.backend)
     throw BackendError(against.unavailable_because);
 
-  const ScopedFloatMode mode(FloatMode::Flushing);
+  const ScopedFloatMode mode;
   std::vector<Stage> stages;
   std::set<const Plan*> seen;
   const auto keep = [&](const std::shared_ptr<const Plan>& plan, std::span<const Tensor> given) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/float_mode.h"
 #include "graph/editor.h"
 
 namespace lamina {
@@ -28,6 +29,8 @@ std::vector<Tensor> Stepper::run(const Workload* workload, std::span<const Tenso
   if (std::ranges::all_of(results, [](const Tensor& result) { return result.bytes().empty(); }))
     return results;
   if (workload == nullptr) return {Tensor::copy_of(results[0].info(), held[0].bytes())};
+  const ScopedFloatMode mode(workload->flushes_denormals() ? FloatMode::Flushing
+                                                           : FloatMode::Standard);
   workload->run({sources, targets, scratch_.reserve(workload->scratch_bytes()), threads_});
   return results;
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/float_mode.h"
 #include "lamina/backend/workload.h"
 #include "lamina/graph.h"
 #include "lamina/report.h"
@@ -43,6 +44,7 @@ struct Call {
   size_t input_count = 0;
   std::vector<TensorInfo> outputs;
   size_t scratch_offset = 0;
+  FloatMode mode = FloatMode::Standard;
   /// Its entry in `Report::workloads`.
   size_t report_index = 0;
 };

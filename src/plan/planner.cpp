@@ -171,7 +171,7 @@ Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> input
 }  // namespace
 
 Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context) {
-  const ScopedFloatMode mode(FloatMode::Flushing);
+  const ScopedFloatMode mode;
   const MemoryScope memory(&context.memory);
   Plan plan = plan_with(Rewrites::All, graph, inputs, context);
   if (plan.blockers.empty() || !context.simplify) return plan;

@@ -134,6 +134,7 @@ class Scheduler {
               .input_count = step.inputs.size(),
               .outputs = {},
               .report_index = index};
+    if (call.workload->flushes_denormals()) call.mode = FloatMode::Flushing;
     for (const TensorId input : step.inputs) {
       schedule_.locations.push_back(input == kAbsent ? Location{} : storage(input).location);
     }

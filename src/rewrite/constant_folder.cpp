@@ -63,7 +63,7 @@ std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
     options.quantization.push_back(info.quantization);
   graph.add_multi(operation.layer(), std::move(inputs), std::move(options));
 
-  const ScopedFloatMode mode(FloatMode::Flushing);
+  const ScopedFloatMode mode;
   WeightCache weights;
   const std::vector<uint32_t> readers(graph.tensor_count(), 1);
   const Step step = backend.build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);

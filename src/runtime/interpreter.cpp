@@ -185,12 +185,17 @@ void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs,
   }
 
   poison(arena, schedule.arena_bytes);
+  // Changing the mode stalls the processor, so it lasts until a workload needs another. After a
+  // failure, `api_call` restores it.
+  FloatMode mode = FloatMode::Standard;
   for (const Call& call : schedule.calls) {
     throw_if_cancelled();
+    if (call.mode != mode) set_float_mode(mode = call.mode);
     if constexpr (kPoisons) mark_operands(schedule, call, arena, unpoison);
     run_call(call, plan.report.workloads[call.report_index], arena);
     if constexpr (kPoisons) mark_operands(schedule, call, arena, poison);
   }
+  if (mode != FloatMode::Standard) set_float_mode(FloatMode::Standard);
   for (const OutputCopy& copy : schedule.copies) {
     const size_t bytes = plan.outputs[copy.output].bytes();
     if (bytes > 0) std::memcpy(outputs_[copy.output], address(copy.from), bytes);

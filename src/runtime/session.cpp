@@ -59,7 +59,7 @@ class Executor final : private OutputSink {
       bind(inputs, outputs);
       interpreter_.run(engine_.main(), frame_, inputs_, *this);
     };
-    api_call(kRunning, work, FloatMode::Flushing);
+    api_call(kRunning, work);
     state_.swap(next_state_);
   }
 

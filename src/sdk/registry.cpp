@@ -38,7 +38,7 @@ std::vector<Setting> merged_options(const BackendFactory& factory, std::span<con
 std::shared_ptr<const Backend> start(const BackendFactory& factory,
                                      std::span<const Setting> given) {
   // Everyone shares the tables that it builds, whatever mode its first caller is in.
-  const ScopedFloatMode mode(FloatMode::Standard);
+  const ScopedFloatMode mode;
   std::shared_ptr<const Backend> backend = factory.create(merged_options(factory, given));
   if (!backend || backend->id() != factory.id) {
     throw BackendError(fmt::format("the factory for {} made no backend of that id", factory.id));

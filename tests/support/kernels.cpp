@@ -26,7 +26,7 @@ std::vector<Tensor> run_kernel(const Backend& backend, const Layer& layer,
     output_data.push_back(output.data());
   }
 
-  const ScopedFloatMode mode(FloatMode::Flushing);
+  const ScopedFloatMode mode;
   ThreadPool pool(threads);
   WeightCache weights;
   const std::vector<uint32_t> readers(graph.tensor_count(), 1);

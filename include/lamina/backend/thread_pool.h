@@ -23,7 +23,8 @@ class LAMINA_API ThreadPool {
 
   /// Calls `body(task, worker)` for every task below `tasks`, with `worker` below `size()`, and
   /// rethrows what a call throws. Worker `w` starts on the `w`th share of the tasks, so that
-  /// successive layers find their rows in its cache, and then helps the others. Does not nest.
+  /// successive layers find their rows in its cache, and then helps the others. All work in the
+  /// caller's float mode. Does not nest.
   template <class Body>
   void parallel_for(size_t tasks, const Body& body) {
     if (size_ == 1 || tasks <= 1) {

@@ -35,13 +35,16 @@ class LAMINA_API Workload {
  public:
   virtual ~Workload() = default;
 
-  /// Allocates nothing, and throws only RunError, for bad data. Denormals are flushed to zero. It
-  /// is not called if it has outputs and all are empty.
+  /// Allocates nothing, and throws only RunError, for bad data. It is not called if it has outputs
+  /// and all are empty.
   virtual void run(const RunContext& context) const = 0;
   virtual size_t scratch_bytes() const { return 0; }
   /// Whether the output is the first input's bytes unchanged. The planner then gives both one
   /// address where it can, and calls `run` only where it cannot.
   virtual bool is_view() const { return false; }
+  /// Whether to run it, on all threads, with denormals taken as zero. Many processors are a hundred
+  /// times slower on them, but docs/numerics.md allows this only in sums of products.
+  virtual bool flushes_denormals() const { return false; }
 };
 
 /// A workload from a function of `const RunContext&`.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/epsilon.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
@@ -32,6 +33,8 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
   if (!graph.is_constant(weights) || (bias != kAbsent && !graph.is_constant(bias)))
     return std::nullopt;
 
+  // Among trained values, it could no longer be told from them.
+  if (is_epsilon(graph.graph().constant(operand))) return std::nullopt;
   const int64_t count = graph.shape(operand).elements();
   const TensorId vector = graph.reshape(operand, {count});
   if (operation == BinaryOperation::Mul) {

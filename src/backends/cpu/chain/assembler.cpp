@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cpu/chain/row_stages.h"
+#include "graph/epsilon.h"
 
 namespace lamina::cpu {
 
@@ -42,10 +43,10 @@ size_t Assembler::link_in(Value value, Format format) {
   return forms.back().link;
 }
 
-std::unique_ptr<Workload> Assembler::finish(size_t threads) {
+std::unique_ptr<Workload> Assembler::finish(size_t threads, bool has_epsilon) {
   const TensorInfo& output = values_.back().info;
   link_in(values_.size() - 1, format_of(output));
-  chain_->finish(batch_of(output), threads);
+  chain_->finish(batch_of(output), threads, !output.is_quantized() && !has_epsilon);
   return std::move(chain_);
 }
 
@@ -55,7 +56,7 @@ std::unique_ptr<Workload> make_filter(KernelContext& context, InstructionSet set
   assembler.add_layer({*method_for(operation, set), context, 0, Tail(operation),
                        assembler.add_input(operation.input(0), 0), Assembler::kNoValue,
                        format_of(operation.output())});
-  return assembler.finish(context.threads());
+  return assembler.finish(context.threads(), is_epsilon(context.constant(2)));
 }
 
 }  // namespace lamina::cpu

@@ -35,8 +35,9 @@ Prepared Chain::prepare(size_t input, size_t bytes, Prepare function) {
   return Prepared(std::exchange(prepared_bytes_, prepared_bytes_ + padded(bytes)));
 }
 
-void Chain::finish(size_t batch, size_t threads) {
+void Chain::finish(size_t batch, size_t threads, bool flushes_denormals) {
   batch_ = batch;
+  flushes_denormals_ = flushes_denormals;
   if (std::ranges::all_of(links_, &Link::is_pointwise)) {
     // No window can cross from one image into the next, so they may share a pass over the weights.
     for (Link& link : links_) link.shape.height *= batch;

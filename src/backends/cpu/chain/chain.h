@@ -25,12 +25,13 @@ class Chain final : public Workload {
   size_t add_stage(const Link& link, std::unique_ptr<const Stage> stage);
   /// Has `function` fill `bytes` of scratch from an input at the start of each run.
   Prepared prepare(size_t input, size_t bytes, Prepare function);
-  void finish(size_t batch, size_t threads);
+  void finish(size_t batch, size_t threads, bool flushes_denormals);
 
   const Link& link(size_t index) const { return links_[index]; }
 
   void run(const RunContext& context) const override;
   size_t scratch_bytes() const override;
+  bool flushes_denormals() const override { return flushes_denormals_; }
 
  private:
   struct Preparation {
@@ -65,6 +66,7 @@ class Chain final : public Workload {
 
   size_t batch_ = 0;
   size_t workers_ = 1;
+  bool flushes_denormals_ = false;
   Pace pace_;
   Schedule schedule_;
   std::vector<Split> splits_;

@@ -9,6 +9,7 @@
 #include "cpu/chain/assembler.h"
 #include "cpu/chain/pace.h"
 #include "cpu/chain/units.h"
+#include "graph/epsilon.h"
 
 namespace lamina::cpu {
 namespace {
@@ -139,7 +140,8 @@ Step build_chain(const Region& region, Units chain, InstructionSet set) {
     step.kernel.append(i == 0 ? "" : " + ").append(unit.method->name);
   }
   step.outputs = {chain.back().output()};
-  step.workload = assembler.finish(region.threads);
+  const auto guards = [&](const Node* node) { return has_epsilon(region.graph, *node); };
+  step.workload = assembler.finish(region.threads, std::ranges::any_of(step.layers, guards));
   return step;
 }
 

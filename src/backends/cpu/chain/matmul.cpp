@@ -125,6 +125,7 @@ class MatMul final : public Workload {
   }
 
   size_t scratch_bytes() const override { return workers_ * worker_bytes_; }
+  bool flushes_denormals() const override { return operands_ == Operands::Float; }
 
   void run(const RunContext& context) const override {
     const auto task = [&](size_t index, size_t worker) {

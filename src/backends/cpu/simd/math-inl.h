@@ -70,7 +70,7 @@ HWY_INLINE Floats power_of_two(Ints biased) { return hn::BitCast(kF32, hn::Shift
 /// For x <= 0.
 HWY_INLINE Floats exp_of_negative(Floats x) {
   const Exponential e = split_exponential(at_least(x, splat(-88)));
-  // Without a fused multiply-add, `power * rest` could be flushed while the result is still normal.
+  // Without a fused multiply-add, `power * rest` could underflow while the result is still normal.
   return hn::Mul(power_of_two(e.biased), hn::Add(e.rest, splat(1)));
 }
 
@@ -112,10 +112,13 @@ HWY_INLINE Floats log1p_of_small(Floats f) {
 HWY_INLINE Floats log(Floats x) {
   // x = 2^n * m, with m from sqrt(1/2) to sqrt(2).
   constexpr int32_t kBitsOfSqrtHalf = 0x3F3504F3;
-  const Ints bits = hn::BitCast(kI32, x);
+  // A denormal has no exponent to read until it is scaled up.
+  const auto is_denormal = hn::Lt(x, splat(std::numeric_limits<float>::min()));
+  const Ints bits = hn::BitCast(kI32, hn::IfThenElse(is_denormal, hn::Mul(x, splat(0x1p23F)), x));
   const Ints exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(kI32, kBitsOfSqrtHalf)));
   const Floats m = hn::BitCast(kF32, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
-  const Floats n = hn::ConvertTo(kF32, exponent);
+  const Floats n =
+      hn::Sub(hn::ConvertTo(kF32, exponent), hn::IfThenElseZero(is_denormal, splat(23)));
   const Floats small = hn::MulAdd(n, splat(kLn2Low), log1p_of_small(hn::Sub(m, splat(1))));
   Floats result = hn::MulAdd(n, splat(kLn2High), small);
   result = hn::IfThenElse(hn::Lt(x, splat(kInfinity)), result, x);

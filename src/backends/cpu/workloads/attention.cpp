@@ -62,6 +62,7 @@ class FusedAttention final : public Workload {
         softmax_(normalize_rows(set).softmax) {}
 
   size_t scratch_bytes() const override { return threads_ * bytes_per_worker(); }
+  bool flushes_denormals() const override { return true; }
 
   void run(const RunContext& run) const override {
     const size_t queries = query_.rows;

@@ -160,6 +160,7 @@ class Recurrence final : public Workload {
   }
 
   size_t scratch_bytes() const override { return scratch_.bytes(); }
+  bool flushes_denormals() const override { return std::is_same_v<Stored, float>; }
 
   void run(const RunContext& run) const override {
     const size_t cells = problem_.cells;
