@@ -8,6 +8,7 @@
 #include "lamina/backend/quantized.h"
 #include "reference/image.h"
 #include "reference/kernels.h"
+#include "reference/numbers.h"
 
 namespace lamina::reference {
 namespace {
@@ -106,7 +107,7 @@ class Pooling final : public Workload {
   double combine(double total, const ElementReader& reader, size_t index) const {
     if (function_ == PoolingFunction::L2) return total + (reader.real(index) * reader.real(index));
     const double value = reader.stored(index) - input_.quantization.zero_point();
-    return function_ == PoolingFunction::Max ? std::max(total, value) : total + value;
+    return function_ == PoolingFunction::Max ? maximum(total, value) : total + value;
   }
 
   void store(const ElementWriter& writer, size_t index, double total, int64_t divisor) const {

@@ -74,21 +74,6 @@ struct TilePlace {
   }
 };
 
-// These two keep a NaN in `v`, which x86 does for the second operand of a minimum or maximum.
-#if HWY_ARCH_ARM_A64
-// Highway's own drop it.
-HWY_INLINE Floats at_least(Floats v, Floats low) { return Floats(vmaxq_f32(v.raw, low.raw)); }
-HWY_INLINE Floats at_most(Floats v, Floats high) { return Floats(vminq_f32(v.raw, high.raw)); }
-#else
-HWY_INLINE Floats at_least(Floats v, Floats low) {
-  return HWY_ARCH_X86 ? hn::Max(low, v) : hn::IfThenElse(hn::Lt(v, low), low, v);
-}
-
-HWY_INLINE Floats at_most(Floats v, Floats high) {
-  return HWY_ARCH_X86 ? hn::Min(high, v) : hn::IfThenElse(hn::Gt(v, high), high, v);
-}
-#endif
-
 struct Clamp {
   Floats low;
   Floats high;

@@ -106,7 +106,8 @@ void max_pool(const float* top, const float* bottom, const MaxLine& geometry, bo
     for_each_channel_vector(line.channels, [&](size_t channel) LAMINA_INLINE_LAMBDA {
       Floats most = hn::LoadU(kFloats, merge ? to + channel : top + begin + channel);
       for (size_t i = begin + channel; i < end; i += line.channels) {
-        most = hn::Max(most, hn::Max(hn::LoadU(kFloats, top + i), hn::LoadU(kFloats, bottom + i)));
+        most = extreme_of<true>(
+            most, extreme_of<true>(hn::LoadU(kFloats, top + i), hn::LoadU(kFloats, bottom + i)));
       }
       hn::StoreU(most, kFloats, to + channel);
     });

@@ -79,8 +79,8 @@ HWY_INLINE Floats add(Floats a, Floats b) { return hn::Add(a, b); }
 HWY_INLINE Floats subtract(Floats a, Floats b) { return hn::Sub(a, b); }
 HWY_INLINE Floats multiply(Floats a, Floats b) { return hn::Mul(a, b); }
 HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
-HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::Max(a, b); }
-HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::Min(a, b); }
+HWY_INLINE Floats maximum(Floats a, Floats b) { return extreme_of<true>(a, b); }
+HWY_INLINE Floats minimum(Floats a, Floats b) { return extreme_of<false>(a, b); }
 HWY_INLINE Floats prelu(Floats x, Floats slope) { return by_sign(x, hn::Mul(x, slope), x); }
 
 HWY_INLINE Floats squared_difference(Floats a, Floats b) {

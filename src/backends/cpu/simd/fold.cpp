@@ -43,10 +43,10 @@ struct FloatExtreme : FloatFold {
   HWY_INLINE explicit FloatExtreme(const FoldBlock& /*unused*/) {}
   static HWY_INLINE V identity() { return splat(kMax ? -kInfinity : kInfinity); }
   static HWY_INLINE V across(V v) {
+    if (!hn::AllFalse(kF32, hn::IsNaN(v))) return hn::NaN(kF32);
     return kMax ? hn::MaxOfLanes(kF32, v) : hn::MinOfLanes(kF32, v);
   }
-  /// In this order, a NaN term leaves the running extreme `a` as it is.
-  HWY_INLINE V operator()(V a, V b) const { return kMax ? hn::Max(b, a) : hn::Min(b, a); }
+  HWY_INLINE V operator()(V a, V b) const { return extreme_of<kMax>(a, b); }
   template <class Lanes>
   HWY_INLINE void store(V extreme, Lanes lanes, float* to) const {
     lanes.store(extreme, kF32, to);

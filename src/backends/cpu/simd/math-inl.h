@@ -23,13 +23,6 @@ inline constexpr float kRoundingShift = 0x1.8p23F + 127;
 inline constexpr float kLn2High = 0x1.62e4p-1F;
 inline constexpr float kLn2Low = 1.42860677e-6F;
 
-/// Min and Max that keep a NaN in `x`. On x86 the instructions do so if it comes second.
-HWY_INLINE Floats at_most(Floats x, Floats limit) {
-  return HWY_ARCH_X86 ? hn::Min(limit, x) : hn::IfThenElse(hn::Gt(x, limit), limit, x);
-}
-HWY_INLINE Floats at_least(Floats x, Floats limit) {
-  return HWY_ARCH_X86 ? hn::Max(limit, x) : hn::IfThenElse(hn::Lt(x, limit), limit, x);
-}
 HWY_INLINE Floats clamp(Floats x, float low, float high) {
   return at_most(at_least(x, splat(low)), splat(high));
 }

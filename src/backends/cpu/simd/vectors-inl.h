@@ -72,6 +72,37 @@ HWY_INLINE V multiply_add_in_order(V a, V b, V c) {
 #endif
 }
 
+// These two keep a NaN in `v`, which x86 does for the second operand of a minimum or maximum.
+#if HWY_ARCH_ARM_A64
+// Highway's own drop it.
+template <class V>
+HWY_INLINE V at_least(V v, V low) {
+  return V(vmaxq_f32(v.raw, low.raw));
+}
+template <class V>
+HWY_INLINE V at_most(V v, V high) {
+  return V(vminq_f32(v.raw, high.raw));
+}
+#else
+template <class V>
+HWY_INLINE V at_least(V v, V low) {
+  return HWY_ARCH_X86 ? hn::Max(low, v) : hn::IfThenElse(hn::Lt(v, low), low, v);
+}
+
+template <class V>
+HWY_INLINE V at_most(V v, V high) {
+  return HWY_ARCH_X86 ? hn::Min(high, v) : hn::IfThenElse(hn::Gt(v, high), high, v);
+}
+#endif
+
+/// The greater or the lesser of two floats, or NaN if either is.
+template <bool kGreater, class V>
+HWY_INLINE V extreme_of(V a, V b) {
+  const V chosen = kGreater ? at_least(a, b) : at_most(a, b);
+  // A lane of ones is a NaN.
+  return HWY_ARCH_ARM_A64 ? chosen : hn::Or(chosen, hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
+}
+
 /// Rounds to nearest even. Every lane must lie in the range of int32, which saves the three
 /// instructions that NearestInt spends on saturation on x86.
 HWY_INLINE hn::Vec<hn::ScalableTag<int32_t>> round_in_range(hn::Vec<hn::ScalableTag<float>> v) {

@@ -11,8 +11,8 @@ float combine(float a, float b, const struct BinaryArguments* p) {
     case BinaryOperation_Sub: return x - y;
     case BinaryOperation_Mul: return a * b * p->product_factor;
     case BinaryOperation_Div: real = divide(x, y); break;
-    case BinaryOperation_Maximum: real = fmax(x, y); break;
-    case BinaryOperation_Minimum: real = fmin(x, y); break;
+    case BinaryOperation_Maximum: real = GREATER(x, y); break;
+    case BinaryOperation_Minimum: real = LESSER(x, y); break;
     case BinaryOperation_SquaredDifference: real = (x - y) * (x - y); break;
     default: return a < 0 ? a * b * p->product_factor : x;
   }

@@ -105,6 +105,10 @@ int8 multiply_add8(int8 x, int8 weights, int8 sum) { return add8(sum, x * weight
 #define WRITE_8(data, at, v) vstore8(v, 0, (data) + (at))
 #endif
 
+/// Unlike `max` and `min`, these give NaN if either is. They take scalars and vectors of any type.
+#define GREATER(a, b) ((a) < (b) || (b) != (b) ? (b) : (a))
+#define LESSER(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
+
 /// Unlike `clamp`, it lets NaN through.
 #define BOUNDED(v, f) ((v) < (f).low ? (f).low : (v) > (f).high ? (f).high : (v))
 

@@ -33,7 +33,7 @@ kernel void pooling(int items, struct PoolingArguments p, global Element* restri
     const int row = (sample * p.y.input + rows.x + i * p.y.dilation) * p.x.input + columns.x;
     for (int j = 0; j < columns.y; ++j) {
       const Number8 v = load8(input, (row + j * p.x.dilation) * p.channels + channel, p.input);
-      total = i + j == 0 ? v : p.averages ? total + v : max(total, v);
+      total = i + j == 0 ? v : p.averages ? total + v : GREATER(total, v);
     }
   }
   const int cells =

@@ -46,8 +46,8 @@ int element_at(const struct Teams* teams, struct Seat seat, int index) {
 }
 
 Total fold(int operation, Total a, Total b) {
-  if (operation == ReduceOperation_Max) return max(a, b);
-  return operation == ReduceOperation_Min ? min(a, b) : a + b;
+  if (operation == ReduceOperation_Max) return GREATER(a, b);
+  return operation == ReduceOperation_Min ? LESSER(a, b) : a + b;
 }
 
 /// Gives every member the whole team's result.
