@@ -18,6 +18,13 @@ constexpr size_t kFewestTiles = 16;
 /// Output channels that are multiplied together, and so share each fetch of a plane's inputs.
 constexpr size_t kBlockChannels = 64;
 
+// A tile's rounding errors are in proportion to its largest input, and reach all of its outputs.
+// An input above kOrdinary is an outlier if it is kOutlierRatio times the largest in some window of
+// its tile, as a no-data value is, or if a transform could overflow on it.
+constexpr float kOrdinary = 1024;
+constexpr float kOutlierRatio = 64;
+constexpr float kSafeFromOverflow = 0x1p100F;
+
 size_t count_planes(size_t tile) { return (tile + 2) * (tile + 2); }
 
 /// An odd number of cache lines, so that the planes do not compete for one cache set.
@@ -98,6 +105,7 @@ class WinogradStage final : public Stage {
         element_bytes_(is_float_ ? 4 : 2),
         gemm_(recipe.set, is_float_ ? Operands::Float : Operands::Int16, filter.outputs(),
               filter.inputs()),
+        direct_(recipe.set, Operands::Float, filter.outputs(), 3 * filter.inputs(), 3),
         kernels_(winograd_kernels(recipe.set, is_float_, tile)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
                 -filter.columns.pad_before,
@@ -113,7 +121,11 @@ class WinogradStage final : public Stage {
   size_t work_bytes(size_t rows) const override {
     const size_t tiles =
         std::min(divide_rounding_up(rows, tile_) * tiles_per_row_, most_chunk_tiles());
-    return image_bytes(rows) + planes_ * (input_step(tiles) + product_step(tiles));
+    const size_t transformed = planes_ * (input_step(tiles) + product_step(tiles));
+    if (!is_float_) return image_bytes(rows) + transformed;
+    const size_t peaks = (rows + 2) * padded_.width() * sizeof(float);
+    const size_t taps = direct_.bytes_of({0, direct_.panels()}).size();  // The widest panel.
+    return image_bytes(rows) + std::max({transformed, peaks, taps});
   }
 
   void run(const Job& job) const override {
@@ -123,6 +135,9 @@ class WinogradStage final : public Stage {
     const std::byte* image =
         padded_.gather(job.input, top, top + static_cast<int64_t>(job.rows.size() + 2), job.work,
                        tile_rows * tile_ - job.rows.size());
+    if (is_float_ && has_outlier(job, reinterpret_cast<const float*>(image))) {
+      return convolve_directly(job, image);
+    }
     const size_t tiles = tile_rows * tiles_per_row_;
     const size_t chunks = std::max<size_t>((tiles + chunk_tiles_ / 2) / chunk_tiles_, 1);
     for (size_t chunk = 0; chunk < chunks; ++chunk) {
@@ -162,6 +177,57 @@ class WinogradStage final : public Stage {
                                        bytes.size() / element_bytes_);
           }
         });
+  }
+
+  bool has_outlier(const Job& job, const float* image) const {
+    const size_t height = job.rows.size();
+    const size_t width = as_size(filter_.columns.output);
+    const size_t line = padded_.width();
+    const size_t pixels = (height + 2) * line;
+    if (kernels_.is_surely_within(image, pixels * filter_.inputs(), kOrdinary)) return false;
+
+    auto* const peaks = reinterpret_cast<float*>(job.work + image_bytes(height));
+    kernels_.find_peaks(image, pixels, filter_.inputs(), peaks);
+    const auto window_peak = [&](size_t y, size_t x) {
+      const float* top = peaks + y * line + x;
+      const auto of_row = [](const float* row) { return std::max({row[0], row[1], row[2]}); };
+      return std::max({of_row(top), of_row(top + line), of_row(top + 2 * line)});
+    };
+    for (size_t top = 0; top < height; top += tile_) {
+      for (size_t left = 0; left < width; left += tile_) {
+        float least = kSafeFromOverflow / kOutlierRatio;
+        float most = 0;
+        for (size_t y = top; y < std::min(top + tile_, height); ++y) {
+          for (size_t x = left; x < std::min(left + tile_, width); ++x) {
+            const float peak = window_peak(y, x);
+            least = std::min(least, peak);
+            most = std::max(most, peak);
+          }
+        }
+        if (most > std::max(kOrdinary, kOutlierRatio * least)) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Outliers are too rare to keep the original weights for, so each panel's are worked out again.
+  void convolve_directly(const Job& job, const std::byte* image) const {
+    const size_t line = padded_.width() * filter_.inputs();
+    const size_t width = as_size(filter_.columns.output);
+    const std::array<size_t, 3> runs{0, line, 2 * line};
+    const Windows windows{runs, 3 * filter_.inputs(), filter_.inputs(), width, line};
+    std::byte* const taps = job.work + image_bytes(job.rows.size());
+    const Interval panels = job.channels.of(direct_.panels());
+    for (size_t panel = panels.begin; panel < panels.end; ++panel) {
+      const Share share{panel, direct_.panels()};
+      const Interval bytes = gemm_.bytes_of(share);
+      kernels_.recover_taps(reinterpret_cast<const float*>(weights_.in(job) + bytes.begin),
+                            weight_step_ / sizeof(float), bytes.size() / sizeof(float),
+                            reinterpret_cast<float*>(taps));
+      direct_.multiply({&windows, image, job.rows.size() * width,
+                        taps - direct_.bytes_of(share).begin, biases_.in(job), &epilogue_,
+                        job.destination(job.rows.begin), filter_.outputs(), 0, share});
+    }
   }
 
   void convolve(const Job& job, const std::byte* image, TileRange range) const {
@@ -221,6 +287,7 @@ class WinogradStage final : public Stage {
   bool is_float_;
   size_t element_bytes_;
   Gemm gemm_;
+  Gemm direct_;  // Has the same panels.
   WinogradKernels kernels_;
   PaddedRows padded_;
   size_t chunk_tiles_;

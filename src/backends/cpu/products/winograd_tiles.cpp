@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <type_traits>
 
+#include <cfloat>
+
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,7 +56,7 @@ HWY_INLINE V fraction(V v) {
   }
 }
 
-// Each struct has the three transforms along one axis.
+// Each struct has the three transforms along one axis. `taps` undoes `weights`, for floats.
 
 struct TileOf2 {
   static constexpr size_t kOutputs = 2;
@@ -67,6 +69,11 @@ struct TileOf2 {
     u[1] = fraction<1, 2>(hn::Add(ends, g[1]));
     u[2] = fraction<1, 2>(hn::Sub(ends, g[1]));
     u[3] = fraction<2, 2>(g[2]);
+  }
+  static HWY_INLINE void taps(const Floats (&u)[4], Floats (&g)[3]) {
+    g[0] = u[0];
+    g[1] = hn::Sub(u[1], u[2]);
+    g[2] = u[3];
   }
   template <class V>
   static HWY_INLINE void input(const V (&d)[4], V (&v)[4]) {
@@ -99,6 +106,11 @@ struct TileOf4 {
     u[3] = fraction<1, 24>(scaled_sum<2>(g[1], even));
     u[4] = fraction<1, 24>(scaled_sum<-2>(g[1], even));
     u[5] = fraction<6, 24>(g[2]);
+  }
+  static HWY_INLINE void taps(const Floats (&u)[6], Floats (&g)[3]) {
+    g[0] = times<4>(u[0]);
+    g[1] = times<3>(hn::Sub(u[2], u[1]));
+    g[2] = times<4>(u[5]);
   }
   template <class V>
   static HWY_INLINE void input(const V (&d)[6], V (&v)[6]) {
@@ -173,6 +185,61 @@ void transform_weights(void* planes, size_t plane_step, size_t count) {
         [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::weights(in, out); },
         [=](size_t row, const auto& values)
             LAMINA_INLINE_LAMBDA { store_planes(values, row, first, plane_step); });
+  }
+}
+
+template <class Tile>
+void recover_taps(const float* planes, size_t plane_step, size_t count, float* taps) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    transform_square<Tile::kInputs, 3>(
+        planes + i, Tile::kInputs * plane_step, plane_step,
+        [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::taps(in, out); },
+        [=](size_t row, const auto& values)
+            LAMINA_INLINE_LAMBDA { store_planes(values, row, taps + i, count); });
+  }
+}
+
+/// A sum of squares takes one instruction for each vector, keeps a NaN, and passes the limit's
+/// square if any one term does.
+bool is_surely_within(const float* values, size_t count, float limit) {
+  constexpr size_t kSums = 8;
+  // Few enough that values far below the limit do not add up to it.
+  constexpr size_t kTermsPerSum = 32;
+  const Floats most = hn::Set(kFloats, limit * limit);
+  for (size_t i = 0; i < count;) {
+    Floats sums[kSums];
+    LAMINA_UNROLL
+    for (Floats& sum : sums) sum = hn::Zero(kFloats);
+    const size_t end = std::min(count, i + kTermsPerSum * kSums * kLanes);
+    for (; i + kSums * kLanes <= end; i += kSums * kLanes) {
+      LAMINA_UNROLL
+      for (size_t s = 0; s < kSums; ++s) {
+        const Floats x = hn::LoadU(kFloats, values + i + s * kLanes);
+        sums[s] = hn::MulAdd(x, x, sums[s]);
+      }
+    }
+    for (; i < end; i += kLanes) {
+      const Floats x = hn::LoadU(kFloats, values + std::min(i, count - kLanes));
+      sums[0] = hn::MulAdd(x, x, sums[0]);
+    }
+    auto within = hn::Le(sums[0], most);
+    LAMINA_UNROLL
+    for (size_t s = 1; s < kSums; ++s) within = hn::And(within, hn::Le(sums[s], most));
+    if (!hn::AllTrue(kFloats, within)) return false;
+  }
+  return true;
+}
+
+void find_peaks(const float* image, size_t pixels, size_t channels, float* peaks) {
+  for (size_t pixel = 0; pixel < pixels; ++pixel, image += channels) {
+    // As integers, magnitudes keep their order, and NaN lies above infinity.
+    Ints peak = hn::Zero(kInts);
+    for (size_t next = 0; next < channels; next += kLanes) {
+      const Floats x = hn::LoadU(kFloats, image + std::min(next, channels - kLanes));
+      peak = hn::Max(peak, hn::BitCast(kInts, hn::Abs(x)));
+    }
+    const Ints finite = hn::Min(peak, hn::BitCast(kInts, hn::Set(kFloats, FLT_MAX)));
+    peaks[pixel] = hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, finite)));
   }
 }
 
@@ -257,8 +324,12 @@ void transform_output(const OutputTiles& arguments) {
 template <class Tile>
 WinogradKernels kernels_of(bool is_float) {
   if (is_float) {
-    return {transform_weights<Tile, float>, transform_input<Tile, float>,
-            transform_output<Tile, float>};
+    return {transform_weights<Tile, float>,
+            transform_input<Tile, float>,
+            transform_output<Tile, float>,
+            recover_taps<Tile>,
+            is_surely_within,
+            find_peaks};
   }
   return {transform_weights<Tile, int16_t>, transform_input<Tile, int16_t>,
           transform_output<Tile, int32_t>};

@@ -46,6 +46,14 @@ struct WinogradKernels {
   void (*transform_weights)(void* planes, size_t plane_step, size_t count);
   void (*transform_input)(const InputTiles& job);
   void (*transform_output)(const OutputTiles& job);
+
+  // The rest are for floats alone, and take at least one vector.
+  /// Undoes `transform_weights`, to within rounding. Each tap has `count` values.
+  void (*recover_taps)(const float* planes, size_t plane_step, size_t count, float* taps) = nullptr;
+  /// True only if every magnitude is at most `limit`. It may be false if many come near it.
+  bool (*is_surely_within)(const float* values, size_t count, float limit) = nullptr;
+  /// Each pixel's largest magnitude; the largest float if it has an infinity or a NaN.
+  void (*find_peaks)(const float* image, size_t pixels, size_t channels, float* peaks) = nullptr;
 };
 
 /// `tile` is 2 or 4.
