@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <algorithm>
 #include "layers/type_checks.h"
 
 namespace lamina {
@@ -57,6 +58,15 @@ void require_product_types(const Operands& in, size_t channel_axis) {
              "a float type, a quantised type or an integer of 32 or 64 bits");
   in.require_same_type(1);
   in.require_same_type(2);
+}
+
+int64_t largest_centred(const TensorInfo& info) {
+  const IntegerRange range = range_of(info.type);
+  int64_t largest = 0;
+  for (const int64_t zero_point : info.quantization.zero_points()) {
+    largest = std::max({largest, range.max - zero_point, zero_point - range.min});
+  }
+  return largest;
 }
 
 int64_t window_span(int64_t size, int64_t dilation) {

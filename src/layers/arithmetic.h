@@ -30,6 +30,9 @@ constexpr size_t channel_axis(Layout layout, size_t rank) {
   return layout == Layout::ChannelsLast ? rank - 1 : 1;
 }
 
+/// How far a quantised tensor's stored values may lie from their zero point.
+int64_t largest_centred(const TensorInfo& info);
+
 /// The distance that `size` taps cover, which must fit in 32 bits. `size` may be `kUnknown`.
 int64_t window_span(int64_t size, int64_t dilation);
 

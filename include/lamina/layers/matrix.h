@@ -30,7 +30,7 @@ struct MatMulInteger {
 
 /// softmax(scale * query x transposed key + mask) x value, in floats. Query [..., Q, D], key
 /// [..., K, D] and value [..., K, V] have the same leading axes and give [..., Q, V]. The optional
-/// mask broadcasts to [..., Q, K].
+/// mask broadcasts to [..., Q, K]. Except in float64, a masked score is rounded to float32.
 struct Attention {
   float scale = 1;
   LAMINA_LAYER(Attention, scale)

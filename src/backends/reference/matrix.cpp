@@ -242,6 +242,8 @@ class AttentionWorkload final : public Workload {
         if (mask.empty()) continue;
         scores[k] +=
             mask[broadcast_source((row * keys) + k, operation_.input(3).shape, scores_shape_)];
+        // A large mask swallows the score, as it does where the layers are separate.
+        if (output.type != DataType::Float64) scores[k] = static_cast<float>(scores[k]);
       }
       softmax_in_place(scores);
       for (size_t v = 0; v < width; ++v) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "lamina/layers.h"
+#include "layers/arithmetic.h"
 #include "rewrite/passes/passes.h"
 
 namespace lamina {
@@ -76,34 +77,51 @@ class Group {
     if (!is_8_bit(graph_.info(weights).type) ||
         (scales.is_per_axis() && scales.axis() != channel_axis))
       return kAbsent;
+    const double room = room_for_bias(node, graph_.info(input), graph_.info(weights));
+    if (room < 0) return kAbsent;
     const TensorId bias = input_of(node, 2);
     if (bias == kAbsent) return build(node, {input, weights});
-    const TensorId stored = stored_bias(bias, graph_.info(input).quantization.scale(), scales);
+    const TensorId stored =
+        stored_bias(bias, graph_.info(input).quantization.scale(), scales, room);
     return stored != kAbsent ? build(node, {input, weights, stored}) : kAbsent;
   }
 
+  /// What the largest possible sum of products leaves of int32. The float layer does not wrap, so
+  /// the quantised one must not.
+  double room_for_bias(const Node& node, const TensorInfo& input, const TensorInfo& weights) const {
+    const Operation operation = graph_.graph().operation(node);
+    const auto outputs = static_cast<double>(std::max<size_t>(operation.output().elements(), 1));
+    // A transposed convolution's outputs have unequal numbers of terms, but no more than a filter.
+    const int64_t channels = weights.shape[node.layer.type().channel_axes(operation)->weights];
+    const double terms = node.layer.is<BatchMatMul>()
+                             ? static_cast<double>(operation.macs()) / outputs
+                             : static_cast<double>(weights.elements()) /
+                                   static_cast<double>(std::max<int64_t>(channels, 1));
+    return INT32_MAX -
+           (terms * static_cast<double>(largest_centred(input) * largest_centred(weights)));
+  }
+
   /// The bias in the sum's own units, since it is added as stored; or `kAbsent` if those cannot
-  /// hold it to within the output's step.
-  TensorId stored_bias(TensorId bias, float input_scale, const Quantization& weights) {
+  /// hold it to within the output's step, or it passes `room` of them.
+  TensorId stored_bias(TensorId bias, float input_scale, const Quantization& weights, double room) {
     std::vector<float> units(weights.scales().begin(), weights.scales().end());
     for (float& unit : units) unit *= input_scale;
     if (!std::ranges::all_of(units, [](float unit) { return std::isnormal(unit); })) return kAbsent;
     const Quantization in_units(std::move(units), {}, 0);
     const TensorId stored = stored_form(graph_, bias);
-    if (stored != kAbsent && graph_.info(stored).type == DataType::Int32 &&
-        graph_.info(stored).quantization == in_units) {
-      return stored;
-    }
     const TensorId source = stored != kAbsent ? stored : bias;
     if (!graph_.is_constant(source)) return kAbsent;
     const std::vector<double> values = graph_.graph().constant(source).value().to_reals();
+    const bool is_in_units = stored != kAbsent && graph_.info(stored).type == DataType::Int32 &&
+                             graph_.info(stored).quantization == in_units;
+    constexpr double kRounding = 1 - 0x1p-20;
     for (size_t channel = 0; channel < values.size(); ++channel) {
       const double unit = in_units.scale(channel);
-      const bool fits = std::abs(values[channel]) < 0x1p30 * unit;
-      const double error = std::abs(std::remainder(values[channel], unit));
+      const bool fits = std::abs(values[channel]) < kRounding * room * unit;
+      const double error = is_in_units ? 0 : std::abs(std::remainder(values[channel], unit));
       if (!fits || error > target_.quantization.scale() / 2) return kAbsent;
     }
-    return graph_.add(Quantize{DataType::Int32, in_units}, {source});
+    return is_in_units ? stored : graph_.add(Quantize{DataType::Int32, in_units}, {source});
   }
 
   Rewriter& graph_;

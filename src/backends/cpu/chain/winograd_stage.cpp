@@ -9,6 +9,7 @@
 #include "cpu/chain/padded_rows.h"
 #include "cpu/products/gemm.h"
 #include "cpu/products/winograd_tiles.h"
+#include "layers/arithmetic.h"
 
 namespace lamina::cpu {
 namespace {
@@ -29,15 +30,6 @@ size_t count_planes(size_t tile) { return (tile + 2) * (tile + 2); }
 
 /// An odd number of cache lines, so that the planes do not compete for one cache set.
 size_t spaced(size_t bytes) { return (divide_rounding_up(bytes, 64) | 1U) * 64; }
-
-int64_t largest_centred(const TensorInfo& info) {
-  const IntegerRange range = range_of(info.type);
-  int64_t largest = 0;
-  for (const int64_t zero_point : info.quantization.zero_points()) {
-    largest = std::max({largest, range.max - zero_point, zero_point - range.min});
-  }
-  return largest;
-}
 
 /// Whether every transformed weight fits in 16 bits, and the multiple of every sum in 32.
 bool is_exact(const Operation& operation, const Filter& filter, size_t tile) {
