@@ -24,7 +24,7 @@ struct WorkloadRun {
 };
 
 struct RunOptions {
-  /// Asked between workloads and between a loop's turns; true ends the run with Cancelled.
+  /// Asked between workloads, and now and then during a long one; true ends the run with Cancelled.
   std::function<bool()> cancelled{};
   /// Ends the run with Cancelled once it has taken this long. 0 means no limit.
   double timeout_seconds = 0;

@@ -5,6 +5,7 @@
 
 #include "core/float_mode.h"
 #include "core/out_of_memory.h"
+#include "core/watch.h"
 
 namespace lamina {
 
@@ -13,6 +14,7 @@ namespace lamina {
 template <class Work>
 auto api_call(const char* activity, const Work& work) {
   const ScopedFloatMode mode;
+  const Watch unwatched;  // A call from a run's callback is no part of that run.
   try {
     return work();
   } catch (const std::bad_alloc&) {

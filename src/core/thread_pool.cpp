@@ -14,6 +14,8 @@
 #include "core/cpu_quota.h"
 #include "core/float_mode.h"
 #include "core/rounding.h"
+#include "core/watch.h"
+#include "lamina/error.h"
 
 namespace lamina {
 namespace {
@@ -87,6 +89,8 @@ class ThreadPool::Crew {
     gate_.fetch_sub(kOpen, std::memory_order_relaxed);
     for (unsigned turn = 1; gate_.load(std::memory_order_acquire) != 0; ++turn) {
       pause(turn, kCallersPatience);
+      // Only this thread can ask whether the run is still wanted.
+      if (turn % kCallersPatience == 0 && !failed_) attempt(Watch::look_now);
     }
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
@@ -119,6 +123,10 @@ class ThreadPool::Crew {
   }
 
   void serve(size_t worker) {
+    const auto give_up_with_others = [this] {
+      if (failed_) throw Cancelled("another thread has failed");
+    };
+    const Watch watch(give_up_with_others);
     for (uint32_t seen = 0; !stopping_;) {
       seen = wait_for_job(seen);
       uint32_t gate = gate_.load(std::memory_order_relaxed);
@@ -146,7 +154,7 @@ class ThreadPool::Crew {
   }
 
   void work(size_t worker) noexcept {
-    try {
+    attempt([&] {
       for (size_t offset = 0; offset < shares_.size(); ++offset) {
         Share& share = shares_[(worker + offset) % shares_.size()];
         while (share.next.load(std::memory_order_relaxed) < share.end) {
@@ -154,6 +162,14 @@ class ThreadPool::Crew {
           if (task < share.end) call_(body_, task, worker);
         }
       }
+    });
+  }
+
+  /// Keeps the first failure for the caller.
+  template <class Action>
+  void attempt(const Action& action) noexcept {
+    try {
+      action();
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }

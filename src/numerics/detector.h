@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <span>
 
+#include "lamina/backend/checkpoint.h"
 #include "lamina/backend/elements.h"
 #include "lamina/layers/detection.h"
 #include "lamina/operation.h"
@@ -48,6 +49,7 @@ std::span<Candidate> suppress(std::span<Candidate> candidates, std::span<const B
     std::pop_heap(candidates.rbegin(), end, is_worse);
     const Candidate candidate = end[-1];
     prepare(candidate.box);
+    checkpoint(1 + kept);
     const auto overlaps = [&](const Candidate& better) {
       return intersection_over_union(boxes[candidate.box], boxes[better.box]) > threshold;
     };

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include <algorithm>
+#include "lamina/backend/checkpoint.h"
 #include "lamina/operation.h"
 #include "lamina/shape.h"
 
@@ -52,6 +54,7 @@ class Walk {
   void for_each(const Visit& visit) const {
     for_each_row([&](Offsets at) {
       for (int64_t i = 0; i < row_.count; ++i) {
+        if (i % kStretch == 0) checkpoint(static_cast<size_t>(std::min(kStretch, row_.count)));
         visit(at);
         for (size_t tensor = 0; tensor < at.size(); ++tensor) at[tensor] += row_.strides[tensor];
       }
@@ -59,6 +62,8 @@ class Walk {
   }
 
  private:
+  static constexpr int64_t kStretch = 4096;
+
   using Counters = std::array<int64_t, 2 * Shape::kMaxRank>;
 
   bool next_row(Counters& counters, Offsets& at) const;

@@ -82,6 +82,8 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
         compiled.reports.push_back(report_workload(graph, step, backend.id()));
         compiled.steps.push_back(std::move(step));
       }
+    } catch (const Cancelled&) {
+      throw;
     } catch (const LimitExceeded&) {
       // Falling back would hide the limit behind a slower plan.
       rethrow_with_context(

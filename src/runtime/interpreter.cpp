@@ -211,6 +211,8 @@ void Interpreter::run_call(const Call& call, const WorkloadReport& report, std::
   const Clock::time_point start = options_->observer ? Clock::now() : Clock::time_point();
   try {
     call.workload->run(context);
+  } catch (const Cancelled&) {
+    throw;
   } catch (const Error&) {
     // Only the backend knows where in a whole region it failed, and its message says so.
     const bool is_region = report.type == PreCompiled::layer_type().name;

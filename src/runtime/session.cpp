@@ -6,6 +6,7 @@
 #include "core/api_call.h"
 #include "core/checked.h"
 #include "core/strings.h"
+#include "core/watch.h"
 #include "runtime/interpreter.h"
 #include "runtime/output_slot.h"
 
@@ -56,6 +57,8 @@ class Executor final : private OutputSink {
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
     interpreter_.begin_run(options);
     const auto work = [&] {
+      const auto look = [&] { interpreter_.throw_if_cancelled(); };
+      const Watch watch(look);
       bind(inputs, outputs);
       interpreter_.run(engine_.main(), frame_, inputs_, *this);
     };

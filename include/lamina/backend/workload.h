@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "lamina/backend/checkpoint.h"
 #include "lamina/backend/thread_pool.h"
 #include "lamina/export.h"
 
@@ -35,8 +36,8 @@ class LAMINA_API Workload {
  public:
   virtual ~Workload() = default;
 
-  /// Allocates nothing, and throws only RunError, for bad data. It is not called if it has outputs
-  /// and all are empty.
+  /// Allocates nothing, and throws only RunError, for bad data, or what `checkpoint` throws. It is
+  /// not called if it has outputs and all are empty.
   virtual void run(const RunContext& context) const = 0;
   virtual size_t scratch_bytes() const { return 0; }
   /// Whether the output is the first input's bytes unchanged. The planner then gives both one

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "lamina/backend/checkpoint.h"
 
 namespace lamina::reference {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 /// By Gaussian elimination, which destroys the matrix.
 double determinant(double* matrix, size_t order) {
   const auto row = [&](size_t index) { return matrix + (index * order); };
+  checkpoint(order * order * order);
   double product = 1;
   for (size_t step = 0; step < order; ++step) {
     size_t pivot = step;

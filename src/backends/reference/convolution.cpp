@@ -120,6 +120,7 @@ class Convolution final : public Workload {
           const size_t to = transposed ? reached : pixel;
           add_tap(input + (((sample * in.pixels) + from) * in.channels),
                   weights + (tap * weights_per_tap), &sums[to * out.channels]);
+          checkpoint(weights_per_tap);
         });
       }
       for (size_t i = 0; i < sums.size(); ++i) {

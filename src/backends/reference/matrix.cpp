@@ -87,6 +87,7 @@ struct Factors {
       for (size_t row = 0; row < rows; ++row) {
         for (size_t column = 0; column < columns; ++column) {
           visit(index++, row, column, (a_first + row) * depth, (b_first + column) * depth);
+          checkpoint(1 + depth);
         }
       }
     }
@@ -246,6 +247,7 @@ class AttentionWorkload final : public Workload {
         if (output.type != DataType::Float64) scores[k] = static_cast<float>(scores[k]);
       }
       softmax_in_place(scores);
+      checkpoint(keys * (depth + width));
       for (size_t v = 0; v < width; ++v) {
         const double* column = value + (((matrix * width) + v) * keys);
         writer.set_real((row * width) + v, dot(scores.data(), column, keys));

@@ -49,8 +49,10 @@ struct Tensors {
     const auto length = static_cast<size_t>(shape.elements(first, last));
     const auto stride = static_cast<size_t>(shape.elements(last, shape.rank()));
     for (size_t block = 0; block < blocks; ++block) {
-      for (size_t i = 0; i < stride; ++i)
+      for (size_t i = 0; i < stride; ++i) {
         visit(Line{(block * length * stride) + i, length, stride});
+        checkpoint(length);
+      }
     }
   }
 
@@ -65,6 +67,7 @@ struct Tensors {
   }
 
   double sum_of_squares(const Line& line, double centre = 0) const {
+    checkpoint(line.length);
     double sum = 0;
     for (size_t i = 0; i < line.length; ++i) {
       const double value = input.real(line[i]) - centre;

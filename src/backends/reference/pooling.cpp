@@ -66,6 +66,7 @@ class Pooling final : public Workload {
             writer.set_real(index, 0);
           } else {
             store(writer, index, fold(reader, pool, sample, channel), pool.divisor);
+            checkpoint(static_cast<size_t>(pool.count));
           }
         }
       }

@@ -250,6 +250,7 @@ class Recurrence final : public Workload {
         const size_t row = problem_.row(sample, time);
         step.input = step.tensors[kInput].data() + (row * problem_.inputs);
         advance(step);
+        checkpoint(problem_.cells * (problem_.inputs + problem_.outputs));
         if (problem_.is_sequence) store(run, 0, row, step.output_state);
       }
       store(run, first_state, sample, step.output_state);

@@ -146,6 +146,7 @@ void run_arg_min_max(const Operation& operation, const Lines& lines, const RunCo
   visit_stored_number(operation.input(0).type, [&]<class Number>(Number) {
     lines.starts.for_each([&](const Offsets& at) {
       const auto value = [&](int64_t i) { return x.get<Number>(at[1] + (i * lines.stride)); };
+      checkpoint(static_cast<size_t>(lines.length));
       int64_t best = 0;
       for (int64_t i = 1; i < lines.length; ++i) {
         const bool wins = layer.last_index ? !beats(layer.function, value(best), value(i))
@@ -173,6 +174,7 @@ void run_top_k(const Operation& operation, const Lines& lines, const RunContext&
     const auto element = [&](int64_t i) { return at[1] + (i * lines.stride); };
     std::iota(order, order + lines.length, int64_t{0});
     std::partial_sort(order, order + layer.k, order + lines.length, [&](int64_t i, int64_t j) {
+      checkpoint(1);
       return visit_stored_number(operation.input(0).type, [&]<class Number>(Number) {
         const auto a = x.get<Number>(element(i));
         const auto b = x.get<Number>(element(j));
@@ -199,6 +201,7 @@ void run_cum_sum(const Operation& operation, const Lines& lines, const RunContex
   const Sink y(operation, run);
   visit_number(operation.output(), [&]<class Number>(Number) {
     lines.starts.for_each([&](const Offsets& at) {
+      checkpoint(static_cast<size_t>(lines.length));
       Number sum = 0;
       for (int64_t i = 0; i < lines.length; ++i) {
         const int64_t index = at[0] + ((layer.reverse ? lines.length - 1 - i : i) * lines.stride);

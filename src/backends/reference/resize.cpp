@@ -44,6 +44,7 @@ void for_each_output(const Operation& operation, const Visit& visit) {
   const auto [rows, columns] = layer.size;
   for (size_t sample = 0; sample < out.samples; ++sample) {
     for (size_t pixel = 0; pixel < out.pixels; ++pixel) {
+      checkpoint(out.channels);
       const auto position = static_cast<int64_t>(pixel);
       const ResizeSample y = resize_sample(layer, position / columns, height, rows);
       const ResizeSample x = resize_sample(layer, position % columns, width, columns);

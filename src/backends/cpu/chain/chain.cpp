@@ -107,6 +107,7 @@ void Chain::call(const Frame& frame, const Call& call, Share channels) const {
                            rows_of(frame, link.second, call.second_origin),
                            rows_of(frame, call.link, call.origin), call.rows, channels, frame.work,
                            frame.prepared});
+  checkpoint(static_cast<size_t>(link.row_cycles) * call.rows.size());
 }
 
 void Chain::run_depth_first(const RunContext& context) const {

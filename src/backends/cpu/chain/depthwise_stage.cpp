@@ -118,6 +118,8 @@ class DepthwiseStage final : public Stage {
     row.biases = biases_.in<float>(job);
     row.late_biases = late_biases_.in<int32_t>(job);
     row.epilogue = &epilogue_;
+    const size_t row_work = row_floats() * as_size(rows_.size) * line_.window;
+    const bool is_long = row_work * job.rows.size() > kLongWork;
     for (size_t y = job.rows.begin; y < job.rows.end; ++y) {
       int64_t top = static_cast<int64_t>(y) * rows_.stride - rows_.pad_before;
       Interval taps{0, as_size(rows_.size)};
@@ -131,6 +133,7 @@ class DepthwiseStage final : public Stage {
       row.weights = weights_.in<float>(job) + taps.begin * line_.window * lanes_;
       row.destination = job.destination(y);
       kernel_(row);
+      if (is_long) checkpoint(row_work);
     }
   }
 

@@ -131,6 +131,7 @@ class MatMul final : public Workload {
     const auto task = [&](size_t index, size_t worker) {
       multiply(context, index / shares_, {index % shares_, shares_},
                context.scratch + worker * worker_bytes_);
+      checkpoint(a_.rows * b_.rows * b_.columns);
     };
     if (workers_ > 1) {
       context.threads.parallel_for(batches_ * shares_, task);

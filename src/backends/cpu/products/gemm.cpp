@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/products/packing.h"
+#include "lamina/backend/checkpoint.h"
 
 namespace lamina::cpu {
 namespace {
@@ -105,6 +106,7 @@ void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
   const Interval panels = product.columns.of(panels_);
   // The first tiles fetch the next panel, at a pace that main memory can keep up with.
   const bool prefetches = product.next_weights != nullptr || packed_bytes() > kResidentBytes;
+  const bool is_long = product.pixels * depth_ * columns_ > kLongWork;
   const size_t tiles = std::min(divide_rounding_up(panel.pixels, 6), kPrefetchingTiles);
   panel.prefetch_step = divide_rounding_up(panel_vectors_ * lanes_ * sizeof(float), tiles);
   for (size_t index = panels.begin; index < panels.end; ++index) {
@@ -120,6 +122,7 @@ void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
     panel.first_channel = product.first_channel + first;
     panel.channel_count = std::min(vectors.end * lanes_, columns_) - first;
     kernel_(panel);
+    if (is_long) checkpoint(panel.pixels * depth_ * panel.channel_count);
   }
 }
 

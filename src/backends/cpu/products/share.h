@@ -6,6 +6,10 @@
 
 namespace lamina::cpu {
 
+/// Multiply-adds or elements that take a millisecond or more. A kernel with less to do leaves
+/// `checkpoint` to its caller.
+inline constexpr size_t kLongWork = size_t{1} << 24;
+
 struct Interval {
   size_t begin = 0;
   size_t end = 0;

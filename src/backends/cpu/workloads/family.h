@@ -100,9 +100,15 @@ inline size_t count_tasks(const ThreadPool& pool, size_t most, size_t work) {
 /// Calls `body(items, worker)` on parts of `count` items, on several threads if that is a gain.
 template <class Body>
 void share_out(ThreadPool& pool, size_t count, size_t work_each, const Body& body) {
-  const size_t tasks = count_tasks(pool, count, count * work_each);
-  pool.parallel_for(
-      tasks, [&](size_t task, size_t worker) { body(Share{task, tasks}.of(count), worker); });
+  const size_t work = count * work_each;
+  const size_t rounds = 1 + (work / (kLongWork * pool.size()));
+  const size_t tasks =
+      std::min(count_tasks(pool, count, work) * rounds, std::max<size_t>(count, 1));
+  pool.parallel_for(tasks, [&](size_t task, size_t worker) {
+    const Interval items = Share{task, tasks}.of(count);
+    body(items, worker);
+    checkpoint(items.size() * work_each);
+  });
 }
 
 /// The same for adjacent elements, in parts that are whole vectors and whole cache lines.

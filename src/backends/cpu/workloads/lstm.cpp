@@ -177,7 +177,10 @@ class Recurrence final : public Workload {
                                            rows_ * problem_.inputs);
     input_weights_.multiply(inputs, problem_.inputs, problem_.has_norm ? nullptr : biases_->data(),
                             input_sums_.in(run).data(), input_weights_.width(), run.threads);
-    for (size_t step = 0; step < problem_.steps; ++step) advance(run, step);
+    for (size_t step = 0; step < problem_.steps; ++step) {
+      advance(run, step);
+      checkpoint(problem_.samples * cells * outputs);
+    }
 
     const size_t first_state = problem_.is_sequence ? 1 : 0;
     for (size_t sample = 0; sample < problem_.samples; ++sample) {

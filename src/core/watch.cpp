@@ -1,0 +1,34 @@
+#include "core/watch.h"
+
+#include <utility>
+
+namespace lamina {
+namespace {
+
+/// A tenth of a millisecond in the fastest kernels, and a tenth of a second in the slowest.
+constexpr size_t kWorkPerLook = size_t{1} << 22;
+
+thread_local const Watch* innermost_watch = nullptr;
+thread_local size_t work_since_look = 0;
+
+}  // namespace
+
+Watch::Watch(const void* look, void (*call)(const void*))
+    : look_(look), call_(call), outer_(std::exchange(innermost_watch, this)) {
+  work_since_look = 0;
+}
+
+Watch::~Watch() { innermost_watch = outer_; }
+
+void Watch::look_now() {
+  if (innermost_watch != nullptr) innermost_watch->call_(innermost_watch->look_);
+}
+
+void checkpoint(size_t work) {
+  work_since_look += work;
+  if (work_since_look < kWorkPerLook) return;
+  work_since_look = 0;
+  Watch::look_now();
+}
+
+}  // namespace lamina
