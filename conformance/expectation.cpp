@@ -15,28 +15,76 @@
 namespace lamina::conformance {
 namespace {
 
-/// A backend may flush results below float32's normal range, or ones that round into it.
-constexpr double kFlushed = 2.0 * std::numeric_limits<float>::min();
-
 double epsilon_of(DataType type) {
   if (type == DataType::Float16) return 0x1p-10;
   if (type == DataType::BFloat16) return 0x1p-7;
   return type == DataType::Float64 ? 0x1p-52 : 0x1p-23;
 }
 
-/// Widens a bound by the last place of the type that the result is stored in.
-void allow_rounding(Reals& bound, const TensorInfo& info, const Reals& y) {
-  const double subnormal_step = info.type == DataType::Float16 ? 0x1p-24 : 0;
-  const double epsilon = epsilon_of(info.type);
-  for (size_t i = 0; i < bound.size(); ++i) {
-    if (bound[i] == kUnspecified) continue;
-    // An infinite operand with a finite result, as in tanh, leaves no terms to measure by.
-    if (!std::isfinite(bound[i])) bound[i] = kFewUlps * epsilon * std::abs(y[i]);
-    if (bound[i] == 0) continue;
-    bound[i] += info.quantization ? info.quantization.scale()
-                                  : std::max(epsilon * std::abs(y[i]), subnormal_step);
-  }
+double smallest_step(DataType type) {
+  if (type == DataType::Float16) return 0x1p-24;
+  return type == DataType::BFloat16 ? 0x1p-133 : 0x1p-149;
 }
+
+double largest_value(DataType type) {
+  return type == DataType::Float16 ? 65504 : std::numeric_limits<float>::max();
+}
+
+bool is_open(double tolerance) { return tolerance < 0; }
+
+bool has_infinity(const Reals& values) {
+  return std::ranges::any_of(values, [](double value) { return std::isinf(value); });
+}
+
+/// Turns a layer's bound into a tolerance for each of its results, finite or not.
+class Settlement {
+ public:
+  Settlement(const Analysis& analysis, const TensorInfo& output, bool is_chain)
+      : analysis_(analysis),
+        output_(output),
+        meets_infinity_(std::ranges::any_of(analysis.x, has_infinity)) {
+    // Fused or widened, a chain need not overflow where one of its layers does.
+    if (!is_chain || !has_infinity(analysis.y)) return;
+    unrounded_ = analysis.layer().type().converts_type
+                     ? analysis.x[0]
+                     : analysis.apply(analysis.layer(), analysis.x);
+  }
+
+  double operator()(size_t index, double bound) const {
+    const double y = analysis_.y[index];
+    const double reached = analysis_.intermediates.empty() ? 0 : analysis_.intermediates[index];
+    const bool overflows = std::isfinite(reached) && reached > largest_value(DataType::Float32);
+    if (bound == kUnspecified || overflows) return kUnspecified;
+    if (std::isfinite(y)) return with_rounding(y, bound);
+    if (std::isinf(y) && !unrounded_.empty() && std::isfinite(unrounded_[index]))
+      return kUnspecified;
+    // An infinity times a number that may or may not be zero, or among the terms of a sum.
+    return meets_infinity_ && (analysis_.has_errors || std::isinf(reached)) ? kNotFinite : 0;
+  }
+
+ private:
+  /// Widens a bound by the last place of the type that the result is stored in.
+  double with_rounding(double y, double bound) const {
+    const double epsilon = epsilon_of(output_.type);
+    if (!std::isfinite(bound)) {
+      if (analysis_.has_errors) return kUnspecified;
+      // An infinite operand with a finite result, as in tanh, leaves no terms to measure by.
+      bound = (kFewUlps * epsilon * std::abs(y)) + kFlushed;
+    }
+    if (output_.quantization) return bound == 0 ? 0 : bound + output_.quantization.scale();
+    // Elementwise arithmetic keeps its denormals, unless it is fused with a sum of products.
+    if (analysis_.has_errors || !analysis_.layer().type().is_elementwise) bound += kFlushed;
+    if (bound == 0) return 0;
+    if (analysis_.has_errors && std::abs(y) + bound > largest_value(output_.type))
+      return kUnspecified;
+    return bound + std::max(epsilon * std::abs(y), smallest_step(output_.type));
+  }
+
+  const Analysis& analysis_;
+  const TensorInfo& output_;
+  bool meets_infinity_;
+  Reals unrounded_;
+};
 
 /// A graph's tensors as CpuRef computes them, with their tolerances.
 class Walk {
@@ -51,6 +99,7 @@ class Walk {
         allow_one_step(node);
       } else {
         bound_outputs(node);
+        pass_on_open_values(node);
       }
     }
   }
@@ -69,7 +118,7 @@ class Walk {
     Reals& after = tolerances_[index_of(node.outputs[0])];
     after.assign(output.elements(), output.quantization.scale());
     for (size_t i = 0; i < before.size(); ++i) {
-      if (before[i] == kUnspecified) after[i] = kUnspecified;
+      if (is_open(before[i])) after[i] = kUnspecified;
     }
   }
 
@@ -100,13 +149,48 @@ class Walk {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_real = inputs[i] && Kind::of(inputs[i].info()).is_real();
       const Reals& x = analysis.x.emplace_back(is_real ? inputs[i].to_reals() : Reals());
-      analysis.errors.push_back(is_inexact(node.inputs[i]) ? tolerances_[index_of(node.inputs[i])]
-                                                           : Reals(x.size()));
+      Reals& errors = analysis.errors.emplace_back(
+          is_inexact(node.inputs[i]) ? tolerances_[index_of(node.inputs[i])] : Reals(x.size()));
+      std::ranges::replace_if(errors, is_open, 0);
     }
     Reals result = bound(analysis);
+    if (result.empty() && has_infinity(analysis.y)) result.resize(analysis.y.size());
+    const Settlement settle(analysis, output.info(), graph_.nodes().size() > 1);
+    for (size_t i = 0; i < result.size(); ++i) result[i] = settle(i, result[i]);
     if (std::ranges::all_of(result, [](double error) { return error == 0; })) return {};
-    allow_rounding(result, output.info(), analysis.y);
     return result;
+  }
+
+  /// Whatever depends on a value that is left open is unspecified. A NaN in its place finds those
+  /// results; where a type has none, all of them count.
+  void pass_on_open_values(const Node& node) {
+    std::vector<Tensor> inputs = gather(graph_, node.inputs, values_);
+    bool any_is_open = false;
+    bool is_traced = true;
+    for (size_t slot = 0; slot < inputs.size(); ++slot) {
+      if (!is_inexact(node.inputs[slot])) continue;
+      const Reals& tolerances = tolerances_[index_of(node.inputs[slot])];
+      if (std::ranges::none_of(tolerances, is_open)) continue;
+      any_is_open = true;
+      is_traced &= is_float(inputs[slot].type());
+      inputs[slot] = inputs[slot].clone();
+      const ElementWriter writer(inputs[slot].info(), inputs[slot].data());
+      for (size_t i = 0; is_traced && i < tolerances.size(); ++i) {
+        if (is_open(tolerances[i])) writer.set_real(i, std::nan(""));
+      }
+    }
+    if (!any_is_open) return;
+    for (const TensorId output : node.outputs) is_traced &= is_float(graph_.info(output).type);
+    const std::vector<Tensor> traces =
+        is_traced ? evaluate(node.layer, inputs) : std::vector<Tensor>();
+    for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
+      Reals& tolerances = tolerances_[index_of(node.outputs[slot])];
+      tolerances.resize(graph_.info(node.outputs[slot]).elements());
+      const Reals trace = is_traced ? traces[slot].to_reals() : Reals();
+      for (size_t i = 0; i < tolerances.size(); ++i) {
+        if (!is_traced || std::isnan(trace[i])) tolerances[i] = kUnspecified;
+      }
+    }
   }
 
   const Graph& graph_;
@@ -116,8 +200,9 @@ class Walk {
 
 bool agree(double expected, double found, double tolerance) {
   if (tolerance == kUnspecified || expected == found) return true;
+  if (tolerance == kNotFinite) return !std::isfinite(found);
   if (!std::isfinite(expected)) return std::isnan(expected) && std::isnan(found);
-  return std::abs(found - expected) <= tolerance + kFlushed;
+  return std::abs(found - expected) <= tolerance;
 }
 
 std::string coordinates(const Shape& shape, size_t index) {
@@ -157,7 +242,7 @@ std::optional<std::string> mismatch(const Expectation& expected, const Tensor& f
   const ElementReader given(info, found.data());
   const auto tolerance = [&](size_t i) {
     const double real = expected.tolerance.empty() ? 0 : expected.tolerance[i];
-    return real == kUnspecified ? real : real / info.quantization.scale();
+    return is_open(real) ? real : real / info.quantization.scale();
   };
   const size_t width = size_of(info.type);
   const auto is_right = [&](size_t i) {

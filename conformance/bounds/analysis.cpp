@@ -28,7 +28,9 @@ Tensor as_tensor(const Shape& shape, const Reals& values) {
 
 double largest_magnitude(const Reals& values) {
   double largest = 0;
-  for (const double value : values) largest = std::max(largest, std::abs(value));
+  for (const double value : values) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
   return largest;
 }
 

@@ -13,6 +13,9 @@ namespace lamina::conformance {
 /// What "a few units in the last place" means.
 inline constexpr double kFewUlps = 4;
 
+/// What a result may lose by being flushed to zero, or by rounding into the denormals first.
+inline constexpr double kFlushed = 0x1p-125;
+
 /// The multiple of epsilon times the terms' magnitudes by which a sum of `terms` terms may be off.
 /// Roundings accumulate as a random walk, whatever the order.
 inline double sum_factor(double terms) { return kFewUlps + std::sqrt(terms); }
@@ -31,6 +34,8 @@ struct Analysis {
   Reals y{};
   /// Of the arithmetic: float32's, or float64's for such data.
   double epsilon = 0;
+  /// A bound may set this: for each output, the most that float32 must hold on the way to it.
+  Reals intermediates{};
 
   const Layer& layer() const { return operation.layer(); }
   /// The output of `layer`, in float64, when the float and quantised inputs hold `values`.
@@ -40,7 +45,7 @@ struct Analysis {
 };
 
 Tensor as_tensor(const Shape& shape, const Reals& values);
-/// Zero if there are no values.
+/// Of the finite values; zero if there are none.
 double largest_magnitude(const Reals& values);
 Reals operator+(Reals a, const Reals& b);
 Reals operator*(double factor, Reals values);

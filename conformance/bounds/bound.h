@@ -11,37 +11,39 @@ using Reals = std::vector<double>;
 
 /// For each element of one output: the error that the layer's own arithmetic may add, plus what the
 /// errors in its inputs may grow to. Rounding to the output's type is allowed on top.
-using Bound = Reals (*)(const Analysis&);
+using Bound = Reals (*)(Analysis&);
 
 /// In place of a bound: any value will do.
 inline constexpr double kUnspecified = -1;
+/// In place of a bound: NaN or either infinity will do.
+inline constexpr double kNotFinite = -2;
 
 /// Elements are copied or chosen, never changed, so errors travel with them.
-Reals moved_bound(const Analysis& analysis);
+Reals moved_bound(Analysis& analysis);
 /// Only the output's rounding.
-Reals conversion_bound(const Analysis& analysis);
-Reals activation_bound(const Analysis& analysis);
+Reals conversion_bound(Analysis& analysis);
+Reals activation_bound(Analysis& analysis);
 /// A few units in the last place of a function of corresponding elements.
-Reals function_bound(const Analysis& analysis);
-Reals binary_bound(const Analysis& analysis);
+Reals function_bound(Analysis& analysis);
+Reals binary_bound(Analysis& analysis);
 /// A step function, whose argument may be rounded differently.
-Reals staircase_bound(const Analysis& analysis);
+Reals staircase_bound(Analysis& analysis);
 
 /// For a layer that is a sum of products of its inputs' elements, with no negative coefficient.
-Reals sum_bound(const Analysis& analysis);
-Reals convolution_bound(const Analysis& analysis);
-Reals matmul_bound(const Analysis& analysis);
-Reals pooling_bound(const Analysis& analysis);
-Reals reduce_bound(const Analysis& analysis);
-Reals scatter_bound(const Analysis& analysis);
-Reals resize_bound(const Analysis& analysis);
+Reals sum_bound(Analysis& analysis);
+Reals convolution_bound(Analysis& analysis);
+Reals matmul_bound(Analysis& analysis);
+Reals pooling_bound(Analysis& analysis);
+Reals reduce_bound(Analysis& analysis);
+Reals scatter_bound(Analysis& analysis);
+Reals resize_bound(Analysis& analysis);
 
-Reals softmax_bound(const Analysis& analysis);
-Reals attention_bound(const Analysis& analysis);
-Reals batch_normalization_bound(const Analysis& analysis);
-Reals standardization_bound(const Analysis& analysis);
-Reals detection_bound(const Analysis& analysis);
+Reals softmax_bound(Analysis& analysis);
+Reals attention_bound(Analysis& analysis);
+Reals batch_normalization_bound(Analysis& analysis);
+Reals standardization_bound(Analysis& analysis);
+Reals detection_bound(Analysis& analysis);
 /// For any smooth layer: a multiple of what moving each input by its last place does to the result.
-Reals sensitivity_bound(const Analysis& analysis);
+Reals sensitivity_bound(Analysis& analysis);
 
 }  // namespace lamina::conformance

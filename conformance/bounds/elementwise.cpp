@@ -10,7 +10,7 @@ namespace lamina::conformance {
 namespace {
 
 /// How far the output moves when each input goes to either end of its error.
-Reals spread(const Analysis& analysis, const std::vector<Reals>& errors) {
+Reals spread(Analysis& analysis, const std::vector<Reals>& errors) {
   const Reals centre = analysis.apply(analysis.layer(), analysis.x);
   Reals result(centre.size());
   for (size_t corner = 0; corner < size_t{1} << errors.size(); ++corner) {
@@ -19,18 +19,21 @@ Reals spread(const Analysis& analysis, const std::vector<Reals>& errors) {
       moved.push_back(analysis.x[slot] + (((corner >> slot) & 1U) != 0 ? 1 : -1) * errors[slot]);
     }
     const Reals y = analysis.apply(analysis.layer(), moved);
-    for (size_t i = 0; i < y.size(); ++i)
-      result[i] = std::max(result[i], std::abs(y[i] - centre[i]));
+    for (size_t i = 0; i < y.size(); ++i) {
+      // An error may take an argument out of the function's domain.
+      const bool leaves_domain = std::isnan(y[i]) && !std::isnan(centre[i]);
+      result[i] = std::max(result[i], leaves_domain ? INFINITY : std::abs(y[i] - centre[i]));
+    }
   }
   return result;
 }
 
-Reals inherited(const Analysis& analysis) {
+Reals inherited(Analysis& analysis) {
   return analysis.has_errors ? spread(analysis, analysis.errors) : Reals(analysis.y.size());
 }
 
 /// An input's values at the output's shape.
-Reals broadcast(const Analysis& analysis, size_t slot) {
+Reals broadcast(Analysis& analysis, size_t slot) {
   const Shape& from = analysis.inputs[slot].shape();
   const Shape& to = analysis.operation.output().shape;
   if (from == to) return analysis.x[slot];
@@ -57,31 +60,35 @@ bool is_clamp(ActivationFunction function) {
 
 }  // namespace
 
-Reals moved_bound(const Analysis& analysis) {
+Reals moved_bound(Analysis& analysis) {
   return analysis.has_errors ? analysis.apply(analysis.layer(), analysis.errors) : Reals();
 }
 
-Reals conversion_bound(const Analysis& analysis) {
+Reals conversion_bound(Analysis& analysis) {
   return analysis.has_errors ? analysis.errors[0] + analysis.epsilon * abs(analysis.y) : Reals();
 }
 
-Reals function_bound(const Analysis& analysis) {
-  return inherited(analysis) + kFewUlps * analysis.epsilon * abs(analysis.y);
+Reals function_bound(Analysis& analysis) {
+  const auto* unary = analysis.layer().get_if<ElementwiseUnary>();
+  const bool may_flush = unary != nullptr && unary->operation == UnaryOperation::Exp;
+  return inherited(analysis) + kFewUlps * analysis.epsilon * abs(analysis.y) +
+         Reals(analysis.y.size(), may_flush ? kFlushed : 0);
 }
 
-Reals staircase_bound(const Analysis& analysis) {
+Reals staircase_bound(Analysis& analysis) {
   std::vector<Reals> errors = analysis.errors;
   errors[0] = errors[0] + kFewUlps * analysis.epsilon * abs(analysis.x[0]);
   return spread(analysis, errors) + kFewUlps * analysis.epsilon * abs(analysis.y);
 }
 
-Reals activation_bound(const Analysis& analysis) {
+Reals activation_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<Activation>();
   const bool clamps = is_clamp(layer.function) || layer.function == ActivationFunction::HardSigmoid;
   Reals bound = is_clamp(layer.function) ? inherited(analysis) : function_bound(analysis);
   for (size_t i = 0; i < bound.size(); ++i) {
     const double x = analysis.x[0][i];
     bound[i] += kFewUlps * analysis.epsilon * cancelling_terms(layer, x);
+    if (!is_clamp(layer.function)) bound[i] += kFlushed;
     // A limit is a float32, so a 16-bit result that meets it is rounded.
     if (clamps && size_of(analysis.inputs[0].type()) == 2 && analysis.y[i] != x) {
       bound[i] += analysis.epsilon * std::abs(analysis.y[i]);
@@ -91,12 +98,12 @@ Reals activation_bound(const Analysis& analysis) {
       bound[i] += 2 * std::abs(x) * std::numeric_limits<float>::min();
     }
     const bool is_zero_times_infinity = std::isinf(x) && std::isnan(analysis.y[i]);
-    if (is_zero_times_infinity || (clamps && std::isnan(x))) bound[i] = kUnspecified;
+    if (is_zero_times_infinity) bound[i] = kUnspecified;
   }
   return bound;
 }
 
-Reals binary_bound(const Analysis& analysis) {
+Reals binary_bound(Analysis& analysis) {
   using enum BinaryOperation;
   const BinaryOperation operation = analysis.operation.as<ElementwiseBinary>().operation;
   if (operation == FloorDiv) return staircase_bound(analysis);
@@ -110,8 +117,6 @@ Reals binary_bound(const Analysis& analysis) {
     } else if (operation == Power && analysis.y[i] != 0) {
       // Admits exp(b * log(a)), which magnifies the rounding of the product.
       bound[i] += analysis.epsilon * std::abs(analysis.y[i] * std::log(std::abs(analysis.y[i])));
-    } else if (chooses && (std::isnan(a[i]) || std::isnan(b[i]))) {
-      bound[i] = kUnspecified;
     }
   }
   return bound;

@@ -48,14 +48,13 @@ Lanes channels_of(const Shape& shape, Layout layout) {
 }
 
 /// An optional parameter that has one value for each position, or one for all.
-double parameter(const Analysis& analysis, size_t slot, size_t position, double otherwise) {
+double parameter(Analysis& analysis, size_t slot, size_t position, double otherwise) {
   if (!analysis.operation.has_input(slot)) return otherwise;
   return std::abs(analysis.x[slot][position % analysis.x[slot].size()]);
 }
 
 /// `statistics` are the lanes that are standardised; `parameters` place gamma and beta.
-Reals standardized_bound(const Analysis& analysis, Lanes statistics, Lanes parameters,
-                         double epsilon) {
+Reals standardized_bound(Analysis& analysis, Lanes statistics, Lanes parameters, double epsilon) {
   const Reals& x = analysis.x[0];
   const double rounding = sum_factor(static_cast<double>(statistics.length)) * analysis.epsilon;
   const Reals errors = analysis.errors[0] + rounding * abs(x);
@@ -70,6 +69,8 @@ Reals standardized_bound(const Analysis& analysis, Lanes statistics, Lanes param
   for (size_t i = 0; i < x.size(); ++i) {
     const size_t lane = statistics.lane_of(i);
     const size_t position = parameters.position_of(i);
+    analysis.intermediates.push_back(static_cast<double>(statistics.length) *
+                                     (variances[lane] + std::abs(means[lane])));
     const double deviation = std::sqrt(variances[lane] + epsilon);
     const double score = std::sqrt(squares[i]) / deviation;
     // The element's own error, the mean's, and the deviation's.
@@ -81,7 +82,7 @@ Reals standardized_bound(const Analysis& analysis, Lanes statistics, Lanes param
 }
 
 /// The largest error in any of an attention layer's scores, before its mask.
-double score_error(const Analysis& analysis) {
+double score_error(Analysis& analysis) {
   const auto largest_product = [&](const Reals& query, const Reals& key) {
     const std::vector<Tensor> operands{as_tensor(analysis.inputs[0].shape(), query),
                                        as_tensor(analysis.inputs[1].shape(), key)};
@@ -90,7 +91,11 @@ double score_error(const Analysis& analysis) {
   const Reals query = abs(analysis.x[0]);
   const Reals key = abs(analysis.x[1]);
   const auto depth = static_cast<double>(analysis.inputs[0].shape().back());
-  double error = sum_factor(depth) * analysis.epsilon * largest_product(query, key);
+  const double largest_score = largest_product(query, key);
+  const double largest =
+      std::max({largest_score, largest_magnitude(query), largest_magnitude(analysis.x[2])});
+  analysis.intermediates.assign(analysis.y.size(), kFewUlps * largest);
+  double error = sum_factor(depth) * analysis.epsilon * largest_score;
   if (analysis.has_errors) {
     error += largest_product(analysis.errors[0], key + analysis.errors[1]) +
              largest_product(query, analysis.errors[1]);
@@ -100,7 +105,7 @@ double score_error(const Analysis& analysis) {
 
 }  // namespace
 
-Reals softmax_bound(const Analysis& analysis) {
+Reals softmax_bound(Analysis& analysis) {
   const auto* plain = analysis.layer().get_if<Softmax>();
   const auto* logarithmic = analysis.layer().get_if<LogSoftmax>();
   const double beta = plain != nullptr ? plain->beta : logarithmic->beta;
@@ -121,6 +126,7 @@ Reals softmax_bound(const Analysis& analysis) {
     const size_t lane = lanes.lane_of(i);
     // The difference is rounded, then scaled by beta, and often again to change the base.
     const double terms = 2 * beta * (std::abs(x[i]) + std::abs(tops[lane]));
+    if (plain == nullptr) analysis.intermediates.push_back(terms / std::min(beta, 1.0));
     const double log_error =
         beta * (analysis.errors[0][i] + worst[lane]) +
         analysis.epsilon * (terms + kFewUlps + sum_factor(static_cast<double>(lanes.length)));
@@ -129,17 +135,20 @@ Reals softmax_bound(const Analysis& analysis) {
   return bound;
 }
 
-Reals attention_bound(const Analysis& analysis) {
+Reals attention_bound(Analysis& analysis) {
   const Shape& keys = analysis.inputs[1].shape();
   const double rounding = sum_factor(static_cast<double>(keys[keys.rank() - 2])) * analysis.epsilon;
   // Each weight is off by its own score's error, and by the normaliser's.
   const double weight_error = 2 * (score_error(analysis) + rounding);
+  if (weight_error > 0.5) return Reals(analysis.y.size(), kUnspecified);
   std::vector<Reals> values = analysis.x;
   values[2] = weight_error * abs(values[2]) + analysis.errors[2];
-  return analysis.apply(analysis.layer(), values);
+  // A weight may underflow.
+  const double lost = kFlushed * largest_magnitude(analysis.x[2]);
+  return analysis.apply(analysis.layer(), values) + Reals(analysis.y.size(), lost);
 }
 
-Reals batch_normalization_bound(const Analysis& analysis) {
+Reals batch_normalization_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<BatchNormalization>();
   const Lanes channels = channels_of(analysis.inputs[0].shape(), layer.layout);
   const double rounding = kFewUlps * analysis.epsilon;
@@ -150,12 +159,13 @@ Reals batch_normalization_bound(const Analysis& analysis) {
     };
     const double gain = of_channel(4) / std::sqrt(of_channel(2) + layer.epsilon);
     const double terms = gain * (std::abs(analysis.x[0][i]) + of_channel(1)) + of_channel(3);
+    analysis.intermediates.push_back(terms);
     bound[i] = rounding * terms + gain * analysis.errors[0][i];
   }
   return bound;
 }
 
-Reals standardization_bound(const Analysis& analysis) {
+Reals standardization_bound(Analysis& analysis) {
   const Shape& shape = analysis.inputs[0].shape();
   if (const auto* layer = analysis.layer().get_if<LayerNormalization>()) {
     const Lanes lanes = Lanes::over(shape, absolute(layer->axis, shape), shape.rank());
@@ -168,12 +178,12 @@ Reals standardization_bound(const Analysis& analysis) {
   return standardized_bound(analysis, pixels, channels_of(shape, layer.layout), layer.epsilon);
 }
 
-Reals detection_bound(const Analysis& analysis) {
+Reals detection_bound(Analysis& analysis) {
   if (analysis.slot != 0) return {};  // Only the boxes are computed; the rest are chosen.
   return Reals(analysis.y.size(), 2 * kFewUlps * analysis.epsilon * largest_magnitude(analysis.y));
 }
 
-Reals sensitivity_bound(const Analysis& analysis) {
+Reals sensitivity_bound(Analysis& analysis) {
   constexpr int kTrials = 3;
   /// Covers the roundings inside the layer, and trials in which the moves happen to cancel.
   constexpr double kMargin = 16;
@@ -181,6 +191,9 @@ Reals sensitivity_bound(const Analysis& analysis) {
   constexpr double kLever = 64;
   const Reals centre = analysis.apply(analysis.layer(), analysis.x);
   double moved = analysis.epsilon * largest_magnitude(centre);
+  double largest = 0;
+  for (const Reals& values : analysis.x) largest = std::max(largest, largest_magnitude(values));
+  analysis.intermediates.assign(centre.size(), kLever * largest * largest);
   Random random(0);
   for (int trial = 0; trial < kTrials; ++trial) {
     std::vector<Reals> values = analysis.x;

@@ -14,19 +14,42 @@ namespace {
 /// Winograd's F(4x4, 3x3) adds and subtracts multiples of a whole tile and filter, so each output
 /// feels the largest input and every weight, also those that padding keeps out of its own sum.
 constexpr double kWinogradFactor = 32;
+/// But it may feel no input that is above both kOrdinaryInput and kOutlierRatio times its window.
+constexpr double kOrdinaryInput = 1024;
+constexpr double kOutlierRatio = 64;
 
-/// `layer` on the magnitudes of the inputs gives the sum of each output's terms' magnitudes.
-Reals terms_bound(const Analysis& analysis, const Layer& layer, double factor) {
-  std::vector<Reals> magnitudes = analysis.magnitudes();
-  const Reals terms = analysis.apply(layer, magnitudes);
-  if (!analysis.has_errors) return factor * analysis.epsilon * terms;
-  for (size_t slot = 0; slot < magnitudes.size(); ++slot) {
-    magnitudes[slot] = magnitudes[slot] + analysis.errors[slot];
+/// In a sum of products, a denormal operand may be taken as zero. Returns whether there is one.
+bool allow_flushed_operands(const Analysis& analysis, std::vector<Reals>& errors) {
+  bool found = false;
+  for (size_t slot = 0; slot < errors.size(); ++slot) {
+    for (size_t i = 0; i < errors[slot].size(); ++i) {
+      const double magnitude = std::abs(analysis.x[slot][i]);
+      if (magnitude == 0 || !(magnitude < kFlushed)) continue;
+      errors[slot][i] += magnitude;
+      found = true;
+    }
   }
-  return (1 + factor * analysis.epsilon) * analysis.apply(layer, magnitudes) + -1 * terms;
+  return found;
 }
 
-double terms_per_output(const Analysis& analysis) {
+/// `layer` on the magnitudes of the inputs gives the sum of each output's terms' magnitudes.
+Reals terms_bound(Analysis& analysis, const Layer& layer, double factor) {
+  std::vector<Reals> magnitudes = analysis.magnitudes();
+  const Reals terms = analysis.apply(layer, magnitudes);
+  // The factor's square is at least the number of terms, by which a mean has been divided.
+  analysis.intermediates = factor * factor * terms;
+  const bool multiplies = analysis.operation.macs() > 0;
+  const Reals flushed(terms.size(), multiplies ? factor * factor * kFlushed : 0);
+  std::vector<Reals> errors = analysis.errors;
+  const bool has_denormals = multiplies && allow_flushed_operands(analysis, errors);
+  if (!analysis.has_errors && !has_denormals) return factor * analysis.epsilon * terms + flushed;
+  for (size_t slot = 0; slot < magnitudes.size(); ++slot) {
+    magnitudes[slot] = magnitudes[slot] + errors[slot];
+  }
+  return (1 + factor * analysis.epsilon) * analysis.apply(layer, magnitudes) + -1 * terms + flushed;
+}
+
+double terms_per_output(Analysis& analysis) {
   const Operation& operation = analysis.operation;
   if (const auto* sum = operation.layer().get_if<CumSum>()) {
     const Shape& shape = operation.input(0).shape;
@@ -45,7 +68,19 @@ bool suits_winograd(const Operation& operation) {
          layer.dilations == Size2{1, 1};
 }
 
-Reals winograd_allowance(const Analysis& analysis) {
+/// For each output, the largest input whose rounding errors it may share.
+Reals largest_felt(const Analysis& analysis) {
+  const double largest = largest_magnitude(analysis.x[0]);
+  if (largest <= kOrdinaryInput) return Reals(analysis.y.size(), largest);
+  std::vector<Reals> window_sums = analysis.magnitudes();
+  std::ranges::fill(window_sums[1], 1);
+  if (window_sums.size() > 2) std::ranges::fill(window_sums[2], 0);
+  Reals felt = analysis.apply(analysis.layer(), window_sums);
+  for (double& sum : felt) sum = std::clamp(kOutlierRatio * sum, kOrdinaryInput, largest);
+  return felt;
+}
+
+Reals winograd_allowance(Analysis& analysis) {
   const Shape& shape = analysis.operation.output().shape;
   const bool is_last = analysis.operation.as<Convolution2d>().layout == Layout::ChannelsLast;
   Reals filters(static_cast<size_t>(is_last ? shape[3] : shape[1]));
@@ -54,24 +89,29 @@ Reals winograd_allowance(const Analysis& analysis) {
   for (size_t i = 0; i < weights.size(); ++i) filters[i / filter_size] += std::abs(weights[i]);
 
   const auto stride = static_cast<size_t>(is_last ? 1 : shape.elements(2, 4));
-  Reals allowance(analysis.y.size());
-  for (size_t i = 0; i < allowance.size(); ++i) allowance[i] = filters[i / stride % filters.size()];
-  return kWinogradFactor * analysis.epsilon * largest_magnitude(analysis.x[0]) * allowance;
+  Reals allowance = largest_felt(analysis);
+  for (size_t i = 0; i < allowance.size(); ++i)
+    allowance[i] *= filters[i / stride % filters.size()];
+  return kWinogradFactor * analysis.epsilon * allowance;
 }
 
 template <class Pooling>
-Reals window_bound(const Analysis& analysis, const Pooling& layer) {
+Reals window_bound(Analysis& analysis, const Pooling& layer) {
   if (layer.function == PoolingFunction::Max) return moved_bound(analysis);
   double cells = 1;
   for (const int32_t size : layer.window) cells *= size;
   // A norm moves by no more than the norm of the errors.
-  const Reals own =
-      sum_factor(cells) * analysis.epsilon * analysis.apply(layer, analysis.magnitudes());
+  const Reals means = analysis.apply(layer, analysis.magnitudes());
+  const Reals own = sum_factor(cells) * analysis.epsilon * means;
+  analysis.intermediates = cells * means;
+  for (size_t i = 0; i < means.size() && layer.function == PoolingFunction::L2; ++i) {
+    analysis.intermediates[i] *= means[i];
+  }
   return analysis.has_errors ? own + moved_bound(analysis) : own;
 }
 
 template <class Scatter>
-Reals scattered_bound(const Analysis& analysis, Scatter layer) {
+Reals scattered_bound(Analysis& analysis, Scatter layer) {
   using enum ScatterFunction;
   if (layer.function == Sub) layer.function = Add;
   if (layer.function != Add && layer.function != Mul) return moved_bound(analysis);
@@ -82,27 +122,27 @@ Reals scattered_bound(const Analysis& analysis, Scatter layer) {
 
 }  // namespace
 
-Reals sum_bound(const Analysis& analysis) {
+Reals sum_bound(Analysis& analysis) {
   return terms_bound(analysis, analysis.layer(), sum_factor(terms_per_output(analysis)));
 }
 
-Reals convolution_bound(const Analysis& analysis) {
+Reals convolution_bound(Analysis& analysis) {
   const Reals direct = sum_bound(analysis);
   return suits_winograd(analysis.operation) ? direct + winograd_allowance(analysis) : direct;
 }
 
-Reals matmul_bound(const Analysis& analysis) {
+Reals matmul_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<BatchMatMul>();
   return layer.adjoint_a || layer.adjoint_b ? sensitivity_bound(analysis) : sum_bound(analysis);
 }
 
-Reals pooling_bound(const Analysis& analysis) {
+Reals pooling_bound(Analysis& analysis) {
   const auto* flat = analysis.layer().get_if<Pooling2d>();
   return flat != nullptr ? window_bound(analysis, *flat)
                          : window_bound(analysis, analysis.operation.as<Pooling3d>());
 }
 
-Reals reduce_bound(const Analysis& analysis) {
+Reals reduce_bound(Analysis& analysis) {
   Reduce layer = analysis.operation.as<Reduce>();
   if (layer.operation == ReduceOperation::Max || layer.operation == ReduceOperation::Min) {
     layer.operation = ReduceOperation::Max;
@@ -111,18 +151,19 @@ Reals reduce_bound(const Analysis& analysis) {
   return sum_bound(analysis);
 }
 
-Reals scatter_bound(const Analysis& analysis) {
+Reals scatter_bound(Analysis& analysis) {
   const auto* whole_slices = analysis.layer().get_if<ScatterNd>();
   return whole_slices != nullptr
              ? scattered_bound(analysis, *whole_slices)
              : scattered_bound(analysis, analysis.operation.as<ScatterElements>());
 }
 
-Reals resize_bound(const Analysis& analysis) {
+Reals resize_bound(Analysis& analysis) {
   if (analysis.operation.as<Resize>().method == ResizeMethod::Nearest) return moved_bound(analysis);
   // In a + (b - a) * w, both neighbours are terms however small w is.
-  const Reals own(analysis.y.size(),
-                  kFewUlps * analysis.epsilon * largest_magnitude(analysis.x[0]));
+  const double largest = largest_magnitude(analysis.x[0]);
+  const Reals own(analysis.y.size(), kFewUlps * analysis.epsilon * largest);
+  analysis.intermediates.assign(own.size(), 2 * largest);
   return analysis.has_errors ? own + moved_bound(analysis) : own;
 }
 

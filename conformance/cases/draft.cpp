@@ -15,6 +15,7 @@ Draft::Draft(const Random& random, Kind kind, Size size, bool is_chain)
   // Extreme data would leave a chain's later layers nothing but saturated values to work on.
   case_.style = pick({Style::Ordinary, Style::Ordinary, Style::Ordinary, Style::Coarse,
                       is_chain ? Style::Ordinary : Style::Extreme});
+  if (is_float(kind.type) && branch("special").one_in(4)) case_.style = Style::Special;
   has_constant_weights_ = !one_in(is_chain ? 12 : 4);
 }
 
@@ -98,7 +99,13 @@ TensorId Draft::tensor_of(const TensorInfo& info, const Values& values) {
     disguise_ = std::move(suspended);
     if (computed != kAbsent) return computed;
   }
-  if (info.constant) return literal(draw_tensor(info, values, style(), Random(bits())));
+  if (info.constant) {
+    // A fused factor counts as part of the weights, which a chain's layer-by-layer bound cannot
+    // see.
+    const bool stays_ordinary = is_chain_ && style() == Style::Special;
+    return literal(
+        draw_tensor(info, values, stays_ordinary ? Style::Ordinary : style(), Random(bits())));
+  }
   const std::string name = "x" + std::to_string(case_.values.size());
   case_.values.push_back(values);
   return case_.graph.add_input(name, info);

@@ -22,7 +22,7 @@ double on_grid(const Values& values, Random& random) {
 double special_float(Random& random) {
   const double sign = random.flip() ? 1 : -1;
   if (random.flip()) {
-    const int exponent = random.flip() ? random.small(-12, 12) : random.small(-60, 100);
+    const int exponent = random.flip() ? random.small(-12, 12) : random.small(-149, 126);
     return sign * std::ldexp(random.uniform(1, 2), exponent);
   }
   // Among these are where exp overflows and underflows, and where integer types end.
@@ -33,7 +33,7 @@ double special_float(Random& random) {
 double draw_float(const Values& values, Style style, Random& random) {
   if (style == Style::Coarse) return on_grid(values, random);
   const double value = random.uniform(values.low, values.high);
-  if (style == Style::Ordinary) return value;
+  if (style != Style::Extreme) return value;
   if (values.pattern == Pattern::Anything) return random.flip() ? special_float(random) : value;
   return values.low < 0 ? std::ldexp(value, -random.small(0, 10)) : value;
 }
@@ -99,6 +99,30 @@ void fill_elements(Tensor& tensor, const Values& values, Style style, Random& ra
   }
 }
 
+/// Gives a tensor one kind of special value. Constants get only denormals, as trained weights do.
+void add_special_values(Tensor& tensor, const Values& values, Random& random) {
+  enum class Special : uint8_t { None, Denormal, NaN, Infinity, Huge };
+  using enum Special;
+  const TensorInfo& info = tensor.info();
+  const Special special = info.constant ? random.pick({None, None, Denormal})
+                                        : random.pick({None, Denormal, NaN, Infinity, Huge, Huge});
+  const bool is_half = info.type == DataType::Float16;
+  const double largest = is_half ? 65504 : 0x1.fep127;
+  // Among these are the usual marks for a cell that has no data.
+  const double huge = std::min(largest, random.pick({largest, largest, 1e30, 1e20, 1e10, 9999.0}));
+  const size_t count = special == Denormal ? 1 + (info.elements() / 3) : 1 + random.below(3);
+  const ElementWriter writer(info, tensor.data());
+  for (size_t i = 0; special != None && info.elements() > 0 && i < count; ++i) {
+    double value = special == NaN ? std::nan("") : special == Infinity ? kInfinity : huge;
+    if (special == Denormal) {
+      const int exponent = is_half ? random.small(-24, -16) : random.small(-149, -128);
+      value = std::ldexp(random.uniform(1, 2), exponent);
+    }
+    if (values.low < 0 && random.flip()) value = -value;
+    writer.set_real(random.below(info.elements()), value);
+  }
+}
+
 /// Rounds up to a few bits, so that the last place of a library's `exp` cannot change a case.
 double roughly(double value, int bits) {
   int exponent = 0;
@@ -129,6 +153,10 @@ Tensor draw_tensor(const TensorInfo& info, const Values& values, Style style, Ra
     fill_quantized(tensor, values, style, random);
   } else {
     fill_elements(tensor, values, style, random);
+  }
+  const bool is_free = values.pattern == Pattern::Range || values.pattern == Pattern::Anything;
+  if (style == Style::Special && is_float(info.type) && is_free) {
+    add_special_values(tensor, values, random);
   }
   if (info.type == DataType::Bool && values.pattern == Pattern::Anything &&
       style == Style::Extreme) {

@@ -13,6 +13,7 @@ enum class Style : uint8_t {
   Ordinary,
   Coarse,   ///< Few distinct values and power-of-two scales, which make ties.
   Extreme,  ///< The ends of integer ranges, and floats of very different sizes.
+  Special,  ///< Ordinary floats with a few NaNs, infinities, denormals or huge values among them.
 };
 
 /// What a tensor may hold. A case keeps this instead of data, so it can be run on fresh values and

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <set>
 #include "conformance/expectation.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/support.h"
@@ -26,7 +27,7 @@ std::vector<Expectation> sample_results(const Generator& generator, Kind kind) {
   std::vector<Expectation> results;
   for (size_t index = 0; index < kCases && contains(generator.kinds, kind); ++index) {
     const Case sample = generator.draw(kind, 1, index, Size::Medium);
-    if (!has_a_reference(sample) || sample.style == Style::Extreme) continue;
+    if (!has_a_reference(sample) || sample.style >= Style::Extreme) continue;
     const std::vector<Tensor> inputs = sample.draw_inputs(sample.shapes(), 0);
     Expectation result = expect(sample.graph, inputs, sample.has_qdq_groups).back();
     if (result.value.info().elements() > 0) results.push_back(std::move(result));
@@ -134,6 +135,34 @@ TEST(Bounds, TellNaNAndInfinityFromNumbers) {
   EXPECT_FALSE(is_accepted(INFINITY, -INFINITY, 1e30));
   EXPECT_TRUE(is_accepted(NAN, -NAN, 0));
   EXPECT_TRUE(is_accepted(NAN, 1, kUnspecified));
+  EXPECT_TRUE(is_accepted(INFINITY, NAN, kNotFinite));
+  EXPECT_FALSE(is_accepted(INFINITY, 1, kNotFinite));
+  EXPECT_FALSE(is_accepted(1e-40F, 0, 0));
+}
+
+TEST(Generators, GiveEveryFloatLayerAndChainEachKindOfSpecialValue) {
+  for (const Generator& generator : generators()) {
+    if (!contains(generator.kinds, kFloat)) continue;
+    std::set<int> found;
+    constexpr int kHuge = -1;
+    for (size_t index = 0; index < 200 && found.size() < 4; ++index) {
+      const Case sample = generator.draw(kFloat, 1, index, Size::Tiny);
+      for (size_t input = 0; input < sample.values.size(); ++input) {
+        for (uint64_t round = 0; round < 8 && sample.style == Style::Special; ++round) {
+          const Tensor data = sample.draw_input(input, sample.shapes()[input], round);
+          if (data.type() != DataType::Float32) continue;
+          for (const float value : data.values<float>()) {
+            const int kind = std::fpclassify(value);
+            if (kind == FP_NORMAL && std::abs(value) > 1e19F) found.insert(kHuge);
+            if (kind != FP_NORMAL && kind != FP_ZERO) found.insert(kind);
+          }
+        }
+      }
+    }
+    // These have no data that arrive at run time.
+    if (generator.name == "Constant" || generator.name == "Range") continue;
+    EXPECT_EQ(found, (std::set{kHuge, FP_NAN, FP_INFINITE, FP_SUBNORMAL})) << generator.name;
+  }
 }
 
 }  // namespace
