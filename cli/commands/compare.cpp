@@ -30,7 +30,10 @@ Table workload_table(const PlanComparison& comparison) {
 
 Table output_table(const PlanComparison& comparison) {
   Table table("><", {"error of a whole run", "output"});
-  for (const auto& [name, error] : comparison.outputs) table.add_row({format_error(error), name});
+  for (const OutputComparison& output : comparison.outputs) {
+    table.add_row({format_error(output.error), output.name});
+    if (!output.is_within_tolerance) table.add_note("out of tolerance");
+  }
   return table;
 }
 
@@ -48,10 +51,12 @@ Json comparison_json(const PlanComparison& comparison, const Json& inputs) {
                                       {"non_finite_layer", row.non_finite_layer}}));
   }
   std::vector<Json> outputs;
-  for (const auto& [name, error] : comparison.outputs)
-    outputs.push_back(Json::object({{"name", name}, {"error", error}}));
+  for (const auto& [name, error, is_within] : comparison.outputs)
+    outputs.push_back(
+        Json::object({{"name", name}, {"error", error}, {"within_tolerance", is_within}}));
   return Json::object({{"first_divergence", comparison.first_divergence},
                        {"first_non_finite", comparison.first_non_finite},
+                       {"first_wrong_output", comparison.first_wrong_output},
                        {"workloads", workloads},
                        {"inputs", inputs},
                        {"outputs", outputs}});

@@ -20,13 +20,14 @@ struct CompareOptions {
   /// The error allowed in a float result. By default 1e-4, or with float16 1e-2 and with bfloat16
   /// 5e-2. Integer and quantised results must be exact.
   std::optional<double> tolerance{};
-  /// For each run of the whole model; 0 means no limit.
+  /// For the whole comparison; 0 means no limit.
   double timeout_seconds = 0;
   Progress progress{};
 };
 
 /// An error is the largest difference in a tensor over the reference's largest magnitude, or over
-/// 0.01 if that is more and the tensor is float. It is infinite where only one side is finite.
+/// 0.01 if that is more and the tensor is float. It is infinite where only one side is finite,
+/// or the two are opposite infinities.
 struct WorkloadComparison {
   WorkloadReport workload;
   /// Fed the reference's inputs.
@@ -40,7 +41,8 @@ struct WorkloadComparison {
   std::optional<std::string> diverging_layer{};
   /// Whether every layer is right on its own, so that the fault lies in their fusion.
   bool only_when_fused = false;
-  /// If it gives a NaN or an infinity: the layer where that arises.
+  /// The layer where a NaN or an infinity arises in it, but only if some output has one too. An
+  /// infinity that the model or the caller supplies, as in a mask, does not arise anywhere.
   std::optional<std::string> non_finite_layer{};
 };
 
@@ -49,6 +51,9 @@ struct OutputComparison {
   /// Of a whole run, against the reference's run of the model as written. Infinite if the shapes
   /// differ.
   double error = 0;
+  /// Errors build up, so a float output may have 10 times a workload's, and any output 0.1 where
+  /// floats are quantised on the way to it. Of labels and indices, 1 in 100 may differ.
+  bool is_within_tolerance = true;
 };
 
 struct PlanComparison {
@@ -56,10 +61,12 @@ struct PlanComparison {
   std::vector<OutputComparison> outputs{};
   /// The layer named by the first workload that is out of tolerance.
   std::optional<std::string> first_divergence{};
-  /// The layer named by the first workload that gives a NaN or an infinity.
+  /// The layer named by the first workload in which a NaN or an infinity arises.
   std::optional<std::string> first_non_finite{};
+  /// The first output that is out of tolerance.
+  std::optional<std::string> first_wrong_output{};
 
-  bool passed() const { return !first_divergence && !first_non_finite; }
+  bool passed() const { return !first_divergence && !first_non_finite && !first_wrong_output; }
 };
 
 /// Runs the plan that `Model(graph, options)` would, fusions intact, beside the same layers unfused

@@ -47,10 +47,12 @@ nb::object wrap(const PlanComparison& comparison) {
         to_python(row.diverging_layer), row.only_when_fused, to_python(row.non_finite_layer)));
   }
   nb::dict outputs;
-  for (const auto& [name, error] : comparison.outputs) outputs[to_python(name)] = error;
+  for (const OutputComparison& output : comparison.outputs)
+    outputs[to_python(output.name)] = output.error;
   return python_class("PlanComparison")(
       to_python(comparison.first_divergence), to_python(comparison.first_non_finite),
-      nb::tuple(workloads), outputs, to_python(verdict(comparison)));
+      to_python(comparison.first_wrong_output), nb::tuple(workloads), outputs,
+      to_python(verdict(comparison)));
 }
 
 std::vector<Tensor> borrow_all(nb::handle arrays) {

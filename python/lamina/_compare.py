@@ -33,19 +33,22 @@ class WorkloadComparison:
 
 @dataclass(frozen=True, repr=False)
 class PlanComparison:
-    """What `lamina compare` shows. It tests true if there is no divergence, NaN or infinity.
+    """What `lamina compare` shows. It tests true if it names no layer or output as wrong.
 
     `outputs` has the error of each, against the reference's run of the model as written.
     """
 
     first_divergence: str | None
     first_non_finite: str | None
+    first_wrong_output: str | None
     workloads: tuple[WorkloadComparison, ...]
     outputs: dict[str, float]
     verdict: str
 
     def __bool__(self) -> bool:
-        return self.first_divergence is None and self.first_non_finite is None
+        return (self.first_divergence, self.first_non_finite, self.first_wrong_output) == (
+            None,
+        ) * 3
 
     def __repr__(self) -> str:
         return self.verdict

@@ -7,6 +7,6 @@
 namespace lamina {
 
 /// Checks the options against the graph, and starts the backends.
-std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keep_traces);
+std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keeps_constants);
 
 }  // namespace lamina

@@ -11,6 +11,8 @@
 #include "graph/editor.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/control_flow.h"
+#include "plan/look_ahead.h"
+#include "plan/reporting.h"
 #include "runtime/engine.h"
 
 namespace lamina {
@@ -58,7 +60,7 @@ size_t thread_count(const Options& options, std::span<const ListedBackend> backe
   return static_cast<size_t>(threads > 0 ? threads : ThreadPool::available_cores());
 }
 
-std::unique_ptr<const PlanContext> make_context(const Options& options, bool keep_traces) {
+std::unique_ptr<const PlanContext> make_context(const Options& options, bool keeps_constants) {
   auto context = std::make_unique<PlanContext>();
   context->backends = start_backends(options);
   context->reference = registry().create("CpuRef", {});
@@ -72,7 +74,7 @@ std::unique_ptr<const PlanContext> make_context(const Options& options, bool kee
   context->max_partitions = options.max_partitions;
   context->limits = options.limits;
   context->memory = MemoryBudget(options.limits.memory_bytes);
-  context->keep_traces = keep_traces;
+  context->keeps_constants = keeps_constants;
   return context;
 }
 
@@ -123,11 +125,11 @@ void check_pins(const Graph& graph, const Options& options) {
 
 }  // namespace
 
-std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keep_traces) {
+std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keeps_constants) {
   GraphEditor(graph).name_nodes();
   check_pins(graph, options);
   check_shape_options(graph, options);
-  return std::make_shared<Engine>(std::move(graph), make_context(options, keep_traces));
+  return std::make_shared<Engine>(std::move(graph), make_context(options, keeps_constants));
 }
 
 Model::Model(Graph graph, const Options& options)
@@ -143,7 +145,9 @@ int Model::threads() const { return static_cast<int>(engine_->context().threads)
 Report Model::explain(std::span<const Shape> shapes) const {
   return api_call("planning the model", [&] {
     const std::shared_ptr<const Plan> plan = engine_->plan_for_shapes(shapes);
-    return combined_report({&plan->report, 1}, plan->later_layers);
+    const PlanContext& context = engine_->context();
+    const Report own = report_plan(*plan, context);
+    return combine_reports({&own, 1}, look_ahead(*plan, context), context);
   });
 }
 

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <set>
 
+#include <chrono>
 #include "api/make_engine.h"
-#include "core/float_mode.h"
+#include "core/api_call.h"
 #include "core/strings.h"
 #include "diagnosis/compare_stage.h"
 #include "diagnosis/difference.h"
 #include "lamina/error.h"
+#include "lamina/layers.h"
 #include "lamina/units.h"
 #include "runtime/interpreter.h"
 
@@ -50,8 +52,13 @@ std::vector<Tensor> program_inputs(const Engine& engine, const std::vector<Tenso
   return inputs;
 }
 
-HeldOutputs run(Engine& engine, const std::vector<Tensor>& inputs, const RunOptions& options,
-                Interpreter::StageObserver observer = {}) {
+HeldOutputs run(Engine& engine, const std::vector<Tensor>& inputs, const CompareOptions& how,
+                std::string_view task, size_t layers, Interpreter::StageObserver observer = {}) {
+  size_t done = 0;
+  const RunOptions options{.observer = [&](const WorkloadRun& step) {
+    done += step.workload.layers.size();
+    how.progress(task, std::min(done, layers), layers);
+  }};
   Interpreter interpreter(engine, std::move(observer));
   Frame frame;
   HeldOutputs outputs;
@@ -60,20 +67,118 @@ HeldOutputs run(Engine& engine, const std::vector<Tensor>& inputs, const RunOpti
   return outputs;
 }
 
-RunOptions whole_run(const CompareOptions& how, std::string_view task, size_t layers) {
-  RunOptions options{.timeout_seconds = how.timeout_seconds};
-  if (!how.progress) return options;
-  options.observer = [&how, task, layers, done = size_t{0}](const WorkloadRun& step) mutable {
-    done += step.workload.layers.size();
-    how.progress(task, std::min(done, layers), layers);
-  };
-  return options;
+/// Passes progress on, also from within a long layer, and ends the comparison at its deadline.
+class Timekeeper {
+ public:
+  explicit Timekeeper(const CompareOptions& how) : how_(how) {}
+
+  void operator()(std::string_view task, size_t done, size_t total) {
+    std::tie(task_, done_, total_) = std::tuple(task, done, total);
+    (*this)();
+  }
+
+  void operator()() const {
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started_;
+    if (how_.timeout_seconds > 0 && elapsed.count() > how_.timeout_seconds) {
+      throw Cancelled(
+          fmt::format("the comparison took longer than {} seconds", how_.timeout_seconds));
+    }
+    if (how_.progress) how_.progress(task_, done_, total_);
+  }
+
+ private:
+  const CompareOptions& how_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::string_view task_ = "planning";
+  size_t done_ = 0;
+  size_t total_ = 1;
+};
+
+/// What the layers of a run's plans allow its outputs to be off by.
+double output_tolerance(const Graph& graph, const CompareOptions& how) {
+  constexpr double kBuildUp = 10;
+  // A float that lies between two steps may go either way, and later layers magnify that.
+  constexpr double kAfterQuantizing = 0.1;
+  double tolerance = 0;
+  for (const Node& node : graph.nodes()) {
+    if (node.layer.is<Quantize>()) tolerance = std::max(tolerance, kAfterQuantizing);
+    for (const TensorId output : node.outputs) {
+      const double own = default_tolerance(graph.info(output).type);
+      if (own > 0) tolerance = std::max(tolerance, kBuildUp * how.tolerance.value_or(own));
+    }
+  }
+  return tolerance;
 }
 
-struct Stage {
-  std::shared_ptr<const Plan> plan;
-  std::vector<Tensor> inputs;
+struct SubjectRun {
+  HeldOutputs outputs;
+  double tolerance = 0;
 };
+
+/// Runs the plan whole, and then each of its workloads beside the reference.
+SubjectRun run_subject(Engine& subject, const std::vector<Tensor>& inputs, size_t layers,
+                       const PlanContext& reference, const CompareOptions& how,
+                       std::vector<WorkloadComparison>& workloads) {
+  const MemoryBudget memory = subject.context().memory.remainder();
+  std::vector<std::pair<std::shared_ptr<const Plan>, std::vector<Tensor>>> stages;
+  std::set<const Plan*> seen;
+  const auto keep = [&](const std::shared_ptr<const Plan>& plan, std::span<const Tensor> given) {
+    if (!seen.insert(plan.get()).second) return;
+    const MemoryScope scope(&memory);
+    stages.push_back({plan, {}});
+    for (const Tensor& input : given) stages.back().second.push_back(input.clone());
+  };
+  SubjectRun result{run(subject, inputs, how, "running the plan", layers, keep)};
+  const MemoryScope scope(&memory);
+  for (const auto& [plan, given] : stages) {
+    std::ranges::move(compare_stage(*plan, given, reference, how), std::back_inserter(workloads));
+    result.tolerance = std::max(result.tolerance, output_tolerance(plan->graph, how));
+  }
+  return result;
+}
+
+OutputComparison compare_output(std::string name, const Tensor& found, const Tensor& expected,
+                                double tolerance) {
+  constexpr double kShareOfLabels = 0.01;
+  const double error = error_between(found, expected);
+  const bool is_real = is_float(expected.type()) || expected.info().is_quantized();
+  return {std::move(name), error,
+          is_real ? error <= tolerance : share_that_differs(found, expected) <= kShareOfLabels};
+}
+
+PlanComparison compare_plans(const Graph& graph, const Options& options,
+                             const std::vector<Tensor>& inputs, const CompareOptions& how) {
+  auto subject = make_engine(graph, subject_options(options, how.against), true);
+  const auto reference = make_engine(
+      graph, reference_options(options, how.against, subject->context().threads), false);
+  // Otherwise CpuRef would stand in for all of it, unnoticed.
+  if (const ListedBackend& against = reference->context().backends[0]; !against.backend)
+    throw BackendError(against.unavailable_because);
+
+  PlanComparison comparison;
+  const size_t layers = graph.nodes().size();
+  const SubjectRun found =
+      run_subject(*subject, inputs, layers, reference->context(), how, comparison.workloads);
+  subject.reset();  // The two never hold their memory at once.
+  const HeldOutputs expected = run(*reference, inputs, how, "running the model as written", layers);
+
+  const double tolerance = std::max(found.tolerance, output_tolerance(graph, how));
+  bool outputs_are_finite = true;
+  for (size_t index = 0; index < reference->outputs().size(); ++index) {
+    const Tensor& output = found.outputs.tensors[index];
+    outputs_are_finite &= finiteness(output) == Finiteness::Finite;
+    const OutputComparison& compared = comparison.outputs.emplace_back(compare_output(
+        reference->outputs()[index].name, output, expected.tensors[index], tolerance));
+    if (!compared.is_within_tolerance && !comparison.first_wrong_output)
+      comparison.first_wrong_output = compared.name;
+  }
+  for (WorkloadComparison& workload : comparison.workloads) {
+    if (outputs_are_finite) workload.non_finite_layer.reset();
+    if (!comparison.first_divergence) comparison.first_divergence = workload.diverging_layer;
+    if (!comparison.first_non_finite) comparison.first_non_finite = workload.non_finite_layer;
+  }
+  return comparison;
+}
 
 }  // namespace
 
@@ -81,39 +186,13 @@ PlanComparison compare(const Graph& graph, const Options& options,
                        const std::vector<Tensor>& inputs, const CompareOptions& how) {
   if (how.tolerance && !(*how.tolerance >= 0))
     throw InvalidArgument(fmt::format("the tolerance is {}; it must be 0 or more", *how.tolerance));
-  const auto subject = make_engine(graph, subject_options(options, how.against), true);
-  const auto reference = make_engine(
-      graph, reference_options(options, how.against, subject->context().threads), false);
-  // Otherwise CpuRef would stand in for all of it, unnoticed.
-  if (const ListedBackend& against = reference->context().backends[0]; !against.backend)
-    throw BackendError(against.unavailable_because);
-
-  const ScopedFloatMode mode;
-  std::vector<Stage> stages;
-  std::set<const Plan*> seen;
-  const auto keep = [&](const std::shared_ptr<const Plan>& plan, std::span<const Tensor> given) {
-    if (!seen.insert(plan.get()).second) return;
-    stages.push_back({plan, {}});
-    for (const Tensor& input : given) stages.back().inputs.push_back(input.clone());
-  };
-  const size_t layers = graph.nodes().size();
-  const HeldOutputs found = run(*subject, inputs, whole_run(how, "running the plan", layers), keep);
-
-  PlanComparison comparison;
-  for (const auto& [plan, given] : stages) {
-    for (WorkloadComparison& workload : compare_stage(*plan, given, reference->context(), how)) {
-      if (!comparison.first_divergence) comparison.first_divergence = workload.diverging_layer;
-      if (!comparison.first_non_finite) comparison.first_non_finite = workload.non_finite_layer;
-      comparison.workloads.push_back(std::move(workload));
-    }
-  }
-  const HeldOutputs expected =
-      run(*reference, inputs, whole_run(how, "running the model as written", layers));
-  for (size_t index = 0; index < subject->outputs().size(); ++index) {
-    comparison.outputs.push_back({subject->outputs()[index].name,
-                                  error_between(found.tensors[index], expected.tensors[index])});
-  }
-  return comparison;
+  return api_call("comparing", [&] {
+    Timekeeper timekeeper(how);
+    const Watch watch(timekeeper);
+    CompareOptions timed = how;
+    timed.progress = std::ref(timekeeper);
+    return compare_plans(graph, options, inputs, timed);
+  });
 }
 
 std::string verdict(const PlanComparison& comparison) {
@@ -130,6 +209,11 @@ std::string verdict(const PlanComparison& comparison) {
   }
   if (comparison.first_non_finite)
     findings.push_back("the first NaN or infinity is at " + quote(*comparison.first_non_finite));
+  if (comparison.first_wrong_output) {
+    findings.push_back(fmt::format(
+        "output {} is out of tolerance{}", quote(*comparison.first_wrong_output),
+        findings.empty() ? ", though no workload is: small errors grow on the way to it" : ""));
+  }
   return join(findings, "; ");
 }
 

@@ -2,74 +2,86 @@
 
 #include <algorithm>
 
+#include <unordered_set>
 #include "core/errors.h"
 #include "diagnosis/difference.h"
 #include "diagnosis/stepper.h"
 #include "graph/nodes.h"
 #include "lamina/error.h"
 #include "plan/assign.h"
+#include "plan/reporting.h"
 
 namespace lamina {
 namespace {
 
-double default_tolerance(DataType type) {
-  if (type == DataType::BFloat16) return 5e-2;
-  if (type == DataType::Float16) return 1e-2;
-  return is_float(type) ? 1e-4 : 0;
-}
-
 class StageComparer {
  public:
-  StageComparer(const Plan& plan, const Trace& trace, const PlanContext& reference,
-                const CompareOptions& how)
+  StageComparer(const Plan& plan, const PlanContext& reference, const CompareOptions& how)
       : plan_(plan),
-        trace_(trace),
-        graph_(trace.graph),
+        graph_(plan.graph),
         reference_(reference),
         how_(how),
         stepper_(graph_, reference.threads),
-        expected_(graph_.tensor_count()) {}
+        last_use_(graph_.tensor_count()) {
+    for (size_t step = 0; step < plan.steps.size(); ++step) {
+      for_each_tensor(step, [&](TensorId tensor) { last_use_[index_of(tensor)] = step; });
+    }
+  }
 
   std::vector<WorkloadComparison> compare(std::span<const Tensor> inputs) {
     for (size_t index = 0; index < inputs.size(); ++index)
-      expected_[index_of(graph_.inputs()[index].tensor)] = inputs[index];
+      expected_[graph_.inputs()[index].tensor] = inputs[index];
     accumulated_ = expected_;
-    run_reference();
 
-    std::vector<const Workload*> workloads(trace_.steps.size());
-    for (const Call& call : plan_.schedule.calls)
-      workloads[call.report_index] = call.workload.get();
+    std::vector<const Workload*> workloads(plan_.steps.size());
+    for (const Call& call : plan_.schedule.calls) workloads[call.step] = call.workload.get();
     std::vector<WorkloadComparison> results;
     for (size_t index = 0; index < workloads.size(); ++index) {
-      if (how_.progress) how_.progress("comparing workloads", index, workloads.size());
-      const WorkloadReport& report = plan_.report.workloads[index];
+      how_.progress("comparing workloads", index, workloads.size());
+      StepRecord step = plan_.steps[index];
+      std::ranges::sort(step.nodes);
+      for (const size_t node : step.nodes) run_reference(graph_.nodes()[node]);
+      const WorkloadReport report = report_workload(plan_, index);
       try {
-        results.push_back(compare_step(trace_.steps[index], workloads[index], report));
-      } catch (const RunError&) {
+        results.push_back(compare_step(step, workloads[index], report));
+      } catch (const Error&) {
         rethrow_with_context(describe_layer(report.layers[0], report.type));
       }
+      for_each_tensor(index, [&](TensorId tensor) {
+        if (last_use_[index_of(tensor)] != index) return;
+        expected_.erase(tensor);
+        accumulated_.erase(tensor);
+      });
     }
     return results;
   }
 
  private:
-  void run_reference() {
-    size_t done = 0;
-    for (const Node& node : graph_.nodes()) {
-      if (how_.progress) how_.progress("running the reference", done++, graph_.nodes().size());
-      Placement placement;
-      place(placement, graph_, node, reference_);
-      try {
-        if (placement.backend == nullptr)
-          throw UnsupportedModel("no reference: " + placement.refusals[0].refusals[0].text);
-        store(expected_, node.outputs, stepper_.run_alone(*placement.backend, node, expected_));
-      } catch (const Error&) {
-        rethrow_with_context(describe(node));
+  /// Those that a step's layers read or write.
+  template <class Visit>
+  void for_each_tensor(size_t step, const Visit& visit) const {
+    for (const size_t index : plan_.steps[step].nodes) {
+      const Node& node = graph_.nodes()[index];
+      for (const TensorId input : node.inputs) {
+        if (input != kAbsent) visit(input);
       }
+      std::ranges::for_each(node.outputs, visit);
     }
   }
 
-  WorkloadComparison compare_step(const TracedStep& step, const Workload* workload,
+  void run_reference(const Node& node) {
+    Placement placement;
+    place(placement, graph_, node, reference_);
+    try {
+      if (placement.backend == nullptr)
+        throw UnsupportedModel("no reference: " + placement.refusals[0].refusals[0].text);
+      store(expected_, node.outputs, stepper_.run_alone(*placement.backend, node, expected_));
+    } catch (const Error&) {
+      rethrow_with_context(describe(node));
+    }
+  }
+
+  WorkloadComparison compare_step(const StepRecord& step, const Workload* workload,
                                   const WorkloadReport& report) {
     const auto own = stepper_.run(workload, step.inputs, step.outputs, expected_);
     const auto chained = stepper_.run(workload, step.inputs, step.outputs, accumulated_);
@@ -83,7 +95,7 @@ class StageComparer {
       result.only_when_fused = !result.diverging_layer && result.tolerance && step.nodes.size() > 1;
       if (!result.diverging_layer && result.tolerance) result.diverging_layer = report.layers[0];
     }
-    if (!std::ranges::all_of(chained, is_finite)) {
+    if (arises(chained, step.nodes, accumulated_)) {
       result.non_finite_layer =
           first_non_finite_layer(step).value_or(result.diverging_layer.value_or(report.layers[0]));
     }
@@ -93,7 +105,7 @@ class StageComparer {
   double largest_error(std::span<const TensorId> ids, std::span<const Tensor> found) const {
     double error = 0;
     for (size_t index = 0; index < ids.size(); ++index)
-      error = std::max(error, error_between(found[index], expected_[index_of(ids[index])]));
+      error = std::max(error, error_between(found[index], expected_.at(ids[index])));
     return error;
   }
 
@@ -111,7 +123,7 @@ class StageComparer {
     return how_.tolerance.value_or(coarsest);
   }
 
-  std::optional<std::string> first_wrong_layer(const TracedStep& step) {
+  std::optional<std::string> first_wrong_layer(const StepRecord& step) {
     for (const size_t index : step.nodes) {
       const Node& node = graph_.nodes()[index];
       const std::vector<Tensor> found = stepper_.run_alone(*step.backend, node, expected_);
@@ -121,22 +133,43 @@ class StageComparer {
     return std::nullopt;
   }
 
-  std::optional<std::string> first_non_finite_layer(const TracedStep& step) const {
+  /// Whether `results` have a NaN, or an infinity that the nodes were not given.
+  bool arises(std::span<const Tensor> results, std::span<const size_t> nodes,
+              const Values& values) const {
+    Finiteness worst = Finiteness::Finite;
+    for (const Tensor& result : results) worst = std::max(worst, finiteness(result));
+    if (worst != Finiteness::HasInfinity) return worst == Finiteness::HasNaN;
+    std::unordered_set<TensorId> own{kAbsent};
+    for (const size_t index : nodes) {
+      const Node& node = graph_.nodes()[index];
+      for (const TensorId input : node.inputs) {
+        if (own.contains(input)) continue;
+        const ConstantData& constant = graph_.constant(input);
+        if (finiteness(constant ? constant.value() : values.at(input)) != Finiteness::Finite)
+          return false;
+      }
+      own.insert(node.outputs.begin(), node.outputs.end());
+    }
+    return true;
+  }
+
+  std::optional<std::string> first_non_finite_layer(const StepRecord& step) const {
     for (const size_t index : step.nodes) {
       const Node& node = graph_.nodes()[index];
-      for (const TensorId output : node.outputs) {
-        if (!is_finite(expected_[index_of(output)])) return node.name;
-      }
+      std::vector<Tensor> results;
+      for (const TensorId output : node.outputs) results.push_back(expected_.at(output));
+      if (arises(results, {&index, 1}, expected_)) return node.name;
     }
     return std::nullopt;
   }
 
   const Plan& plan_;
-  const Trace& trace_;
   const Graph& graph_;
   const PlanContext& reference_;
   const CompareOptions& how_;
   Stepper stepper_;
+  /// For each tensor, the step after which it can go.
+  std::vector<size_t> last_use_;
   Values expected_;
   Values accumulated_;
 };
@@ -146,8 +179,7 @@ class StageComparer {
 std::vector<WorkloadComparison> compare_stage(const Plan& plan, std::span<const Tensor> inputs,
                                               const PlanContext& reference,
                                               const CompareOptions& how) {
-  if (!plan.trace) return {};
-  return StageComparer(plan, *plan.trace, reference, how).compare(inputs);
+  return StageComparer(plan, reference, how).compare(inputs);
 }
 
 }  // namespace lamina

@@ -26,6 +26,7 @@ double error_between(const Tensor& found, const Tensor& reference) {
     const double a = ours.real(index);
     const double b = theirs.real(index);
     if (std::isfinite(a) != std::isfinite(b)) return kInfinity;
+    if (std::isinf(b) && a == -b) return kInfinity;
     if (!std::isfinite(b)) continue;
     difference = std::max(difference, std::abs(a - b));
     scale = std::max(scale, std::abs(b));
@@ -36,13 +37,33 @@ double error_between(const Tensor& found, const Tensor& reference) {
   return difference / scale;
 }
 
-bool is_finite(const Tensor& tensor) {
-  if (!is_float(tensor.type())) return true;
+double share_that_differs(const Tensor& found, const Tensor& reference) {
+  if (found.shape() != reference.shape()) return 1;
+  const ElementReader ours(found.info(), found.data());
+  const ElementReader theirs(reference.info(), reference.data());
+  const size_t count = reference.info().elements();
+  double different = 0;
+  for (size_t index = 0; index < count; ++index)
+    different += ours.integer(index) != theirs.integer(index) ? 1 : 0;
+  return different / static_cast<double>(std::max<size_t>(count, 1));
+}
+
+double default_tolerance(DataType type) {
+  if (type == DataType::BFloat16) return 5e-2;
+  if (type == DataType::Float16) return 1e-2;
+  return is_float(type) ? 1e-4 : 0;
+}
+
+Finiteness finiteness(const Tensor& tensor) {
+  Finiteness worst = Finiteness::Finite;
+  if (!is_float(tensor.type())) return worst;
   const ElementReader reader(tensor.info(), tensor.data());
   for (size_t index = 0, count = tensor.info().elements(); index < count; ++index) {
-    if (!std::isfinite(reader.stored(index))) return false;
+    const double value = reader.stored(index);
+    if (std::isnan(value)) return Finiteness::HasNaN;
+    if (std::isinf(value)) worst = Finiteness::HasInfinity;
   }
-  return true;
+  return worst;
 }
 
 }  // namespace lamina

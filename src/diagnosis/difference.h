@@ -6,6 +6,13 @@ namespace lamina {
 
 /// The error that `WorkloadComparison` describes.
 double error_between(const Tensor& found, const Tensor& reference);
-bool is_finite(const Tensor& tensor);
+/// For tensors of integers.
+double share_that_differs(const Tensor& found, const Tensor& reference);
+
+/// The error allowed in one workload's result of this type.
+double default_tolerance(DataType type);
+
+enum class Finiteness : uint8_t { Finite, HasInfinity, HasNaN };
+Finiteness finiteness(const Tensor& tensor);
 
 }  // namespace lamina

@@ -19,8 +19,7 @@ std::vector<Tensor> Stepper::run(const Workload* workload, std::span<const Tenso
   std::vector<const void*> sources;
   for (const TensorId id : inputs) {
     Tensor& input = held.emplace_back();
-    if (id != kAbsent)
-      input = graph_.constant(id) ? graph_.constant(id).value() : values[index_of(id)];
+    if (id != kAbsent) input = graph_.constant(id) ? graph_.constant(id).value() : values.at(id);
     sources.push_back(input.data());
   }
   std::vector<Tensor> results;
@@ -40,19 +39,19 @@ std::vector<Tensor> Stepper::run_alone(const Backend& backend, const Node& node,
   // An output that nobody reads is wanted here all the same.
   for (const TensorId output : node.outputs) ++readers_[index_of(output)];
   WeightCache weights;
-  Values local(values.size());
+  Values local;
   for (const TensorId input : node.inputs) {
-    if (input != kAbsent) local[index_of(input)] = values[index_of(input)];
+    if (const auto found = values.find(input); found != values.end()) local.insert(*found);
   }
   for (const Step& step : backend.compile({graph_, {&node, 1}, readers_, thread_count_, weights}))
     store(local, step.outputs, run(step.workload.get(), step.inputs, step.outputs, local));
   std::vector<Tensor> results;
-  for (const TensorId output : node.outputs) results.push_back(local[index_of(output)]);
+  for (const TensorId output : node.outputs) results.push_back(local[output]);
   return results;
 }
 
 void store(Values& values, std::span<const TensorId> ids, std::span<const Tensor> tensors) {
-  for (size_t index = 0; index < ids.size(); ++index) values[index_of(ids[index])] = tensors[index];
+  for (size_t index = 0; index < ids.size(); ++index) values[ids[index]] = tensors[index];
 }
 
 }  // namespace lamina

@@ -3,13 +3,14 @@
 #include <span>
 #include <vector>
 
+#include <unordered_map>
 #include "lamina/backend/backend.h"
 #include "runtime/buffer.h"
 
 namespace lamina {
 
-/// A graph's run-time tensors by id; those not yet computed hold nothing.
-using Values = std::vector<Tensor>;
+/// A graph's run-time tensors that have been computed and are still needed.
+using Values = std::unordered_map<TensorId, Tensor>;
 
 /// Runs a graph one workload or one layer at a time, on inputs of the caller's choosing.
 class Stepper {

@@ -133,6 +133,10 @@ void GraphEditor::drop_unused_tensors() {
   std::ranges::for_each(graph_.outputs_, keep_tensor, &Port::tensor);
 }
 
+void GraphEditor::drop_constant_values() {
+  for (Graph::Entry& entry : graph_.tensors_) entry.constant = {};
+}
+
 std::vector<Tensor> GraphEditor::expose_states() {
   std::vector<Tensor> initial;
   for (const StateVariable& state : std::exchange(graph_.states_, {})) {

@@ -46,6 +46,8 @@ class GraphEditor {
   void set_ports(std::span<const TensorId> inputs, std::span<const TensorId> outputs);
   /// Forgets the tensors that no node or port names, and numbers the rest anew.
   void drop_unused_tensors();
+  /// Leaves only the constants' descriptions, so that the graph can no longer run.
+  void drop_constant_values();
   /// Turns state variables into further inputs and outputs, and returns their initial values.
   std::vector<Tensor> expose_states();
   /// Names each unnamed node after its type and position.

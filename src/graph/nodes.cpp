@@ -50,6 +50,10 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
   return stated;
 }
 
+bool is_opaque(const Layer& layer) {
+  return layer.is<StandIn>() || layer.is<PreCompiled>() || layer.is<Fused>();
+}
+
 std::vector<const Graph*> subgraphs(const Layer& layer) {
   if (const auto* choice = layer.get_if<If>()) {
     return {choice->then_branch.get(), choice->else_branch.get()};

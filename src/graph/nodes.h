@@ -27,6 +27,8 @@ bool are_static(const Graph& graph, std::span<const TensorId> tensors);
 /// What to ask for in order to add the node again with the same output quantisation.
 std::vector<Quantization> stated_quantization(const Graph& graph, const Node& node);
 
+/// Whether only a backend that knows the layer by name can say what it does.
+bool is_opaque(const Layer& layer);
 /// The branches of an `If`, or the condition and body of a `While`.
 std::vector<const Graph*> subgraphs(const Layer& layer);
 /// The inputs whose values decide what a control-flow node turns into, and are not yet constant.

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "core/checked.h"
 #include "graph/editor.h"
+#include "graph/nodes.h"
 
 namespace lamina {
 namespace {
@@ -49,6 +51,14 @@ std::vector<size_t> region_order(const Graph& graph, std::span<const Placement> 
   return order;
 }
 
+std::vector<Placement> place_all(const Graph& graph, const PlanContext& context) {
+  std::vector<Placement> placements(graph.nodes().size());
+  for (size_t index = 0; index < placements.size(); ++index) {
+    place(placements[index], graph, graph.nodes()[index], context);
+  }
+  return placements;
+}
+
 }  // namespace
 
 void place(Placement& placement, const Graph& graph, const Node& node, const PlanContext& context) {
@@ -66,12 +76,41 @@ void place(Placement& placement, const Graph& graph, const Node& node, const Pla
   }
 }
 
-std::vector<Placement> assign(const Graph& graph, const PlanContext& context) {
-  std::vector<Placement> placements(graph.nodes().size());
-  for (size_t index = 0; index < placements.size(); ++index) {
-    place(placements[index], graph, graph.nodes()[index], context);
+Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context) {
+  Assignment assignment{place_all(graph, context), {}};
+  const auto was_refused = [](const Placement& placement) { return !placement.refusals.empty(); };
+  if (context.adapt && std::ranges::any_of(assignment.placements, was_refused)) {
+    assignment.notes = adapt(graph, folder, context);
+    if (!assignment.notes.empty()) assignment.placements = place_all(graph, context);
   }
-  return placements;
+  return assignment;
+}
+
+void withdraw_partial_offers(const Graph& graph, std::span<Placement> placements,
+                             bool is_whole_model, const PlanContext& context) {
+  // In the list's order, since what one gives up may go to a later one.
+  for (const ListedBackend& listed : context.backends) {
+    const Backend* backend = listed.backend.get();
+    if (backend == nullptr ||
+        !has_matching_capability(backend->capabilities(), {"AllOrNothing", true}))
+      continue;
+    const auto other = std::ranges::find_if(
+        placements, [&](const Placement& placement) { return placement.backend != backend; });
+    if (is_whole_model && other == placements.end()) continue;
+    const std::string missing = is_whole_model ? describe(graph.nodes()[other - placements.begin()])
+                                               : "the layers that wait for a run's values";
+    const Refusal refusal{
+        "capability",
+        "its part of the model",
+        "without " + missing,
+        {"the whole model"},
+        fmt::format("{} is AllOrNothing, and would not run {}", listed.id, missing)};
+    for (size_t index = 0; index < placements.size(); ++index) {
+      if (placements[index].backend != backend) continue;
+      placements[index].refusals.push_back({listed.id, {refusal}});
+      place(placements[index], graph, graph.nodes()[index], context);
+    }
+  }
 }
 
 void gather_regions(Graph& graph, std::vector<Placement>& placements) {

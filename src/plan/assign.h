@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lamina/report.h"
+#include "plan/adapt.h"
 #include "plan/context.h"
 
 namespace lamina {
@@ -18,8 +19,19 @@ struct Placement {
 /// Asks the backends that have not refused yet, in order, until one accepts.
 void place(Placement& placement, const Graph& graph, const Node& node, const PlanContext& context);
 
-/// A placement for each node.
-std::vector<Placement> assign(const Graph& graph, const PlanContext& context);
+struct Assignment {
+  /// One for each node.
+  std::vector<Placement> placements;
+  AdaptationNotes notes;
+};
+
+/// Places every node, first adapting those that a backend takes only in another form.
+Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context);
+
+/// Moves layers on from each `AllOrNothing` backend that has only some of them. `is_whole_model`
+/// is false if the graph is one stage of several.
+void withdraw_partial_offers(const Graph& graph, std::span<Placement> placements,
+                             bool is_whole_model, const PlanContext& context);
 
 /// Reorders the nodes, and their placements, so that each backend runs as many in a row as the
 /// dependencies allow.

@@ -23,8 +23,13 @@ void check_size(const TensorInfo& info, std::string_view kind, size_t index, con
 
 class Binder {
  public:
-  Binder(GraphEditor& editor, ConstantFolder& folder, const PlanContext& context)
-      : editor_(editor), graph_(editor.graph()), folder_(folder), context_(context) {}
+  Binder(GraphEditor& editor, ConstantFolder& folder, const PlanContext& context,
+         const Speculation& speculate)
+      : editor_(editor),
+        graph_(editor.graph()),
+        folder_(folder),
+        context_(context),
+        speculate_(speculate) {}
 
   Replacement visit(const Node& node) {
     if (node.layer.is<Merge>()) return merge(node);
@@ -67,6 +72,9 @@ class Binder {
 
   Replacement decide(const Node& node) {
     const bool decided = awaited_values(graph_, node).empty();
+    if (speculate_ && (!decided || node.layer.is<While>())) {
+      if (Replacement replacement = speculate_(editor_, node)) return replacement;
+    }
     if (node.layer.is<Switch>()) {
       if (!decided) return leave_undecided(node);
       std::vector<TensorId> outputs = skip(node);
@@ -88,6 +96,9 @@ class Binder {
     std::vector<TensorId> live = node.inputs;
     std::erase_if(live, [&](TensorId input) { return not_taken_.contains(input); });
     if (live.empty()) return skip(node);
+    if (speculate_ && live.size() > 1) {
+      if (Replacement replacement = speculate_(editor_, node)) return replacement;
+    }
     if (!undecided_.contains(live[0])) return {{live[0]}};
     if (live.size() < node.inputs.size()) return {{graph_.add(Merge{}, std::move(live))}};
     return leave_undecided(node);
@@ -111,6 +122,7 @@ class Binder {
   Graph& graph_;
   ConstantFolder& folder_;
   const PlanContext& context_;
+  const Speculation& speculate_;
   /// Behind the side of a `Switch` that is not taken.
   TensorSet not_taken_;
   /// Behind a `Switch` whose condition is not known yet.
@@ -120,7 +132,7 @@ class Binder {
 }  // namespace
 
 void bind(Graph& graph, std::span<const BoundInput> inputs, ConstantFolder& folder,
-          const PlanContext& context) {
+          const PlanContext& context, const Speculation& speculate) {
   GraphEditor editor(graph);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const BoundInput& input = inputs[index];
@@ -128,7 +140,8 @@ void bind(Graph& graph, std::span<const BoundInput> inputs, ConstantFolder& fold
     input.value ? editor.set_input_value(index, input.value)
                 : editor.set_input_info(index, input.info);
   }
-  Binder binder(editor, folder, context);
+  if (context.simplify) folder.refuse_excess(graph);
+  Binder binder(editor, folder, context, speculate);
   editor.sweep([&](const Node& node) { return binder.visit(node); }, context.limits.layers);
   binder.check_outputs();
   check_graphs(graph, context.limits);

@@ -14,10 +14,13 @@ struct BoundInput {
   ConstantData value{};
 };
 
+/// May replace a control-flow layer that would otherwise wait for a run.
+using Speculation = std::function<Replacement(GraphEditor&, const Node&)>;
+
 /// Gives the inputs their shapes and values and follows the consequences: infers shapes, folds
 /// constants, expands deferred operators and inlines the branches taken. The control flow that is
 /// left waits for values that only a run can give.
 void bind(Graph& graph, std::span<const BoundInput> inputs, ConstantFolder& folder,
-          const PlanContext& context);
+          const PlanContext& context, const Speculation& speculate = {});
 
 }  // namespace lamina

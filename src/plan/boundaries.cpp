@@ -31,7 +31,7 @@ std::vector<Crossing> find_crossings(const Graph& graph, std::span<const Run> re
   std::vector<Crossing> crossings;
   std::set<std::pair<TensorId, size_t>> seen;
   const auto read = [&](TensorId tensor, size_t region, std::string_view reader) {
-    if (tensor == kAbsent || graph.constant(tensor)) return;
+    if (tensor == kAbsent || graph.info(tensor).constant) return;
     const Origin& origin = origins[index_of(tensor)];
     if (origin.region != region && seen.emplace(tensor, region).second) {
       crossings.push_back({tensor, origin.region, region, origin.name, reader});

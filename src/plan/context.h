@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
 #include "core/budget.h"
 #include "lamina/backend/backend.h"
 #include "lamina/options.h"
@@ -18,6 +19,8 @@ struct ListedBackend {
   /// Null if it is not available here.
   std::shared_ptr<const Backend> backend;
   std::string unavailable_because{};
+  /// Only if it lacks `AsyncExecution`: held while one of its workloads runs.
+  std::shared_ptr<std::mutex> turn{};
 
   Support check(const Operation& operation) const;
 };
@@ -33,8 +36,8 @@ struct PlanContext : FoldingContext {
   size_t max_partitions = 0;
   /// The model's constants, and all that its plans derive from them.
   MemoryBudget memory;
-  /// Whether plans keep their `Trace`, and with it the weights as they were before packing.
-  bool keep_traces = false;
+  /// Whether plans keep the weights as they were before packing, for a comparison.
+  bool keeps_constants = false;
 
   /// Null if no pin applies to the node.
   const Pin* pin_for(const Node& node) const;

@@ -7,10 +7,11 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
 #include "core/float_mode.h"
 #include "lamina/backend/workload.h"
 #include "lamina/graph.h"
-#include "lamina/report.h"
+#include "plan/assign.h"
 
 namespace lamina {
 
@@ -21,6 +22,9 @@ struct Program {
   Graph graph;
   /// The inputs whose values decide a shape or a branch, and so are part of a plan's identity.
   std::vector<size_t> deciding_inputs;
+  /// These two take in its branches and loops.
+  size_t layers = 0;
+  bool has_unknown_operator = false;
   /// Unique in the process.
   uint64_t id;
 };
@@ -44,9 +48,11 @@ struct Call {
   size_t input_count = 0;
   std::vector<TensorInfo> outputs;
   size_t scratch_offset = 0;
+  /// If not null, to be held while it runs.
+  std::mutex* turn = nullptr;
   FloatMode mode = FloatMode::Standard;
-  /// Its entry in `Report::workloads`.
-  size_t report_index = 0;
+  /// Its entry in `Plan::steps`.
+  size_t step = 0;
 };
 
 /// For an output that no call writes in place: an input, a constant or another output.
@@ -81,21 +87,20 @@ struct Continuation {
   std::shared_ptr<const Program> program;
   /// Indices into the stage's values.
   std::vector<size_t> arguments;
+
+  /// The loop's two, if there is one, and then `program`.
+  std::vector<const Program*> programs() const;
 };
 
 /// What one workload reads, writes and covers.
-struct TracedStep {
+struct StepRecord {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
-  /// Indices into the graph's nodes, in order.
+  /// Indices into the graph's nodes.
   std::vector<size_t> nodes;
   const Backend* backend;
-};
-
-/// The graph that a plan was compiled from, and a step for each of `Report::workloads`.
-struct Trace {
-  Graph graph;
-  std::vector<TracedStep> steps;
+  std::string kernel;
+  bool precompiled;
 };
 
 /// How to run a program, as far as its inputs' shapes and deciding values determine. Immutable.
@@ -103,17 +108,22 @@ struct Plan {
   Schedule schedule;
   std::vector<TensorInfo> outputs;
   std::optional<Continuation> continuation;
-
-  Report report;
-  /// What can be said so far of the continuation's layers.
-  std::vector<LayerReport> later_layers;
   /// Why the plan cannot run; empty if it can.
   std::string blockers;
-  /// Only if `PlanContext::keep_traces`.
-  std::optional<Trace> trace;
-
   /// Lets later plans find the constants that this one derived.
   std::vector<std::shared_ptr<const void>> derived_constants;
+
+  // The rest is what reports are made from.
+  /// The layers that were compiled. Constants have lost their values, unless the context keeps
+  /// them.
+  Graph graph;
+  Assignment assignment;
+  /// Empty unless every layer has a backend.
+  std::vector<StepRecord> steps;
+  size_t weight_bytes = 0;
+
+  /// Its own, and those that are still to be planned.
+  size_t count_layers() const;
 };
 
 }  // namespace lamina

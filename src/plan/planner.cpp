@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include <unordered_set>
 #include "core/checked.h"
 #include "core/errors.h"
-#include "core/float_mode.h"
 #include "core/out_of_memory.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
 #include "lamina/text.h"
-#include "plan/adapt.h"
 #include "plan/assign.h"
 #include "plan/boundaries.h"
 #include "plan/demands.h"
+#include "plan/look_ahead.h"
 #include "plan/reporting.h"
 #include "plan/schedule.h"
 #include "plan/stages.h"
@@ -23,25 +23,19 @@ namespace {
 
 bool is_placed(const Placement& placement) { return placement.backend != nullptr; }
 
-struct Compiled {
-  std::vector<Step> steps;
-  std::vector<WorkloadReport> reports;
-  /// For each node, the step that carries it out.
-  std::vector<std::optional<size_t>> step_of;
-  std::vector<TracedStep> traced;
-};
-
 size_t position_of(const Node* node, const Graph& graph) {
   const auto index = static_cast<size_t>(node - graph.nodes().data());
   if (index >= graph.nodes().size()) throw BackendError("a step covers a layer of another graph");
   return index;
 }
 
-TracedStep trace_step(const Graph& graph, const Step& step, const Backend& backend) {
-  TracedStep traced{step.inputs, step.outputs, {}, &backend};
-  for (const Node* node : step.layers) traced.nodes.push_back(position_of(node, graph));
-  std::ranges::sort(traced.nodes);
-  return traced;
+StepRecord record(const Graph& graph, const Step& step, const Backend& backend) {
+  if (!step.workload) throw BackendError(fmt::format("kernel {} made no workload", step.kernel));
+  if (step.layers.empty())
+    throw BackendError(fmt::format("a step of {} covers no layer", backend.id()));
+  StepRecord record{step.inputs, step.outputs, {}, &backend, step.kernel, step.precompiled};
+  for (const Node* node : step.layers) record.nodes.push_back(position_of(node, graph));
+  return record;
 }
 
 /// Records a failure to compile as that backend's refusal, and asks the next ones. Call it from the
@@ -62,11 +56,12 @@ void move_on(const Region& region, std::span<Placement> placements, const std::s
 }
 
 /// Nothing if a region had to move to another backend, so that the regions must be drawn again.
-std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placements,
-                                const PlanContext& context) {
+std::optional<std::vector<Step>> compile(Plan& plan, const PlanContext& context) {
+  const Graph& graph = plan.graph;
+  const std::span<Placement> placements = plan.assignment.placements;
   const std::vector<uint32_t> readers = count_readers(graph);
-  Compiled compiled;
-  compiled.step_of.resize(placements.size());
+  std::vector<Step> steps;
+  plan.steps.clear();
   bool moved = false;
   for (const auto [first, count] : regions_of(placements)) {
     const Backend& backend = *placements[first].backend;
@@ -74,13 +69,8 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
                         context.weights};
     try {
       for (Step& step : backend.compile(region)) {
-        if (!step.workload)
-          throw BackendError(fmt::format("kernel {} made no workload", step.kernel));
-        for (const Node* node : step.layers)
-          compiled.step_of[position_of(node, graph)] = compiled.steps.size();
-        if (context.keep_traces) compiled.traced.push_back(trace_step(graph, step, backend));
-        compiled.reports.push_back(report_workload(graph, step, backend.id()));
-        compiled.steps.push_back(std::move(step));
+        plan.steps.push_back(record(graph, step, backend));
+        steps.push_back(std::move(step));
       }
     } catch (const Cancelled&) {
       throw;
@@ -95,7 +85,7 @@ std::optional<Compiled> compile(const Graph& graph, std::span<Placement> placeme
     }
   }
   if (moved) return std::nullopt;
-  return compiled;
+  return steps;
 }
 
 /// Refuses before any constant is computed or packed.
@@ -110,75 +100,80 @@ void require_room_for_ends(const Graph& graph, size_t weight_bytes, const Limits
   }
 }
 
-Plan plan_with(Rewrites rewrites, Graph graph, std::span<const BoundInput> inputs,
-               const PlanContext& context) {
+size_t count_weight_bytes(const Graph& graph) {
+  std::unordered_set<std::string_view> counted;
+  size_t bytes = 0;
+  for (const Node& node : graph.nodes()) {
+    for (const TensorId input : node.inputs) {
+      if (input == kAbsent || !graph.constant(input)) continue;
+      if (counted.insert(graph.constant(input).key()).second)
+        bytes = saturating_add(bytes, graph.info(input).bytes());
+    }
+  }
+  return bytes;
+}
+
+/// Draws the regions, and if `can_run`, compiles and schedules them.
+void build_regions(Plan& plan, bool can_run, bool is_whole_model, const PlanContext& context) {
+  Graph& graph = plan.graph;
+  std::vector<Placement>& placements = plan.assignment.placements;
+  std::optional<std::vector<Step>> steps;
+  while (!steps) {
+    withdraw_partial_offers(graph, placements, is_whole_model, context);
+    gather_regions(graph, placements);
+    if (return_islands(graph, placements, context)) gather_regions(graph, placements);
+    if (!can_run || !std::ranges::all_of(placements, is_placed)) return plan.steps.clear();
+    require_room_for_ends(graph, plan.weight_bytes, context.limits);
+    steps = compile(plan, context);
+  }
+  plan.schedule = make_schedule(graph, std::move(*steps), context);
+  for (const ListedBackend& listed : context.backends) {
+    if (!listed.turn) continue;
+    for (Call& call : plan.schedule.calls) {
+      if (plan.steps[call.step].backend == listed.backend.get()) call.turn = listed.turn.get();
+    }
+  }
+}
+
+Plan plan_with(Rewrites rewrites, const Graph& program, std::span<const BoundInput> inputs,
+               bool is_main, const PlanContext& context) {
   const Allowance work(Allowance::Kind::FoldingWork, context.limits.folding_work);
   Plan plan;
+  Graph& graph = plan.graph = program;
   ConstantFolder folder(context);
   bind(graph, inputs, folder, context);
   plan.continuation = split_off_continuation(graph);
-  if (plan.continuation) plan.later_layers = report_later_layers(*plan.continuation, context);
   if (context.simplify) simplify(graph, rewrites, folder, context.limits);
-
-  std::vector<Placement> placements = assign(graph, context);
-  AdaptationNotes notes;
-  const auto was_refused = [](const Placement& placement) { return !placement.refusals.empty(); };
-  if (context.adapt && std::ranges::any_of(placements, was_refused)) {
-    notes = adapt(graph, folder, context);
-    if (!notes.empty()) placements = assign(graph, context);
-  }
-
-  const bool runnable = std::ranges::all_of(placements, is_placed) &&
-                        std::ranges::all_of(plan.later_layers, [](const LayerReport& layer) {
-                          return layer.backend.has_value();
-                        });
-  plan.report.weight_bytes = count_weight_bytes(graph);
-  if (runnable) require_room_for_ends(graph, plan.report.weight_bytes, context.limits);
-  std::optional<Compiled> compiled;
-  do {
-    gather_regions(graph, placements);
-    if (return_islands(graph, placements, context)) gather_regions(graph, placements);
-    if (runnable) compiled = compile(graph, placements, context);
-  } while (runnable && !compiled);
-  if (compiled) {
-    plan.schedule = make_schedule(graph, std::move(compiled->steps), context);
-    plan.report.workloads = std::move(compiled->reports);
-    plan.report.arena_bytes = plan.schedule.arena_bytes;
-    plan.report.boundaries = report_boundaries(graph, placements);
-  }
-
-  plan.report.layers.reserve(placements.size());
-  for (size_t index = 0; index < placements.size(); ++index) {
-    const Node& node = graph.nodes()[index];
-    LayerReport& layer = plan.report.layers.emplace_back(
-        report_layer(graph, node, std::move(placements[index]), context));
-    if (const auto note = notes.find(node.name); note != notes.end()) layer.note = note->second;
-    if (compiled) layer.workload = compiled->step_of[index];
-  }
-  link_layers(graph, plan.report.layers, 0);
-  for (const ListedBackend& listed : context.backends) {
-    if (listed.backend) plan.report.backends.push_back(listed.backend);
-  }
+  plan.assignment = assign(graph, folder, context);
+  GraphEditor(graph).drop_unused_tensors();
+  plan.weight_bytes = count_weight_bytes(graph);
   for (const Port& port : graph.outputs()) {
     const TensorInfo& info = graph.info(port.tensor);
     plan.outputs.push_back(info.with_shape(info.shape));
   }
-  plan.report.violations = find_violations(plan, context);
-  plan.blockers = describe_blockers(plan);
+
+  // A requirement is checked for the whole model at once, so that no run fails it halfway.
+  const std::vector<LayerReport> later = is_main && !context.require.empty()
+                                             ? look_ahead(plan, context)
+                                             : later_unknown_operators(plan, context);
+  const auto has_backend = [](const LayerReport& layer) { return layer.backend.has_value(); };
+  const bool can_run = std::ranges::all_of(later, has_backend);
+  build_regions(plan, can_run, is_main && !plan.continuation, context);
+  plan.blockers = describe_blockers(plan, later, context);
   plan.derived_constants = folder.take_results();
-  if (compiled && context.keep_traces) plan.trace = {std::move(graph), std::move(compiled->traced)};
+  if (!context.keeps_constants) GraphEditor(graph).drop_constant_values();
   return plan;
 }
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context) {
-  const ScopedFloatMode mode;
+Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, bool is_main,
+               const PlanContext& context) {
   const MemoryScope memory(&context.memory);
-  Plan plan = plan_with(Rewrites::All, graph, inputs, context);
+  Plan plan = plan_with(Rewrites::All, graph, inputs, is_main, context);
   if (plan.blockers.empty() || !context.simplify) return plan;
   // A backend's yes to the model's own layers holds even if it refuses what they were rewritten to.
-  Plan as_written = plan_with(Rewrites::FoldingOnly, graph, inputs, context);
+  Plan as_written = plan_with(Rewrites::FoldingOnly, graph, inputs, is_main, context);
   return as_written.blockers.empty() ? std::move(as_written) : std::move(plan);
 }
 

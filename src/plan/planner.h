@@ -9,7 +9,9 @@
 namespace lamina {
 
 /// Binds, simplifies, assigns, compiles and lays out. Layers that nobody accepts are no error here:
-/// they give a plan that has a report and blockers, and cannot run.
-Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context);
+/// they give a plan that has blockers, and cannot run. `is_main` is false for a later stage or a
+/// part of a loop.
+Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, bool is_main,
+               const PlanContext& context);
 
 }  // namespace lamina

@@ -1,83 +1,23 @@
 #include "plan/reporting.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/strings.h"
-#include "graph/nodes.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/structural.h"
 #include "lamina/text.h"
+#include "plan/boundaries.h"
 
 namespace lamina {
 namespace {
 
-class LaterLayers {
- public:
-  explicit LaterLayers(const PlanContext& context) : context_(context) {}
-
-  void add(const Graph& graph, size_t depth) {
-    check_depth(depth, context_.limits);
-    if (!seen_.insert(&graph).second) return;
-    const size_t first = layers.size();
-    for (const Node& node : graph.nodes()) layers.push_back(report(graph, node));
-    link_layers(graph, std::span(layers).subspan(first), first);
-    for (const Node& node : graph.nodes()) {
-      for (const Graph* inner : subgraphs(node.layer)) add(*inner, depth + 1);
-    }
-  }
-
-  std::vector<LayerReport> layers;
-
- private:
-  LayerReport report(const Graph& graph, const Node& node) const {
-    const bool opaque =
-        node.layer.is<StandIn>() || node.layer.is<PreCompiled>() || node.layer.is<Fused>();
-    if (opaque || (!node.layer.type().is_control_flow && are_ranked(graph, node.inputs))) {
-      Placement placement;
-      place(placement, graph, node, context_);
-      if (opaque && !are_static(graph, node.outputs)) refuse_unknown_outputs(placement, node);
-      // Known shapes or simplification may yet change a refusal, unless the operator is unknown.
-      if (placement.backend != nullptr || opaque)
-        return report_layer(graph, node, std::move(placement), context_);
-    }
-    return {.name = node.name,
-            .type = printable(operator_name(node.layer)),
-            .backend = std::string(kRuntime),
-            .note = "planned during the run"};
-  }
-
-  void refuse_unknown_outputs(Placement& placement, const Node& node) const {
-    const Refusal refusal{"shape",
-                          "an output",
-                          "of unknown shape",
-                          {"a known shape"},
-                          "the model does not give the shapes of its outputs"};
-    placement.backend = nullptr;
-    for (const ListedBackend& listed :
-         context_.candidates(node).subspan(placement.refusals.size())) {
-      placement.refusals.push_back({listed.id, {refusal}});
-    }
-  }
-
-  const PlanContext& context_;
-  std::unordered_set<const Graph*> seen_;
-};
-
-}  // namespace
-
-bool Report::is_placed() const {
-  return std::ranges::all_of(layers,
-                             [](const LayerReport& layer) { return layer.backend.has_value(); });
-}
-
-LayerReport report_layer(const Graph& graph, const Node& node, Placement placement,
+LayerReport report_layer(const Graph& graph, const Node& node, const Placement& placement,
                          const PlanContext& context) {
   LayerReport report{.name = node.name,
                      .type = std::string(node.layer.type_name()),
-                     .refusals = std::move(placement.refusals),
+                     .refusals = placement.refusals,
                      .absorbed = node.absorbed};
   report.macs = report.operation.emplace(graph.operation(node)).macs();
   if (placement.backend != nullptr) report.backend = placement.backend->id();
@@ -85,35 +25,7 @@ LayerReport report_layer(const Graph& graph, const Node& node, Placement placeme
   return report;
 }
 
-WorkloadReport report_workload(const Graph& graph, const Step& step, const std::string& backend) {
-  if (step.layers.empty()) throw BackendError(fmt::format("a step of {} covers no layer", backend));
-  WorkloadReport report{backend, step.kernel, std::string(step.layers[0]->layer.type_name()), {}};
-  if (step.layers.size() > 1) report.type = Fused::layer_type().name;
-  if (step.precompiled) report.type = PreCompiled::layer_type().name;
-  for (const Node* node : step.layers) {
-    if (report.layers.empty() || report.layers.back() != node->name)
-      report.layers.push_back(node->name);
-    report.layers.insert(report.layers.end(), node->absorbed.begin(), node->absorbed.end());
-    if (node->layer.type().macs != nullptr) report.macs += graph.operation(*node).macs();
-  }
-  return report;
-}
-
-std::vector<LayerReport> report_later_layers(const Continuation& continuation,
-                                             const PlanContext& context) {
-  LaterLayers later(context);
-  if (const std::optional<Loop>& loop = continuation.loop) {
-    later.layers.push_back(report_loop(*loop));
-    later.add(loop->condition->graph, 1);
-    later.add(loop->body->graph, 1);
-  }
-  later.add(continuation.program->graph, 0);
-  return std::move(later.layers);
-}
-
-LayerReport report_loop(const Loop& loop) { return {loop.name, "While", std::string(kRuntime)}; }
-
-void link_layers(const Graph& graph, std::span<LayerReport> layers, size_t first) {
+void link_to_sources(const Graph& graph, std::span<LayerReport> layers) {
   std::vector<std::optional<size_t>> producers(graph.tensor_count());
   for (size_t index = 0; index < layers.size(); ++index) {
     const Node& node = graph.nodes()[index];
@@ -125,23 +37,11 @@ void link_layers(const Graph& graph, std::span<LayerReport> layers, size_t first
     }
     std::ranges::sort(sources);
     sources.erase(std::ranges::unique(sources).begin(), sources.end());
-    for (const TensorId output : node.outputs) producers[index_of(output)] = first + index;
+    for (const TensorId output : node.outputs) producers[index_of(output)] = index;
   }
 }
 
-size_t count_weight_bytes(const Graph& graph) {
-  std::unordered_set<std::string_view> counted;
-  size_t bytes = 0;
-  for (const Node& node : graph.nodes()) {
-    for (const TensorId input : node.inputs) {
-      if (input == kAbsent || !graph.constant(input)) continue;
-      if (counted.insert(graph.constant(input).key()).second)
-        bytes = saturating_add(bytes, graph.info(input).bytes());
-    }
-  }
-  return bytes;
-}
-
+/// Runs of consecutive layers on one backend.
 size_t count_partitions(std::span<const LayerReport> layers) {
   size_t partitions = 0;
   std::string_view previous;
@@ -153,52 +53,154 @@ size_t count_partitions(std::span<const LayerReport> layers) {
   return partitions;
 }
 
-std::vector<std::string> find_violations(const Plan& plan, const PlanContext& context) {
-  std::vector<std::string> violations;
-  for (const auto* layers : {&plan.report.layers, &plan.later_layers}) {
-    for (const LayerReport& layer : *layers) {
-      if (context.require.empty() || !layer.backend || layer.backend == context.require ||
-          layer.backend == kRuntime)
-        continue;
-      std::string text =
-          fmt::format("{} runs on {}, not {}", describe_layer(layer.name, layer.type),
-                      *layer.backend, context.require);
-      for (const Support& support : layer.refusals) {
-        if (support.backend == context.require) text += ": " + support.refusals[0].text;
-      }
-      violations.push_back(std::move(text));
+void add_misplaced(std::vector<std::string>& violations, std::span<const LayerReport> layers,
+                   const std::string& required) {
+  for (const LayerReport& layer : layers) {
+    if (required.empty() || !layer.backend || layer.backend == required ||
+        layer.backend == kRuntime)
+      continue;
+    std::string text = fmt::format("{} runs on {}, not {}", describe_layer(layer.name, layer.type),
+                                   *layer.backend, required);
+    for (const Support& support : layer.refusals) {
+      if (support.backend == required) text += ": " + support.refusals[0].text;
     }
+    violations.push_back(std::move(text));
   }
-  const size_t partitions = count_partitions(plan.report.layers);
-  if (context.max_partitions != 0 && partitions > context.max_partitions) {
-    violations.push_back(fmt::format("the plan has {} partitions, but at most {} are allowed",
-                                     partitions, context.max_partitions));
-    const std::vector<LayerReport>& layers = plan.report.layers;
-    for (size_t index = 1; index < layers.size(); ++index) {
-      const LayerReport& layer = layers[index];
-      if (!layer.backend || layer.backend == layers[index - 1].backend) continue;
-      violations.push_back(fmt::format("{} starts a partition on {}",
-                                       describe_layer(layer.name, layer.type), *layer.backend));
-    }
-  }
-  return violations;
 }
 
-std::string describe_blockers(const Plan& plan) {
+void add_extra_partitions(std::vector<std::string>& violations, std::span<const LayerReport> layers,
+                          size_t most) {
+  const size_t partitions = count_partitions(layers);
+  if (most == 0 || partitions <= most) return;
+  violations.push_back(
+      fmt::format("the plan has {} partitions, but at most {} are allowed", partitions, most));
+  for (size_t index = 1; index < layers.size(); ++index) {
+    const LayerReport& layer = layers[index];
+    if (!layer.backend || layer.backend == layers[index - 1].backend) continue;
+    violations.push_back(fmt::format("{} starts a partition on {}",
+                                     describe_layer(layer.name, layer.type), *layer.backend));
+  }
+}
+
+/// Far cheaper than the report that would say why not.
+bool surely_runs(const Plan& plan, const PlanContext& context) {
+  const std::span<const Placement> placements = plan.assignment.placements;
+  const auto is_allowed = [&](const Placement& placement) {
+    return placement.backend != nullptr &&
+           (context.require.empty() || placement.backend->id() == context.require);
+  };
+  return std::ranges::all_of(placements, is_allowed) &&
+         (context.max_partitions == 0 || regions_of(placements).size() <= context.max_partitions);
+}
+
+}  // namespace
+
+bool Report::is_placed() const {
+  return std::ranges::all_of(layers,
+                             [](const LayerReport& layer) { return layer.backend.has_value(); });
+}
+
+std::vector<LayerReport> report_layers(const Graph& graph, const Assignment& assignment,
+                                       const PlanContext& context) {
+  std::vector<LayerReport> layers;
+  for (const Node& node : graph.nodes()) {
+    LayerReport& layer = layers.emplace_back(
+        report_layer(graph, node, assignment.placements[layers.size()], context));
+    if (const auto note = assignment.notes.find(node.name); note != assignment.notes.end())
+      layer.note = note->second;
+  }
+  link_to_sources(graph, layers);
+  return layers;
+}
+
+WorkloadReport report_workload(const Plan& plan, size_t step) {
+  const StepRecord& record = plan.steps[step];
+  const std::span<const Node> nodes = plan.graph.nodes();
+  WorkloadReport report{record.backend->id(),
+                        record.kernel,
+                        std::string(nodes[record.nodes[0]].layer.type_name()),
+                        {}};
+  if (record.nodes.size() > 1) report.type = Fused::layer_type().name;
+  if (record.precompiled) report.type = PreCompiled::layer_type().name;
+  for (const size_t index : record.nodes) {
+    const Node& node = nodes[index];
+    if (report.layers.empty() || report.layers.back() != node.name)
+      report.layers.push_back(node.name);
+    report.layers.insert(report.layers.end(), node.absorbed.begin(), node.absorbed.end());
+    if (node.layer.type().macs != nullptr) report.macs += plan.graph.operation(node).macs();
+  }
+  return report;
+}
+
+Report report_plan(const Plan& plan, const PlanContext& context) {
+  Report report;
+  report.layers = report_layers(plan.graph, plan.assignment, context);
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    report.workloads.push_back(report_workload(plan, step));
+    for (const size_t node : plan.steps[step].nodes) report.layers[node].workload = step;
+  }
+  if (!plan.steps.empty())
+    report.boundaries = report_boundaries(plan.graph, plan.assignment.placements);
+  report.arena_bytes = plan.schedule.arena_bytes;
+  report.weight_bytes = plan.weight_bytes;
+  add_misplaced(report.violations, report.layers, context.require);
+  add_extra_partitions(report.violations, report.layers, context.max_partitions);
+  return report;
+}
+
+void append_layers(std::vector<LayerReport>& layers, std::span<const LayerReport> more) {
+  const size_t first = layers.size();
+  layers.insert(layers.end(), more.begin(), more.end());
+  for (LayerReport& layer : std::span(layers).subspan(first)) {
+    for (size_t& source : layer.sources) source += first;
+  }
+}
+
+Report combine_reports(std::span<const Report> stages, std::span<const LayerReport> later,
+                       const PlanContext& context) {
+  Report report;
+  const auto append = [](auto& to, const auto& more) {
+    to.insert(to.end(), more.begin(), more.end());
+  };
+  for (const Report& stage : stages) {
+    append_layers(report.layers, stage.layers);
+    for (LayerReport& layer : std::span(report.layers).last(stage.layers.size())) {
+      if (layer.workload) *layer.workload += report.workloads.size();
+    }
+    append(report.workloads, stage.workloads);
+    append(report.boundaries, stage.boundaries);
+    append(report.violations, stage.violations);
+    report.arena_bytes = std::max(report.arena_bytes, stage.arena_bytes);
+    report.weight_bytes += stage.weight_bytes;
+  }
+  append_layers(report.layers, later);
+  add_misplaced(report.violations, later, context.require);
+  report.partitions = count_partitions(report.layers);
+  for (const ListedBackend& listed : context.backends) {
+    if (listed.backend) report.backends.push_back(listed.backend);
+  }
+  return report;
+}
+
+LayerReport report_loop(const Loop& loop) { return {loop.name, "While", std::string(kRuntime)}; }
+
+std::string describe_blockers(const Plan& plan, std::span<const LayerReport> later,
+                              const PlanContext& context) {
+  if (later.empty() && surely_runs(plan, context)) return {};
+  const Report own = report_plan(plan, context);
+  const Report report = combine_reports({&own, 1}, later, context);
   constexpr size_t kMostShown = 50;
   size_t count = 0;
   std::string lines;
-  for (const auto* layers : {&plan.report.layers, &plan.later_layers}) {
-    for (const LayerReport& layer : *layers) {
-      if (layer.backend || ++count > kMostShown) continue;
-      lines += "\n  " + describe_layer(layer.name, layer.type);
-      for (const Support& support : layer.refusals) {
-        for (const Refusal& refusal : support.refusals) lines += "\n    " + refusal.text;
-      }
+  for (const LayerReport& layer : report.layers) {
+    if (layer.backend || ++count > kMostShown) continue;
+    lines += "\n  " + describe_layer(layer.name, layer.type);
+    for (const Support& support : layer.refusals) {
+      for (const Refusal& refusal : support.refusals) lines += "\n    " + refusal.text;
     }
   }
   if (count == 0) {
-    const std::span<const std::string> violations = plan.report.violations;
+    const std::span<const std::string> violations = report.violations;
     return join(violations.first(std::min(violations.size(), kMostShown)), "\n");
   }
   if (count > kMostShown) lines += fmt::format("\n  and {} more", count - kMostShown);

@@ -4,32 +4,31 @@
 #include <string>
 #include <vector>
 
+#include "lamina/report.h"
 #include "plan/assign.h"
 #include "plan/plan.h"
 
 namespace lamina {
 
-LayerReport report_layer(const Graph& graph, const Node& node, Placement placement,
-                         const PlanContext& context);
-WorkloadReport report_workload(const Graph& graph, const Step& step, const std::string& backend);
+// Reports are made from a plan when somebody asks for one.
+
+/// A plan's own layers and workloads; not those of the stages after it.
+Report report_plan(const Plan& plan, const PlanContext& context);
+WorkloadReport report_workload(const Plan& plan, size_t step);
+/// One report for the plans that a run follows, and the layers that it has not reached.
+Report combine_reports(std::span<const Report> stages, std::span<const LayerReport> later,
+                       const PlanContext& context);
+
+/// One for each node of a graph.
+std::vector<LayerReport> report_layers(const Graph& graph, const Assignment& assignment,
+                                       const PlanContext& context);
+/// Appends `more`, and shifts its sources to match.
+void append_layers(std::vector<LayerReport>& layers, std::span<const LayerReport> more);
 LayerReport report_loop(const Loop& loop);
 
-/// Sets the sources of `layers`, which has one for each node and starts at index `first` of a list.
-void link_layers(const Graph& graph, std::span<LayerReport> layers, size_t first);
-size_t count_weight_bytes(const Graph& graph);
-
-/// The layers that are planned only during a run, those inside branches and loops included, placed
-/// as far as their shapes are known.
-std::vector<LayerReport> report_later_layers(const Continuation& continuation,
-                                             const PlanContext& context);
-
-/// Runs of consecutive layers on one backend.
-size_t count_partitions(std::span<const LayerReport> layers);
-
-/// How a plan falls short of the required backend and the most partitions allowed.
-std::vector<std::string> find_violations(const Plan& plan, const PlanContext& context);
-
-/// Why a plan cannot run: its layers that nobody accepts, or else its violations. Empty if it can.
-std::string describe_blockers(const Plan& plan);
+/// Why a plan cannot run: its own or `later` layers that nobody accepts, or else its violations.
+/// Empty if it can.
+std::string describe_blockers(const Plan& plan, std::span<const LayerReport> later,
+                              const PlanContext& context);
 
 }  // namespace lamina

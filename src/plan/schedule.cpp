@@ -133,7 +133,7 @@ class Scheduler {
               .first_location = schedule_.locations.size(),
               .input_count = step.inputs.size(),
               .outputs = {},
-              .report_index = index};
+              .step = index};
     if (call.workload->flushes_denormals()) call.mode = FloatMode::Flushing;
     for (const TensorId input : step.inputs) {
       schedule_.locations.push_back(input == kAbsent ? Location{} : storage(input).location);

@@ -30,6 +30,16 @@ std::shared_ptr<const Program> specialize(const Graph& subgraph, const Graph& ou
   return std::make_shared<const Program>(std::move(graph));
 }
 
+void take_stock(const Graph& graph, Program& program, std::unordered_set<const Graph*>& seen) {
+  program.layers += graph.nodes().size();
+  for (const Node& node : graph.nodes()) {
+    program.has_unknown_operator |= is_opaque(node.layer);
+    for (const Graph* inner : subgraphs(node.layer)) {
+      if (seen.insert(inner).second) take_stock(*inner, program, seen);
+    }
+  }
+}
+
 class StageCutter {
  public:
   explicit StageCutter(Graph& graph) : graph_(graph), later_(graph.tensor_count()) {
@@ -151,6 +161,8 @@ class StageCutter {
 Program::Program(Graph graph) : graph(std::move(graph)) {
   static std::atomic<uint64_t> next_id{0};
   id = next_id++;
+  std::unordered_set<const Graph*> seen;
+  take_stock(this->graph, *this, seen);
   std::unordered_set<TensorId> awaited;
   for (const Node& node : this->graph.nodes()) {
     for (const TensorId tensor : awaited_values(this->graph, node)) awaited.insert(tensor);
@@ -158,6 +170,18 @@ Program::Program(Graph graph) : graph(std::move(graph)) {
   for (size_t index = 0; index < this->graph.inputs().size(); ++index) {
     if (awaited.contains(this->graph.inputs()[index].tensor)) deciding_inputs.push_back(index);
   }
+}
+
+std::vector<const Program*> Continuation::programs() const {
+  if (!loop) return {program.get()};
+  return {loop->condition.get(), loop->body.get(), program.get()};
+}
+
+size_t Plan::count_layers() const {
+  size_t layers = graph.nodes().size();
+  if (!continuation) return layers;
+  for (const Program* later : continuation->programs()) layers += later->layers;
+  return layers + (continuation->loop ? 1 : 0);
 }
 
 std::optional<Continuation> split_off_continuation(Graph& graph) {

@@ -4,6 +4,7 @@
 
 #include "core/checked.h"
 #include "core/constant_keys.h"
+#include "core/errors.h"
 #include "core/float_mode.h"
 #include "graph/nodes.h"
 #include "lamina/layers/conversion.h"
@@ -133,6 +134,34 @@ Replacement ConstantFolder::fold(Graph& graph, const Node& node) {
   return outputs;
 }
 
+void ConstantFolder::refuse_excess(const Graph& graph) const {
+  std::vector<bool> is_folded(graph.tensor_count());
+  const auto is_known = [&](TensorId input) {
+    return input == kAbsent || graph.constant(input) || is_folded[index_of(input)];
+  };
+  size_t work = 0;
+  for (const Node& node : graph.nodes()) {
+    // Quantised weights may be wanted as they are.
+    if (!node.layer.type().is_pure || node.layer.is<Dequantize>() ||
+        !std::ranges::all_of(node.inputs, is_known) || !are_static(graph, node.outputs))
+      continue;
+    const Operation operation = graph.operation(node);
+    if (inflates(operation)) continue;
+    for (const TensorId output : node.outputs) is_folded[index_of(output)] = true;
+    try {
+      check_work(work = saturating_add(work, work_of(operation)));
+    } catch (const Error&) {
+      rethrow_with_context(describe(node));
+    }
+  }
+}
+
+void ConstantFolder::check_work(size_t work) const {
+  if (work <= context_.limits.folding_work) return;
+  exceed(fmt::format("with this layer, computing constants takes {} operations", work),
+         "folding_work", context_.limits.folding_work);
+}
+
 ConstantFolder::Constants ConstantFolder::compute_or_recall(const Operation& operation,
                                                             const Constants& inputs) {
   if (output_bytes(operation) <= kContentKeyedBytes) return compute(operation, inputs);
@@ -149,10 +178,7 @@ ConstantFolder::Constants ConstantFolder::compute_or_recall(const Operation& ope
 ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
                                                   const Constants& inputs) {
   promised_work_ = saturating_add(promised_work_, work_of(operation));
-  if (promised_work_ > context_.limits.folding_work) {
-    exceed(fmt::format("with this layer, computing constants takes {} operations", promised_work_),
-           "folding_work", context_.limits.folding_work);
-  }
+  check_work(promised_work_);
   const bool large = output_bytes(operation) >= kSmallestOnDemand;
   const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
                        context_.bulk_folder->check(operation);

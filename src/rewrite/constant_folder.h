@@ -27,6 +27,8 @@ class ConstantFolder {
   explicit ConstantFolder(const FoldingContext& context) : context_(context) {}
 
   Replacement fold(Graph& graph, const Node& node);
+  /// Throws LimitExceeded, before anything is computed, if folding the graph would pass the limit.
+  void refuse_excess(const Graph& graph) const;
 
   /// What a plan must hold for later plans to find the same constants.
   std::vector<std::shared_ptr<const void>> take_results() { return std::move(results_); }
@@ -34,6 +36,7 @@ class ConstantFolder {
  private:
   using Constants = std::vector<ConstantData>;
 
+  void check_work(size_t work) const;
   Constants compute(const Operation& operation, const Constants& inputs);
   Constants compute_or_recall(const Operation& operation, const Constants& inputs);
 

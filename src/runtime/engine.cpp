@@ -7,7 +7,6 @@
 #include "core/strings.h"
 #include "graph/editor.h"
 #include "plan/demands.h"
-#include "plan/reporting.h"
 
 namespace lamina {
 namespace {
@@ -29,16 +28,6 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
 Graph prepared(Graph graph, std::vector<Tensor>& initial_state) {
   initial_state = GraphEditor(graph).expose_states();
   return graph;
-}
-
-/// Call it before their workloads are appended.
-void append_layers(Report& report, std::span<const LayerReport> layers) {
-  const size_t first = report.layers.size();
-  report.layers.insert(report.layers.end(), layers.begin(), layers.end());
-  for (LayerReport& layer : std::span(report.layers).subspan(first)) {
-    for (size_t& source : layer.sources) source += first;
-    if (layer.workload) *layer.workload += report.workloads.size();
-  }
 }
 
 }  // namespace
@@ -92,7 +81,7 @@ std::shared_ptr<const Plan> Engine::plan(const Program& program, std::span<const
   for (const size_t index : program.deciding_inputs) {
     bound[index].value = ConstantData(inputs[index].clone());
   }
-  return remember(key, make_plan(program.graph, bound, *context_), stage);
+  return remember(key, plan_afresh(program, bound), stage);
 }
 
 std::shared_ptr<const Plan> Engine::plan_for_shapes(std::span<const Shape> shapes) {
@@ -119,7 +108,27 @@ std::shared_ptr<const Plan> Engine::plan_for_shapes(std::span<const Shape> shape
   append_key(key, main_.id);
   for (const BoundInput& input : bound) append_key(key, input.info);
   if (auto found = find(key)) return found;
-  return remember(key, make_plan(main_.graph, bound, *context_), 0);
+  return remember(key, plan_afresh(main_, bound), 0);
+}
+
+Plan Engine::plan_afresh(const Program& program, std::span<const BoundInput> inputs) {
+  const auto attempt = [&] {
+    return make_plan(program.graph, inputs, &program == &main_, *context_);
+  };
+  try {
+    return attempt();
+  } catch (const LimitExceeded&) {
+    if (!forget_plans()) throw;
+  }
+  return attempt();
+}
+
+bool Engine::forget_plans() {
+  Recent forgotten;  // Destroyed after the lock is released.
+  const std::scoped_lock lock(mutex_);
+  by_key_.clear();
+  forgotten.swap(recent_);
+  return !forgotten.empty();
 }
 
 std::shared_ptr<const Plan> Engine::fixed_plan() {
@@ -127,7 +136,7 @@ std::shared_ptr<const Plan> Engine::fixed_plan() {
   if (fixed_plan_) return fixed_plan_;
   std::vector<BoundInput> bound;
   for (const Port& port : main_.graph.inputs()) bound.push_back({main_.graph.info(port.tensor)});
-  Plan plan = make_plan(main_.graph, bound, *context_);
+  Plan plan = make_plan(main_.graph, bound, true, *context_);
   // Nothing will be planned again, so whatever the plan does not use itself can go: above all the
   // weights as the file had them.
   plan.derived_constants.clear();
@@ -160,24 +169,6 @@ std::shared_ptr<const Plan> Engine::remember(const std::string& key, Plan plan, 
     outside.splice(outside.begin(), recent_, std::prev(recent_.end()));
   }
   return shared;
-}
-
-Report combined_report(std::span<const Report> stages, std::span<const LayerReport> later_layers) {
-  Report report;
-  for (const Report& stage : stages) {
-    append_layers(report, stage.layers);
-    report.workloads.insert(report.workloads.end(), stage.workloads.begin(), stage.workloads.end());
-    report.boundaries.insert(report.boundaries.end(), stage.boundaries.begin(),
-                             stage.boundaries.end());
-    report.violations.insert(report.violations.end(), stage.violations.begin(),
-                             stage.violations.end());
-    report.arena_bytes = std::max(report.arena_bytes, stage.arena_bytes);
-    report.weight_bytes += stage.weight_bytes;
-    report.backends = stage.backends;
-  }
-  append_layers(report, later_layers);
-  report.partitions = count_partitions(report.layers);
-  return report;
 }
 
 }  // namespace lamina

@@ -39,10 +39,13 @@ class Engine {
                                    const std::string& key, size_t stage);
   /// The main program's plan if only the model's input shapes are known; none means the usual ones.
   std::shared_ptr<const Plan> plan_for_shapes(std::span<const Shape> shapes);
+  /// Makes room under the limit on memory. Returns whether there were any plans to forget.
+  bool forget_plans();
 
  private:
   using Recent = std::list<std::pair<std::string, std::shared_ptr<const Plan>>>;
 
+  Plan plan_afresh(const Program& program, std::span<const BoundInput> inputs);
   std::shared_ptr<const Plan> fixed_plan();
   std::shared_ptr<const Plan> find(const std::string& key);
   std::shared_ptr<const Plan> remember(const std::string& key, Plan plan, size_t stage);
@@ -62,8 +65,5 @@ class Engine {
   std::unordered_map<std::string_view, Recent::iterator> by_key_;
   size_t most_stages_ = 0;
 };
-
-/// One report for the plans that a run follows; `later_layers` are those it has not reached.
-Report combined_report(std::span<const Report> stages, std::span<const LayerReport> later_layers);
 
 }  // namespace lamina

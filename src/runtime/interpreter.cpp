@@ -41,14 +41,14 @@ void* HeldOutputs::place(size_t index, const TensorInfo& info) {
 Frame::Stage::Stage() = default;
 Frame::Stage::~Stage() = default;
 
-void Frame::report(std::vector<Report>& reports) const {
+void Frame::report(std::vector<Report>& reports, const PlanContext& context) const {
   for (const auto& stage : std::span(stages).first(stages_used)) {
-    reports.push_back(stage->plan->report);
+    reports.push_back(report_plan(*stage->plan, context));
     const std::optional<Continuation>& next = stage->plan->continuation;
     if (!next || !next->loop || !stage->loop) continue;
     reports.back().layers.push_back(report_loop(*next->loop));
-    stage->loop->condition.report(reports);
-    stage->loop->body.report(reports);
+    stage->loop->condition.report(reports, context);
+    stage->loop->body.report(reports, context);
   }
 }
 
@@ -110,6 +110,14 @@ std::shared_ptr<const Plan> Interpreter::whole_plan(const Program& program,
   return plan->continuation ? nullptr : plan;
 }
 
+void Interpreter::start_afresh(Frame& frame) {
+  frame = {};
+  arena_ = {};
+  planned_layers_ = 0;
+  depth_ = 0;
+  engine_.forget_plans();
+}
+
 void Interpreter::throw_if_cancelled() const {
   if (options_->cancelled) {
     const ScopedFloatMode mode(callers_mode_);
@@ -138,11 +146,8 @@ const Plan& Interpreter::current_plan(const Program& program, Frame::Stage& stag
 
 /// Each stage carries all that follows it, and each loop has its own plans of its body.
 void Interpreter::count_layers(const Plan* dropped, const Plan& added) {
-  const auto layers = [](const Plan& plan) {
-    return plan.report.layers.size() + plan.later_layers.size();
-  };
-  const size_t others = planned_layers_ - (dropped != nullptr ? layers(*dropped) : 0);
-  const size_t total = others + layers(added);
+  const size_t others = planned_layers_ - (dropped != nullptr ? dropped->count_layers() : 0);
+  const size_t total = others + added.count_layers();
   if (others > 0 && total > limits().layers) {
     exceed(fmt::format("the plans for the run's stages and loops hold {} layers or more", total),
            "layers", limits().layers);
@@ -192,7 +197,7 @@ void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs,
     throw_if_cancelled();
     if (call.mode != mode) set_float_mode(mode = call.mode);
     if constexpr (kPoisons) mark_operands(schedule, call, arena, unpoison);
-    run_call(call, plan.report.workloads[call.report_index], arena);
+    run_call(plan, call, arena);
     if constexpr (kPoisons) mark_operands(schedule, call, arena, poison);
   }
   if (mode != FloatMode::Standard) set_float_mode(FloatMode::Standard);
@@ -202,7 +207,7 @@ void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs,
   }
 }
 
-void Interpreter::run_call(const Call& call, const WorkloadReport& report, std::byte* arena) {
+void Interpreter::run_call(const Plan& plan, const Call& call, std::byte* arena) {
   void* const* const first = addresses_.data() + call.first_location;
   const RunContext context{{first, call.input_count},
                            {first + call.input_count, call.outputs.size()},
@@ -210,10 +215,13 @@ void Interpreter::run_call(const Call& call, const WorkloadReport& report, std::
                            threads_};
   const Clock::time_point start = options_->observer ? Clock::now() : Clock::time_point();
   try {
+    const auto turn =
+        call.turn != nullptr ? std::unique_lock(*call.turn) : std::unique_lock<std::mutex>();
     call.workload->run(context);
   } catch (const Cancelled&) {
     throw;
   } catch (const Error&) {
+    const WorkloadReport report = report_workload(plan, call.step);
     // Only the backend knows where in a whole region it failed, and its message says so.
     const bool is_region = report.type == PreCompiled::layer_type().name;
     rethrow_with_context(is_region ? report.backend
@@ -225,6 +233,7 @@ void Interpreter::run_call(const Call& call, const WorkloadReport& report, std::
   for (size_t slot = 0; slot < call.outputs.size(); ++slot) {
     outputs.push_back(Tensor::borrow(call.outputs[slot], context.outputs[slot]));
   }
+  const WorkloadReport report = report_workload(plan, call.step);
   const WorkloadRun done{report, elapsed.count(), outputs};
   const ScopedFloatMode mode(callers_mode_);
   options_->observer(done);

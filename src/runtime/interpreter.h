@@ -54,7 +54,7 @@ struct Frame {
   size_t stages_used = 0;
 
   /// Appends the reports of the plans that the last run followed.
-  void report(std::vector<Report>& reports) const;
+  void report(std::vector<Report>& reports, const PlanContext& context) const;
 };
 
 /// Runs programs for one session, stage by stage, planning each as its inputs become known.
@@ -74,6 +74,8 @@ class Interpreter {
   /// The plan for a program's first stage, or null if that does not reach the outputs.
   std::shared_ptr<const Plan> whole_plan(const Program& program, std::span<const Tensor> inputs);
   void throw_if_cancelled() const;
+  /// Frees all that earlier runs have left, in the session's only frame and in the model's cache.
+  void start_afresh(Frame& frame);
   const Limits& limits() const { return engine_.context().limits; }
   const MemoryBudget& memory() const { return memory_; }
 
@@ -85,7 +87,7 @@ class Interpreter {
   void count_layers(const Plan* dropped, const Plan& added);
   std::byte* reserve_memory(const Plan& plan, OutputSink& sink);
   void run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink);
-  void run_call(const Call& call, const WorkloadReport& report, std::byte* arena);
+  void run_call(const Plan& plan, const Call& call, std::byte* arena);
 
   Engine& engine_;
   StageObserver observer_;

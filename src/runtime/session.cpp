@@ -7,6 +7,8 @@
 #include "core/checked.h"
 #include "core/strings.h"
 #include "core/watch.h"
+#include "plan/look_ahead.h"
+#include "plan/reporting.h"
 #include "runtime/interpreter.h"
 #include "runtime/output_slot.h"
 
@@ -60,7 +62,7 @@ class Executor final : private OutputSink {
       const auto look = [&] { interpreter_.throw_if_cancelled(); };
       const Watch watch(look);
       bind(inputs, outputs);
-      interpreter_.run(engine_.main(), frame_, inputs_, *this);
+      run_making_room();
     };
     api_call(kRunning, work);
     state_.swap(next_state_);
@@ -89,13 +91,27 @@ class Executor final : private OutputSink {
   std::optional<Report> last_report() const {
     if (frame_.stages_used == 0) return std::nullopt;
     std::vector<Report> reports;
-    frame_.report(reports);
-    return combined_report(reports, frame_.stages[frame_.stages_used - 1]->plan->later_layers);
+    const PlanContext& context = engine_.context();
+    frame_.report(reports, context);
+    const Plan& last = *frame_.stages[frame_.stages_used - 1]->plan;
+    return combine_reports(reports, look_ahead(last, context), context);
   }
 
  private:
   static bool fits(const Tensor& tensor, const TensorInfo& info) {
     return tensor && tensor.type() == info.type && tensor.shape() == info.shape;
+  }
+
+  /// A request that a new session could serve is never refused for what earlier ones left behind.
+  void run_making_room() {
+    const bool has_run_before = !frame_.stages.empty();
+    try {
+      return interpreter_.run(engine_.main(), frame_, inputs_, *this);
+    } catch (const LimitExceeded&) {
+      if (!engine_.forget_plans() && !has_run_before) throw;
+    }
+    interpreter_.start_afresh(frame_);
+    interpreter_.run(engine_.main(), frame_, inputs_, *this);
   }
 
   void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
@@ -142,8 +158,8 @@ class Executor final : private OutputSink {
 
   /// It counts during this run only, since the caller may keep it.
   Tensor new_output(size_t index, const TensorInfo& info) {
+    interpreter_.memory().require_room(new_output_bytes_ + info.bytes(), "the outputs");
     new_output_bytes_ += info.bytes();
-    interpreter_.memory().require_room(new_output_bytes_, "the outputs");
     const MemoryScope callers(nullptr);
     return slots_[index].make(info);
   }

@@ -14,18 +14,22 @@
 
 namespace lamina {
 
-/// The ten capabilities that every backend states.
+/// The ten capabilities that every backend states. The runtime acts on three: `non_const_weights`,
+/// `async_execution` and `all_or_nothing`. The others only describe the backend to whoever asks.
 struct LAMINA_API StandardCapabilities {
-  bool non_const_weights = false;             ///< Weights and biases may arrive at run time.
-  bool constant_tensors_as_inputs = true;     ///< Constant weights are read from input slots.
-  bool async_execution = true;                ///< Sessions of one model may run at once.
+  /// If false, layers whose weights or biases arrive at run time are refused.
+  bool non_const_weights = false;
+  bool constant_tensors_as_inputs = true;  ///< Constant weights are read from input slots.
+  /// If false, a model's sessions take turns at this backend's workloads.
+  bool async_execution = true;
   bool protected_content_allocation = false;  ///< Works in protected memory.
   bool pre_import_io_tensors = true;          ///< Works directly in the caller's buffers.
   bool externally_managed_memory = true;      ///< The runtime plans its working memory.
   bool single_axis_packing = true;            ///< Tensors may reuse memory one after another.
   bool multi_axis_packing = true;             ///< Live tensors may share a block of memory.
-  bool has_fp16 = false;                      ///< Has kernels for float16 arithmetic.
-  bool all_or_nothing = false;                ///< Takes the whole model or none of it.
+  bool has_fp16 = false;  ///< Computes in half precision, as opposed to only storing it.
+  /// If true, it is given the whole model or none of it.
+  bool all_or_nothing = false;
 
   /// Under Arm NN's names: "NonConstWeights", ...
   Capabilities list() const;

@@ -12,8 +12,7 @@ Capabilities capabilities_of(const Device& device) {
   Capabilities capabilities = StandardCapabilities{.non_const_weights = true,
                                                    .pre_import_io_tensors = false,
                                                    .externally_managed_memory = false,
-                                                   .multi_axis_packing = false,
-                                                   .has_fp16 = true}
+                                                   .multi_axis_packing = false}
                                   .list();
   capabilities.push_back({"Device", device.name()});
   capabilities.push_back({"MaxTensorElements", static_cast<uint32_t>(device.most_elements())});

@@ -9,7 +9,7 @@ namespace {
 class ReferenceBackend final : public Backend {
  public:
   ReferenceBackend()
-      : Backend("CpuRef", StandardCapabilities{.non_const_weights = true, .has_fp16 = true}.list(),
+      : Backend("CpuRef", StandardCapabilities{.non_const_weights = true}.list(),
                 reference::kernels()) {}
 
   Costs costs() const override { return {.seconds_per_operation = 2e-9}; }
