@@ -15,19 +15,19 @@ namespace {
 /// Eight full tiles for each pass over a panel of weights.
 constexpr size_t kFewestPixels = 48;
 
-Operands operands_of(const Operation& operation, InstructionSet set) {
-  if (!operation.input(0).is_quantized()) return Operands::Float;
-  if (multiplies_bytes(set)) return Operands::Bytes;
+OperandTypes operands_of(const Operation& operation, InstructionSet set) {
+  if (!operation.input(0).is_quantized()) return OperandTypes::Float;
+  if (multiplies_bytes(set)) return OperandTypes::Bytes;
   const TensorInfo& weights = operation.input(1);
   const bool one_pixel = operation.output().shape.elements() == operation.output().shape.back();
   const bool fits = weights.type == DataType::Int8 &&
                     std::ranges::all_of(weights.quantization.zero_points(),
                                         [](int32_t zero_point) { return zero_point == 0; });
-  return one_pixel && fits ? Operands::Int16Int8 : Operands::Int16;
+  return one_pixel && fits ? OperandTypes::Int16Int8 : OperandTypes::Int16;
 }
 
 Format format_read(const Operation& operation, InstructionSet set) {
-  if (operands_of(operation, set) != Operands::Bytes) return Format::CentredInt16;
+  if (operands_of(operation, set) != OperandTypes::Bytes) return Format::CentredInt16;
   // An int8 tensor is read where it lies, unless the product would read past its end.
   const bool whole_steps = Filter::of(operation)->group_inputs % (kMostBytesPastRun + 1) == 0;
   return whole_steps && operation.input(0).type == DataType::Int8 ? Format::Int8
@@ -49,7 +49,7 @@ class FilterStage : public Stage {
       : filter_(filter),
         operands_(operands_of(recipe.layer.operation(), recipe.set)),
         element_bytes_(input_bytes(operands_)),
-        zero_point_(operands_ == Operands::Bytes
+        zero_point_(operands_ == OperandTypes::Bytes
                         ? coding_of(recipe.layer.operation().input(0)).signed_zero_point()
                         : 0),
         tail_(recipe.tail),
@@ -94,7 +94,7 @@ class FilterStage : public Stage {
   }
 
   Filter filter_;
-  Operands operands_;
+  OperandTypes operands_;
   size_t element_bytes_;
   int32_t zero_point_;  // Of the input, as it is read.
   std::vector<Phase> phases_;
@@ -280,11 +280,11 @@ class TransposedStage final : public FilterStage {
 
 void describe_filter(const Operation& operation, InstructionSet set, Link& link) {
   const Filter filter = *Filter::of(operation);
-  const Operands operands = operands_of(operation, set);
+  const OperandTypes operands = operands_of(operation, set);
   const Gemm gemm(set, operands, filter.group_outputs, filter.taps() * filter.group_inputs);
   size_t depth = filter.taps() * filter.group_inputs;
   if (filter.transposed) depth /= as_size(filter.rows.stride * filter.columns.stride);
-  const size_t finishing = operands == Operands::Float ? 1 : 3;
+  const size_t finishing = operands == OperandTypes::Float ? 1 : 3;
   const size_t steps = product_cost(set, operands, depth) + finishing;
   link.window = filter.transposed ? reaching(filter.rows) : RowWindow::of(filter.rows);
   link.is_pointwise = filter.is_pointwise() && !filter.transposed;

@@ -85,10 +85,10 @@ BatchMatMul transposes_of(const Operation& operation) {
   return layer != nullptr ? *layer : BatchMatMul{};
 }
 
-Operands operands_of(const Factor& a, InstructionSet set) {
-  if (a.format == Format::Float) return Operands::Float;
+OperandTypes operands_of(const Factor& a, InstructionSet set) {
+  if (a.format == Format::Float) return OperandTypes::Float;
   const bool one_zero_point = std::max(a.zero_inputs, a.zero_points.size()) <= 1;
-  return one_zero_point ? quantized_operands(set) : Operands::Int16;
+  return one_zero_point ? quantized_operands(set) : OperandTypes::Int16;
 }
 
 class MatMul final : public Workload {
@@ -116,7 +116,7 @@ class MatMul final : public Workload {
     const auto reserve = [&](size_t bytes) {
       return std::exchange(worker_bytes_, worker_bytes_ + round_up(bytes, 64));
     };
-    const bool copies_a = operands_ != Operands::Float || a_.column_step != 1;
+    const bool copies_a = operands_ != OperandTypes::Float || a_.column_step != 1;
     a_offset_ =
         reserve(copies_a ? a_.rows * a_.columns * input_bytes(operands_) + kMostBytesPastRun : 0);
     b_offset_ = reserve(packed_ ? 0 : gemm_.packed_bytes());
@@ -125,7 +125,7 @@ class MatMul final : public Workload {
   }
 
   size_t scratch_bytes() const override { return workers_ * worker_bytes_; }
-  bool flushes_denormals() const override { return operands_ == Operands::Float; }
+  bool flushes_denormals() const override { return operands_ == OperandTypes::Float; }
 
   void run(const RunContext& context) const override {
     const auto task = [&](size_t index, size_t worker) {
@@ -187,7 +187,7 @@ class MatMul final : public Workload {
   /// Dense rows of the product's operands.
   const void* left_operand(const RunContext& context, size_t batch, std::byte* scratch) const {
     const std::byte* a = a_.matrix(context.input(0), a_.matrix_for(batch, output_.shape));
-    if (operands_ == Operands::Float && a_.column_step == 1) return a;
+    if (operands_ == OperandTypes::Float && a_.column_step == 1) return a;
     const auto zero_points = left_zero_points(context, scratch);
     for (size_t row = 0; row < a_.rows; ++row) {
       const int32_t zero = zero_point_of(zero_points, row);
@@ -199,14 +199,14 @@ class MatMul final : public Workload {
 
   void copy_row(const void* from, int32_t zero_point, void* matrix, size_t first) const {
     const size_t step = a_.column_step;
-    if (operands_ == Operands::Float) {
+    if (operands_ == OperandTypes::Float) {
       float* to = static_cast<float*>(matrix) + first;
       for (size_t k = 0; k < a_.columns; ++k) to[k] = static_cast<const float*>(from)[k * step];
       return;
     }
     const ByteCoding coding = ByteCoding::of(a_.format, zero_point);
     const auto* bytes = static_cast<const uint8_t*>(from);
-    if (operands_ == Operands::Bytes) {
+    if (operands_ == OperandTypes::Bytes) {
       convert_row(rows_.to_signed, bytes, coding, coding.signed_zero_point(),
                   static_cast<int8_t*>(matrix) + first);
     } else {
@@ -254,7 +254,7 @@ class MatMul final : public Workload {
   TensorInfo output_;
   Factor a_;
   Factor b_;
-  Operands operands_;
+  OperandTypes operands_;
   Gemm gemm_;
   const RowKernels& rows_;
   Tail tail_;

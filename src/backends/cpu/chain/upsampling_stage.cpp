@@ -23,7 +23,7 @@ class UpsamplingStage final : public Stage {
   UpsamplingStage(const StageRecipe& recipe, const Filter& filter)
       : filter_(filter),
         columns_(count_columns(filter, recipe.set)),
-        gemm_(recipe.set, Operands::Float, columns_, filter.inputs()),
+        gemm_(recipe.set, OperandTypes::Float, columns_, filter.inputs()),
         move_(move_rows(recipe.set)) {
     const std::string key = filter.weight_key(recipe.layer.operation().input(1));
     const std::string format = fmt::format("cpu upsampling {} {}", name_of(recipe.set), key);

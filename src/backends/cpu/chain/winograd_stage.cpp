@@ -44,8 +44,8 @@ double image_cycles(const Filter& filter, bool is_float, size_t tile, Instructio
   const size_t tiles = divide_rounding_up(as_size(filter.rows.output), tile) *
                        divide_rounding_up(as_size(filter.columns.output), tile);
   const size_t planes = tile == 1 ? 9 : count_planes(tile);
-  const Operands integers = tile == 1 ? quantized_operands(set) : Operands::Int16;
-  const Operands operands = is_float ? Operands::Float : integers;
+  const OperandTypes integers = tile == 1 ? quantized_operands(set) : OperandTypes::Int16;
+  const OperandTypes operands = is_float ? OperandTypes::Float : integers;
   const size_t depth = product_cost(set, operands, filter.inputs());
   const double products = vector_cycles(tiles * planes * depth, filter.outputs(), set);
   // A transform takes about five operations for each plane, and so does a product's set-up.
@@ -95,9 +95,9 @@ class WinogradStage final : public Stage {
         tiles_per_row_(divide_rounding_up(as_size(filter.columns.output), tile)),
         is_float_(recipe.output == Format::Float),
         element_bytes_(is_float_ ? 4 : 2),
-        gemm_(recipe.set, is_float_ ? Operands::Float : Operands::Int16, filter.outputs(),
+        gemm_(recipe.set, is_float_ ? OperandTypes::Float : OperandTypes::Int16, filter.outputs(),
               filter.inputs()),
-        direct_(recipe.set, Operands::Float, filter.outputs(), 3 * filter.inputs(), 3),
+        direct_(recipe.set, OperandTypes::Float, filter.outputs(), 3 * filter.inputs(), 3),
         kernels_(winograd_kernels(recipe.set, is_float_, tile)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
                 -filter.columns.pad_before,

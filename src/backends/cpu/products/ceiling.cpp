@@ -10,13 +10,13 @@
 namespace lamina {
 namespace {
 
-using cpu::Operands;
+using cpu::OperandTypes;
 
-double best_rate(cpu::InstructionSet set, Operands operands) {
+double best_rate(cpu::InstructionSet set, OperandTypes operands) {
   // One panel of 16 KB, and rows that all lie in one place.
   constexpr size_t kPanelBytes = size_t{16} * 1024;
   constexpr size_t kRows = 240;
-  const bool is_float = operands == Operands::Float;
+  const bool is_float = operands == OperandTypes::Float;
   const size_t columns = cpu::float_lanes(set) * (cpu::has_32_registers(set) ? 4 : 2);
   const size_t depth = kPanelBytes / columns / cpu::weight_bytes(operands);
   Tensor output({{static_cast<int64_t>(columns)}});
@@ -41,7 +41,7 @@ double best_rate(cpu::InstructionSet set, Operands operands) {
 Ceiling measure_ceiling() {
   if (cpu::runnable_instruction_sets().empty()) throw BackendError("CpuAcc is not available");
   const cpu::InstructionSet set = cpu::default_instruction_set();
-  return {best_rate(set, Operands::Float), best_rate(set, cpu::quantized_operands(set))};
+  return {best_rate(set, OperandTypes::Float), best_rate(set, cpu::quantized_operands(set))};
 }
 
 }  // namespace lamina

@@ -21,27 +21,28 @@ constexpr size_t kPrefetchingTiles = 4;
 /// Panels have four vectors if there are 32 registers. Otherwise they have two, and one has three
 /// if the count is odd. A single row has registers for wider ones, which take fewer calls. Only a
 /// product of a single vector has a panel of one.
-size_t count_panels(InstructionSet set, Operands operands, size_t vectors) {
-  if (operands == Operands::Int16Int8) return divide_rounding_up(vectors, kSingleRowVectors);
+size_t count_panels(InstructionSet set, OperandTypes operands, size_t vectors) {
+  if (operands == OperandTypes::Int16Int8) return divide_rounding_up(vectors, kSingleRowVectors);
   if (has_32_registers(set)) return divide_rounding_up(vectors, 4);
   return vectors == 1 ? 1 : vectors / 2;
 }
 
-size_t terms_bytes(Operands operands) {
-  return operands == Operands::Bytes ? sizeof(ColumnTerms) : 0;
+size_t terms_bytes(OperandTypes operands) {
+  return operands == OperandTypes::Bytes ? sizeof(ColumnTerms) : 0;
 }
 
-size_t count_block_pixels(Operands operands, size_t depth) {
+size_t count_block_pixels(OperandTypes operands, size_t depth) {
   const size_t pixels =
       std::max(kMinBlockPixels, kBlockBytes / std::max<size_t>(depth * input_bytes(operands), 1));
   // Blocks are evened out, which can nearly double them.
   constexpr size_t kMostSummed = (WindowSums::kMostPixels - kWholeTiles) / 2;
-  return operands == Operands::Bytes ? std::min(pixels, kMostSummed) : pixels;
+  return operands == OperandTypes::Bytes ? std::min(pixels, kMostSummed) : pixels;
 }
 
 }  // namespace
 
-Gemm::Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_length, size_t runs)
+Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
+           size_t runs)
     : kernel_(panel_kernel(set, operands)),
       set_(set),
       operands_(operands),
@@ -95,7 +96,7 @@ void Gemm::pack(const WeightSource& source, std::byte* packed, Share columns) co
         const size_t first = std::min((vectors.begin + v) * lanes_, columns_ - lanes);
         pack_columns(set_, operands_, source, {first, first + lanes},
                      {run_start, run_length_, to + v * lanes_ * lane_bytes, step_bytes,
-                      operands_ == Operands::Bytes ? terms + v : nullptr});
+                      operands_ == OperandTypes::Bytes ? terms + v : nullptr});
       }
       to += run_steps * step_bytes;
     }

@@ -44,19 +44,19 @@ struct Product {
   Share columns{};
   /// The first panel of the product that follows, to fetch during the last of this one.
   const std::byte* next_weights = nullptr;
-  int32_t input_zero_point = 0;  ///< For `Operands::Bytes`.
+  int32_t input_zero_point = 0;  ///< For `OperandTypes::Bytes`.
 };
 
 /// The fastest operands for 8-bit matrices whose left one has a single zero point.
-constexpr Operands quantized_operands(InstructionSet set) {
-  return multiplies_bytes(set) ? Operands::Bytes : Operands::Int16;
+constexpr OperandTypes quantized_operands(InstructionSet set) {
+  return multiplies_bytes(set) ? OperandTypes::Bytes : OperandTypes::Int16;
 }
 
 /// The time that a vector of columns takes for this depth, counted in float multiply-adds.
-constexpr size_t product_cost(InstructionSet set, Operands operands, size_t depth) {
-  if (operands == Operands::Bytes) return divide_rounding_up(depth, depth_step(set, operands));
+constexpr size_t product_cost(InstructionSet set, OperandTypes operands, size_t depth) {
+  if (operands == OperandTypes::Bytes) return divide_rounding_up(depth, depth_step(set, operands));
   // On x86, 16-bit integers manage about five products in the time of three floats.
-  return operands == Operands::Float || kNeon ? depth : depth * 3 / 5;
+  return operands == OperandTypes::Float || kNeon ? depth : depth * 3 / 5;
 }
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
@@ -66,7 +66,8 @@ constexpr size_t product_cost(InstructionSet set, Operands operands, size_t dept
 /// follows a run of the left operand: to a whole pair of 16-bit values, or eight bytes.
 class Gemm {
  public:
-  Gemm(InstructionSet set, Operands operands, size_t columns, size_t run_length, size_t runs = 1);
+  Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
+       size_t runs = 1);
 
   /// A multiple of 64. Packed weights are read fastest from memory aligned likewise.
   size_t packed_bytes() const { return round_up(vectors_ * vector_bytes_, 64); }
@@ -92,7 +93,7 @@ class Gemm {
 
   MultiplyPanel kernel_;
   InstructionSet set_;
-  Operands operands_;
+  OperandTypes operands_;
   size_t lanes_;
   size_t columns_;
   size_t run_length_;

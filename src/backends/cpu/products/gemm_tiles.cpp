@@ -197,21 +197,21 @@ void multiply_panel(const PanelProduct& product) {
 
 }  // namespace
 
-MultiplyPanel panel_kernel([[maybe_unused]] InstructionSet set, Operands operands) {
-  if (operands == Operands::Float) return multiply_panel<FloatProducts>;
+MultiplyPanel panel_kernel([[maybe_unused]] InstructionSet set, OperandTypes operands) {
+  if (operands == OperandTypes::Float) return multiply_panel<FloatProducts>;
 #if HWY_TARGET == HWY_AVX3
   if (set == InstructionSet::Avx512Vnni) {
-    return operands == Operands::Int16 ? multiply_panel<VnniProducts<int16_t>>
-                                       : multiply_panel<VnniProducts<int8_t>>;
+    return operands == OperandTypes::Int16 ? multiply_panel<VnniProducts<int16_t>>
+                                           : multiply_panel<VnniProducts<int8_t>>;
   }
 #elif HWY_ARCH_ARM_A64
-  if (operands == Operands::Bytes) {
+  if (operands == OperandTypes::Bytes) {
     return set == InstructionSet::I8mm ? multiply_panel<MatrixProducts>
                                        : multiply_panel<DotProducts>;
   }
 #endif
-  return operands == Operands::Int16 ? multiply_panel<IntegerProducts<int16_t>>
-                                     : multiply_panel<IntegerProducts<int8_t>>;
+  return operands == OperandTypes::Int16 ? multiply_panel<IntegerProducts<int16_t>>
+                                         : multiply_panel<IntegerProducts<int8_t>>;
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::dense
@@ -220,7 +220,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-MultiplyPanel panel_kernel(InstructionSet set, Operands operands) {
+MultiplyPanel panel_kernel(InstructionSet set, OperandTypes operands) {
   return LAMINA_FOR_TARGET(set, dense::panel_kernel)(set, operands);
 }
 

@@ -11,7 +11,7 @@
 namespace lamina::cpu {
 
 /// The operand types of a matrix product.
-enum class Operands : uint8_t {
+enum class OperandTypes : uint8_t {
   Float,
   Int16,      ///< Centred 8-bit values, widened once so that the inner loop only multiplies.
   Int16Int8,  ///< The same with weights widened as they are read: for one row, which reuses none.
@@ -19,19 +19,20 @@ enum class Operands : uint8_t {
 };
 
 /// The size of an element of the left operand.
-constexpr size_t input_bytes(Operands operands) {
-  if (operands == Operands::Bytes) return 1;
-  return operands == Operands::Float ? 4 : 2;
+constexpr size_t input_bytes(OperandTypes operands) {
+  if (operands == OperandTypes::Bytes) return 1;
+  return operands == OperandTypes::Float ? 4 : 2;
 }
 
 /// The size of a packed weight.
-constexpr size_t weight_bytes(Operands operands) {
-  return operands == Operands::Int16Int8 ? 1 : input_bytes(operands);
+constexpr size_t weight_bytes(OperandTypes operands) {
+  return operands == OperandTypes::Int16Int8 ? 1 : input_bytes(operands);
 }
 
 /// The elements of each column that a tile takes in one step in depth.
-constexpr size_t depth_step(InstructionSet set, Operands operands) {
-  return operands == Operands::Bytes && set == InstructionSet::I8mm ? 8 : 4 / input_bytes(operands);
+constexpr size_t depth_step(InstructionSet set, OperandTypes operands) {
+  return operands == OperandTypes::Bytes && set == InstructionSet::I8mm ? 8
+                                                                        : 4 / input_bytes(operands);
 }
 
 /// The most that a product reads, and ignores, past a run of its left operand.
@@ -91,7 +92,7 @@ struct PanelProduct {
 
 using MultiplyPanel = void (*)(const PanelProduct&);
 
-MultiplyPanel panel_kernel(InstructionSet set, Operands operands);
+MultiplyPanel panel_kernel(InstructionSet set, OperandTypes operands);
 
 /// The widest panel of `Int16Int8` operands.
 inline constexpr size_t kSingleRowVectors = 8;

@@ -63,10 +63,10 @@ void unzip_pairs(std::byte* step, size_t step_bytes, size_t steps) {
 }
 
 /// Gathers each column into a row, converts it, and transposes the rows a step at a time.
-template <Operands kOperands>
+template <OperandTypes kOperands>
 void pack_integers(InstructionSet set, const WeightSource& source, Interval columns,
                    const PackedRun& run) {
-  using Packed = std::conditional_t<kOperands == Operands::Int16, int16_t, int8_t>;
+  using Packed = std::conditional_t<kOperands == OperandTypes::Int16, int16_t, int8_t>;
   const MoveRows& move = move_rows(set);
   const size_t step = depth_step(set, kOperands);
   std::byte gathered[kMostLanes][kBlock];
@@ -88,9 +88,9 @@ void pack_integers(InstructionSet set, const WeightSource& source, Interval colu
       const auto* bytes = reinterpret_cast<const uint8_t*>(from);
       const ByteCoding coding =
           ByteCoding::of(source.format, zero_point_of(source.zero_points, columns.begin + lane));
-      if constexpr (kOperands == Operands::Int16) {
+      if constexpr (kOperands == OperandTypes::Int16) {
         row_kernels(set).widen(bytes, coding, rows[lane], length);
-      } else if constexpr (kOperands == Operands::Bytes) {
+      } else if constexpr (kOperands == OperandTypes::Bytes) {
         sign_column(set, bytes, coding, rows[lane], length, *run.terms, lane);
       } else {
         std::memcpy(rows[lane], from, length);
@@ -101,23 +101,23 @@ void pack_integers(InstructionSet set, const WeightSource& source, Interval colu
     move.transpose({reinterpret_cast<const std::byte*>(rows), sizeof rows[0], to,
                     distance(run.step_bytes), columns.size()},
                    steps, step * sizeof(Packed));
-    if (kNeon && kOperands != Operands::Bytes) unzip_pairs<Packed>(to, run.step_bytes, steps);
+    if (kNeon && kOperands != OperandTypes::Bytes) unzip_pairs<Packed>(to, run.step_bytes, steps);
   }
 }
 
 }  // namespace
 
-void pack_columns(InstructionSet set, Operands operands, const WeightSource& source,
+void pack_columns(InstructionSet set, OperandTypes operands, const WeightSource& source,
                   Interval columns, const PackedRun& run) {
   if (run.length == 0) return;
-  if (operands == Operands::Float) {
+  if (operands == OperandTypes::Float) {
     pack_floats(move_rows(set), source, columns, run);
-  } else if (operands == Operands::Int16) {
-    pack_integers<Operands::Int16>(set, source, columns, run);
-  } else if (operands == Operands::Int16Int8) {
-    pack_integers<Operands::Int16Int8>(set, source, columns, run);
+  } else if (operands == OperandTypes::Int16) {
+    pack_integers<OperandTypes::Int16>(set, source, columns, run);
+  } else if (operands == OperandTypes::Int16Int8) {
+    pack_integers<OperandTypes::Int16Int8>(set, source, columns, run);
   } else {
-    pack_integers<Operands::Bytes>(set, source, columns, run);
+    pack_integers<OperandTypes::Bytes>(set, source, columns, run);
   }
 }
 

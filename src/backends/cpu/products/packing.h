@@ -18,7 +18,7 @@ struct PackedRun {
 /// Packs up to a vector of columns. A step of a panel holds `depth_step` elements of each column in
 /// turn, with zeros after the end of a run. Only NEON's 16-bit steps hold the first element of
 /// every column, and then the second.
-void pack_columns(InstructionSet set, Operands operands, const WeightSource& source,
+void pack_columns(InstructionSet set, OperandTypes operands, const WeightSource& source,
                   Interval columns, const PackedRun& run);
 
 }  // namespace lamina::cpu

@@ -55,8 +55,8 @@ class FusedAttention final : public Workload {
         block_(block_rows(query_.rows, key_.rows)),
         threads_(threads),
         scale_(operation.as<Attention>().scale),
-        score_(set, Operands::Float, key_.rows, key_.width),
-        blend_(set, Operands::Float, value_.width, value_.rows),
+        score_(set, OperandTypes::Float, key_.rows, key_.width),
+        blend_(set, OperandTypes::Float, value_.width, value_.rows),
         multiply_(binary_kernels(set, BinaryOperation::Mul).floats),
         add_(binary_kernels(set, BinaryOperation::Add).floats),
         softmax_(normalize_rows(set).softmax) {}

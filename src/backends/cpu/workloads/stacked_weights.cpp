@@ -43,9 +43,9 @@ size_t total_height(const Operation& operation, StackedWeights::Slots slots) {
   return static_cast<size_t>(height);
 }
 
-Operands operands_for(const Operation& operation, size_t rows) {
-  if (operation.input(0).type == DataType::Float32) return Operands::Float;
-  return rows == 1 ? Operands::Int16Int8 : Operands::Int16;
+OperandTypes operands_for(const Operation& operation, size_t rows) {
+  if (operation.input(0).type == DataType::Float32) return OperandTypes::Float;
+  return rows == 1 ? OperandTypes::Int16Int8 : OperandTypes::Int16;
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ StackedWeights::StackedWeights(KernelContext& context, InstructionSet set, Slots
       width_(total_height(context.operation(), slots)),
       operands_(operands_for(context.operation(), rows)),
       gemm_(set, operands_, width_, depth),
-      epilogue_{.format = operands_ == Operands::Float ? Format::Float : Format::Int32} {
+      epilogue_{.format = operands_ == OperandTypes::Float ? Format::Float : Format::Int32} {
   const std::vector<size_t> matrices = slots_from(slots.first, slots.count);
   const std::string format = "stacked " + std::string(name_of(set)) + " " +
                              std::to_string(static_cast<int>(operands_)) + " " +
@@ -71,7 +71,7 @@ StackedWeights::StackedWeights(KernelContext& context, InstructionSet set, Slots
     const Tensor matrix = joined(context, matrices);
     Tensor packed = bytes(gemm_.packed_bytes());
     gemm_.pack(
-        {matrix.data(), 1, depth, operands_ == Operands::Float ? Format::Float : Format::Int8},
+        {matrix.data(), 1, depth, operands_ == OperandTypes::Float ? Format::Float : Format::Int8},
         packed.bytes().data());
     return packed;
   });

@@ -34,7 +34,7 @@ class StackedWeights {
   size_t depth_;
   size_t rows_;
   size_t width_;
-  Operands operands_;
+  OperandTypes operands_;
   Gemm gemm_;
   Epilogue epilogue_;
   std::shared_ptr<const Tensor> packed_;
