@@ -8,6 +8,7 @@
 #include "files.h"
 #include "lamina/backend/elements.h"
 #include "lamina/error.h"
+#include "lamina/input_range.h"
 #include "lamina/npy.h"
 #include "text.h"
 
@@ -56,16 +57,19 @@ Tensor in_type_of(const PortInfo& port, const Tensor& array, const std::string& 
     refuse(path, to_string(array.info()), port,
            fmt::format("; save real values as floats, or stored ones as {}", to_string(info.type)));
   }
+  if (const std::optional<std::string> fault = quantization_fault(array, info)) {
+    throw InvalidArgument(
+        fmt::format("{}, for input {}, holds {}", quote(path), quote(port.name), *fault));
+  }
   Tensor result = array.converted(info.type, info.quantization);
+  if (info.is_quantized()) return result;
   const ElementReader before(array.info(), array.data());
   const ElementReader after(result.info(), result.data());
   const bool rounds = is_float(array.type()) && is_float(info.type);
   for (size_t index = 0, count = array.info().elements(); index < count; ++index) {
     const long double value = exact_value(array, before, index);
     const long double kept = exact_value(result, after, index);
-    const bool lost = info.is_quantized() ? std::isnan(value)
-                      : rounds            ? std::isinf(kept) && !std::isinf(value)
-                                          : kept != value;
+    const bool lost = rounds ? std::isinf(kept) && !std::isinf(value) : kept != value;
     if (!lost) continue;
     refuse(path, fmt::format("{} at element {}", describe_value(value, array.type()), index), port,
            ", which cannot hold that");

@@ -8,6 +8,7 @@
 #include "inputs/from_array.h"
 #include "inputs/image.h"
 #include "lamina/error.h"
+#include "lamina/input_range.h"
 #include "text.h"
 
 namespace lamina::cli {
@@ -112,8 +113,14 @@ Input input_from_image(const std::string& path, const PortInfo& port,
     return {values.converted(info.type).viewed_as(info.with_shape(shape)),
             origin + ", pixels spanning the stored range"};
   }
-  return {in_type_of(port, values, path), fmt::format("{}, as (pixel - {}) / {}", origin,
-                                                      describe(by.mean), describe(by.deviation))};
+  const std::string formula =
+      fmt::format("as (pixel - {}) / {}", describe(by.mean), describe(by.deviation));
+  if (const std::optional<std::string> fault = quantization_fault(values, info)) {
+    throw InvalidArgument(fmt::format("{}, {} for input {}, holds {}; {} --mean and --std",
+                                      quote(path), formula, quote(port.name), *fault,
+                                      is_8_bit(info.type) ? "to span that, leave out" : "adjust"));
+  }
+  return {in_type_of(port, values, path), origin + ", " + formula};
 }
 
 }  // namespace lamina::cli

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lamina/error.h"
+#include "lamina/input_range.h"
 
 namespace lamina::python {
 namespace {
@@ -74,6 +75,10 @@ void bind_arrays(nb::module_& module) {
     const TensorInfo target = to_info(to);
     return to_array(borrow_array(array, source.type, source.quantization)
                         .converted(target.type, target.quantization));
+  });
+  module.def("quantization_fault", [](nb::handle array, nb::handle from, nb::handle to) {
+    const Tensor reals = borrow_array(array, to_info(from).type);
+    return to_python(std::string_view(quantization_fault(reals, to_info(to)).value_or("")));
   });
 }
 

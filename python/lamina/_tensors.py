@@ -138,10 +138,19 @@ class TensorInfo:
         return self.type.dtype
 
     def quantize(self, reals: ArrayLike) -> Array:
-        """The values that a tensor like this one stores for these real numbers."""
+        """The values that a tensor like this one stores for these real numbers.
+
+        Numbers outside its range are clamped. NaN raises InvalidArgument, unless the type has one.
+        """
         array = np.asarray(reals)
         source = TensorInfo(None, "float32" if array.dtype == np.float32 else "float64")
-        return _core.convert(dense(array, source.dtype), source, self)
+        array = dense(array, source.dtype)
+        self._check_reals(array, source)
+        return _core.convert(array, source, self)
+
+    def _check_reals(self, array: Array, source: "TensorInfo") -> None:
+        if self.dtype.kind in "iub" and np.isnan(array).any():
+            raise InvalidArgument(f"the array holds nan, which {self.type} cannot store")
 
     def dequantize(self, stored: Array) -> NDArray[np.float32]:
         """The real numbers that the stored values of a tensor like this one stand for."""
@@ -157,13 +166,22 @@ class TensorInfo:
 
 @dataclass(frozen=True, init=False, repr=False)
 class PortInfo(TensorInfo):
-    """An input or output of a model. An input's `usual_shape` is planned for by default."""
+    """An input or output of a model. An input's `usual_shape` is planned for by default.
+
+    Its `quantize` also refuses numbers that are plainly on another scale than the port's.
+    """
 
     name: str
     usual_shape: Shape
 
     def __init__(self, name: str, info: TensorInfo, usual_shape: Shape) -> None:
         self.__dict__.update(vars(info), name=name, usual_shape=usual_shape)
+
+    def _check_reals(self, array: Array, source: TensorInfo) -> None:
+        if not self.quantization:
+            super()._check_reals(array, source)
+        elif fault := _core.quantization_fault(array, source, self):
+            raise InvalidArgument(f"the array for {self.name!r} holds {fault}")
 
     def __repr__(self) -> str:
         return f"<{self.name!r}: {self}>"

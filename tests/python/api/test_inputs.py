@@ -109,6 +109,59 @@ def test_floats_for_a_quantised_input_are_quantised():
     assert_array_equal(INT8.dequantize(np.array([5, 3, -128], np.int8)), [1, 0, -65.5])
 
 
+UNIT = TensorInfo([400], "uint8", Quantization(1 / 255))
+RAMP = np.linspace(0, 1, 400)
+
+
+def spiked(background, count, value):
+    return np.concatenate([np.full(count, value), background[count:]])
+
+
+@pytest.mark.parametrize(
+    ("info", "reals", "message"),
+    [
+        (UNIT, RAMP * 255, "'x' holds values from 0 to 255, but .* quantised for 0 to 1"),
+        (UNIT, RAMP * 8, "from 0 to 8"),
+        (UNIT, spiked(np.zeros(400), 8, 255), "from 0 to 255"),
+        (UNIT, spiked(np.ones(400), 40, 255), "from 1 to 255"),
+        (UNIT, np.full(400, np.inf), "from inf to inf"),
+        (UNIT, spiked(RAMP, 1, np.nan).astype(np.float16), "nan at element 0"),
+        (TensorInfo([400], "int8", Quantization(1, -128)), RAMP, "quantised for 0 to 255"),
+        (
+            TensorInfo([2, 2], "uint8", Quantization([1, 1 / 255], axis=1)),
+            np.full((2, 2), 200.0),
+            "quantised for 0 to 1",
+        ),
+    ],
+)
+def test_floats_on_another_scale_are_refused(info, reals, message):
+    session = lamina.load(identity(info))
+    for use in session.run, session.inputs[0].quantize:
+        with pytest.raises(InvalidArgument, match=message):
+            use(reals)
+
+
+@pytest.mark.parametrize(
+    "reals",
+    [
+        RAMP * 1.5 - 0.2,
+        (RAMP - 0.485) / 0.229,
+        np.full(400, -0.7),
+        RAMP / 1000,
+        spiked(RAMP, 8, 100),
+        spiked(np.zeros(400), 2, -np.inf),
+    ],
+)
+def test_floats_that_pass_the_range_slightly_or_rarely_are_clamped(reals):
+    steps = np.rint(reals.astype(np.float32) / np.float32(1 / 255))
+    assert_array_equal(echo(UNIT, reals), np.clip(steps, 0, 255))
+
+
+def test_nan_has_no_stored_value():
+    with pytest.raises(InvalidArgument, match="holds nan"):
+        INT8.quantize([np.nan])
+
+
 def test_per_axis_quantisation_follows_its_axis():
     info = TensorInfo([2, 2], "uint8", Quantization([1, 0.5], [0, 10], axis=1))
     assert_array_equal(info.quantize([[1, 1], [2, 2]]), [[1, 12], [2, 14]])

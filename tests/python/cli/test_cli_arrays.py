@@ -86,7 +86,12 @@ def test_floats_are_quantised():
 
 
 @pytest.mark.parametrize(
-    ("value", "cause"), [(np.uint8(1), "or stored ones as int8"), (np.nan, "nan at element 0")]
+    ("value", "cause"),
+    [
+        (np.uint8(1), "or stored ones as int8"),
+        (np.nan, "nan at element 0"),
+        (200.0, "values from 200 to 200, but the model is quantised for 0 to 1"),
+    ],
 )
 def test_a_quantised_input_refuses_what_is_ambiguous(value, cause):
     assert cause in error("run", MODEL, "-i", saved(np.full((16, 16, 1), value)))

@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from PIL import Image
 
-from command import DIGITS, MODEL, SEVEN, outputs, parsed
+from command import DIGITS, MODEL, SEVEN, error, outputs, parsed
 
 
 def litert(stored):
@@ -33,3 +33,8 @@ def test_scores_match_litert(brightness, flags):
     (found,) = outputs(MODEL, "-i", "digit.png", *flags)
     np.testing.assert_allclose(found.astype(int), expected, rtol=0, atol=1)
     assert found.argmax() == 7
+
+
+def test_a_normalisation_that_misses_the_quantised_range_is_refused():
+    message = error("run", MODEL, "-i", SEVEN, "--std", 1)
+    assert "quantised for 0 to 1; to span that, leave out --mean and --std" in message
