@@ -67,19 +67,25 @@ std::string describe_values(const Tensor& tensor) {
 }
 
 Table prediction_table(std::span<const Prediction> predictions) {
-  Table table(">><", {"score", "class", "label"});
-  for (const auto& [index, label, score] : predictions) {
-    table.add_row({fmt::format("{:.4f}", score), std::to_string(index), label});
+  const bool is_batch = !predictions.empty() && predictions[0].item;
+  Table table = is_batch ? Table(">>><", {"item", "score", "class", "label"})
+                         : Table(">><", {"score", "class", "label"});
+  for (const auto& [index, label, score, item] : predictions) {
+    std::vector<std::string> row{fmt::format("{:.4f}", score), std::to_string(index), label};
+    if (item) row.insert(row.begin(), std::to_string(*item));
+    table.add_row(row);
   }
   return table;
 }
 
 Json predictions_json(std::span<const Prediction> predictions) {
-  std::vector<Json> items;
-  for (const auto& [index, label, score] : predictions) {
-    items.push_back(Json::object({{"class", index}, {"label", label}, {"score", score}}));
+  std::vector<Json> entries;
+  for (const auto& [index, label, score, item] : predictions) {
+    std::vector<Json::Member> members{{"class", index}, {"label", label}, {"score", score}};
+    if (item) members.emplace_back("item", *item);
+    entries.push_back(Json::object(members));
   }
-  return items;
+  return entries;
 }
 
 struct Result {

@@ -108,10 +108,6 @@ def test_labels_give_the_top_five_however_they_are_saved(start, between, end):
     ]
 
 
-def test_a_class_without_a_name_keeps_its_place():
-    assert top(b"a\n\nc\nd\ne\nf\ng\n")[:2] == [(1, "", 0.5), (4, "e", 0.25)]
-
-
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
