@@ -8,6 +8,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lamina_cli ${sources})
 target_include_directories(lamina_cli PRIVATE
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/folders/conformance)
+target_include_directories(lamina_cli SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina_cli PRIVATE
   LAMINA_CONFORMANCE_LIBRARY="liblamina_conformance.so.${abi_version}")
 target_link_libraries(lamina_cli PRIVATE

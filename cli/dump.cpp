@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <set>
 
 #include "files.h"
 #include "lamina/error.h"
-#include "lamina/npy.h"
 #include "model_command.h"
 #include "progress_line.h"
 
@@ -42,11 +42,42 @@ const std::string& last_layer(const WorkloadReport& workload, const std::set<std
   return found != workload.layers.rend() ? *found : workload.layers.back();
 }
 
+std::string index_path(const std::string& folder) { return folder + "/index.json"; }
+
+/// The number, if the file is named as this dump or an earlier one would name it.
+std::optional<size_t> dump_number(const std::string& file) {
+  constexpr size_t kDigits = 4;
+  size_t number = 0;
+  const char* const end = std::from_chars(file.data(), file.data() + file.size(), number).ptr;
+  if (end != file.data() + kDigits || *end != '_' || !file.ends_with(".npy")) return std::nullopt;
+  return number;
+}
+
+/// The files in the folder that a run of these layers is likely to replace.
+std::vector<std::string> files_at_stake(const std::string& folder,
+                                        const std::set<std::string>& names) {
+  std::set<std::string> as_first;
+  for (const std::string& name : names) as_first.insert(file_name(0, name));
+  std::vector<std::string> paths;
+  for (const std::string& file : names_in(folder)) {
+    if (dump_number(file) && as_first.contains("0000" + file.substr(4))) {
+      paths.push_back(fmt::format("{}/{}", folder, file));
+    }
+  }
+  return paths;
+}
+
 }  // namespace
 
+void claim_dump(const std::string& folder, Destinations& destinations) {
+  destinations.claim_in(folder, std::vector{index_path(folder)}, FileKind::DumpIndex);
+}
+
 std::vector<Tensor> run_and_dump(Session& session, const std::vector<Tensor>& inputs,
-                                 RunOptions options, const std::string& folder) {
+                                 RunOptions options, const std::string& folder,
+                                 Destinations& destinations) {
   const std::set<std::string> names = planned_names(session.model(), inputs);
+  destinations.claim_in(folder, files_at_stake(folder, names), FileKind::Array);
   make_folder(folder);
   ProgressLine line;
   std::vector<Json> entries;
@@ -57,14 +88,17 @@ std::vector<Tensor> run_and_dump(Session& session, const std::vector<Tensor>& in
       if (entries.size() == kMostFiles)
         throw LimitExceeded(fmt::format("the dump has more than {} tensors", kMostFiles));
       const std::string file = file_name(entries.size(), name);
-      write_npy(fmt::format("{}/{}", folder, file), output);
+      const std::string path = fmt::format("{}/{}", folder, file);
+      // Layers that are planned during the run bring new names.
+      destinations.claim_in(folder, {&path, 1}, FileKind::Array);
+      write_array(path, output);
       std::vector<Json::Member> members = tensor_members(name, output.info());
       members.insert(members.end(), {{"file", file}, {"layers", run.workload.layers}});
       entries.push_back(Json::object(members));
     }
   };
   std::vector<Tensor> outputs = session.run(inputs, options);
-  write_text(folder + "/index.json", Json(entries).text());
+  write_text(index_path(folder), Json(entries).text());
   return outputs;
 }
 

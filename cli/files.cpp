@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -22,8 +23,14 @@ namespace fs = std::filesystem;
 
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
-[[noreturn]] void cannot_write(const fs::path& path, std::string_view cause) {
-  throw FileError(fmt::format("cannot write {}: {}", quote(path.string()), cause));
+/// An error names `target`, which is what the user knows.
+void write_bytes(const std::string& path, const char* mode, std::string_view bytes,
+                 const std::string& target) {
+  const File file(std::fopen(path.c_str(), mode), std::fclose);
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+      std::fflush(file.get()) != 0) {
+    cannot_write(target, std::strerror(errno));
+  }
 }
 
 class IgnoredSignal {
@@ -63,9 +70,12 @@ class Transaction {
 
   /// Where to write what will become `target`.
   std::string draft(const fs::path& target) {
-    std::error_code ignored;
-    if (fs::is_directory(target, ignored)) cannot_write(target, "it is a folder");
+    write_bytes(draft_of(target), "wbx", "", target);
     targets_.push_back(target);
+    std::error_code ignored;
+    if (const fs::file_status old = fs::status(target, ignored); fs::is_regular_file(old)) {
+      fs::permissions(draft_of(target), old.permissions(), ignored);
+    }
     return draft_of(target);
   }
 
@@ -83,10 +93,9 @@ class Transaction {
     return fmt::format("{}.{}.part", target.string(), getpid());
   }
 
-  // Any of these would end the process with the drafts left behind.
+  // Either of these would end the process with the drafts left behind.
   IgnoredSignal interrupt_{SIGINT};
   IgnoredSignal terminate_{SIGTERM};
-  IgnoredSignal file_too_large_{SIGXFSZ};
   std::vector<fs::path> targets_;
   /// Innermost first.
   std::vector<fs::path> new_folders_;
@@ -98,7 +107,28 @@ void cannot_read(const std::string& path, std::string_view cause) {
   throw FileError(fmt::format("cannot read {}: {}", quote(path), cause));
 }
 
+void cannot_write(const std::string& path, std::string_view cause) {
+  throw FileError(fmt::format("cannot write {}: {}", quote(path), cause));
+}
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  return fs::is_fifo(status) || fs::is_character_file(status);
+}
+
+std::string link_target(const std::string& path) {
+  constexpr int kMostLinks = 40;
+  fs::path target = path;
+  std::error_code ignored;
+  for (int links = 0; fs::is_symlink(target, ignored); ++links) {
+    if (links == kMostLinks) cannot_write(path, std::strerror(ELOOP));
+    target = target.parent_path() / fs::read_symlink(target);
+  }
+  return target;
+}
 
 size_t size_of_file(const std::string& path) {
   std::error_code error;
@@ -106,6 +136,16 @@ size_t size_of_file(const std::string& path) {
   if (error == std::errc::not_supported) cannot_read(path, "it is not a regular file");
   if (error) cannot_read(path, error.message());
   return size;
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::error_code ignored;
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 std::string read_start(const std::string& path, size_t count) {
@@ -126,11 +166,19 @@ std::string read_whole(const std::string& path, size_t limit) {
 }
 
 void write_text(const std::string& path, std::string_view text) {
-  const File file(std::fopen(path.c_str(), "wb"), std::fclose);
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
-      std::fflush(file.get()) != 0) {
-    cannot_write(path, std::strerror(errno));
+  if (is_stream(path)) {
+    write_bytes(path, "wb", text, path);
+    return;
   }
+  Transaction transaction;
+  write_bytes(transaction.draft(link_target(path)), "wb", text, path);
+  transaction.commit();
+}
+
+void write_array(const std::string& path, const Tensor& tensor) {
+  Transaction transaction;
+  write_npy(transaction.draft(path), tensor);
+  transaction.commit();
 }
 
 void make_folder(const std::string& folder) {

@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <new>
@@ -54,5 +55,7 @@ ExitStatus run_and_report(int argc, const char* const* argv) {
 }  // namespace lamina::cli
 
 int main(int argc, char** argv) {
+  // A write past the limit on a file's size then fails like any other, and is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
   return static_cast<int>(lamina::cli::run_and_report(argc, argv));
 }

@@ -112,6 +112,14 @@ std::vector<Input> ModelCommand::given_inputs(const Model& model) {
   return inputs;
 }
 
+Destinations ModelCommand::destinations(const Model& model,
+                                        std::vector<std::string> other_sources) const {
+  for (std::string& file : input_files(model, input_arguments_)) {
+    other_sources.push_back(std::move(file));
+  }
+  return {path_, std::move(other_sources)};
+}
+
 void ModelCommand::print_title(std::string_view summary) const {
   fmt::print("{}: {}\n\n", bold(printable(path_)), summary);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "command.h"
+#include "destinations.h"
 #include "inputs/inputs.h"
 #include "json.h"
 #include "lamina/model.h"
@@ -31,6 +32,8 @@ class ModelCommand : public Command {
   /// Reading and importing the file, without planning.
   double load_seconds() const { return load_seconds_; }
   std::vector<Input> given_inputs(const Model& model);
+  /// Guards the model, its inputs and `other_sources`.
+  Destinations destinations(const Model& model, std::vector<std::string> other_sources = {}) const;
 
   /// Prints the model's path and, after it, `summary`.
   void print_title(std::string_view summary) const;

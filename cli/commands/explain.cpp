@@ -91,6 +91,9 @@ class ExplainCommand final : public ModelCommand {
 
  private:
   ExitStatus run_on(const Model& model) override {
+    Destinations files = destinations(model);
+    if (dot_) files.claim(*dot_, FileKind::Graph);
+    if (html_) files.claim(*html_, FileKind::Page);
     std::vector<Input> inputs = given_inputs(model);
     const std::vector<Shape> shapes = shapes_of(model, inputs);
     Report planned = model.explain(shapes);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "files.h"
+#include "flag_values.h"
 #include "lamina/ceiling.h"
 #include "lamina/support.h"
 #include "model_command.h"
@@ -94,8 +95,7 @@ class ProfileCommand final : public ModelCommand {
  public:
   ProfileCommand()
       : ModelCommand("profile", "Time each workload, and compare it with the ceiling") {
-    add({"--trace", "FILE", "Write the last run as a trace for Perfetto",
-         [this](const std::string& text) { trace_path_ = text; }});
+    add(path_flag("--trace", "FILE", "Write the last run as a trace for Perfetto", trace_path_));
     add({"--slowest", "", "List the slowest workloads first",
          [this](const std::string&) { slowest_first_ = true; }});
     for (Flag& flag : repetition_.flags()) add(std::move(flag));
@@ -103,6 +103,7 @@ class ProfileCommand final : public ModelCommand {
 
  private:
   ExitStatus run_on(const Model& model) override {
+    if (trace_path_) destinations(model).claim(*trace_path_, FileKind::Trace);
     std::vector<Input> inputs = given_inputs(model);
     fill_at_random(model, inputs, options().limits);
     Profiler profiler;

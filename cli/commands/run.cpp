@@ -88,6 +88,12 @@ Json predictions_json(std::span<const Prediction> predictions) {
   return entries;
 }
 
+void claim_outputs(const std::string& folder, size_t count, Destinations& destinations) {
+  std::vector<std::string> paths;
+  for (size_t index = 0; index < count; ++index) paths.push_back(output_path(folder, index));
+  destinations.claim_in(folder, paths, FileKind::Array);
+}
+
 struct Result {
   std::vector<Input> inputs;
   std::vector<Tensor> outputs;
@@ -106,13 +112,17 @@ class RunCommand final : public ModelCommand {
 
  private:
   ExitStatus run_on(const Model& model) override {
+    Destinations files =
+        labels_ ? destinations(model, std::vector{labels_->path()}) : destinations(model);
+    if (folder_) claim_outputs(*folder_, model.outputs().size(), files);
+    if (dump_) claim_dump(*dump_, files);
     Session session(model);
     Result result;
     result.inputs = given_inputs(model);
     require_all(model, result.inputs);
     const double start = now();
     const std::vector<Tensor> inputs = tensors_of(result.inputs);
-    result.outputs = dump_ ? run_and_dump(session, inputs, run_options(), *dump_)
+    result.outputs = dump_ ? run_and_dump(session, inputs, run_options(), *dump_, files)
                            : session.run(inputs, run_options());
     result.seconds = now() - start;
     if (labels_) result.predictions = labels_->best(result.outputs, kPredictionsShown);

@@ -120,6 +120,14 @@ std::vector<Input> read_inputs(const Model& model, std::span<const std::string> 
   return inputs;
 }
 
+std::vector<std::string> input_files(const Model& model, std::span<const std::string> arguments) {
+  std::vector<std::string> paths;
+  for (const std::optional<std::string>& file : assign_files(model.inputs(), arguments)) {
+    if (file) paths.push_back(*file);
+  }
+  return paths;
+}
+
 void require_all(const Model& model, std::span<const Input> inputs) {
   std::vector<std::string> missing;
   for (size_t index = 0; index < inputs.size(); ++index) {

@@ -15,6 +15,9 @@ namespace lamina::cli {
 std::vector<Input> read_inputs(const Model& model, std::span<const std::string> arguments,
                                const Normalization& normalization, const InputLimits& limits);
 
+/// The files that those arguments name.
+std::vector<std::string> input_files(const Model& model, std::span<const std::string> arguments);
+
 /// Throws InvalidArgument, saying what the model takes, unless every input has a tensor.
 void require_all(const Model& model, std::span<const Input> inputs);
 /// Makes up the inputs that have no tensor, the same ones each time.
