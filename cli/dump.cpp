@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <optional>
 #include <set>
 
 #include "files.h"
 #include "lamina/error.h"
 #include "model_command.h"
 #include "progress_line.h"
+#include "text.h"
 
 namespace lamina::cli {
 namespace {
@@ -67,6 +69,17 @@ std::vector<std::string> files_at_stake(const std::string& folder,
   return paths;
 }
 
+void note_leftovers(const std::string& folder, const std::set<std::string>& written) {
+  std::vector<std::string> others = names_in(folder);
+  std::erase_if(others,
+                [&](const auto& file) { return !dump_number(file) || written.contains(file); });
+  if (others.empty()) return;
+  fmt::print(
+      stderr,
+      "lamina: note: {} also holds {} from before, such as {}; index.json lists only this run's\n",
+      quote(folder), plural(others.size(), "array"), quote(others[0]));
+}
+
 }  // namespace
 
 void claim_dump(const std::string& folder, Destinations& destinations) {
@@ -79,10 +92,11 @@ std::vector<Tensor> run_and_dump(Session& session, const std::vector<Tensor>& in
   const std::set<std::string> names = planned_names(session.model(), inputs);
   destinations.claim_in(folder, files_at_stake(folder, names), FileKind::Array);
   make_folder(folder);
-  ProgressLine line;
+  std::optional<ProgressLine> line(std::in_place);
   std::vector<Json> entries;
+  std::set<std::string> written;
   options.observer = [&](const WorkloadRun& run) {
-    line("saving tensors", 0, 0);
+    (*line)("saving tensors", 0, 0);
     const std::string& name = last_layer(run.workload, names);
     for (const Tensor& output : run.outputs) {
       if (entries.size() == kMostFiles)
@@ -92,13 +106,16 @@ std::vector<Tensor> run_and_dump(Session& session, const std::vector<Tensor>& in
       // Layers that are planned during the run bring new names.
       destinations.claim_in(folder, {&path, 1}, FileKind::Array);
       write_array(path, output);
+      written.insert(file);
       std::vector<Json::Member> members = tensor_members(name, output.info());
       members.insert(members.end(), {{"file", file}, {"layers", run.workload.layers}});
       entries.push_back(Json::object(members));
     }
   };
   std::vector<Tensor> outputs = session.run(inputs, options);
+  line.reset();
   write_text(index_path(folder), Json(entries).text());
+  note_leftovers(folder, written);
   return outputs;
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <optional>
 
@@ -88,10 +89,27 @@ Json predictions_json(std::span<const Prediction> predictions) {
   return entries;
 }
 
+/// Higher-numbered outputs would pass for this run's, but they are not the command's to delete.
+void check_no_extra_outputs(const std::string& folder, size_t count) {
+  constexpr std::string_view kPrefix = "output_";
+  std::vector<std::string> extra;
+  for (const std::string& name : names_in(folder)) {
+    if (!name.starts_with(kPrefix)) continue;
+    size_t index = 0;
+    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), index);
+    if (index >= count && name == output_path("", index)) extra.push_back(name);
+  }
+  if (extra.empty()) return;
+  cannot_write(folder, fmt::format("the model has {}, so {} there would pass for part of this run; "
+                                   "clear the folder, or write elsewhere",
+                                   plural(count, "output"), join(extra)));
+}
+
 void claim_outputs(const std::string& folder, size_t count, Destinations& destinations) {
   std::vector<std::string> paths;
   for (size_t index = 0; index < count; ++index) paths.push_back(output_path(folder, index));
   destinations.claim_in(folder, paths, FileKind::Array);
+  check_no_extra_outputs(folder, count);
 }
 
 struct Result {

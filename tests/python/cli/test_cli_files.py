@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from command import MODEL, counting_loop, declare, error, node, saved, text, write_model
+from command import MODEL, call, counting_loop, declare, echo, error, node, saved, text, write_model
 
 WRITERS = [("explain", "--html"), ("explain", "--dot"), ("profile", "--runs=1", "--trace")]
 
@@ -100,3 +100,19 @@ def test_a_dump_replaces_only_its_own_index():
 )
 def test_a_bad_destination_is_refused_before_the_run(flags):
     assert "cannot write" in refused(*flags, counting_loop(), "-i", saved(2**62), "--timeout", 1)
+
+
+def test_outputs_are_not_mixed_with_an_earlier_models():
+    run = "run", echo([1]), "-i", saved([1.0]), "-o", "."
+    saved([2.0], "output_0.npy"), saved([2.0], "output_1.old.npy")
+    text(*run)
+    saved([2.0], "output_1.npy")
+    assert "has 1 output, so output_1.npy there would pass for" in refused(*run)
+
+
+def test_a_dump_points_out_an_earlier_ones_files():
+    flags = "-i", saved(np.ones(400)), "--dump", "dump"
+    text("run", negation("old"), *flags)
+    result = call("run", negation("new"), *flags)
+    assert result.returncode == 0 and "1 array from before, such as '0000_old.npy'" in result.stderr
+    assert Path("dump/0000_old.npy").exists()
