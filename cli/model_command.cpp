@@ -107,7 +107,12 @@ ExitStatus ModelCommand::run() {
 }
 
 std::vector<Input> ModelCommand::given_inputs(const Model& model) {
-  std::vector<Input> inputs = read_inputs(model, input_arguments_, normalization_, limits_);
+  const auto plan = [&](std::span<const Shape> shapes) {
+    const double start = now();
+    model.explain(shapes);
+    load_seconds_ += now() - start;
+  };
+  std::vector<Input> inputs = read_inputs(model, input_arguments_, normalization_, limits_, plan);
   assumptions_ = describe_assumptions(model, inputs);
   return inputs;
 }

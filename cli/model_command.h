@@ -29,7 +29,7 @@ class ModelCommand : public Command {
   const Options& options() const { return options_; }
   bool wants_json() const { return json_; }
   const RunOptions& run_options() const { return run_options_; }
-  /// Reading and importing the file, without planning.
+  /// Reading and importing the file, and any planning that `given_inputs` did.
   double load_seconds() const { return load_seconds_; }
   std::vector<Input> given_inputs(const Model& model);
   /// Guards the model, its inputs and `other_sources`.

@@ -40,21 +40,19 @@ class BenchCommand final : public ModelCommand {
  private:
   ExitStatus run_on(const Model& model) override {
     std::vector<Input> inputs = given_inputs(model);
+    const double start = now();
+    // A model with free extents would otherwise plan in its first run.
+    plan_for_inputs(model, inputs, options().limits);
+    Session session(model);
+    const double load = load_seconds() + (now() - start);
     fill_at_random(model, inputs, options().limits);
-    const Measurement result = measure(model, inputs);
+    const Measurement result = measure(session, tensors_of(inputs), load);
     wants_json() ? print_json(model, inputs, result) : print_text(model, inputs, result);
     return ExitStatus::Done;
   }
 
-  Measurement measure(const Model& model, std::span<const Input> inputs) const {
-    const double start = now();
-    Session session(model);
-    // A model with free extents would otherwise plan in its first run.
-    model.explain(shapes_of(model, inputs));
-    const double load = load_seconds() + (now() - start);
-
-    const std::vector<Tensor> tensors = tensors_of(inputs);
-    std::vector<Tensor> outputs(model.outputs().size());
+  Measurement measure(Session& session, std::span<const Tensor> tensors, double load) const {
+    std::vector<Tensor> outputs(session.model().outputs().size());
     const auto run = [&] { session.run_into(tensors, outputs, run_options()); };
     repetition_.warm_up(run);
     const std::vector<double> times = repetition_.measure(run);

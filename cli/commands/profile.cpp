@@ -105,9 +105,11 @@ class ProfileCommand final : public ModelCommand {
   ExitStatus run_on(const Model& model) override {
     if (trace_path_) destinations(model).claim(*trace_path_, FileKind::Trace);
     std::vector<Input> inputs = given_inputs(model);
+    plan_for_inputs(model, inputs, options().limits);
+    Session session(model);
     fill_at_random(model, inputs, options().limits);
     Profiler profiler;
-    const size_t runs = observe(model, tensors_of(inputs), profiler);
+    const size_t runs = observe(session, tensors_of(inputs), profiler);
     Profile profile = summarize(profiler, runs, model.threads());
     if (slowest_first_) std::ranges::sort(profile.rows, std::ranges::greater(), &Row::seconds);
     if (trace_path_) write_text(*trace_path_, profiler.trace().text());
@@ -120,9 +122,8 @@ class ProfileCommand final : public ModelCommand {
   }
 
   /// Returns the number of runs.
-  size_t observe(const Model& model, std::span<const Tensor> inputs, Profiler& profiler) const {
-    Session session(model);
-    std::vector<Tensor> outputs(model.outputs().size());
+  size_t observe(Session& session, std::span<const Tensor> inputs, Profiler& profiler) const {
+    std::vector<Tensor> outputs(session.model().outputs().size());
     RunOptions options = run_options();
     repetition_.warm_up([&] { session.run_into(inputs, outputs, options); });
     options.observer = [&](const WorkloadRun& run) { profiler.record(run); };

@@ -79,8 +79,8 @@ Tensor normalized(const Image& image, const Shape& shape, const Layout& layout,
 
 }  // namespace
 
-Input input_from_image(const std::string& path, const PortInfo& port,
-                       const Normalization& normalization, const InputLimits& limits) {
+ImageForInput read_image_for(const std::string& path, const PortInfo& port,
+                             const InputLimits& limits) {
   const TensorInfo& info = port.info;
   const std::optional<Layout> layout = layout_of(info.shape);
   if (!layout) {
@@ -91,9 +91,17 @@ Input input_from_image(const std::string& path, const PortInfo& port,
   Image image = read_image(path, layout->channels, limits.image_pixels);
   const Shape shape = bound_shape(info.shape, *layout, image);
   check_input_size(port, shape, limits);
+  return {path, std::move(image), shape};
+}
+
+Input input_from_image(ImageForInput source, const PortInfo& port,
+                       const Normalization& normalization) {
+  auto& [path, image, shape] = source;
+  const TensorInfo& info = port.info;
+  const Layout layout = layout_of(info.shape).value_or(Layout{});
   std::string origin = path;
-  const auto height = static_cast<size_t>(shape[layout->height_axis]);
-  const auto width = static_cast<size_t>(shape[layout->height_axis + 1]);
+  const auto height = static_cast<size_t>(shape[layout.height_axis]);
+  const auto width = static_cast<size_t>(shape[layout.height_axis + 1]);
   if (height != image.height || width != image.width) {
     origin += fmt::format(", resized from {}x{}", image.width, image.height);
     image = resized(image, height, width);
@@ -108,7 +116,7 @@ Input input_from_image(const std::string& path, const PortInfo& port,
   const Normalization by{for_each_channel(normalization.mean, mean, image.channels, "--mean"),
                          for_each_channel(normalization.deviation, as_whole_numbers ? 1 : 255,
                                           image.channels, "--std")};
-  const Tensor values = normalized(image, shape, *layout, by);
+  const Tensor values = normalized(image, shape, layout, by);
   if (as_stored) {
     return {values.converted(info.type).viewed_as(info.with_shape(shape)),
             origin + ", pixels spanning the stored range"};

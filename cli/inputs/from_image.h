@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "inputs/image.h"
 #include "inputs/input.h"
 #include "lamina/model.h"
 
@@ -15,8 +16,19 @@ struct Normalization {
   std::vector<double> deviation;
 };
 
-/// Reads an image, and fits it to the port's size, layout and type.
-Input input_from_image(const std::string& path, const PortInfo& port,
-                       const Normalization& normalization, const InputLimits& limits);
+/// An image at its own size, and the shape of the tensor that it will become.
+struct ImageForInput {
+  std::string path;
+  Image image;
+  Shape shape;
+};
+
+/// Decodes an image to the port's channels.
+ImageForInput read_image_for(const std::string& path, const PortInfo& port,
+                             const InputLimits& limits);
+
+/// Fits it to the port's size, layout and type.
+Input input_from_image(ImageForInput source, const PortInfo& port,
+                       const Normalization& normalization);
 
 }  // namespace lamina::cli

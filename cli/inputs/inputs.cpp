@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <random>
 
@@ -94,28 +95,35 @@ Input random_input(const PortInfo& port, std::mt19937_64& random) {
 }  // namespace
 
 std::vector<Input> read_inputs(const Model& model, std::span<const std::string> arguments,
-                               const Normalization& normalization, const InputLimits& limits) {
+                               const Normalization& normalization, const InputLimits& limits,
+                               const std::function<void(std::span<const Shape>)>& plan) {
   const std::span<const PortInfo> ports = model.inputs();
   const std::vector<std::optional<std::string>> files = assign_files(ports, arguments);
   std::vector<Input> inputs(ports.size());
-  bool any_image = false;
+  std::map<size_t, ImageForInput> images;
+  std::vector<Shape> shapes;
   for (size_t index = 0; index < ports.size(); ++index) {
-    if (!files[index]) continue;
-    const std::string& path = *files[index];
-    const std::string start = read_start(path, 4);
-    if (is_image(start)) {
-      inputs[index] = input_from_image(path, ports[index], normalization, limits);
-      any_image = true;
+    const std::optional<std::string>& file = files[index];
+    if (!file) {
+      shapes.push_back(ports[index].info.shape);
+    } else if (const std::string start = read_start(*file, 4); is_image(start)) {
+      images[index] = read_image_for(*file, ports[index], limits);
+      shapes.push_back(images[index].shape);
     } else if (is_from_numpy(start)) {
-      inputs[index] = input_from_array(path, ports[index], limits);
+      inputs[index] = input_from_array(*file, ports[index], limits);
+      shapes.push_back(inputs[index].tensor.shape());
     } else {
-      cannot_read(path, fmt::format("input {} takes a .npy file or a JPEG, PNG or BMP image, and "
-                                    "this is none of them",
-                                    quote(ports[index].name)));
+      cannot_read(*file, fmt::format("input {} takes a .npy file or a JPEG, PNG or BMP image, and "
+                                     "this is none of them",
+                                     quote(ports[index].name)));
     }
   }
-  if (!any_image && !(normalization.mean.empty() && normalization.deviation.empty())) {
+  if (images.empty() && !(normalization.mean.empty() && normalization.deviation.empty())) {
     throw InvalidArgument("--mean and --std apply to images, and no input is one");
+  }
+  if (!images.empty() && std::ranges::all_of(shapes, &Shape::is_static)) plan(shapes);
+  for (auto& [index, image] : images) {
+    inputs[index] = input_from_image(std::move(image), ports[index], normalization);
   }
   return inputs;
 }
@@ -138,7 +146,7 @@ void require_all(const Model& model, std::span<const Input> inputs) {
   throw InvalidArgument("no -i FILE is given for input " + join(missing, "; nor for "));
 }
 
-void fill_at_random(const Model& model, std::span<Input> inputs, const Limits& limits) {
+void plan_for_inputs(const Model& model, std::span<const Input> inputs, const Limits& limits) {
   size_t bytes = 0;
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (inputs[index].tensor) continue;
@@ -147,6 +155,13 @@ void fill_at_random(const Model& model, std::span<Input> inputs, const Limits& l
     check_limit(fmt::format("with {}, the made-up inputs take {} bytes", quote(port.name), bytes),
                 bytes, "memory_bytes", limits.memory_bytes);
   }
+  model.explain(shapes_of(model, inputs));
+}
+
+void fill_at_random(const Model& model, std::span<Input> inputs, const Limits& limits) {
+  const auto is_missing = [](const Input& input) { return !input.tensor; };
+  if (std::ranges::none_of(inputs, is_missing)) return;
+  plan_for_inputs(model, inputs, limits);
   std::mt19937_64 random(1);
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (!inputs[index].tensor) inputs[index] = random_input(model.inputs()[index], random);

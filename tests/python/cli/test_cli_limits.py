@@ -9,7 +9,7 @@ import pytest
 from memory_cap import capped_error
 from PIL import Image
 
-from command import MODEL, SEVEN, echo, error, saved, text
+from command import MODEL, SEVEN, declare, echo, error, node, saved, text, write_model
 
 ANY_IMAGE = [1, 8, 8, 3]
 
@@ -76,6 +76,17 @@ def test_the_limit_on_a_tensor_applies_to_an_array_once_converted():
     run = ("run", echo(["n"]), "-i", saved(np.zeros(100, np.int8)), "--limit")
     assert "input 'x' is float32 [100], which takes 400 bytes" in error(*run, "tensor_bytes=399")
     text(*run, "tensor_bytes=400")
+
+
+@pytest.mark.parametrize("command", ["bench", "profile", "compare", "explain", "run"])
+def test_a_shape_too_large_to_plan_is_refused_before_its_input_is_made(command):
+    # The input is within the limits but past the cap, so making it would run out of memory.
+    twice = node("Concat", ["x", "x"], ["y"], axis=0)
+    model = write_model([twice], [declare("x", shape=["n", "h", "w", 3])], [declare("y")])
+    flags = ["--shape", "x=?x14000x14000x3"]
+    assert "the limit is 4294967296" in capped_error(command, model, *flags, "-i", SEVEN)
+    if command != "run":
+        assert "the limit is 4294967296" in capped_error(command, model, *flags)
 
 
 def test_made_up_inputs_count_as_memory():
