@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -12,7 +13,8 @@ target_include_directories(lamina_cli SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina_cli PRIVATE
   LAMINA_CONFORMANCE_LIBRARY="liblamina_conformance.so.${abi_version}")
 target_link_libraries(lamina_cli PRIVATE
-  lamina CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::stb ${CMAKE_DL_LIBS})
+  lamina CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::exif PkgConfig::stb
+  ${CMAKE_DL_LIBS})
 set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina)
 
 target_compile_options(lamina_cli PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from photo import open_photo
+from PIL import ImageOps
 
 import lamina
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("photo")
-photo = ImageOps.fit(Image.open(parser.parse_args().photo).convert("RGB"), (224, 224))
+photo = ImageOps.fit(open_photo(parser.parse_args().photo), (224, 224))
 
 session = lamina.load("models/resnet18.onnx")
 probabilities = session.run(np.asarray(photo)[None] / 255)["probabilities"][0]

@@ -3,7 +3,8 @@
 import argparse
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from photo import open_photo
+from PIL import ImageDraw, ImageOps
 
 import lamina
 
@@ -13,7 +14,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("photo")
 parser.add_argument("result")
 args = parser.parse_args()
-photo = Image.open(args.photo).convert("RGB")
+photo = open_photo(args.photo)
 
 session = lamina.load("models/face_detection_short_range.tflite")
 outputs = session.run(np.asarray(ImageOps.pad(photo, (SIZE, SIZE)))[None] / 127.5 - 1)

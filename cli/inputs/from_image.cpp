@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "inputs/from_array.h"
@@ -62,16 +63,29 @@ std::string describe(const std::vector<double>& values) {
   return uniform ? parts[0] : "[" + join(parts) + "]";
 }
 
+/// The pixel that each of the image's levels stands for. A 16-bit image spans 0 to 255 too, in
+/// finer steps, so that --mean and --std do not depend on the file; only uint16 takes its levels as
+/// such.
+std::vector<double> pixel_values(const Image& image, const TensorInfo& info, bool whole) {
+  const bool as_levels = info.type == DataType::UInt16 && !info.is_quantized();
+  const double step = as_levels ? 1 : image.white / 255.0;
+  std::vector<double> values;
+  for (int level = 0; level <= image.white; ++level) {
+    values.push_back(whole ? std::round(level / step) : level / step);
+  }
+  return values;
+}
+
 Tensor normalized(const Image& image, const Shape& shape, const Layout& layout,
-                  const Normalization& by) {
+                  std::span<const double> pixels, const Normalization& by) {
   Tensor tensor({shape});
   const std::span<float> values = tensor.values<float>();
   const size_t count = image.height * image.width;
   for (size_t pixel = 0; pixel < count; ++pixel) {
     for (size_t channel = 0; channel < image.channels; ++channel) {
       const size_t source = (pixel * image.channels) + channel;
-      values[layout.channels_last ? source : (channel * count) + pixel] =
-          static_cast<float>((image.pixels[source] - by.mean[channel]) / by.deviation[channel]);
+      values[layout.channels_last ? source : (channel * count) + pixel] = static_cast<float>(
+          (pixels[image.pixels[source]] - by.mean[channel]) / by.deviation[channel]);
     }
   }
   return tensor;
@@ -99,7 +113,7 @@ Input input_from_image(ImageForInput source, const PortInfo& port,
   auto& [path, image, shape] = source;
   const TensorInfo& info = port.info;
   const Layout layout = layout_of(info.shape).value_or(Layout{});
-  std::string origin = path;
+  std::string origin = path + image.changes;
   const auto height = static_cast<size_t>(shape[layout.height_axis]);
   const auto width = static_cast<size_t>(shape[layout.height_axis + 1]);
   if (height != image.height || width != image.width) {
@@ -116,7 +130,8 @@ Input input_from_image(ImageForInput source, const PortInfo& port,
   const Normalization by{for_each_channel(normalization.mean, mean, image.channels, "--mean"),
                          for_each_channel(normalization.deviation, as_whole_numbers ? 1 : 255,
                                           image.channels, "--std")};
-  const Tensor values = normalized(image, shape, layout, by);
+  const Tensor values =
+      normalized(image, shape, layout, pixel_values(image, info, as_whole_numbers), by);
   if (as_stored) {
     return {values.converted(info.type).viewed_as(info.with_shape(shape)),
             origin + ", pixels spanning the stored range"};

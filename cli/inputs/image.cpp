@@ -7,10 +7,14 @@
 #include <cerrno>
 #include <climits>
 #include <cmath>
+#include <limits>
 #include <memory>
 
 #include "files.h"
 #include "inputs/input_limits.h"
+#include "inputs/orientation.h"
+#include "inputs/png_chunks.h"
+#include "inputs/transparency.h"
 #include "text.h"
 
 namespace lamina::cli {
@@ -38,23 +42,11 @@ struct Source {
   static int at_end(void* self) { return static_cast<Source*>(self)->rest.empty() ? 1 : 0; }
 };
 
-uint32_t big_endian(std::string_view bytes) {
-  uint32_t number = 0;
-  for (const char byte : bytes.substr(0, 4)) number = (number << 8U) | static_cast<uint8_t>(byte);
-  return number;
-}
-
 /// stb inflates all of a PNG's data, however few pixels its header states. So they are first
 /// inflated here, into no more room than those pixels can need.
 void check_inflated_size(const std::string& path, std::string_view file, size_t row_bytes,
                          size_t rows) {
-  // A chunk is a length, a type, the data and a checksum, after a signature of 8 bytes.
-  constexpr size_t kFraming = 12;
-  std::string deflated;
-  for (size_t at = 8; at + kFraming <= file.size(); at += kFraming + big_endian(file.substr(at))) {
-    if (file.substr(at + 4, 4) == "IDAT")
-      deflated += file.substr(at + 8, big_endian(file.substr(at)));
-  }
+  const std::string deflated = png_chunks(file, "IDAT");
   // Interlacing makes nearly two rows of each, with a filter byte and padding. Some writers pad
   // too.
   constexpr size_t kSlack = 65536;
@@ -64,6 +56,19 @@ void check_inflated_size(const std::string& path, std::string_view file, size_t 
                               deflated.data(), static_cast<int>(deflated.size())) < 0) {
     cannot_read(path, "the image is damaged or truncated, or holds more data than pixels");
   }
+}
+
+bool has_16_bits(std::string_view file) {
+  return stbi_is_16_bit_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
+                                    static_cast<int>(file.size())) != 0;
+}
+
+/// The fourth byte of a BMP's pixel is mere padding, unless the header gives masks for its fields.
+bool may_have_alpha(std::string_view file) {
+  constexpr size_t kCompressionAt = 30;
+  constexpr char kBitFields = 3;
+  return is_png(file) || (file.starts_with("BM") && file.size() > kCompressionAt &&
+                          file[kCompressionAt] == kBitFields);
 }
 
 void check_size(const std::string& path, std::string_view file, size_t most_pixels) {
@@ -81,17 +86,38 @@ void check_size(const std::string& path, std::string_view file, size_t most_pixe
   if (rows * columns == 0) cannot_read(path, "the image has no pixels");
   check_limit(fmt::format("image {} has {}x{} pixels", quote(path), columns, rows), rows * columns,
               "image_pixels", most_pixels);
-  if (!file.starts_with("\x89PNG")) return;
-  const size_t sample_bytes = stbi_is_16_bit_from_memory(bytes, length) != 0 ? 2 : 1;
+  if (!is_png(file)) return;
+  const size_t sample_bytes = has_16_bits(file) ? 2 : 1;
   check_inflated_size(path, file, columns * static_cast<size_t>(channels) * sample_bytes, rows);
 }
 
+/// `load` is stb's function for samples of 8 or of 16 bits.
+template <class Sample>
+Image decode(const std::string& path, std::string_view file, size_t channels,
+             Sample* (*load)(const stbi_io_callbacks*, void*, int*, int*, int*, int)) {
+  Source source{file};
+  const stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
+  int width = 0;
+  int height = 0;
+  errno = 0;
+  const std::unique_ptr<Sample, void (*)(void*)> pixels(
+      load(&callbacks, &source, &width, &height, nullptr, static_cast<int>(channels)),
+      stbi_image_free);
+  if (source.overrun) cannot_read(path, "the image is truncated");
+  if (!pixels && errno == ENOMEM) throw OutOfMemory("out of memory for image " + quote(path));
+  if (!pixels) cannot_read(path, "the image is damaged or truncated");
+  Image image{static_cast<size_t>(height), static_cast<size_t>(width), channels,
+              std::numeric_limits<Sample>::max()};
+  image.pixels.assign(pixels.get(), pixels.get() + (image.height * image.width * channels));
+  return image;
+}
+
 /// Resizes the middle axis of `in`, which is [outer, from, inner], with a triangle filter.
-std::vector<uint8_t> resize_axis(const std::vector<uint8_t>& in, size_t outer, size_t from,
-                                 size_t to, size_t inner) {
+std::vector<uint16_t> resize_axis(const std::vector<uint16_t>& in, size_t outer, size_t from,
+                                  size_t to, size_t inner) {
   const double step = static_cast<double>(from) / static_cast<double>(to);
   const double radius = std::max(step, 1.0);
-  std::vector<uint8_t> out(outer * to * inner);
+  std::vector<uint16_t> out(outer * to * inner);
   std::vector<double> weights;
   for (size_t position = 0; position < to; ++position) {
     const double centre = ((static_cast<double>(position) + 0.5) * step) - 0.5;
@@ -104,11 +130,11 @@ std::vector<uint8_t> resize_axis(const std::vector<uint8_t>& in, size_t outer, s
     }
     for (size_t line = 0; line < outer; ++line) {
       for (size_t lane = 0; lane < inner; ++lane) {
-        const uint8_t* taps = &in[(((line * from) + first) * inner) + lane];
+        const uint16_t* taps = &in[(((line * from) + first) * inner) + lane];
         double sum = 0;
         for (size_t tap = 0; tap < weights.size(); ++tap) sum += weights[tap] * taps[tap * inner];
         out[(((line * to) + position) * inner) + lane] =
-            static_cast<uint8_t>(std::lround(sum / total));
+            static_cast<uint16_t>(std::lround(sum / total));
       }
     }
   }
@@ -118,42 +144,38 @@ std::vector<uint8_t> resize_axis(const std::vector<uint8_t>& in, size_t outer, s
 }  // namespace
 
 bool is_image(std::string_view start) {
-  return start.starts_with("\xFF\xD8") || start.starts_with("\x89PNG") || start.starts_with("BM");
+  return start.starts_with("\xFF\xD8") || is_png(start) || start.starts_with("BM");
 }
 
 Image read_image(const std::string& path, size_t channels, size_t most_pixels) {
   const std::string file = read_whole(path, kMostFileBytes);
   check_size(path, file, most_pixels);
-  Source source{file};
-  const stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
-  int width = 0;
-  int height = 0;
-  errno = 0;
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_callbacks(&callbacks, &source, &width, &height, nullptr,
-                               static_cast<int>(channels)),
-      stbi_image_free);
-  if (source.overrun) cannot_read(path, "the image is truncated");
-  if (!pixels && errno == ENOMEM) throw OutOfMemory("out of memory for image " + quote(path));
-  if (!pixels) cannot_read(path, "the image is damaged or truncated");
-  Image image{static_cast<size_t>(height), static_cast<size_t>(width), channels};
-  image.pixels.assign(pixels.get(), pixels.get() + (image.height * image.width * channels));
+  const bool flattens = channels != 4 && may_have_alpha(file);
+  const size_t decoded = channels + (flattens ? 1 : 0);
+  Image image = has_16_bits(file) ? decode(path, file, decoded, stbi_load_16_from_callbacks)
+                                  : decode(path, file, decoded, stbi_load_from_callbacks);
+  if (flattens) flatten(image);
+  turn_upright(image, file);
   return image;
 }
 
 Image resized(const Image& image, size_t height, size_t width) {
   const size_t channels = image.channels;
-  const auto resize_rows = [&](const std::vector<uint8_t>& pixels, size_t rows) {
+  const auto resize_rows = [&](const std::vector<uint16_t>& pixels, size_t rows) {
     return resize_axis(pixels, rows, image.width, width, channels);
   };
-  const auto resize_columns = [&](const std::vector<uint8_t>& pixels, size_t columns) {
+  const auto resize_columns = [&](const std::vector<uint16_t>& pixels, size_t columns) {
     return resize_axis(pixels, 1, image.height, height, columns * channels);
   };
   // Rows first, as Pillow does, unless that would make the image in between the largest of all.
   const bool rows_first = width <= image.width || height >= image.height;
-  return {height, width, channels,
+  return {height,
+          width,
+          channels,
+          image.white,
           rows_first ? resize_columns(resize_rows(image.pixels, image.height), width)
-                     : resize_rows(resize_columns(image.pixels, image.width), height)};
+                     : resize_rows(resize_columns(image.pixels, image.width), height),
+          image.changes};
 }
 
 }  // namespace lamina::cli

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 from command import call, echo, error, outputs, saved
 
@@ -64,6 +64,42 @@ def test_the_layout_follows_the_input_and_free_extents_the_image(shape, expected
 def test_a_grey_input_gets_the_luminance(shape):
     found = seen(shape, "--std", 1).reshape(23, 37)
     assert_allclose(found, PIXELS @ [0.299, 0.587, 0.114], rtol=0, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "orientation"), [*(("a.png", n) for n in range(1, 10)), ("a.jpg", 6)]
+)
+def test_a_photo_is_turned_as_its_exif_says(name, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    photo(name, exif=exif, subsampling=0)
+    (found,) = outputs(echo(["h", "w", 3]), "-i", name, "--std", 1)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(name)))
+    assert_allclose(found, expected, rtol=0, atol=3 if name == "a.jpg" else 0)
+
+
+LEVELS = np.array([[0, 1, 200], [4095, 40000, 65535]], np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expected"), [("f4", LEVELS / 65535), ("u2", LEVELS), ("u1", np.rint(LEVELS / 257))]
+)
+def test_a_16_bit_png_keeps_its_levels(dtype, expected):
+    Image.fromarray(LEVELS).save("a.png")
+    (found,) = outputs(echo([1, 2, 3, 1], dtype), "-i", "a.png")
+    assert_allclose(found[0, ..., 0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("RGBA", 3), ("LA", 1), ("P", 3)])
+@pytest.mark.parametrize(("ink", "background"), [("black", "white"), ("white", "black")])
+def test_a_drawing_in_the_alpha_channel_is_seen(mode, channels, ink, background):
+    drawing = Image.new("RGBA", (37, 23), ink)
+    drawing.putalpha(Image.fromarray(PIXELS[..., 0]))
+    drawing.convert(mode).save("a.png")
+    behind = Image.new("RGBA", drawing.size, background)
+    expected = np.asarray(Image.alpha_composite(behind, Image.open("a.png").convert("RGBA")))
+    (found,) = outputs(echo([23, 37, channels]), "-i", "a.png", "--std", 1)
+    assert_array_equal(found, expected[..., :channels])
 
 
 def test_mean_and_std_apply_to_each_channel():
