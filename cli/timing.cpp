@@ -28,6 +28,12 @@ double percentile(std::vector<double> values, double fraction) {
                    position - static_cast<double>(below));
 }
 
+void run_again(Session& session, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+               const RunOptions& options) {
+  std::ranges::fill(outputs, Tensor());
+  session.run_into(inputs, outputs, options);
+}
+
 std::vector<Flag> Repetition::flags() {
   return {{"--runs", "N", "Time this many runs",
            [this](const std::string& text) { runs_ = parse_integer(text, 1, kMostRuns); }},

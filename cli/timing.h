@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "command.h"
+#include "lamina/session.h"
 
 namespace lamina::cli {
 
@@ -13,6 +15,11 @@ double now();
 
 /// The value that `fraction` of them do not exceed, interpolating between neighbours.
 double percentile(std::vector<double> values, double fraction);
+
+/// Runs into `outputs` again, whose shapes may differ this time. Where they do not, the session
+/// reuses their memory, so no allocation is timed.
+void run_again(Session& session, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+               const RunOptions& options);
 
 /// How often to run a model in order to time it.
 class Repetition {

@@ -53,7 +53,7 @@ class BenchCommand final : public ModelCommand {
 
   Measurement measure(Session& session, std::span<const Tensor> tensors, double load) const {
     std::vector<Tensor> outputs(session.model().outputs().size());
-    const auto run = [&] { session.run_into(tensors, outputs, run_options()); };
+    const auto run = [&] { run_again(session, tensors, outputs, run_options()); };
     repetition_.warm_up(run);
     const std::vector<double> times = repetition_.measure(run);
     return {.load = load,

@@ -125,11 +125,11 @@ class ProfileCommand final : public ModelCommand {
   size_t observe(Session& session, std::span<const Tensor> inputs, Profiler& profiler) const {
     std::vector<Tensor> outputs(session.model().outputs().size());
     RunOptions options = run_options();
-    repetition_.warm_up([&] { session.run_into(inputs, outputs, options); });
+    repetition_.warm_up([&] { run_again(session, inputs, outputs, options); });
     options.observer = [&](const WorkloadRun& run) { profiler.record(run); };
     const auto run = [&] {
       profiler.begin_run();
-      session.run_into(inputs, outputs, options);
+      run_again(session, inputs, outputs, options);
     };
     return repetition_.measure(run).size();
   }

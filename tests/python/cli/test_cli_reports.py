@@ -156,6 +156,17 @@ def test_bench_reports_its_figures():
     assert parsed("bench", MODEL, "--seconds", 1e-9)["runs"] == 5
 
 
+@pytest.mark.parametrize("command", ["bench", "profile"])
+def test_an_outputs_length_may_change_between_runs(command):
+    nodes = [
+        node("RandomUniformLike", ["x"], ["noise"]),
+        node("Round", ["noise"], ["coins"]),
+        node("NonZero", ["coins"], ["y"]),
+    ]
+    model = write_model(nodes, [declare("x", shape=[1000])], [declare("y", np.int64)])
+    assert parsed(command, model, "--runs", 8)["runs"] == 8
+
+
 def test_peak_memory_is_the_commands_own():
     ballast = np.ones(100_000_000, np.uint8)
     assert 1 < parsed("bench", MODEL, "--runs", 1)["peak_rss_mb"] < ballast.size / 1e6
