@@ -12,6 +12,7 @@
 
 #include "files.h"
 #include "inputs/input_limits.h"
+#include "inputs/jpeg_tables.h"
 #include "inputs/orientation.h"
 #include "inputs/png_chunks.h"
 #include "inputs/transparency.h"
@@ -57,6 +58,8 @@ void check_inflated_size(const std::string& path, std::string_view file, size_t 
     cannot_read(path, "the image is damaged or truncated, or holds more data than pixels");
   }
 }
+
+bool is_jpeg(std::string_view file) { return file.starts_with("\xFF\xD8"); }
 
 bool has_16_bits(std::string_view file) {
   return stbi_is_16_bit_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
@@ -144,18 +147,22 @@ std::vector<uint16_t> resize_axis(const std::vector<uint16_t>& in, size_t outer,
 }  // namespace
 
 bool is_image(std::string_view start) {
-  return start.starts_with("\xFF\xD8") || is_png(start) || start.starts_with("BM");
+  return is_jpeg(start) || is_png(start) || start.starts_with("BM");
 }
 
 Image read_image(const std::string& path, size_t channels, size_t most_pixels) {
-  const std::string file = read_whole(path, kMostFileBytes);
+  std::string file = read_whole(path, kMostFileBytes);
   check_size(path, file, most_pixels);
+  // libexif gives up at a table, so it must look first.
+  const int orientation = orientation_of(file);
   const bool flattens = channels != 4 && may_have_alpha(file);
   const size_t decoded = channels + (flattens ? 1 : 0);
-  Image image = has_16_bits(file) ? decode(path, file, decoded, stbi_load_16_from_callbacks)
-                                  : decode(path, file, decoded, stbi_load_from_callbacks);
+  const bool deep = has_16_bits(file);
+  if (is_jpeg(file)) add_standard_tables(file);
+  Image image = deep ? decode(path, file, decoded, stbi_load_16_from_callbacks)
+                     : decode(path, file, decoded, stbi_load_from_callbacks);
   if (flattens) flatten(image);
-  turn_upright(image, file);
+  turn_upright(image, orientation);
   return image;
 }
 

@@ -24,10 +24,12 @@ int exif_orientation(std::string_view bytes) {
 
 }  // namespace
 
-void turn_upright(Image& image, std::string_view file) {
-  const int orientation =
-      is_png(file) ? exif_orientation(std::string("Exif\0\0", 6) + png_chunks(file, "eXIf"))
-                   : exif_orientation(file);
+int orientation_of(std::string_view file) {
+  if (!is_png(file)) return exif_orientation(file);
+  return exif_orientation(std::string("Exif\0\0", 6) + png_chunks(file, "eXIf"));
+}
+
+void turn_upright(Image& image, int orientation) {
   if (orientation < 2 || orientation > 8) return;
   const bool transposes = orientation >= 5;
   const bool from_bottom =

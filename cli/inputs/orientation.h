@@ -6,7 +6,10 @@
 
 namespace lamina::cli {
 
-/// Turns or mirrors the image as the EXIF data in its JPEG or PNG file ask, if they do.
-void turn_upright(Image& image, std::string_view file);
+/// The orientation in the EXIF data of a JPEG or PNG file, or 1, for upright, if there is none.
+int orientation_of(std::string_view file);
+
+/// Turns or mirrors the image as that orientation asks.
+void turn_upright(Image& image, int orientation);
 
 }  // namespace lamina::cli

@@ -33,6 +33,7 @@ def seen(shape, *flags, dtype=np.float32):
         ("a.bmp", "L", {}, 0),
         # JPEG leaves decoders some freedom in rounding.
         ("a.jpg", "RGB", {"subsampling": 0}, 3),
+        ("a.jpg", "RGB", {"subsampling": 0, "optimize": True}, 3),
         ("a.jpg", "RGB", {"subsampling": 0, "progressive": True}, 3),
     ],
 )
@@ -100,6 +101,15 @@ def test_a_drawing_in_the_alpha_channel_is_seen(mode, channels, ink, background)
     expected = np.asarray(Image.alpha_composite(behind, Image.open("a.png").convert("RGBA")))
     (found,) = outputs(echo([23, 37, channels]), "-i", "a.png", "--std", 1)
     assert_array_equal(found, expected[..., :channels])
+
+
+@pytest.mark.parametrize("quality", [30, 100])
+def test_a_motion_jpeg_frame_gets_the_standard_tables(quality):
+    frame = Path(photo("a.jpg", subsampling=0, quality=quality)).read_bytes()
+    # libjpeg writes its four tables together, just before the scan.
+    Path("a.jpg").write_bytes(frame[: frame.index(b"\xff\xc4")] + frame[frame.index(b"\xff\xda") :])
+    (found,) = outputs(echo(PIXELS.shape), "-i", "a.jpg", "--std", 1)
+    assert_allclose(found, np.asarray(Image.open("a.jpg")), rtol=0, atol=3)
 
 
 def test_mean_and_std_apply_to_each_channel():
