@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "flag_values.h"
+#include "idle_backends.h"
 #include "lamina/error.h"
 #include "lamina/text.h"
 #include "text.h"
@@ -56,7 +57,7 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
        }});
   add({"--signature", "NAME", "Load this signature of a TFLite file",
        [this](Text text) { options_.signature = text; }});
-  add(backends_flag(options_.backends,
+  add(backends_flag(listed_backends_,
                     "In order of preference (default " + join(options_.backends, ",") + ")"));
   add(option_flag(options_.backend_options));
   add({"--pin", "LAYER=BACKEND", "Send a layer, by name or type, to one of the backends",
@@ -88,6 +89,7 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
 }
 
 ExitStatus ModelCommand::run() {
+  if (!listed_backends_.empty()) options_.backends = listed_backends_;
   const double start = now();
   const Model model = load(path_, options_);
   load_seconds_ = now() - start;
@@ -123,6 +125,19 @@ Destinations ModelCommand::destinations(const Model& model,
     other_sources.push_back(std::move(file));
   }
   return {path_, std::move(other_sources)};
+}
+
+Json ModelCommand::report_idle_backends(const Session& session) const {
+  std::vector<std::string> named = listed_backends_;
+  for (const BackendOptions& given : options_.backend_options) named.push_back(given.backend);
+  for (const Pin& pin : options_.pins) named.push_back(pin.backend);
+  std::vector<Json> entries;
+  if (named.empty()) return entries;
+  for (const auto& [backend, reason] : idle_backends(named, options_, session.explain())) {
+    fmt::print(stderr, "lamina: note: {}\n", printable(reason));
+    entries.push_back(Json::object({{"backend", backend}, {"reason", reason}}));
+  }
+  return entries;
 }
 
 void ModelCommand::print_title(std::string_view summary) const {

@@ -35,12 +35,17 @@ class ModelCommand : public Command {
   /// Guards the model, its inputs and `other_sources`.
   Destinations destinations(const Model& model, std::vector<std::string> other_sources = {}) const;
 
+  /// Says on standard error which of the backends that the user named had no part in the session's
+  /// last run, and returns the same for JSON.
+  Json report_idle_backends(const Session& session) const;
   /// Prints the model's path and, after it, `summary`.
   void print_title(std::string_view summary) const;
 
  private:
   std::string path_;
   Options options_;
+  /// Empty unless `--backends` is given.
+  std::vector<std::string> listed_backends_;
   InputLimits limits_;
   RunOptions run_options_;
   std::vector<std::string> input_arguments_;

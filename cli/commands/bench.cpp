@@ -47,7 +47,8 @@ class BenchCommand final : public ModelCommand {
     const double load = load_seconds() + (now() - start);
     fill_at_random(model, inputs, options().limits);
     const Measurement result = measure(session, tensors_of(inputs), load);
-    wants_json() ? print_json(model, inputs, result) : print_text(model, inputs, result);
+    const Json idle = report_idle_backends(session);
+    wants_json() ? print_json(model, inputs, result, idle) : print_text(model, inputs, result);
     return ExitStatus::Done;
   }
 
@@ -78,7 +79,7 @@ class BenchCommand final : public ModelCommand {
   }
 
   static void print_json(const Model& model, std::span<const Input> inputs,
-                         const Measurement& result) {
+                         const Measurement& result, const Json& idle) {
     fmt::print("{}", Json::object({{"median_ms", 1000 * result.median},
                                    {"p90_ms", 1000 * result.p90},
                                    {"min_ms", 1000 * result.fastest},
@@ -86,7 +87,8 @@ class BenchCommand final : public ModelCommand {
                                    {"peak_rss_mb", static_cast<double>(result.peak_bytes) / 1e6},
                                    {"runs", result.runs},
                                    {"threads", model.threads()},
-                                   {"inputs", inputs_json(model, inputs)}})
+                                   {"inputs", inputs_json(model, inputs)},
+                                   {"idle_backends", idle}})
                          .text());
   }
 

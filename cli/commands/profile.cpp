@@ -68,7 +68,7 @@ Table row_table(const Profile& profile) {
   return table;
 }
 
-Json profile_json(const Profile& profile, int threads) {
+Json profile_json(const Profile& profile, int threads, const Json& idle) {
   std::vector<Json> rows;
   for (const Row& row : profile.rows) {
     const bool bounded = row.macs > 0 && row.ceiling > 0;
@@ -88,7 +88,8 @@ Json profile_json(const Profile& profile, int threads) {
                        {"runs", profile.runs},
                        {"threads", threads},
                        {"ceiling_gmacs_per_s", ceiling},
-                       {"workloads", rows}});
+                       {"workloads", rows},
+                       {"idle_backends", idle}});
 }
 
 class ProfileCommand final : public ModelCommand {
@@ -113,8 +114,9 @@ class ProfileCommand final : public ModelCommand {
     Profile profile = summarize(profiler, runs, model.threads());
     if (slowest_first_) std::ranges::sort(profile.rows, std::ranges::greater(), &Row::seconds);
     if (trace_path_) write_text(*trace_path_, profiler.trace().text());
+    const Json idle = report_idle_backends(session);
     if (wants_json()) {
-      fmt::print("{}", profile_json(profile, model.threads()).text());
+      fmt::print("{}", profile_json(profile, model.threads(), idle).text());
     } else {
       print_text(profile, model.threads());
     }

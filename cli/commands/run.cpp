@@ -145,7 +145,8 @@ class RunCommand final : public ModelCommand {
     result.seconds = now() - start;
     if (labels_) result.predictions = labels_->best(result.outputs, kPredictionsShown);
     if (folder_) write_outputs(*folder_, result.outputs);
-    wants_json() ? print_json(model, result) : print_text(model, result);
+    const Json idle = report_idle_backends(session);
+    wants_json() ? print_json(model, result, idle) : print_text(model, result);
     return ExitStatus::Done;
   }
 
@@ -164,7 +165,7 @@ class RunCommand final : public ModelCommand {
     if (labels_) fmt::print("\n{}", prediction_table(result.predictions).text());
   }
 
-  void print_json(const Model& model, const Result& result) const {
+  void print_json(const Model& model, const Result& result, const Json& idle) const {
     std::vector<Json> outputs;
     for (size_t index = 0; index < result.outputs.size(); ++index) {
       const Tensor& output = result.outputs[index];
@@ -180,7 +181,8 @@ class RunCommand final : public ModelCommand {
     }
     std::vector<Json::Member> members{{"run_ms", 1000 * result.seconds},
                                       {"inputs", inputs_json(model, result.inputs)},
-                                      {"outputs", outputs}};
+                                      {"outputs", outputs},
+                                      {"idle_backends", idle}};
     if (labels_) members.emplace_back("top", predictions_json(result.predictions));
     fmt::print("{}", Json::object(members).text());
   }

@@ -1,8 +1,11 @@
 """`--pin`, `--require` and `--max-partitions`."""
 
+import json
+import os
+
 import pytest
 
-from command import MODEL, SEVEN, declare, error, node, parsed, text, write_model
+from command import MODEL, SEVEN, call, declare, error, node, parsed, saved, text, write_model
 
 
 def on_reference(*pins, model=MODEL):
@@ -45,3 +48,21 @@ def test_a_broken_requirement_fails_the_run():
     run.append("--pin=curves=CpuRef")
     assert "runs on CpuRef, not CpuAcc" in error(*run, "--require=CpuAcc", status=1)
     assert "3 partitions, but at most 2" in error(*run, "--max-partitions=2", status=1)
+
+
+@pytest.mark.parametrize("command", [["run"], ["bench", "--runs=1"], ["profile", "--runs=1"]])
+def test_a_named_backend_that_ran_nothing_is_reported(command):
+    ports = [declare("x", "f8", [1, 1])], [declare("y", "f8")]
+    model = write_model([node("MatMul", ["x", "x"], ["y"], name="square")], *ports)
+    flags = "-i", saved([[2.0]]), "--backends=GpuAcc,CpuAcc,CpuRef", "--json"
+    result = call(*command, model, *flags, env=os.environ | {"LAMINA_OPENCL_LIBRARY": "./none.so"})
+    gpu, cpu = (x["reason"] for x in json.loads(result.stdout)["idle_backends"])
+    assert gpu.startswith("GpuAcc is not available") and "none.so" in gpu
+    assert cpu.startswith("CpuAcc took no layer: it refused 'square'") and "float64" in cpu
+    assert (result.returncode, result.stderr) == (0, f"lamina: note: {gpu}\nlamina: note: {cpu}\n")
+
+
+def test_a_backend_behind_the_reference_is_reported_but_an_unneeded_fallback_is_not():
+    run = "run", MODEL, "-i", SEVEN, "--backends"
+    assert "CpuAcc took no layer: the order of --backends" in call(*run, "CpuRef,CpuAcc").stderr
+    assert parsed(*run, "CpuAcc,CpuRef")["idle_backends"] == []
