@@ -153,16 +153,13 @@ bool is_image(std::string_view start) {
 Image read_image(const std::string& path, size_t channels, size_t most_pixels) {
   std::string file = read_whole(path, kMostFileBytes);
   check_size(path, file, most_pixels);
-  // libexif gives up at a table, so it must look first.
-  const int orientation = orientation_of(file);
   const bool flattens = channels != 4 && may_have_alpha(file);
   const size_t decoded = channels + (flattens ? 1 : 0);
-  const bool deep = has_16_bits(file);
   if (is_jpeg(file)) add_standard_tables(file);
-  Image image = deep ? decode(path, file, decoded, stbi_load_16_from_callbacks)
-                     : decode(path, file, decoded, stbi_load_from_callbacks);
+  Image image = has_16_bits(file) ? decode(path, file, decoded, stbi_load_16_from_callbacks)
+                                  : decode(path, file, decoded, stbi_load_from_callbacks);
   if (flattens) flatten(image);
-  turn_upright(image, orientation);
+  turn_upright(image, orientation_of(file));
   return image;
 }
 

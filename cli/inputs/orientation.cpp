@@ -10,7 +10,24 @@
 namespace lamina::cli {
 namespace {
 
-/// From 1 to 8, where 1 is upright. libexif takes a JPEG file, or the data of its EXIF segment.
+constexpr std::string_view kExifHeader{"Exif\0\0", 6};
+
+/// libexif's own search stops at a comment or a table, which some writers put first.
+std::string_view exif_segment(std::string_view jpeg) {
+  const auto byte = [&](size_t at) { return size_t{static_cast<uint8_t>(jpeg[at])}; };
+  constexpr size_t kApp1 = 0xE1;
+  constexpr size_t kStartOfScan = 0xDA;
+  // A segment is 0xFF, a marker, a length that counts itself, and the data. 0xFF also pads.
+  for (size_t at = 2; at + 4 <= jpeg.size() && byte(at) == 0xFF && byte(at + 1) != kStartOfScan;) {
+    const size_t length = (byte(at + 2) << 8U) | byte(at + 3);
+    const std::string_view data = jpeg.substr(at + 4, length - 2);
+    if (byte(at + 1) == kApp1 && data.starts_with(kExifHeader)) return data;
+    at += byte(at + 1) == 0xFF ? 1 : 2 + length;
+  }
+  return {};
+}
+
+/// From 1 to 8, where 1 is upright. `bytes` start with kExifHeader.
 int exif_orientation(std::string_view bytes) {
   const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
       exif_data_new_from_data(reinterpret_cast<const unsigned char*>(bytes.data()),
@@ -25,8 +42,8 @@ int exif_orientation(std::string_view bytes) {
 }  // namespace
 
 int orientation_of(std::string_view file) {
-  if (!is_png(file)) return exif_orientation(file);
-  return exif_orientation(std::string("Exif\0\0", 6) + png_chunks(file, "eXIf"));
+  if (!is_png(file)) return exif_orientation(exif_segment(file));
+  return exif_orientation(std::string(kExifHeader) + png_chunks(file, "eXIf"));
 }
 
 void turn_upright(Image& image, int orientation) {

@@ -1,5 +1,6 @@
 """Images become the tensors that Pillow and NumPy make of them."""
 
+import runpy
 import struct
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from command import call, echo, error, outputs, saved
+from command import ROOT, call, echo, error, outputs, saved
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (23, 37, 3), dtype=np.uint8)
 
@@ -73,10 +74,24 @@ def test_a_grey_input_gets_the_luminance(shape):
 def test_a_photo_is_turned_as_its_exif_says(name, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    photo(name, exif=exif, subsampling=0)
+    data = Path(photo(name, exif=exif, subsampling=0)).read_bytes()
+    if name == "a.jpg":
+        comment = b"\xff\xfe\0\4hi"
+        Path(name).write_bytes(data[:2] + comment + data[2:])
     (found,) = outputs(echo(["h", "w", 3]), "-i", name, "--std", 1)
     expected = np.asarray(ImageOps.exif_transpose(Image.open(name)))
     assert_allclose(found, expected, rtol=0, atol=3 if name == "a.jpg" else 0)
+
+
+def test_the_examples_see_photos_as_the_command_does():
+    open_photo = runpy.run_path(str(ROOT / "examples/photo.py"))["open_photo"]
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    assert_array_equal(open_photo(photo(exif=exif)), np.rot90(PIXELS))
+    Image.fromarray(np.full((1, 1), 100 * 257, np.uint16)).save("deep.png")
+    Image.new("RGBA", (1, 1), (0, 0, 0, 155)).save("clear.png")
+    for name in "deep.png", "clear.png":
+        assert open_photo(name).getpixel((0, 0)) == (100, 100, 100)
 
 
 LEVELS = np.array([[0, 1, 200], [4095, 40000, 65535]], np.uint16)
