@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from lamina import _core
-from lamina._diagnosis import Diagnosis
 from lamina._errors import InvalidArgument
 from lamina._inputs import arrange_inputs, to_input
 from lamina._model import Model
-from lamina._reports import WorkloadReport
+from lamina._reports import Diagnosis, WorkloadReport
 from lamina._session import Inputs
 from lamina._tensors import Array
 

@@ -2,14 +2,24 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 from lamina import _core
-from lamina._diagnosis import Diagnosis
-from lamina._errors import InvalidArgument
+from lamina._diagnosis import Cause, Share
+from lamina._errors import FileError, InvalidArgument, LimitExceeded
 from lamina._tensors import Array
 
-__all__ = ["Choice", "LayerReport", "Refusal", "Report", "Support", "WorkloadReport", "WorkloadRun"]
+__all__ = [
+    "Choice",
+    "Diagnosis",
+    "LayerReport",
+    "Refusal",
+    "Report",
+    "Support",
+    "WorkloadReport",
+    "WorkloadRun",
+]
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,7 @@ class Report:
     violations: tuple[str, ...]
     _native: "_core.Report | None" = field(default=None, compare=False)
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> "Diagnosis":
         """Each backend's share, and the refusals by cause, with fixes that the backend accepts."""
         if self._native is None:
             raise InvalidArgument("a copied report has lost its backends; explain the model again")
@@ -133,3 +143,42 @@ class Report:
             lines.append(f"{backend:{backend_width}}  {layer.type:{type_width}}  {layer.name}")
             lines += [f"    {s.backend} refuses: {r}" for s in layer.refusals for r in s.refusals]
         return "\n".join(_core.printable(line.rstrip()) for line in lines)
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """What `lamina explain` shows. It prints as text, and in a notebook draws the graph.
+
+    `causes` has the blockers first and then the costliest. `seconds` has an item for each of the
+    report's layers; all times are None unless they come from `measure`.
+    """
+
+    report: Report
+    shares: tuple[Share, ...]
+    causes: tuple[Cause, ...]
+    seconds: tuple[float | None, ...]
+    copied_bytes: int
+    weight_bytes: int
+    _native: _core.Diagnosis = field(compare=False)
+
+    def dot(self) -> str:
+        """The graph in Graphviz's language."""
+        return self._native.dot()
+
+    def html(self, title: str = "Lamina") -> str:
+        """A page that needs no other file. Raises `FileError` if Graphviz is not installed."""
+        return self._native.html(title)
+
+    def __repr__(self) -> str:
+        return self._native.text().rstrip()
+
+    def _repr_html_(self) -> str:
+        try:
+            page = self.html()
+        except (FileError, LimitExceeded) as error:
+            return f"<pre>{escape(repr(self))}\n\n{escape(str(error))}</pre>"
+        # The frame keeps the page's style and script away from the notebook's.
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{escape(page)}" '
+            'style="width: 100%; height: 600px; border: 1px solid #d4d4d8"></iframe>'
+        )
