@@ -11,6 +11,7 @@ class Outputs(tuple[Array, ...]):
     """A tuple of arrays that can also be indexed by name. `dict(outputs)` gives a dict."""
 
     _names: tuple[str, ...]
+    _positions: dict[str, int] | None = None
 
     @overload
     def __getitem__(self, key: SupportsIndex | str) -> Array: ...
@@ -18,13 +19,23 @@ class Outputs(tuple[Array, ...]):
     def __getitem__(self, key: slice) -> tuple[Array, ...]: ...
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            if key not in self._names:
+            positions = self._by_name()
+            if key not in positions:
                 raise KeyError(f"there is no output {key!r}; the outputs are {list(self._names)}")
-            key = self._names.index(key)
+            key = positions[key]
         return tuple.__getitem__(self, key)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return isinstance(name, str) and name in self._by_name()
+
+    def _by_name(self) -> dict[str, int]:
+        """Made when first wanted, so that a run does not pay for it."""
+        if self._positions is None:
+            positions: dict[str, int] = {}
+            for position, name in enumerate(self._names):
+                positions.setdefault(name, position)
+            self._positions = positions
+        return self._positions
 
     def keys(self) -> tuple[str, ...]:
         """The outputs' names, in order."""

@@ -30,6 +30,24 @@ def test_outputs_are_indexed_by_position_and_name(session):
         outputs["total"]
 
 
+def test_finding_an_output_by_name_does_not_search_the_others():
+    comparisons = []
+
+    class Counted(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            comparisons.append(other)
+            return str.__eq__(self, other)
+
+    graph, names = lamina.Graph(), [f"y{index}" for index in range(100)]
+    for index, name in enumerate([*names, "y0"]):
+        graph.add_output(name, graph.add_constant([index]))
+    outputs = lamina.load(graph).run()
+    assert [outputs[name][0] for name in map(Counted, names) if name in outputs] == [*range(100)]
+    assert len(comparisons) <= 3 * len(names)
+
+
 def test_outputs_outlive_later_runs_and_the_session():
     session = lamina.load(running_total())
     kept = [session.run(floats(1))[0] for _ in range(4)]
