@@ -1,5 +1,6 @@
 #include "lamina/session.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -12,20 +13,42 @@
 namespace lamina::python {
 namespace {
 
-/// Copies each input that shares memory with an output. Outputs that overlap each other are refused
-/// later.
-void separate(std::span<Tensor> inputs, std::span<const Tensor> outputs) {
+/// An input whose memory is also an output's.
+struct Overwritten {
+  Tensor original;
+  Tensor copy;
+};
+
+/// Replaces each such input by its copy. Outputs that overlap each other are refused later.
+std::vector<Overwritten> separate(std::span<Tensor> inputs, std::span<const Tensor> outputs) {
   std::map<const std::byte*, const std::byte*> start_by_end;
   for (const Tensor& output : outputs) {
     if (!output || output.bytes().empty()) continue;
     start_by_end.emplace(std::to_address(output.bytes().end()), output.bytes().data());
   }
+  std::vector<Overwritten> overwritten;
   for (Tensor& input : inputs) {
     const auto next = start_by_end.upper_bound(input.bytes().data());
     if (next != start_by_end.end() &&
         std::less<const std::byte*>()(next->second, std::to_address(input.bytes().end()))) {
-      input = input.clone();
+      overwritten.push_back({input, input.clone()});
+      input = overwritten.back().copy;
     }
+  }
+  return overwritten;
+}
+
+/// Lets outputs overlap inputs. A failed run leaves the inputs as they were, so it can be repeated.
+void run_in_place(Session& session, std::span<Tensor> inputs, std::span<Tensor> outputs,
+                  const RunOptions& options) {
+  std::vector<Overwritten> overwritten = separate(inputs, outputs);
+  try {
+    session.run_into(inputs, outputs, options);
+  } catch (...) {
+    for (auto& [original, copy] : overwritten) {
+      std::ranges::copy(copy.bytes(), original.bytes().begin());
+    }
+    throw;
   }
 }
 
@@ -88,7 +111,6 @@ class SharedSession {
     for (size_t i = 0; !out.is_none() && i < outputs.size(); ++i) {
       if (!out[i].is_none()) outputs[i] = borrow_array(out[i], output_ports[i].info.type);
     }
-    if (!out.is_none()) separate(inputs, outputs);
     execute(inputs, outputs, timeout, observer, observe_outputs);
 
     nb::list results;
@@ -101,7 +123,7 @@ class SharedSession {
   }
 
  private:
-  void execute(std::span<const Tensor> inputs, std::span<Tensor> outputs, double timeout,
+  void execute(std::span<Tensor> inputs, std::span<Tensor> outputs, double timeout,
                nb::handle observer, bool observe_outputs) {
     use([&](Session& session, NativeCall& call) {
       RunOptions options{.timeout_seconds = timeout};
@@ -114,7 +136,7 @@ class SharedSession {
           call.call_python([&] { observer(describe(step, observe_outputs)); });
         };
       }
-      session.run_into(inputs, outputs, options);
+      run_in_place(session, inputs, outputs, options);
     });
   }
 

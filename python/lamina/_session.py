@@ -28,6 +28,16 @@ Destinations: TypeAlias = DLPackArray | Sequence[DLPackArray | None] | Mapping[s
 Observer: TypeAlias = Callable[[WorkloadRun], object]
 
 
+def _was_copied(given: Any, array: Array) -> bool:
+    """Whether `array` is a copy of something that a run's outputs could overwrite."""
+    if array is given or np.isscalar(given):
+        return False
+    if not hasattr(given, "__dlpack__"):
+        return True
+    original = given if isinstance(given, np.ndarray) else np.from_dlpack(given)
+    return not np.may_share_memory(array, original)
+
+
 class Session:
     """The memory, threads and recurrent state for running a model.
 
@@ -64,6 +74,7 @@ class Session:
 
         Args:
             out: Arrays to write the outputs into, given as inputs are. Any left out are allocated.
+                One may also be an input, which a failed run leaves as it was.
             timeout: Seconds after which the run ends with `Cancelled`. Ctrl-C ends it too.
             observer: Called after each workload with its time and outputs.
         """
@@ -99,9 +110,22 @@ class Session:
         arrays = map(np.asarray, state)
         self._core.set_state([dense(array, DataType(array.dtype).dtype) for array in arrays])
 
-    def _convert_and_run(self, inputs: Inputs, *options: Any) -> Outputs:
-        arrays = list(map(to_input, arrange_inputs(inputs, self.inputs), self.inputs))
-        return cast(Outputs, self._core.run(arrays, *options))
+    def _convert_and_run(
+        self, inputs: Inputs, buffers: list[Array | None] | None, *options: Any
+    ) -> Outputs:
+        given = arrange_inputs(inputs, self.inputs)
+        arrays = list(map(to_input, given, self.inputs))
+        # After a failure the extension puts back the inputs that it was given. It cannot tell
+        # whether a buffer holds the original of one that was converted.
+        saved = []
+        if buffers and any(map(_was_copied, given, arrays)):
+            saved = [(buffer, buffer.copy()) for buffer in buffers if buffer is not None]
+        try:
+            return cast(Outputs, self._core.run(arrays, buffers, *options))
+        except BaseException:
+            for buffer, values in saved:
+                buffer[...] = values
+            raise
 
     def _run_into(
         self, inputs: Inputs, out: Destinations, timeout: float, observer: Observer | None

@@ -85,6 +85,39 @@ def test_out_may_be_an_input(session):
     assert_array_equal([a, b], [[6, 9], [4, 5]])
 
 
+class Foreign:
+    """Another library's tensor."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize(
+    ("view", "stepped"),
+    [
+        (lambda x: x, [[2, 3], [4, 5]]),
+        (Foreign, [[2, 3], [4, 5]]),
+        (lambda x: [x[0], x[1]], [[2, 3], [4, 5]]),
+        (lambda x: x.T, [[2, 4], [3, 5]]),
+        (lambda x: Foreign(x.T), [[2, 4], [3, 5]]),
+    ],
+    ids=["itself", "DLPack", "rows", "strided", "strided DLPack"],
+)
+def test_a_failed_run_leaves_an_input_that_is_also_out(view, stepped):
+    session = lamina.load(sum_and_difference([2, 2]), "CpuRef")
+    x, ones = floats([1, 2], [3, 4]), np.ones((2, 2), np.float32)
+
+    def fail_once_written(run):
+        if run.workload.layers == ("add",):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        session.run([view(x), ones], out={"sum": x}, observer=fail_once_written)
+    assert_array_equal(x, [[1, 2], [3, 4]])
+    session.run([view(x), ones], out={"sum": x})
+    assert_array_equal(x, stepped)
+
+
 @pytest.mark.parametrize(
     ("out", "message"),
     [
