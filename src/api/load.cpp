@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "core/api_call.h"
 #include "core/budget.h"
 #include "core/errors.h"
@@ -16,11 +14,9 @@ namespace {
 
 constexpr const char* kReading = "reading the model";
 
-/// `folder` is missing for a model that is not in a file.
-Graph import_model(const SharedBytes& file, const Options& options,
-                   const std::optional<std::string>& folder) {
+Graph import_model(const SharedBytes& file, const Options& options, onnx::ExternalFiles external) {
   if (tflite::recognizes(file.bytes)) return tflite::import_model(file, options);
-  return onnx::import_model(file, options, folder);
+  return onnx::import_model(file, options, external);
 }
 
 }  // namespace
@@ -30,7 +26,7 @@ Graph read_graph(const std::string& path, const Options& options) {
     const ImportScope scope(options.limits);
     const SharedBytes file = read_file(path);
     try {
-      return import_model(file, options, std::filesystem::path(path).parent_path().string());
+      return import_model(file, options, onnx::ExternalFiles(path));
     } catch (const Error&) {
       rethrow_with_context(quote(path));
     }

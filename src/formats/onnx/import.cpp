@@ -61,11 +61,10 @@ TensorId as_declared(Value output, const Declaration& declared, const Options& o
 
 }  // namespace
 
-Graph import_model(const SharedBytes& file, const Options& options,
-                   const std::optional<std::string>& folder) {
+Graph import_model(const SharedBytes& file, const Options& options, ExternalFiles& external) {
   const FileModel model =
       parse_model({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()},
-                  {options.limits, folder});
+                  {options.limits, external});
   if (!options.signature.empty()) {
     throw InvalidArgument(
         fmt::format("an ONNX model has no signature {}", quote(options.signature)));

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -98,11 +97,12 @@ struct FileModel {
   int64_t opset = 0;
 };
 
+class ExternalFiles;
+
 /// What reading needs apart from the bytes.
 struct Source {
   const Limits& limits;
-  /// Where external data may be, if the model came from a file.
-  const std::optional<std::string>& folder;
+  ExternalFiles& external;
 };
 
 /// Throws InvalidModel, FileError or LimitExceeded.

@@ -4,13 +4,13 @@
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <filesystem>
 
 #include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/file.h"
 #include "core/strings.h"
+#include "onnx/reader/external_files.h"
 #include "onnx/reader/fields.h"
 #include "onnx/reader/message.h"
 
@@ -81,32 +81,14 @@ uint64_t parse_count(std::string_view text, std::string_view what, uint64_t fall
   return count;
 }
 
-/// A model must not be able to read just any file, so links are followed before the check.
-std::string path_inside(const std::string& folder, std::string_view location) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
-  const fs::path path = error ? root : fs::weakly_canonical(root / location, error);
-  if (error) throw FileError(fmt::format("cannot read {}: {}", quote(location), error.message()));
-  if (location.find('\0') != std::string_view::npos ||
-      std::ranges::mismatch(root, path).in1 != root.end()) {
-    invalid("its external data {} are outside the model's folder", quote(location));
-  }
-  return path.string();
-}
-
 Tensor read_external(const ExternalData& external, const TensorInfo& info, const Source& source) {
   if (external.location.empty()) invalid("its external data have no location");
-  if (!source.folder) {
-    throw FileError(fmt::format("its data are in {}, which a model loaded from memory cannot reach",
-                                quote(external.location)));
-  }
   const uint64_t length = parse_count(external.length, "length", info.bytes());
   if (length != info.bytes()) {
     invalid("its external data have {} bytes, which do not fit {}", length, to_string(info));
   }
-  const SharedBytes file = read_file(path_inside(*source.folder, external.location),
-                                     parse_count(external.offset, "offset", 0), length);
+  const SharedBytes file =
+      source.external.read(external.location, parse_count(external.offset, "offset", 0), length);
   return file.tensor(info, file.bytes);
 }
 

@@ -1,0 +1,82 @@
+"""ONNX models whose weights are in other files."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from api_models import onnx_adding
+
+import lamina
+
+ZEROS = np.zeros(1024, np.float32)
+THREES = np.full(1024, 3, np.float32).tobytes()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+    return path
+
+
+def adding_what_is_in(location):
+    proto = onnx_adding(0)
+    onnx.external_data_helper.set_external_data(proto.graph.initializer[0], location)
+    proto.graph.initializer[0].ClearField("raw_data")
+    return proto.SerializeToString()
+
+
+def cached(root, location, store="blobs"):
+    """A model as Hugging Face's cache keeps it, and the file that holds its weights."""
+    model = write(root / store / "a1", adding_what_is_in(location))
+    return link(root / "snapshots/main/onnx/m.onnx", model), write(root / store / "b2", THREES)
+
+
+@pytest.mark.parametrize("location", ["m.onnx_data", "weights/w.bin"])
+def test_a_model_loads_from_a_hugging_face_cache(tmp_path, monkeypatch, location):
+    path, weights = cached(tmp_path, location)
+    link(path.parent / location, weights)
+    monkeypatch.chdir(path.parent)
+    for name in (path, path.name):
+        assert (lamina.load(name).run(ZEROS)["y"] == 3).all()
+
+
+def assert_outside(path):
+    with pytest.raises(lamina.InvalidModel, match=r"tensor 'w'.*outside the model's folder"):
+        lamina.load(path)
+
+
+@pytest.mark.parametrize("target", ["token", "other/blobs/b2", "blobs/below/b2", "blobs/onward"])
+def test_a_cached_model_follows_no_link_to_anywhere_else(tmp_path, target):
+    path, _ = cached(tmp_path, "w.bin")
+    for name in ("token", "other/blobs/b2", "blobs/below/b2"):
+        write(tmp_path / name, THREES)
+    link(tmp_path / "blobs/onward", tmp_path / "token")
+    link(path.parent / "w.bin", tmp_path / target)
+    assert_outside(path)
+
+
+@pytest.mark.parametrize("location", ["../../../blobs/b2", "{}/blobs/b2", "all/b2", "../w.bin"])
+def test_a_cached_model_reaches_a_blob_only_by_a_link_in_its_folder(tmp_path, location):
+    path, weights = cached(tmp_path, location.format(tmp_path))
+    link(path.parent / "all", weights.parent)
+    link(path.parent.parent / "w.bin", weights)
+    assert_outside(path)
+
+
+def test_links_into_any_other_folder_are_refused(tmp_path):
+    path, weights = cached(tmp_path, "w.bin", store="downloads")
+    link(path.parent / "w.bin", weights)
+    assert_outside(path)
+
+
+def test_a_model_that_is_not_among_the_blobs_cannot_read_them(tmp_path):
+    _, weights = cached(tmp_path, "w.bin")
+    link(tmp_path / "mine/w.bin", weights)
+    assert_outside(write(tmp_path / "mine/m.onnx", adding_what_is_in("w.bin")))
