@@ -1,8 +1,10 @@
 #include "core/api_call.h"
 #include "core/budget.h"
+#include "core/checked.h"
 #include "core/errors.h"
 #include "core/file.h"
 #include "core/strings.h"
+#include "formats/lfs_pointer.h"
 #include "lamina/error.h"
 #include "lamina/model.h"
 #include "lamina/read_graph.h"
@@ -15,6 +17,7 @@ namespace {
 constexpr const char* kReading = "reading the model";
 
 Graph import_model(const SharedBytes& file, const Options& options, onnx::ExternalFiles external) {
+  if (is_lfs_pointer(file.bytes)) invalid("{}", kIsLfsPointer);
   if (tflite::recognizes(file.bytes)) return tflite::import_model(file, options);
   return onnx::import_model(file, options, external);
 }

@@ -5,6 +5,7 @@
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "formats/lfs_pointer.h"
 
 namespace lamina::onnx {
 namespace {
@@ -39,6 +40,15 @@ std::string permitted_path(const fs::path& model, std::string_view location) {
   invalid("its external data {} are outside the model's folder", quote(location));
 }
 
+/// A small tensor would otherwise take the pointer's text for its values.
+void refuse_lfs_pointer(const std::string& path, std::string_view location) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (!error && size < kLfsPointerBound && is_lfs_pointer(read_file(path).bytes)) {
+    throw FileError(fmt::format("cannot read {}: {}", quote(location), kIsLfsPointer));
+  }
+}
+
 }  // namespace
 
 ExternalFiles::ExternalFiles(const std::string& model_path) {
@@ -52,7 +62,9 @@ SharedBytes ExternalFiles::read(std::string_view location, uint64_t offset, uint
     throw FileError(fmt::format("its data are in {}, which a model loaded from memory cannot reach",
                                 quote(location)));
   }
-  return read_file(permitted_path(*model_path_, location), offset, length);
+  const std::string path = permitted_path(*model_path_, location);
+  refuse_lfs_pointer(path, location);
+  return read_file(path, offset, length);
 }
 
 }  // namespace lamina::onnx
