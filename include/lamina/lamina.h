@@ -7,5 +7,6 @@
 #include "lamina/layers.h"
 #include "lamina/model.h"
 #include "lamina/session.h"
+#include "lamina/stored_model.h"
 #include "lamina/support.h"
 #include "lamina/text.h"

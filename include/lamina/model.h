@@ -49,7 +49,7 @@ class LAMINA_API Model {
 /// Nothing refers to the file afterwards.
 LAMINA_API Model load(const std::string& path, const Options& options = {});
 /// The same from memory. The model copies what it needs, unless `owner` keeps the bytes alive and
-/// unchanged. An ONNX file's external data cannot be found this way.
+/// unchanged. An ONNX file's external data cannot be found this way; see `StoredModel`.
 LAMINA_API Model load(std::span<const std::byte> bytes, const Options& options = {},
                       std::shared_ptr<const void> owner = nullptr);
 

@@ -3,7 +3,6 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "lamina/compare.h"
-#include "lamina/read_graph.h"
 #include "native_call.h"
 
 namespace lamina::python {
@@ -106,15 +105,6 @@ void bind_diagnosis(nb::module_& module) {
         return to_python(without_gil([&] { return to_html(self, title); }));
       });
 
-  module.def("read_memory", [](const Tensor& memory, nb::handle given) {
-    const Options options = to_options(given);
-    return without_gil([&] { return read_graph(memory.bytes(), options, memory.owner()); });
-  });
-  module.def("read_file", [](const nb::bytes& path, nb::handle given) {
-    const Options options = to_options(given);
-    const std::string name(path.c_str(), path.size());
-    return without_gil([&] { return read_graph(name, options); });
-  });
   module.def("measure", measure_model);
   module.def("compare", compare_graph, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg().none());

@@ -60,6 +60,7 @@ NB_MODULE(_core, module) {
   bind_layers(module);
   bind_graph(module);
   bind_support(module);
+  bind_model(module);
   bind_session(module);
   bind_diagnosis(module);
 }

@@ -171,35 +171,9 @@ void set_state(SharedSession& self, nb::handle arrays) {
   self.use([&](Session& session, NativeCall&) { session.set_state(state); });
 }
 
-void bind_model(nb::module_& module) {
-  nb::class_<Model>(module, "Model")
-      .def("inputs", [](const Model& model) { return to_tuple(model.inputs()); })
-      .def("outputs", [](const Model& model) { return to_tuple(model.outputs()); })
-      .def("threads", &Model::threads)
-      .def("explain", [](const Model& model, nb::handle given) {
-        const std::vector<Shape> shapes = to_vector(given, to_shape);
-        return to_python(without_gil([&] { return model.explain(shapes); }));
-      });
-
-  module.def("load_graph", [](const Graph& graph, nb::handle given) {
-    const Options options = to_options(given);
-    return without_gil([&] { return Model(graph, options); });
-  });
-  module.def("load_memory", [](const Tensor& memory, nb::handle given) {
-    const Options options = to_options(given);
-    return without_gil([&] { return load(memory.bytes(), options, memory.owner()); });
-  });
-  module.def("load_file", [](const nb::bytes& path, nb::handle given) {
-    const Options options = to_options(given);
-    const std::string name(path.c_str(), path.size());
-    return without_gil([&] { return load(name, options); });
-  });
-}
-
 }  // namespace
 
 void bind_session(nb::module_& module) {
-  bind_model(module);
   nb::class_<SharedSession>(module, "Session")
       .def(nb::init<const Model&, nb::tuple, nb::tuple>())
       .def("run", &SharedSession::run, nb::arg().none(), nb::arg().none(), nb::arg(),

@@ -1,7 +1,8 @@
 """Building a model by hand."""
 
 from collections.abc import Sequence
-from typing import Any, NewType
+from pickle import PickleBuffer
+from typing import Any, NewType, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,17 +26,15 @@ class Memory:
         memoryview(self._core)[:] = view.cast("B") if view.c_contiguous else view.tobytes()
 
     @classmethod
-    def read(cls, path: bytes) -> "Memory":
+    def sharing(cls, core: _core.Memory) -> "Memory":
         memory = cls.__new__(cls)
-        with open(path, "rb") as file:
-            memory._core = _core.Memory(file.seek(0, 2))
-            file.seek(0)
-            if file.readinto(memory._core) != len(memoryview(memory._core)):
-                raise OSError("the file shrank while it was being read")
+        memory._core = core
         return memory
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Memory, (bytes(memoryview(self._core)),)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        view = memoryview(self._core).toreadonly()
+        # From protocol 5 on, a pickler can read the bytes where they lie.
+        return Memory, (PickleBuffer(view) if int(protocol) >= 5 else bytes(view),)
 
 
 class Graph:

@@ -1,20 +1,20 @@
 """Loading a model."""
 
-import contextlib
 import copy
 import os
-import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from lamina import _core
-from lamina._errors import FileError, InvalidArgument, InvalidModel
+from lamina._errors import InvalidArgument
 from lamina._graph import Graph, Memory
 from lamina._inputs import in_order
+from lamina._pickles import check_version, versioned
 from lamina._plugins import load_missing, plugin_files
 from lamina._reports import Report
+from lamina._stored import StoredModel
 from lamina._support import Settings, backend_list
 from lamina._tensors import PortInfo, ShapeLike
 
@@ -102,40 +102,28 @@ class Model:
             max_partitions,
             limits or Limits(),
         )
-        # What the model was made from is kept, so that a pickle never depends on a file.
-        self._source: Graph | Memory | None = None
         if isinstance(source, Graph):
             self._load(source.copy())
         elif isinstance(source, bytes | bytearray | memoryview):
-            self._load(Memory(source))
+            self._load(StoredModel(Memory(source)))
         elif isinstance(source, str | os.PathLike):
-            self._load_file(os.fsencode(source))
+            self._load(StoredModel.sharing(_core.read_file(os.fsencode(source), self._options)))
         else:
             found = type(source).__name__
             raise InvalidArgument(f"a model comes from a path, bytes or a Graph, not {found}")
 
-    def _load(self, source: Graph | Memory) -> None:
+    def _load(self, source: Graph | StoredModel) -> None:
         if isinstance(source, Graph):
             self._core = _core.load_graph(source._core, self._options)
         else:
-            self._core = _core.load_memory(source._core, self._options)
+            self._core = source._core.load(self._options)
+        # It is kept so that nothing done with the model later depends on a file.
         self._source = source
 
-    def _load_file(self, path: bytes) -> None:
-        if os.path.isfile(path) and os.path.getsize(path) <= self._options.limits.memory_bytes:
-            with contextlib.suppress(OSError, InvalidModel, FileError):
-                return self._load(Memory.read(path))
-        # By its path, the library finds a model's external data, or names the file in its error.
-        self._core = _core.load_file(path, self._options)
-        self._path = os.path.abspath(path)
-        return None
-
     def _read_graph(self) -> _core.Graph:
-        if self._source is None:
-            return _core.read_file(self._path, self._options)
         if isinstance(self._source, Graph):
             return self._source._core
-        return _core.read_memory(self._source._core, self._options)
+        return self._source._core.read_graph(self._options)
 
     @property
     def inputs(self) -> tuple[PortInfo, ...]:
@@ -159,16 +147,18 @@ class Model:
             shapes = in_order({**usual, **shapes}, self.inputs, "input")
         return self._core.explain(shapes)
 
-    def __getstate__(self) -> tuple[Graph | Memory, Options, dict[str, bytes]]:
-        if self._source is None:
-            raise pickle.PicklingError(
-                "a model whose weights are in external files cannot be pickled; "
-                "pass its path, and load it in each process"
-            )
-        return self._source, self._options, plugin_files(self._options.backends or ())
+    def __getstate__(self) -> dict[str, Any]:
+        plugins = plugin_files(self._options.backends or ())
+        return versioned(source=self._source, options=self._options, plugins=plugins)
 
-    def __setstate__(self, state: tuple[Graph | Memory, Options, dict[str, bytes]]) -> None:
-        source, self._options, plugins = state
+    def __setstate__(self, state: dict[str, Any] | tuple[Any, ...]) -> None:
+        if isinstance(state, tuple):  # Version 1.
+            source, self._options, plugins = state
+            if isinstance(source, Memory):
+                source = StoredModel(source)
+        else:
+            check_version(state)
+            source, self._options, plugins = state["source"], state["options"], state["plugins"]
         load_missing(plugins)
         self._load(source)
 

@@ -8,6 +8,7 @@
 #include "lamina/error.h"
 #include "lamina/model.h"
 #include "lamina/read_graph.h"
+#include "lamina/stored_model.h"
 #include "onnx/import.h"
 #include "tflite/import.h"
 
@@ -16,10 +17,27 @@ namespace {
 
 constexpr const char* kReading = "reading the model";
 
-Graph import_model(const SharedBytes& file, const Options& options, onnx::ExternalFiles external) {
+Graph import_either(const SharedBytes& file, const Options& options,
+                    onnx::ExternalFiles& external) {
   if (is_lfs_pointer(file.bytes)) invalid("{}", kIsLfsPointer);
   if (tflite::recognizes(file.bytes)) return tflite::import_model(file, options);
   return onnx::import_model(file, options, external);
+}
+
+/// Names the file, if there is one, in any error.
+template <class Work>
+auto in_file(const std::string& path, const Work& work) {
+  try {
+    return work();
+  } catch (const Error&) {
+    if (path.empty()) throw;
+    rethrow_with_context(quote(path));
+  }
+}
+
+Tensor owning(const Tensor& bytes) {
+  if (!bytes) throw InvalidArgument("a stored model was given no tensor for some of its bytes");
+  return bytes.owner() ? bytes : bytes.clone();
 }
 
 }  // namespace
@@ -28,11 +46,8 @@ Graph read_graph(const std::string& path, const Options& options) {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);
     const SharedBytes file = read_file(path);
-    try {
-      return import_model(file, options, onnx::ExternalFiles(path));
-    } catch (const Error&) {
-      rethrow_with_context(quote(path));
-    }
+    onnx::ExternalFiles external(path);
+    return in_file(path, [&] { return import_either(file, options, external); });
   });
 }
 
@@ -40,7 +55,8 @@ Graph read_graph(std::span<const std::byte> bytes, const Options& options,
                  std::shared_ptr<const void> owner) {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);
-    return import_model({bytes, std::move(owner)}, options, {});
+    onnx::ExternalFiles none(std::span<const ExternalPart>{});
+    return import_either({bytes, std::move(owner)}, options, none);
   });
 }
 
@@ -51,6 +67,51 @@ Model load(const std::string& path, const Options& options) {
 Model load(std::span<const std::byte> bytes, const Options& options,
            std::shared_ptr<const void> owner) {
   return Model(read_graph(bytes, options, std::move(owner)), options);
+}
+
+struct StoredModel::Contents {
+  explicit Contents(const std::string& name) : path(name), file(read_file(name)), external(name) {}
+  Contents(const Tensor& bytes, std::span<const ExternalPart> parts)
+      : file{bytes.bytes(), bytes.owner()}, external(parts) {}
+
+  /// Empty for a model that came from memory.
+  std::string path;
+  SharedBytes file;
+  onnx::ExternalFiles external;
+};
+
+StoredModel::StoredModel(const std::string& path, const Limits& limits)
+    : contents_(api_call(kReading, [&] {
+        const ImportScope scope(limits);
+        return std::make_shared<Contents>(path);
+      })) {}
+
+StoredModel::StoredModel(const Tensor& bytes, std::span<const ExternalPart> external_data)
+    : contents_(api_call(kReading, [&] {
+        std::vector<ExternalPart> parts(external_data.begin(), external_data.end());
+        for (ExternalPart& part : parts) part.bytes = owning(part.bytes);
+        return std::make_shared<Contents>(owning(bytes), parts);
+      })) {}
+
+Tensor StoredModel::bytes() const {
+  const SharedBytes& file = contents_->file;
+  return Tensor::borrow({{std::ssize(file.bytes)}, DataType::UInt8}, file.bytes.data(), file.owner);
+}
+
+std::vector<ExternalPart> StoredModel::external_data() const {
+  return api_call(kReading, [&] { return contents_->external.parts(); });
+}
+
+Graph StoredModel::read_graph(const Options& options) const {
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    return in_file(contents_->path,
+                   [&] { return import_either(contents_->file, options, contents_->external); });
+  });
+}
+
+Model StoredModel::load(const Options& options) const {
+  return Model(read_graph(options), options);
 }
 
 }  // namespace lamina

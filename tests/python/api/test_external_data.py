@@ -1,6 +1,9 @@
 """ONNX models whose weights are in other files."""
 
 import os
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -80,3 +83,43 @@ def test_a_model_that_is_not_among_the_blobs_cannot_read_them(tmp_path):
     _, weights = cached(tmp_path, "w.bin")
     link(tmp_path / "mine/w.bin", weights)
     assert_outside(write(tmp_path / "mine/m.onnx", adding_what_is_in("w.bin")))
+
+
+@pytest.fixture
+def path(tmp_path):
+    """y = x + 3 + 40, from two parts of one file: a large one and a small one."""
+    proto = onnx_adding(3)
+    proto.graph.node[0].output[0] = "between"
+    proto.graph.node.append(onnx.helper.make_node("Add", ["between", "small"], ["y"]))
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([40]), "small"))
+    path = tmp_path / "m.onnx"
+    onnx.save(proto, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    return path
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_pickle_holds_the_external_data_once(path, protocol):
+    session = lamina.load(path)
+    for file in list(path.parent.iterdir()):
+        file.unlink()
+    pickled = pickle.dumps(pickle.loads(pickle.dumps(session, protocol)))
+    assert pickled.count(THREES) == 1
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).run([0.0] * 1024)[0].max())"
+    assert subprocess.check_output([sys.executable, "-c", script], input=pickled) == b"43.0\n"
+
+
+def test_pickling_need_not_copy_the_weights(path):
+    model, first, second = lamina.Model(path), [], []
+    pickled = pickle.dumps(model, 5, buffer_callback=first.append)
+    pickle.dumps(model, 5, buffer_callback=second.append)
+    assert THREES not in pickled
+    assert all(map(np.shares_memory, map(np.asarray, first), map(np.asarray, second)))
+    assert (lamina.Session(pickle.loads(pickled, buffers=first)).run(ZEROS)["y"] == 43).all()
+
+
+def test_compare_judges_the_weights_that_were_loaded(path):
+    model = lamina.Model(path)
+    path.with_name("w.bin").write_bytes(np.full(1025, np.nan, np.float32).tobytes())
+    assert lamina.compare(model, ZEROS)
+    path.unlink()
+    assert lamina.compare(model, ZEROS)

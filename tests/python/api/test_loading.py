@@ -144,14 +144,6 @@ def test_subgraphs_and_errors_pickle():
     assert type(round_trip(caught.value)) is lamina.Cancelled
 
 
-def test_external_data_load_but_do_not_pickle(path):
-    onnx.save(onnx_adding(3), path, save_as_external_data=True, location="weights.bin")
-    session = lamina.load(path)
-    assert (session.run(ZEROS)["y"] == 3).all()
-    with pytest.raises(pickle.PicklingError, match="external files"):
-        pickle.dumps(session)
-
-
 def test_a_real_model_matches_after_pickling(corpus):
     folder = corpus / "models/mlperf_tiny_resnet_int8"
     session = round_trip(lamina.load(folder / "model.tflite"))

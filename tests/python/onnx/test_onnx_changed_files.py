@@ -25,11 +25,10 @@ def test_a_session_and_its_pickle_outlive_the_file(change, backend, tmp_path):
     assert_multiplies(pickle.loads(pickle.dumps(session)), WEIGHTS, rows=7)
 
 
-def test_a_session_outlives_its_external_data(change, backend, tmp_path):
+def test_a_session_and_its_pickle_outlive_the_external_data(change, backend, tmp_path):
     path, data = tmp_path / "m.onnx", tmp_path / "w.bin"
     proto = onnx.ModelProto.FromString(PRODUCT.SerializeToString())
     onnx.save(proto, path, save_as_external_data=True, location=data.name)
     assert data.stat().st_size == WEIGHTS.nbytes
     session = assert_unchanged_by(change, path, [path, data], WEIGHTS, backend)
-    with pytest.raises(pickle.PicklingError, match="external files"):
-        pickle.dumps(session)
+    assert_multiplies(pickle.loads(pickle.dumps(session)), WEIGHTS, rows=7)

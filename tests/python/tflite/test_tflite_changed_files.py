@@ -7,8 +7,6 @@ import pytest
 from changed_files import assert_multiplies, assert_unchanged_by, overwrite, truncate, whole_numbers
 from tflite_builder import Graph, Op, constant, fed, result, serialize
 
-import lamina
-
 WEIGHTS = whole_numbers(64, 96)
 
 pytestmark = [
@@ -28,13 +26,3 @@ def path(tmp_path):
 def test_a_session_and_its_pickle_outlive_the_file(change, backend, path):
     session = assert_unchanged_by(change, path, [path], WEIGHTS, backend)
     assert_multiplies(pickle.loads(pickle.dumps(session)), WEIGHTS, rows=7)
-
-
-def test_so_does_a_file_that_the_library_reads_itself(change, backend, path, monkeypatch):
-    """The package usually reads the file, where C++ and the command pass its path."""
-
-    def unreadable(_):
-        raise OSError
-
-    monkeypatch.setattr(lamina._graph.Memory, "read", unreadable)
-    assert_unchanged_by(change, path, [path], WEIGHTS, backend)

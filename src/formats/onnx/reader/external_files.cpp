@@ -57,14 +57,34 @@ ExternalFiles::ExternalFiles(const std::string& model_path) {
   model_path_ = error ? model_path : absolute.string();
 }
 
+ExternalFiles::ExternalFiles(std::span<const ExternalPart> parts) {
+  for (const auto& [location, offset, tensor] : parts) {
+    parts_[{location, offset, tensor.bytes().size()}] = {tensor.bytes(), tensor.owner()};
+  }
+}
+
 SharedBytes ExternalFiles::read(std::string_view location, uint64_t offset, uint64_t length) {
+  const Range range(location, offset, length);
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = parts_.find(range); found != parts_.end()) return found->second;
   if (!model_path_) {
     throw FileError(fmt::format("its data are in {}, which a model loaded from memory cannot reach",
                                 quote(location)));
   }
   const std::string path = permitted_path(*model_path_, location);
   refuse_lfs_pointer(path, location);
-  return read_file(path, offset, length);
+  return parts_.emplace(range, read_file(path, offset, length)).first->second;
+}
+
+std::vector<ExternalPart> ExternalFiles::parts() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<ExternalPart> parts;
+  for (const auto& [range, part] : parts_) {
+    const auto& [location, offset, length] = range;
+    const TensorInfo info{{static_cast<int64_t>(length)}, DataType::UInt8};
+    parts.push_back({location, offset, Tensor::borrow(info, part.bytes.data(), part.owner)});
+  }
+  return parts;
 }
 
 }  // namespace lamina::onnx

@@ -1,26 +1,39 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <vector>
 
 #include "core/file.h"
+#include "lamina/stored_model.h"
 
 namespace lamina::onnx {
 
-/// The files that hold a model's external data.
+/// The files that hold a model's external data. Each part of them is read once and kept, so every
+/// import sees the same weights and shares their memory. Safe to use from any thread.
 class ExternalFiles {
  public:
-  /// For a model in memory, which has none.
-  ExternalFiles() = default;
   explicit ExternalFiles(const std::string& model_path);
+  /// For a model in memory, which can reach only these parts. They must own their bytes.
+  explicit ExternalFiles(std::span<const ExternalPart> parts);
 
   /// Throws InvalidModel if the model may not read `location`, and FileError if it cannot.
   SharedBytes read(std::string_view location, uint64_t offset, uint64_t length);
+  std::vector<ExternalPart> parts() const;
 
  private:
+  /// A location, an offset and a length.
+  using Range = std::tuple<std::string, uint64_t, uint64_t>;
+
   std::optional<std::string> model_path_;
+  mutable std::mutex mutex_;
+  std::map<Range, SharedBytes> parts_;
 };
 
 }  // namespace lamina::onnx
