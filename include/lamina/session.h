@@ -39,6 +39,11 @@ class LAMINA_API Session {
   /// Plans at once if the input shapes are known, and so may throw UnsupportedModel, which lists
   /// every layer that nobody accepts.
   explicit Session(Model model);
+  /// A session that shares `other`'s recurrent state, as the signatures of one TFLite file share
+  /// their variables: running, resetting or setting either changes both. Use the two from one
+  /// thread at a time; either may outlive the other. Throws InvalidArgument unless the models'
+  /// states have the same types and shapes.
+  Session(Model model, Session& other);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -56,7 +61,8 @@ class LAMINA_API Session {
 
   /// Returns the recurrent state to its initial value.
   void reset();
-  /// A copy of the recurrent state, and the way to put one back.
+  /// A copy of the recurrent state, and the way to put one back. For a TFLite file it covers all
+  /// the signatures, and has the same order in each.
   std::vector<Tensor> state() const;
   void set_state(std::span<const Tensor> state);
 
@@ -64,6 +70,8 @@ class LAMINA_API Session {
   Report explain() const;
 
  private:
+  Session(Model model, const Executor* sharing);
+
   Model model_;
   std::unique_ptr<Executor> executor_;
 };

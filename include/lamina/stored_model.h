@@ -40,6 +40,13 @@ class LAMINA_API StoredModel {
   Graph read_graph(const Options& options = {}) const;
   Model load(const Options& options = {}) const;
 
+  /// The names of a TFLite file's signatures, for `Options::signature`.
+  std::vector<std::string> signatures(const Limits& limits = {}) const;
+  /// A session's state covers all the signatures of its file. This makes one in which only
+  /// `options.signature` has run, from the values of just the variables that it initialises and of
+  /// its variable tensors, in the order in which it meets them.
+  std::vector<Tensor> complete_state(std::span<const Tensor> own, const Options& options) const;
+
  private:
   struct Contents;
   std::shared_ptr<Contents> contents_;

@@ -60,6 +60,18 @@ nb::object to_array(Tensor tensor) {
   return ndarray_class(shape, dtype, std::move(tensor));
 }
 
+nb::list to_arrays(std::vector<Tensor> tensors) {
+  nb::list arrays;
+  for (Tensor& tensor : tensors) arrays.append(to_array(std::move(tensor)));
+  return arrays;
+}
+
+std::vector<Tensor> copy_arrays(nb::handle arrays) {
+  return to_vector(arrays, [](nb::handle array) {
+    return borrow_array(array, to_data_type(array.attr("dtype"))).clone();
+  });
+}
+
 void bind_arrays(nb::module_& module) {
   ndarray_class = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   dtype_name = PyUnicode_InternFromString("dtype");

@@ -13,6 +13,9 @@ Tensor borrow_array(nb::handle array, DataType type, const Quantization& quantiz
 
 /// A NumPy array that shares the tensor's memory, and keeps it alive.
 nb::object to_array(Tensor tensor);
+nb::list to_arrays(std::vector<Tensor> tensors);
+/// Copies of contiguous, aligned arrays, each in its own type.
+std::vector<Tensor> copy_arrays(nb::handle arrays);
 
 void bind_arrays(nb::module_& module);
 

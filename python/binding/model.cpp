@@ -34,6 +34,17 @@ void bind_stored_model(nb::module_& module) {
            })
       .def("memory", &StoredModel::bytes)
       .def("external_data", external_data_of)
+      .def("signatures",
+           [](const StoredModel& stored, nb::handle given) {
+             const Limits limits = to_options(given).limits;
+             return to_tuple(without_gil([&] { return stored.signatures(limits); }));
+           })
+      .def("complete_state",
+           [](const StoredModel& stored, nb::handle arrays, nb::handle given) {
+             const std::vector<Tensor> own = copy_arrays(arrays);
+             const Options options = to_options(given);
+             return to_arrays(without_gil([&] { return stored.complete_state(own, options); }));
+           })
       .def("read_graph",
            [](const StoredModel& stored, nb::handle given) {
              const Options options = to_options(given);

@@ -64,31 +64,36 @@ nb::tuple arrange(nb::handle inputs, const nb::tuple& names) {
   return items.size() == nb::len(inputs) ? nb::tuple(items) : nb::make_tuple(nb::none());
 }
 
-nb::list to_arrays(std::vector<Tensor> tensors) {
-  nb::list arrays;
-  for (Tensor& tensor : tensors) arrays.append(to_array(std::move(tensor)));
-  return arrays;
-}
+/// Whose turn it is, among the threads that use a session or any that shares its state.
+struct Turn {
+  std::timed_mutex mutex;
+  std::atomic<unsigned long> user{0};
+};
 
 /// A session that Python's threads take turns on.
 class SharedSession {
  public:
-  SharedSession(const Model& model, nb::tuple input_names, nb::tuple output_names)
-      : session_(without_gil([&] { return Session(model); })),
+  SharedSession(Session session, std::shared_ptr<Turn> turn, nb::tuple input_names,
+                nb::tuple output_names)
+      : session_(std::move(session)),
+        turn_(std::move(turn)),
         input_names_(std::move(input_names)),
         output_names_(std::move(output_names)) {}
+
+  const std::shared_ptr<Turn>& turn() const { return turn_; }
 
   /// Calls `body` without the GIL, once no other thread is using the session.
   template <class Body>
   auto use(const Body& body) {
     const unsigned long thread = PyThread_get_thread_ident();
-    if (user_ == thread) throw InvalidArgument("a session cannot be used from inside its own run");
+    if (turn_->user == thread)
+      throw InvalidArgument("a session cannot be used from inside its own run");
     NativeCall call;
-    while (!mutex_.try_lock() && !mutex_.try_lock_for(std::chrono::milliseconds(50))) {
+    while (!turn_->mutex.try_lock() && !turn_->mutex.try_lock_for(std::chrono::milliseconds(50))) {
       call.check_signals();
     }
-    user_ = thread;
-    const std::unique_ptr<SharedSession, Leave> leave(this);
+    turn_->user = thread;
+    const std::unique_ptr<Turn, Leave> leave(turn_.get());
     return body(session_, call);
   }
 
@@ -141,9 +146,9 @@ class SharedSession {
   }
 
   struct Leave {
-    void operator()(SharedSession* self) const {
-      self->user_ = 0;
-      self->mutex_.unlock();
+    void operator()(Turn* turn) const {
+      turn->user = 0;
+      turn->mutex.unlock();
     }
   };
 
@@ -156,18 +161,26 @@ class SharedSession {
   }
 
   Session session_;
+  std::shared_ptr<Turn> turn_;
   nb::tuple input_names_;
   nb::tuple output_names_;
   nb::object outputs_class_ = python_class("Outputs");
   nb::object names_attribute_ = nb::steal(PyUnicode_InternFromString("_names"));
-  std::timed_mutex mutex_;
-  std::atomic<unsigned long> user_{0};
 };
 
+/// It shares the state of `other`, unless that is null.
+void make_session(SharedSession* self, const Model& model, SharedSession* other,
+                  nb::tuple input_names, nb::tuple output_names) {
+  const auto join = [&](Session& session, NativeCall&) { return Session(model, session); };
+  Session session =
+      other != nullptr ? other->use(join) : without_gil([&] { return Session(model); });
+  new (self)
+      SharedSession(std::move(session), other != nullptr ? other->turn() : std::make_shared<Turn>(),
+                    std::move(input_names), std::move(output_names));
+}
+
 void set_state(SharedSession& self, nb::handle arrays) {
-  const std::vector<Tensor> state = to_vector(arrays, [](nb::handle array) {
-    return borrow_array(array, to_data_type(array.attr("dtype"))).clone();
-  });
+  const std::vector<Tensor> state = copy_arrays(arrays);
   self.use([&](Session& session, NativeCall&) { session.set_state(state); });
 }
 
@@ -175,7 +188,7 @@ void set_state(SharedSession& self, nb::handle arrays) {
 
 void bind_session(nb::module_& module) {
   nb::class_<SharedSession>(module, "Session")
-      .def(nb::init<const Model&, nb::tuple, nb::tuple>())
+      .def("__init__", make_session, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("run", &SharedSession::run, nb::arg().none(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg())
       .def("reset",

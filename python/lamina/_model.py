@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +11,7 @@ from lamina import _core
 from lamina._errors import InvalidArgument
 from lamina._graph import Graph, Memory
 from lamina._inputs import in_order
+from lamina._layer import LAYER_CLASSES
 from lamina._pickles import check_version, versioned
 from lamina._plugins import load_missing, plugin_files
 from lamina._reports import Report
@@ -119,6 +120,7 @@ class Model:
             self._core = source._core.load(self._options)
         # It is kept so that nothing done with the model later depends on a file.
         self._source = source
+        self._other_signatures: dict[str, Model] = {}
 
     def _read_graph(self) -> _core.Graph:
         if isinstance(self._source, Graph):
@@ -139,6 +141,47 @@ class Model:
     def threads(self) -> int:
         """The threads that each session runs on, the caller's included."""
         return self._core.threads()
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The names of a TFLite file's signatures. Any other model has none."""
+        if isinstance(self._source, Graph):
+            return ()
+        return self._source._core.signatures(self._options)
+
+    def for_signature(
+        self,
+        name: str,
+        *,
+        shapes: Mapping[str, ShapeLike] | None = None,
+        pins: Mapping[str, str] | None = None,
+    ) -> "Model":
+        """The model for another signature of the same file, which is not read again.
+
+        It has this model's options, except those that name its inputs or layers: `shapes`, and pins
+        by name. Without `shapes` or `pins`, a signature is loaded only the first time.
+        """
+        if not isinstance(name, str):
+            raise InvalidArgument(f"a signature's name is a string, not {type(name).__name__}")
+        if isinstance(self._source, Graph):
+            raise InvalidArgument(f"a model made from a Graph has no signature {name!r}")
+        is_plain = shapes is None and pins is None
+        if is_plain and name in self._other_signatures:
+            return self._other_signatures[name]
+        if pins is None:
+            types = {layer._type_name for layer in LAYER_CLASSES.values()}
+            pins = {key: backend for key, backend in self._options.pins.items() if key in types}
+        model = Model.__new__(Model)
+        model._options = replace(
+            self._options,
+            signature=name,
+            shapes=copy.deepcopy(_as_dict(shapes, "shapes")),
+            pins=_as_dict(pins, "pins"),
+        )
+        model._load(self._source)
+        if is_plain:
+            self._other_signatures[name] = model
+        return model
 
     def explain(self, shapes: Sequence[ShapeLike] | Mapping[str, ShapeLike] = ()) -> Report:
         """The plan for these input shapes, in order or by name, or for the usual ones."""

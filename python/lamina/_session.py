@@ -11,7 +11,9 @@ from lamina._errors import InvalidArgument
 from lamina._inputs import arrange_inputs, in_order, to_destination, to_input
 from lamina._model import Limits, Model, Source
 from lamina._outputs import Outputs
+from lamina._pickles import check_version, versioned
 from lamina._reports import Report, WorkloadRun
+from lamina._stored import StoredModel
 from lamina._support import Settings
 from lamina._tensors import Array, DataType, PortInfo, ShapeLike, dense
 
@@ -54,10 +56,31 @@ class Session:
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
             raise InvalidArgument(f"Session takes a Model, not {type(model).__name__}; see load")
+        self._open(model, None)
+
+    def _open(self, model: Model, owner: "Session | None") -> None:
+        """`owner` is the session whose state this one shares, and the one that pickles it."""
+        self._owner = owner
         self.model, self.inputs, self.outputs = model, model.inputs, model.outputs
         input_names = tuple({port.name: None for port in self.inputs})
         output_names = tuple(port.name for port in self.outputs)
-        self._core = _core.Session(model._core, input_names, output_names)
+        sharing = None if owner is None else owner._core
+        self._core: _core.Session = _core.Session(model._core, sharing, input_names, output_names)
+
+    def for_signature(
+        self,
+        name: str,
+        *,
+        shapes: Mapping[str, ShapeLike] | None = None,
+        pins: Mapping[str, str] | None = None,
+    ) -> "Session":
+        """A session for another signature of a TFLite file, which shares this one's variables.
+
+        Running, resetting or setting the state of either changes both, and threads that use them
+        take turns. The arguments are those of `Model.for_signature`.
+        """
+        model = self.model.for_signature(name, shapes=shapes, pins=pins)
+        return _sharing_state(model, self._owner or self)
 
     def run(
         self,
@@ -102,13 +125,12 @@ class Session:
         self._core.reset()
 
     def state(self) -> list[Array]:
-        """A copy of the recurrent state."""
+        """A copy of the recurrent state, which covers all the signatures of a TFLite file."""
         return self._core.state()
 
     def set_state(self, state: Sequence[Array]) -> None:
         """Puts back what `state` returned."""
-        arrays = map(np.asarray, state)
-        self._core.set_state([dense(array, DataType(array.dtype).dtype) for array in arrays])
+        self._core.set_state(_dense_state(state))
 
     def _convert_and_run(
         self, inputs: Inputs, buffers: list[Array | None] | None, *options: Any
@@ -145,13 +167,39 @@ class Session:
             array[...] = buffers[index]
         return outputs
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self.model,), self.state()
+    def __copy__(self) -> "Session":
+        other = Session(self.model)
+        other.set_state(self.state())
+        return other
 
-    __setstate__ = set_state
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._owner is not None:
+            return _sharing_state, (self.model, self._owner)
+        return Session, (self.model,), versioned(state=self.state())
+
+    def __setstate__(self, state: dict[str, Any] | list[Array]) -> None:
+        source = self.model._source
+        if isinstance(state, dict):
+            check_version(state)
+            self.set_state(state["state"])
+        elif isinstance(source, StoredModel):
+            # Version 1 holds only the variables of the signature that was loaded.
+            self.set_state(source._core.complete_state(_dense_state(state), self.model._options))
+        else:
+            self.set_state(state)
 
     def __repr__(self) -> str:
         return f"<lamina.Session {list(self.inputs)} -> {list(self.outputs)}>"
+
+
+def _sharing_state(model: Model, owner: Session) -> Session:
+    session = Session.__new__(Session)
+    session._open(model, owner)
+    return session
+
+
+def _dense_state(state: Sequence[Array]) -> list[Array]:
+    return [dense(array, DataType(array.dtype).dtype) for array in map(np.asarray, state)]
 
 
 def load(
@@ -177,6 +225,7 @@ def load(
         threads: The default is one for each core that the process may use.
         shapes: Replaces the shapes that the file declares, by input name. None frees an extent.
         signature: Which of a TFLite file's signatures to load; by default its main graph.
+            `Session.for_signature` gives the others.
         simplify: Whether to fold constants and rewrite the graph before backends are asked.
         adapt: Whether a refused layer is offered again, as float32 or taken apart.
         backend_options: Each backend's options, as `{backend: {name: value}}`.

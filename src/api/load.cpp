@@ -114,4 +114,22 @@ Model StoredModel::load(const Options& options) const {
   return Model(read_graph(options), options);
 }
 
+std::vector<std::string> StoredModel::signatures(const Limits& limits) const {
+  return api_call(kReading, [&] {
+    if (!tflite::recognizes(contents_->file.bytes)) return std::vector<std::string>();
+    const ImportScope scope(limits);
+    return in_file(contents_->path,
+                   [&] { return tflite::signature_keys(contents_->file, limits); });
+  });
+}
+
+std::vector<Tensor> StoredModel::complete_state(std::span<const Tensor> own,
+                                                const Options& options) const {
+  return api_call(kReading, [&] {
+    if (!tflite::recognizes(contents_->file.bytes)) return std::vector(own.begin(), own.end());
+    const ImportScope scope(options.limits);
+    return tflite::complete_state(contents_->file, options, own);
+  });
+}
+
 }  // namespace lamina

@@ -20,6 +20,12 @@ struct Extent {
   std::optional<size_t> output{};
 };
 
+/// A run reads `current` and writes `next`, so a failed run leaves the state whole.
+struct SessionState {
+  std::vector<Tensor> current;
+  std::vector<Tensor> next;
+};
+
 namespace {
 
 constexpr const char* kRunning = "running the model";
@@ -44,17 +50,37 @@ std::vector<Tensor> clones(std::span<const Tensor> tensors) {
   return result;
 }
 
+std::shared_ptr<SessionState> new_state(std::span<const Tensor> initial) {
+  return std::make_shared<SessionState>(SessionState{clones(initial), clones(initial)});
+}
+
+void require_shareable(std::span<const Tensor> own, std::span<const Tensor> others) {
+  if (own.size() != others.size()) {
+    throw InvalidArgument(
+        fmt::format("the model has {} state variables, but the other session has {}", own.size(),
+                    others.size()));
+  }
+  for (size_t index = 0; index < own.size(); ++index) {
+    if (own[index].info() == others[index].info()) continue;
+    throw InvalidArgument(fmt::format("state variable {} is {}, but the other session's is {}",
+                                      index, to_string(own[index].info()),
+                                      to_string(others[index].info())));
+  }
+}
+
 }  // namespace
 
 /// The boundary between a caller's tensors and the main program's, which include the state.
 class Executor final : private OutputSink {
  public:
-  explicit Executor(Engine& engine)
+  /// Shares the state of `other`, unless that is null.
+  Executor(Engine& engine, const Executor* other)
       : engine_(engine),
         interpreter_(engine),
-        state_(clones(engine.initial_state())),
-        next_state_(clones(engine.initial_state())),
-        slots_(engine.outputs().size()) {}
+        state_(other != nullptr ? other->state_ : new_state(engine.initial_state())),
+        slots_(engine.outputs().size()) {
+    require_shareable(engine.initial_state(), state_->current);
+  }
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
     interpreter_.begin_run(options);
@@ -65,25 +91,26 @@ class Executor final : private OutputSink {
       run_making_room();
     };
     api_call(kRunning, work);
-    state_.swap(next_state_);
+    state_->current.swap(state_->next);
   }
 
-  std::vector<Tensor> state() const { return clones(state_); }
+  std::vector<Tensor> state() const { return clones(state_->current); }
 
   void set_state(std::span<const Tensor> state) {
-    if (state.size() != state_.size()) {
-      throw InvalidArgument(
-          fmt::format("{} tensors were given for {} state variables", state.size(), state_.size()));
+    std::vector<Tensor>& current = state_->current;
+    if (state.size() != current.size()) {
+      throw InvalidArgument(fmt::format("{} tensors were given for {} state variables",
+                                        state.size(), current.size()));
     }
     for (size_t index = 0; index < state.size(); ++index) {
-      if (!fits(state[index], state_[index].info())) {
+      if (!fits(state[index], current[index].info())) {
         throw InvalidArgument(fmt::format("state variable {} is {}, but was given {}", index,
-                                          to_string(state_[index].info()),
+                                          to_string(current[index].info()),
                                           to_string(state[index].info())));
       }
     }
     for (size_t index = 0; index < state.size(); ++index) {
-      std::ranges::copy(state[index].bytes(), state_[index].bytes().begin());
+      std::ranges::copy(state[index].bytes(), current[index].bytes().begin());
     }
   }
 
@@ -119,7 +146,7 @@ class Executor final : private OutputSink {
     inputs_.clear();
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs_.push_back(engine_.checked_input(index, inputs[index]));
-    inputs_.insert(inputs_.end(), state_.begin(), state_.end());
+    inputs_.insert(inputs_.end(), state_->current.begin(), state_->current.end());
     check_overlaps(inputs, outputs);
     outputs_ = outputs;
     new_output_bytes_ = 0;
@@ -166,7 +193,7 @@ class Executor final : private OutputSink {
 
   void* place(size_t index, const TensorInfo& info) override {
     if (index >= outputs_.size()) {
-      Tensor& next = next_state_[index - outputs_.size()];
+      Tensor& next = state_->next[index - outputs_.size()];
       if (!fits(next, info))
         invalid("a state variable of {} becomes {}", to_string(next.info()), to_string(info));
       return next.data();
@@ -185,9 +212,7 @@ class Executor final : private OutputSink {
   Engine& engine_;
   Interpreter interpreter_;
   Frame frame_;
-  /// A run reads one and writes the other, so a failed run leaves the state whole.
-  std::vector<Tensor> state_;
-  std::vector<Tensor> next_state_;
+  std::shared_ptr<SessionState> state_;
   std::vector<OutputSlot> slots_;
   std::vector<Extent> extents_;
   std::vector<Tensor> inputs_;
@@ -195,9 +220,13 @@ class Executor final : private OutputSink {
   size_t new_output_bytes_ = 0;
 };
 
-Session::Session(Model model) : model_(std::move(model)) {
+Session::Session(Model model) : Session(std::move(model), nullptr) {}
+
+Session::Session(Model model, Session& other) : Session(std::move(model), other.executor_.get()) {}
+
+Session::Session(Model model, const Executor* sharing) : model_(std::move(model)) {
   api_call("creating a session", [&] {
-    executor_ = std::make_unique<Executor>(*model_.engine_);
+    executor_ = std::make_unique<Executor>(*model_.engine_, sharing);
     const auto is_static = [](const PortInfo& port) { return port.info.shape.is_static(); };
     if (!std::ranges::all_of(model_.inputs(), is_static)) return;
     const std::shared_ptr<const Plan> plan = model_.engine_->plan_for_shapes({});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "core/budget.h"
 #include "core/checked.h"
@@ -26,6 +27,7 @@ struct Context {
 
   ModelFile model;
   const Options& options;
+  StateLayout layout = lay_out_state(model, options.limits);
   /// Each is imported once, however many operators name it.
   std::map<size_t, Subgraph> subgraphs{};
 };
@@ -63,24 +65,6 @@ Signature choose_signature(const ModelFile& model, const std::string& key) {
                                     keys.empty() ? "none" : join(keys)));
 }
 
-/// Variables are filled as they are met, so all of them must be known to fit first.
-void check_variables(const ModelFile& model, const Limits& limits) {
-  const MemoryBudget budget(limits.memory_bytes);
-  size_t bytes = 0;
-  for (const FileGraph& graph : model.graphs) {
-    for (const FileTensor& tensor : graph.tensors) {
-      if (!tensor.is_variable || !tensor.info.shape.is_static()) continue;
-      try {
-        check_tensor_bytes(tensor.info, limits);
-        bytes = saturating_add(bytes, kCopiesOfState * tensor.info.bytes());
-        budget.require_room(bytes, "the variables");
-      } catch (const Error&) {
-        rethrow_with_context("variable " + quote(tensor.name));
-      }
-    }
-  }
-}
-
 class GraphImporter {
  public:
   GraphImporter(Context& context, const Signature& ports, size_t depth)
@@ -89,6 +73,7 @@ class GraphImporter {
         depth_(depth),
         values_(file_.tensors.size(), kAbsent) {
     for (const NamedTensor& port : ports.inputs) add_input(port);
+    if (is_main()) add_shared_state(ports.graph);
     for (size_t index = 0; index < file_.operators.size(); ++index) {
       const FileOperator& op = file_.operators[index];
       try {
@@ -115,6 +100,13 @@ class GraphImporter {
         graph_.add_input(port.name, tensor.info.with_shape(shape), tensor.info.shape);
   }
 
+  void add_shared_state(size_t entry_point) {
+    const Variables& variables = variables_.emplace(context_.model, context_.layout, graph_);
+    for (const auto& [index, slot] : context_.layout.entry_points.at(entry_point).tensors) {
+      if (values_[index] == kAbsent) values_[index] = states_[index] = variables.state(slot);
+    }
+  }
+
   /// The tensor's value at this point of the graph.
   TensorId value(int32_t index) {
     TensorId& known = values_[index];
@@ -135,17 +127,14 @@ class GraphImporter {
     return known;
   }
 
+  /// For a variable tensor that the layout does not have, such as one in a loop's body.
   TensorId add_state(int32_t index) {
     const FileTensor& tensor = file_.tensors[index];
     if (!tensor.info.shape.is_static()) {
       invalid("variable {} has shape {}", quote(tensor.name), to_string(tensor.info.shape));
     }
-    Tensor initial = tensor.constant ? tensor.constant.value() : Tensor(tensor.info);
-    if (!tensor.constant && is_8_bit(tensor.info.type)) {
-      std::ranges::fill(initial.bytes(),
-                        static_cast<std::byte>(tensor.info.quantization.zero_point()));
-    }
-    return states_[index] = graph_.add_state(tensor.name, initial);
+    const StateLayout::Slot slot{tensor.name, tensor.info, tensor.constant};
+    return states_[index] = graph_.add_state(slot.name, slot.initial_value());
   }
 
   static std::string obstacle(const FileTensor& tensor, bool takes_complex) {
@@ -194,7 +183,7 @@ class GraphImporter {
   }
 
   void add_operator(const FileOperator& stored) {
-    if (ResourceVariables::handles(stored)) {
+    if (is_variable_operator(stored)) {
       add_variable_access(stored);
       return;
     }
@@ -232,8 +221,8 @@ class GraphImporter {
 
   void add_variable_access(const FileOperator& stored) {
     try {
-      if (!is_main()) refuse("it is inside a subgraph");
-      const TensorId read = variables_.apply(stored, [&](int32_t index) { return value(index); });
+      if (!variables_) refuse("it is inside a subgraph");
+      const TensorId read = variables_->apply(stored, [&](int32_t index) { return value(index); });
       if (read != kAbsent) bind(stored.outputs, {read});
     } catch (const UnsupportedModel& refusal) {
       add_stand_in(stored, refusal.what());
@@ -278,17 +267,32 @@ class GraphImporter {
   /// For each of the file's tensors.
   Tensors values_;
   std::map<int32_t, TensorId> states_;
-  ResourceVariables variables_{context_.model, graph_};
+  /// Only for the main graph.
+  std::optional<Variables> variables_;
 };
 
 }  // namespace
 
 Graph import_model(const SharedBytes& file, const Options& options) {
   Context context{read_model(file, options.limits), options};
-  check_variables(context.model, options.limits);
   const Signature ports = choose_signature(context.model, options.signature);
   context.subgraphs[ports.graph] = {};
   return GraphImporter(context, ports, 0).take_graph();
+}
+
+std::vector<std::string> signature_keys(const SharedBytes& file, const Limits& limits) {
+  const ModelFile model = read_model(file, limits);
+  std::vector<std::string> keys;
+  keys.reserve(model.signatures.size());
+  for (const Signature& signature : model.signatures) keys.push_back(signature.key);
+  return keys;
+}
+
+std::vector<Tensor> complete_state(const SharedBytes& file, const Options& options,
+                                   std::span<const Tensor> used) {
+  const ModelFile model = read_model(file, options.limits);
+  return complete_state(lay_out_state(model, options.limits),
+                        choose_signature(model, options.signature).graph, used);
 }
 
 }  // namespace lamina::tflite

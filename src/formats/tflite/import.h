@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "core/file.h"
 #include "lamina/graph.h"
@@ -15,5 +17,10 @@ bool recognizes(std::span<const std::byte> bytes);
 /// The file's main graph, or the one that `options.signature` names. Throws InvalidModel on a
 /// malformed file; an operator that is merely not understood becomes a `StandIn`.
 Graph import_model(const SharedBytes& file, const Options& options);
+
+/// These two are for the members of `StoredModel`.
+std::vector<std::string> signature_keys(const SharedBytes& file, const Limits& limits);
+std::vector<Tensor> complete_state(const SharedBytes& file, const Options& options,
+                                   std::span<const Tensor> used);
 
 }  // namespace lamina::tflite

@@ -1,93 +1,81 @@
 #include "tflite/variables.h"
 
-#include <algorithm>
-#include <utility>
-
-#include "core/checked.h"
 #include "core/strings.h"
+#include "lamina/layers/elementwise.h"
+#include "lamina/layers/indexing.h"
 #include "tflite/site.h"
 
 namespace lamina::tflite {
-namespace {
 
-void require_arity(const FileOperator& op, size_t inputs, size_t outputs) {
-  if (op.inputs.size() != inputs || op.outputs.size() != outputs ||
-      std::ranges::count(op.inputs, kNoTensor) > 0) {
-    invalid("{} has {} inputs and {} outputs; {} and {} are expected", op.type, op.inputs.size(),
-            op.outputs.size(), inputs, outputs);
+Variables::Variables(const ModelFile& model, const StateLayout& layout, Graph& graph)
+    : model_(model), layout_(layout), graph_(graph) {
+  for (const StateLayout::Slot& slot : layout.slots) {
+    states_.push_back(graph.add_state(slot.name, slot.initial_value()));
   }
 }
 
-void add_handle(const FileOperator& op, std::map<int32_t, std::string>& handles) {
-  require_arity(op, 0, 1);
-  const std::string container = option_of(op, "container").text;
-  handles[op.outputs[0]] =
-      (container.empty() ? "" : container + "/") + option_of(op, "shared_name").text;
-}
-
-const std::string& variable_name(const FileOperator& op,
-                                 const std::map<int32_t, std::string>& handles) {
-  const auto found = handles.find(op.inputs[0]);
-  if (found == handles.end()) refuse("its variable does not come from VAR_HANDLE");
-  return found->second;
-}
-
-}  // namespace
-
-bool ResourceVariables::handles(const FileOperator& op) {
-  return !op.is_custom && (op.type == "VAR_HANDLE" || op.type == "READ_VARIABLE" ||
-                           op.type == "ASSIGN_VARIABLE" || op.type == "CALL_ONCE");
-}
-
-TensorId ResourceVariables::apply(const FileOperator& op, const InputOf& input_of) {
+TensorId Variables::apply(const FileOperator& op, const InputOf& input_of) {
+  if (op.type == "READ_VARIABLE") return read(handles_.variable_of(op));
   if (op.type == "VAR_HANDLE") {
-    add_handle(op, handles_);
+    handles_.add(op);
   } else if (op.type == "CALL_ONCE") {
     initialize(op);
-  } else if (op.type == "ASSIGN_VARIABLE") {
-    require_arity(op, 2, 0);
-    assign(variable_name(op, handles_), input_of(op.inputs[1]));
   } else {
-    require_arity(op, 1, 1);
-    const std::string& name = variable_name(op, handles_);
-    if (!variables_.contains(name)) refuse("variable {} has no initial value", quote(name));
-    return variables_[name].value;
+    const std::string& name = handles_.variable_of(op);
+    assign(name, input_of(op.inputs[1]));
   }
   return kAbsent;
 }
 
-void ResourceVariables::initialize(const FileOperator& call_once) {
-  require_arity(call_once, 0, 0);
-  const FileGraph& once = model_.graphs[subgraph_index(model_, call_once, "init_subgraph_index")];
-  if (std::exchange(is_initialized_, true) || !variables_.empty()) {
-    refuse("variables have been given values before it");
+void Variables::initialize(const FileOperator& call_once) {
+  const size_t index = initializer_of(model_, call_once);
+  if (!called_.insert(index).second) return;
+  // The state starts with these values, so usually all that is left to do is to refuse.
+  for_each_initial_value(model_.graphs[index], [](const auto&, const auto&) {});
+  const std::optional<size_t> flag = layout_.initializers.at(index).pending;
+  if (!flag) return;
+
+  const TensorId pending = states_[*flag];
+  for_each_initial_value(model_.graphs[index], [&](const std::string& name, const auto& value) {
+    const TensorId current = read(name);
+    require_fit(name, states_[layout_.resources.at(name).slot], value.info());
+    assign(name, graph_.add(Select{}, {pending, graph_.add_constant(value), current}, {name}));
+  });
+  graph_.update_state(pending, graph_.add_constant(Tensor::of<bool>({}, {false})));
+}
+
+TensorId Variables::read(const std::string& name) {
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  const auto resource = layout_.resources.find(name);
+  if (resource == layout_.resources.end()) refuse("variable {} has no initial value", quote(name));
+  if (const std::optional<size_t> flag = resource->second.unassigned) {
+    // Until an assignment, the flag is an index out of range. So the run fails, as it does in
+    // LiteRT.
+    const TensorId zero = graph_.add_constant(Tensor::of<int32_t>({1}, {0}));
+    const LayerOptions named{fmt::format("{} must be assigned before it is read", name)};
+    graph_.update_state(states_[*flag], graph_.add(Gather{}, {zero, states_[*flag]}, named));
   }
-  Handles handles;
-  for (const FileOperator& op : once.operators) {
-    if (op.type == "VAR_HANDLE") {
-      add_handle(op, handles);
-      continue;
-    }
-    if (op.type != "ASSIGN_VARIABLE") refuse("it runs {}", quote(op.type));
-    require_arity(op, 2, 0);
-    const std::string& name = variable_name(op, handles);
-    const ConstantData& initial = once.tensors[op.inputs[1]].constant;
-    if (!initial) refuse("the initial value of variable {} is not a constant", quote(name));
-    const TensorId state = graph_.add_state(name, initial.value());
-    variables_[name] = {state, state};
+  return values_[name] = states_[resource->second.slot];
+}
+
+void Variables::assign(const std::string& name, TensorId value) {
+  const bool is_first_access = values_.insert_or_assign(name, value).second;
+  const auto resource = layout_.resources.find(name);
+  if (resource == layout_.resources.end()) return;
+  const auto& [slot, unassigned] = resource->second;
+  require_fit(name, states_[slot], graph_.info(value));
+  graph_.update_state(states_[slot], value);
+  if (unassigned && is_first_access) {
+    graph_.update_state(states_[*unassigned], graph_.add_constant(Tensor::of<int32_t>({}, {0})));
   }
 }
 
-void ResourceVariables::assign(const std::string& name, TensorId value) {
-  Variable& variable = variables_[name];
-  variable.value = value;
-  if (variable.state == kAbsent) return;
-  const TensorInfo& held = graph_.info(variable.state);
-  const TensorInfo& given = graph_.info(value);
+void Variables::require_fit(const std::string& name, TensorId state,
+                            const TensorInfo& given) const {
+  const TensorInfo& held = graph_.info(state);
   if (given.type != held.type || !given.shape.is_compatible_with(held.shape)) {
     refuse("variable {} changes from {} to {}", quote(name), to_string(held), to_string(given));
   }
-  graph_.update_state(variable.state, value);
 }
 
 }  // namespace lamina::tflite

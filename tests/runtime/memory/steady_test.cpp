@@ -49,6 +49,20 @@ TEST(WarmRun, AllocatesNothingWithStateStagesBranchesAndLoops) {
   }
 }
 
+TEST(WarmRun, AllocatesNothingInSessionsThatShareTheirState) {
+  for (const Sample& sample : samples()) {
+    Session first{Model(sample.graph)};
+    Session second(first.model(), first);
+    std::vector<Tensor> outputs(first.model().outputs().size());
+    const auto pass = [&] {
+      first.reset();
+      for (Session* session : {&first, &second}) session->run_into(sample.runs[0], outputs);
+    };
+    pass();
+    EXPECT_EQ(allocations_in(pass), 0) << sample.name;
+  }
+}
+
 void expect_no_allocations(const conformance::Generator& generator, conformance::Kind kind,
                            size_t index) {
   using conformance::Size;
