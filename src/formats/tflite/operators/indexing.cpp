@@ -53,8 +53,8 @@ Tensors embedding_lookup(Site& site) {
 }
 
 Tensors one_hot(Site& site) {
-  return {
-      site.add(OneHot{site.integer(1), site.option("axis")}, {site.in(0), site.in(2), site.in(3)})};
+  return {site.add(OneHot{site.integer(1), site.option("axis")},
+                   {site.in(0), stored_input(site, 2), stored_input(site, 3)})};
 }
 
 Tensors where(Site& site) {

@@ -142,7 +142,7 @@ Margins margins(Site& site, size_t slot) {
 
 Tensors pad(Site& site) {
   const auto [before, after] = margins(site, 1);
-  return {site.add(Pad{before, after}, {site.in(0), site.optional(2)})};
+  return {site.add(Pad{before, after}, {stored_input(site, 0), site.optional(2)})};
 }
 
 Tensors mirror_pad(Site& site) {
@@ -188,7 +188,7 @@ Tensors move_blocks(Site& site) {
 template <class Descriptor>
 Tensors move_batches(Site& site) {
   const auto [before, after] = margins(site, 2);
-  return moved(site, Descriptor{site.integers(1), before, after});
+  return {site.add(Descriptor{site.integers(1), before, after}, {stored_input(site, 0)})};
 }
 
 constexpr Translator kMovementTranslators[] = {

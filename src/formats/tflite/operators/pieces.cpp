@@ -75,6 +75,13 @@ TensorId as_output(Site& site, TensorId tensor, size_t slot) {
   return site.add(Bitcast{declared.type, declared.quantization}, {tensor});
 }
 
+TensorId stored_input(Site& site, size_t slot) {
+  // Scales along an axis would not fit the input, and a wrong type is reported where it is used.
+  const TensorInfo& output = site.output();
+  const bool fits = site.info(slot).type == output.type && !output.quantization.is_per_axis();
+  return fits ? as_output(site, site.in(slot)) : site.in(slot);
+}
+
 TensorId hybrid_weights(Site& site, TensorId weights) {
   // The first converters stored symmetric int8 weights under the type uint8.
   const TensorInfo info = site.info(weights);

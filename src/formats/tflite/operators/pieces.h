@@ -24,6 +24,9 @@ TensorId activated(Site& site, TensorId tensor);
 /// `tensor` under the quantisation that the file gives output `slot`: TFLite copies stored values
 /// without looking at their scales. Refuses if the file gives it another type.
 TensorId as_output(Site& site, TensorId tensor, size_t slot = 0);
+/// Input `slot` under the output's quantisation, for an operator that puts its stored values among
+/// others: a zero that fills the gaps is then the output's, and nothing is rescaled.
+TensorId stored_input(Site& site, size_t slot);
 
 /// The optional input `slot` as a weight of the data in `data_slot`: dequantised if those are
 /// floats and it is not.

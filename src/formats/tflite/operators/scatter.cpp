@@ -19,16 +19,18 @@ Integers led_by(Integers first, const Shape& shape, size_t axis) {
 }
 
 Tensors scatter_nd(Site& site) {
-  const TensorId empty = zeros(site, site.integers(2), site.info(1));
-  return {site.add(ScatterNd{ScatterFunction::Add}, {empty, site.in(0), site.in(1)})};
+  const TensorId updates = stored_input(site, 1);
+  const TensorId empty = zeros(site, site.integers(2), site.info(updates));
+  return {site.add(ScatterNd{ScatterFunction::Add}, {empty, site.in(0), updates})};
 }
 
 Tensors sparse_to_dense(Site& site) {
   const Shape shape = site.shape(0, 0, 2);
   const int64_t count = shape.rank() > 0 ? shape[0] : 1;
   const TensorId positions = reshaped(site, site.in(0), {count, shape.rank() == 2 ? shape[1] : 1});
-  return {site.add(ScatterNd{}, {site.add(Fill{site.integers(1)}, {site.in(3)}), positions,
-                                 site.add(BroadcastTo{{count}}, {site.in(2)})})};
+  return {
+      site.add(ScatterNd{}, {site.add(Fill{site.integers(1)}, {stored_input(site, 3)}), positions,
+                             site.add(BroadcastTo{{count}}, {stored_input(site, 2)})})};
 }
 
 /// What a segment without members holds.
@@ -97,9 +99,10 @@ Tensors dynamic_update_slice(Site& site) {
   }
   const int64_t count = part.elements(0, axes);
   const int64_t row = whole.elements(axes, whole.rank());
-  const TensorId updated = site.add(
-      ScatterNd{}, {reshaped(site, site.in(0), {whole.elements(0, axes), row}),
-                    reshaped(site, rows, {count, 1}), reshaped(site, site.in(1), {count, row})});
+  const TensorId updated =
+      site.add(ScatterNd{}, {reshaped(site, stored_input(site, 0), {whole.elements(0, axes), row}),
+                             reshaped(site, rows, {count, 1}),
+                             reshaped(site, stored_input(site, 1), {count, row})});
   return {reshaped(site, updated, extents(whole))};
 }
 
@@ -116,12 +119,14 @@ TensorId with_diagonal(Site& site, TensorId others, TensorId diagonal, int64_t r
 
 Tensors matrix_diag(Site& site) {
   const int64_t size = site.shape(0, 1).back();
-  return {with_diagonal(site, scalar(site, 0, site.info(0)), site.in(0), size, size)};
+  const TensorId diagonal = stored_input(site, 0);
+  return {with_diagonal(site, scalar(site, 0, site.info(diagonal)), diagonal, size, size)};
 }
 
 Tensors matrix_set_diag(Site& site) {
   const Shape shape = site.shape(0, 2);
-  return {with_diagonal(site, site.in(0), site.in(1), shape[shape.rank() - 2], shape.back())};
+  return {with_diagonal(site, stored_input(site, 0), stored_input(site, 1), shape[shape.rank() - 2],
+                        shape.back())};
 }
 
 constexpr Translator kScatterTranslators[] = {

@@ -101,6 +101,22 @@ def padding(rng):
 
 
 @family
+def mixing_stored_values_of_other_scales(rng):
+    for kind in (Q8, QU8):
+
+        def mixed(name, *inputs, kind=kind):
+            return case(name, list(inputs), out(kind, -5, 1), steps=0)
+
+        matrix, row = data(rng, kind, (2, 2), -1, 5), data(rng, kind, (2,), -3, 5)
+        one = fixed(data(rng, kind, (), -4, 2))
+        yield mixed("PAD", matrix, [[1, 0], [0, 2]])
+        yield mixed("MATRIX_SET_DIAG", matrix, row)
+        yield mixed("SPARSE_TO_DENSE", [2, 0], [4], row, one)
+    cache, update = data(rng, Q8, (4,), -1, 5), data(rng, Q8, (2,), -3, 5)
+    yield case("DYNAMIC_UPDATE_SLICE", [cache, update, [1]], out(Q8, -5, 1), steps=0)
+
+
+@family
 def repeating(rng):
     yield from moved(rng, "TILE", (2, 1, 3), [[2, 3, 1]], kinds=(F32, Q8, QU8, I32, I64, bool))
     yield from moved(rng, "TILE", (2,), [wide([3])], kinds=(F32,))
