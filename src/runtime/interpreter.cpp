@@ -103,11 +103,10 @@ void Interpreter::run(const Program& program, Frame& frame, std::span<const Tens
   }
 }
 
-std::shared_ptr<const Plan> Interpreter::whole_plan(const Program& program,
+std::shared_ptr<const Plan> Interpreter::first_plan(const Program& program,
                                                     std::span<const Tensor> inputs) {
   Engine::make_key(key_, program, inputs);
-  std::shared_ptr<const Plan> plan = engine_.plan(program, inputs, key_, depth_);
-  return plan->continuation ? nullptr : plan;
+  return engine_.plan(program, inputs, key_, depth_);
 }
 
 void Interpreter::start_afresh(Frame& frame) {

@@ -71,8 +71,8 @@ class Interpreter {
   void begin_run(const RunOptions& options);
   void run(const Program& program, Frame& frame, std::span<const Tensor> inputs, OutputSink& sink);
 
-  /// The plan for a program's first stage, or null if that does not reach the outputs.
-  std::shared_ptr<const Plan> whole_plan(const Program& program, std::span<const Tensor> inputs);
+  /// The plan for a program's first stage.
+  std::shared_ptr<const Plan> first_plan(const Program& program, std::span<const Tensor> inputs);
   void throw_if_cancelled() const;
   /// Frees all that earlier runs have left, in the session's only frame and in the model's cache.
   void start_afresh(Frame& frame);

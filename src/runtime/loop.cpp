@@ -41,14 +41,26 @@ void stack(LoopFrame::Stacked& stacked, const Tensor& item, int64_t turn,
   stacked.bytes.insert(stacked.bytes.end(), item.bytes().begin(), item.bytes().end());
 }
 
-/// With no turn taken, the stacked outputs are empty, but still need a type and a rank.
+/// Null if the body does not fit the arguments, as it need not where they are empty.
+std::shared_ptr<const Plan> plan_untaken_body(Interpreter& interpreter, const Loop& loop,
+                                              const LoopFrame& frame) {
+  try {
+    return interpreter.first_plan(*loop.body, frame.arguments);
+  } catch (const InvalidModel&) {
+    return nullptr;
+  }
+}
+
+/// With no turn taken, the stacked outputs are empty, but still need a type and a shape. They get
+/// what planning shows of them, or else what the body declares.
 void describe_untaken_outputs(Interpreter& interpreter, const Loop& loop, LoopFrame& frame) {
-  const std::shared_ptr<const Plan> plan = interpreter.whole_plan(*loop.body, frame.arguments);
-  const Graph& body = loop.body->graph;
+  const std::shared_ptr<const Plan> plan = plan_untaken_body(interpreter, loop, frame);
+  const bool is_whole = plan && !plan->continuation;
+  const Graph& rest = (plan && !is_whole ? plan->continuation->program : loop.body)->graph;
   for (size_t index = 0; index < frame.stacked.size(); ++index) {
     const size_t output = loop.carried + index;
     const TensorInfo& info =
-        plan ? plan->outputs[output] : body.info(body.outputs()[output].tensor);
+        is_whole ? plan->outputs[output] : rest.info(rest.outputs()[output].tensor);
     Shape shape;
     for (const int64_t extent : info.shape) shape.push_back(std::max<int64_t>(extent, 0));
     frame.stacked[index].item = info.with_shape(shape);

@@ -101,13 +101,20 @@ class Captures {
     return outputs;
   }
 
-  /// The subgraph alone, with an argument for each of its inputs.
-  std::shared_ptr<const Graph> import(const FileGraph& source) const {
+  /// The subgraph alone, with an argument for each of its inputs. Outputs from `first_stacked` on
+  /// keep their declared shapes, for a loop that takes no turn.
+  std::shared_ptr<const Graph> import(const FileGraph& source,
+                                      size_t first_stacked = SIZE_MAX) const {
     auto graph = std::make_shared<Graph>();
     Values inputs;
     for (const Declaration& input : source.inputs)
       inputs.push_back(add_argument(*graph, input.name, input.info.type));
-    for (const Value& output : import(source, *graph, inputs)) graph->add_output("", output.id());
+    Values outputs = import(source, *graph, inputs);
+    for (size_t i = first_stacked; i < outputs.size(); ++i) {
+      const Declaration& declared = source.outputs[i];
+      outputs[i] = as_declared(outputs[i], trusted(declared, outer_.options()), declared);
+    }
+    for (const Value& output : outputs) graph->add_output("", output.id());
     return graph;
   }
 
@@ -141,6 +148,15 @@ std::shared_ptr<const Graph> loop_condition(const Values& arguments, size_t most
   return graph;
 }
 
+/// The turn and the condition are scalars, but a body may declare them as vectors of one.
+Values in_declared_ranks(Values inputs, const FileGraph& body) {
+  for (size_t slot = 0; slot < std::min<size_t>(2, body.inputs.size()); ++slot) {
+    const Shape& declared = body.inputs[slot].info.shape;
+    if (declared.is_ranked() && declared.rank() > 0) inputs[slot] = reshape(inputs[slot], {1});
+  }
+  return inputs;
+}
+
 Translation translate_loop(const Scope& scope, const Call& call, const Operator& op) {
   Graph& outer = scope.graph();
   const FileGraph& source = subgraph(call, "body");
@@ -155,10 +171,13 @@ Translation translate_loop(const Scope& scope, const Call& call, const Operator&
   for (const Value& argument : arguments)
     inputs.push_back(add_argument(*body, "", argument.type()));
   add_argument(*body, "", DataType::Int64);
-  Values outputs = captures.import(source, *body, inputs);
+  Values outputs = captures.import(source, *body, in_declared_ranks(inputs, source));
   if (outputs.size() + 1 < carried) {
     invalid("its body gives {} outputs for a condition and {} values", outputs.size(), carried - 2);
   }
+  // Only a loop that takes no turn relies on these, and it has nothing better.
+  for (size_t i = carried - 1; i < outputs.size(); ++i)
+    outputs[i] = as_declared(outputs[i], source.outputs[i].info, source.outputs[i]);
   // Without a first condition, the body's is ignored.
   outputs[0] = op.has(1) ? reshape(outputs[0], {}) : inputs[1];
   body->add_output("", (inputs[0] + 1).id());
@@ -243,7 +262,7 @@ Translation translate_scan(const Scope& scope, const Call& call, const Operator&
   }
   const Captures captures(scope, {&source});
   const ScanCall scan_call{
-      captures.import(source),
+      captures.import(source, inputs.size() - sequences),
       inputs.size() - sequences,
       sequences,
       {op.integers("scan_input_axes"),

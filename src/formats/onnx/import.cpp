@@ -4,7 +4,6 @@
 
 #include "core/strings.h"
 #include "formats/import_options.h"
-#include "lamina/layers/control_flow.h"
 #include "onnx/scope.h"
 
 namespace lamina::onnx {
@@ -49,16 +48,6 @@ void add_inputs(Scope& scope, const FileGraph& source) {
   }
 }
 
-/// Until planning, all that is known of a waiting operator's output is what the file declares.
-TensorId as_declared(Value output, const Declaration& declared, const Options& options) {
-  if (output.info().shape.is_ranked() || !declared.is_typed) return output.id();
-  const Deferred identity{
-      "Identity", {}, {trusted(declared, options)}, [](Graph&, std::span<const TensorId> inputs) {
-        return std::vector{inputs[0]};
-      }};
-  return output.graph().add(identity, {output.id()}, {std::string(declared.name)});
-}
-
 }  // namespace
 
 Graph import_model(const SharedBytes& file, const Options& options, ExternalFiles& external) {
@@ -79,8 +68,8 @@ Graph import_model(const SharedBytes& file, const Options& options, ExternalFile
   add_inputs(scope, model.graph);
   scope.add_nodes(model.graph);
   for (const Declaration& output : model.graph.outputs) {
-    graph.add_output(std::string(output.name),
-                     as_declared(scope.result(output.name), output, options));
+    const Value value = as_declared(scope.result(output.name), trusted(output, options), output);
+    graph.add_output(std::string(output.name), value.id());
   }
   return graph;
 }

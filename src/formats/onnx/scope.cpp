@@ -107,6 +107,15 @@ TensorInfo trusted(const Declaration& declared, const Options& options) {
   return declared.info.with_shape(Shape::unknown(shape.rank()));
 }
 
+Value as_declared(Value output, const TensorInfo& info, const Declaration& declared) {
+  if (output.info().shape.is_ranked() || !declared.is_typed) return output;
+  const Deferred identity{"Identity", {}, {info}, [](Graph&, std::span<const TensorId> inputs) {
+                            return std::vector{inputs[0]};
+                          }};
+  Graph& graph = output.graph();
+  return {graph, graph.add(identity, {output.id()}, {std::string(declared.name)})};
+}
+
 Scope Scope::nested(Graph& graph) const {
   Scope scope(model_, graph, opset_);
   scope.depth_ = depth_ + 1;

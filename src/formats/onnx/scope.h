@@ -83,4 +83,8 @@ class Scope {
 /// not hold once those are replaced.
 TensorInfo trusted(const Declaration& declared, const Options& options);
 
+/// `output`, described by `info` until the operator that gives it has its shapes. That is all that
+/// is known of it before planning, or if it never runs.
+Value as_declared(Value output, const TensorInfo& info, const Declaration& declared);
+
 }  // namespace lamina::onnx

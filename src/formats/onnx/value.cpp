@@ -214,6 +214,11 @@ Value reshape(Value x, const Integers& shape) {
   return add_layer(Reshape{shape}, {x});
 }
 
+Value as_scalar(Value x, std::string_view what) {
+  if (x.elements() != 1) invalid("{} is {}; one value is expected", what, to_string(x.info()));
+  return reshape(x, {});
+}
+
 Value unsqueeze(Value x, int64_t axis) {
   Integers shape = x.shape();
   shape.insert(shape.begin() + new_axis(axis, x.rank()), 1);

@@ -121,6 +121,8 @@ Value cast(Value x, DataType type);
 /// `x` as float32 if it is a 16-bit float, so that a chain of layers rounds only once.
 Value widened(Value x);
 Value reshape(Value x, const Integers& shape);
+/// A tensor of one element, without its axes. `what` names it if it has more.
+Value as_scalar(Value x, std::string_view what);
 Value unsqueeze(Value x, int64_t axis);
 Value squeeze(Value x, int64_t axis);
 /// A vector laid along `axis` of a tensor of `rank` axes, to broadcast against it.

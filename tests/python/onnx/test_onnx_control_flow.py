@@ -145,6 +145,55 @@ def test_a_loop_that_never_ends_can_be_cancelled():
         load(proto).run(floats(2), timeout=0.01)
 
 
+def counted_loop(nodes, outputs, counter=(), condition=()):
+    """Turns once for each row of `x`, and stacks `outputs`."""
+    inputs = [declare("turn", np.int64, counter), declare("go", bool, condition)]
+    body = graph([node("Identity", ["go"], ["again"]), *nodes], inputs, ["again", *outputs])
+    names = [f"y{i}" for i in range(len(outputs))]
+    outer = [
+        node("Shape", ["x"], ["rows"], end=1),
+        node("Loop", ["rows", "yes"], names, body=body),
+    ]
+    constants = {"yes": np.ones(condition, bool), "zero": ints(0), "one": ints(1)}
+    return model(outer, [declare("x", shape=["n", 4])], names, constants)
+
+
+ROW_OF_THE_TURN = [
+    node("Unsqueeze", ["turn", "zero"], ["first"]),
+    node("Add", ["first", "one"], ["last"]),
+    node("Slice", ["x", "first", "last", "zero"], ["cut"]),
+    node("Squeeze", ["cut", "zero"], ["row"]),
+]
+FIRST_ROW = [node("Slice", ["x", "zero", "one"], ["cut"]), ROW_OF_THE_TURN[-1]]
+
+
+@pytest.mark.parametrize("nodes", [ROW_OF_THE_TURN, FIRST_ROW], ids=["waits", "does not fit"])
+def test_a_loop_that_takes_no_turn_keeps_the_declared_shape(nodes):
+    proto = counted_loop(nodes, [declare("row", shape=[4])])
+    assert_matches(proto, {"x": floats(0, 4)}, {"x": floats(3, 4)})
+    assert load(proto, shapes={"x": (0, 4)}).run(floats(0, 4))[0].shape == (0, 4)
+
+
+def test_a_loop_that_takes_no_turn_keeps_a_shape_that_only_planning_shows():
+    nodes = [*ROW_OF_THE_TURN, node("Gather", ["x", "turn"], ["picked"])]
+    proto = counted_loop(nodes, [declare("row", shape=[4]), "picked"])
+    assert_matches(proto, {"x": floats(0, 4)})
+
+
+def test_a_scan_over_nothing_keeps_the_declared_shape():
+    nodes = [node("Expand", ["w", "shape"], ["item"])]
+    body = graph(nodes, [declare("shape", np.int64, [2])], [declare("item", shape=[2, 3])])
+    scan = node("Scan", ["shapes"], ["y"], body=body, num_scan_inputs=1)
+    proto = model([scan], [declare("shapes", np.int64, ["n", 2])], constants={"w": floats(3)})
+    assert load(proto).run(np.zeros((0, 2), np.int64))[0].shape == (0, 2, 3)
+
+
+@pytest.mark.parametrize(("counter", "condition"), [([1], []), ([], [1]), ([1], [1])])
+def test_a_loops_counter_and_condition_have_the_ranks_that_its_body_declares(counter, condition):
+    nodes = [node("Gather", ["x", "turn"], ["row"]), node("Not", ["go"], ["stop"])]
+    assert_matches(counted_loop(nodes, ["row", "stop"], counter, condition), {"x": floats(3, 4)})
+
+
 def test_scans_follow_their_axes_and_directions():
     nodes = [node("Add", ["sum", "a"], ["next"]), node("Mul", ["next", "w"], ["item"])]
     body = graph(nodes, [declare("sum"), declare("a")], [declare("next"), declare("item")])

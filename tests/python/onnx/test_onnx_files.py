@@ -109,6 +109,7 @@ def test_foreign_files(content):
         (node("Unsqueeze", ["x"], ["y"], axes=[1, -3]), "axis 1 is listed twice"),
         (node("Einsum", ["x"], ["y"], equation="ijk"), "'ijk' does not fit"),
         (node("Range", ["three", "three", "half"], ["y"]), "int64, int64 and float32"),
+        (node("Clip", ["x", "x"], ["y"]), r"min is .*\[2, 40\].*one value is expected"),
         (node("If", ["x"], ["y"]), "it has no then_branch"),
         (node("Relu", ["x"], ["x"]), "its output 'x' is already defined"),
     ],

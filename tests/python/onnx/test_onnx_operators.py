@@ -59,6 +59,11 @@ def test_older_opsets_with_other_shapes_and_outputs():
     check("GroupNormalization", IMAGE, floats(4), floats(4, seed=1), opset=21, num_groups=2)
 
 
+def test_clips_bounds_add_no_axis():
+    check("Clip", np.array(7), ints(0), ints(5))
+    check("Clip", np.array(-7.0), np.float64([0]))
+
+
 @pytest.mark.parametrize("step", [1, 2, -1, -3, 100, -100])
 def test_slices_clamp_as_python_does(step):
     for start, end in itertools.product([-9, -1, 0, 2, INT64_MAX], [-INT64_MAX, -2, 0, 4, 9]):

@@ -77,8 +77,8 @@ Values clip(const Operator& op) {
   const std::optional<float> high = fixed_bound(op.optional(2), op.real("max", kOpen));
   Value x = op[0];
   if (low && high) return {activate(Clamp, x, *low, *high)};
-  if (op.has(1)) x = maximum(x, op[1]);
-  return {op.has(2) ? minimum(x, op[2]) : x};
+  if (op.has(1)) x = maximum(x, as_scalar(op[1], "min"));
+  return {op.has(2) ? minimum(x, as_scalar(op[2], "max")) : x};
 }
 
 Values dropout(const Operator& op) {
