@@ -70,6 +70,12 @@ def test_slices_clamp_as_python_does(step):
         check("Slice", BLOCK, ints(start), ints(end), ints(-1), ints(step))
 
 
+@pytest.mark.parametrize("end", [2**31 - 1, INT64_MAX])
+@pytest.mark.parametrize("step", [-1, -2, 1])
+def test_a_slice_to_the_largest_integer_runs_to_the_end_in_either_direction(end, step):
+    check("Slice", BLOCK, ints(-2), ints(end), ints(-1), ints(step))
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("groups", [1, 2, 4])
 def test_convolutions(rank, groups):

@@ -170,3 +170,31 @@ def test_a_loop_s_weights_stay_constant():
     session.run([x.values for x in graphs[0].inputs])
     products = [layer for layer in session.explain().layers if layer.type == "FullyConnected"]
     assert {layer.backend for layer in products} == {"CpuAcc"}
+
+
+@pytest.mark.parametrize(
+    ("mask", "index"),
+    [
+        ({"ellipsis_mask": 2}, np.s_[1:4, ..., 6:7]),
+        ({"end_mask": 4}, np.s_[1:4, 3:5, 5:]),
+        ({"new_axis_mask": 2}, np.s_[1:4, None, 4:5]),
+        ({"shrink_axis_mask": 2}, np.s_[1:4, -2, 5:6]),
+    ],
+)
+def test_a_slice_by_length_honours_its_masks(mask, index):
+    """LiteRT gives these a wrong shape, so the slices are NumPy's."""
+    x = np.arange(840, dtype=np.float32).reshape(4, 5, 6, 7)
+    inputs = [fed(x), [-3, -2, -1], [3, 2, 1], [1, 1, 1]]
+    op = Op("STRIDED_SLICE", inputs, [result(np.float32)], {"offset": True, **mask})
+    np.testing.assert_array_equal(
+        lamina.load(serialize(Graph([op]))).run(x)[0], x[index], strict=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("bounds", "expected"), [([[-1], [-3], [-1]], [2, 1, 0]), ([[-2], [9], [1]], [1, 2])]
+)
+def test_a_slice_by_length_stops_at_either_end(bounds, expected):
+    x = np.int32([0, 1, 2])
+    op = Op("STRIDED_SLICE", [fed(x), *bounds], [result(np.int32)], {"offset": True})
+    assert lamina.load(serialize(Graph([op]))).run(x)[0].tolist() == expected

@@ -95,6 +95,8 @@ struct Stride {
 Stride clamp_slice(int64_t start, int64_t end, int64_t step, int64_t extent) {
   if (step == 0) invalid("a step is zero");
   if (extent == 0) return {0, 0, 1};
+  // Exporters write these for "to the end", in either direction, and ONNX Runtime reads them so.
+  if (step < 0 && (end == INT32_MAX || end == INT64_MAX)) end = INT64_MIN;
   step = std::clamp(step, -extent, extent);
   const int64_t last = step > 0 ? extent : extent - 1;
   start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, last);

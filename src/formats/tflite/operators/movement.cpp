@@ -1,10 +1,12 @@
 #include "lamina/layers/movement.h"
 
-#include <algorithm>
+#include <bitset>
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "lamina/layers/control_flow.h"
 #include "layers/extents.h"
+#include "layers/index_geometry.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
 
@@ -104,21 +106,44 @@ Tensors unpack(Site& site) {
 
 Tensors slice(Site& site) { return moved(site, Slice{site.integers(1), site.integers(2)}); }
 
-Tensors strided_slice(Site& site) {
-  StridedSlice layer{site.integers(1),
-                     site.integers(2),
-                     site.integers(3),
-                     site.option("begin_mask"),
-                     site.option("end_mask"),
-                     site.option("shrink_axis_mask"),
-                     site.option("ellipsis_mask"),
-                     site.option("new_axis_mask")};
-  if (site.flag("offset")) {
-    for (size_t i = 0; i < std::min(layer.begin.size(), layer.end.size()); ++i) {
-      layer.end[i] = checked_add(layer.end[i], layer.begin[i]);
+/// Under the option `offset`, an end counts from where its axis starts once that is clamped.
+StridedSlice with_absolute_ends(StridedSlice layer, const Shape& input) {
+  StridedSlice unbounded = layer;
+  unbounded.end_mask = -1;
+  const Slicing starts = resolve_slicing(unbounded, input);
+  const std::bitset<32> is_ellipsis(static_cast<uint32_t>(layer.ellipsis_mask));
+  const std::bitset<32> is_new(static_cast<uint32_t>(layer.new_axis_mask));
+  size_t unnamed = input.rank();
+  for (size_t entry = 0; entry < layer.end.size(); ++entry) {
+    if (!is_ellipsis[entry] && !is_new[entry]) --unnamed;
+  }
+  for (size_t entry = 0, axis = 0; entry < layer.end.size(); ++entry) {
+    if (is_ellipsis[entry]) {
+      axis += unnamed;
+    } else if (!is_new[entry]) {
+      const int64_t end = checked_add(layer.end[entry], starts.axes[axis++].start);
+      // A negative end would count from the back, but this one lies before the front.
+      layer.end[entry] = end < 0 ? INT64_MIN : end;
     }
   }
-  return moved(site, layer);
+  return layer;
+}
+
+Tensors strided_slice(Site& site) {
+  const StridedSlice layer{site.integers(1),
+                           site.integers(2),
+                           site.integers(3),
+                           site.option("begin_mask"),
+                           site.option("end_mask"),
+                           site.option("shrink_axis_mask"),
+                           site.option("ellipsis_mask"),
+                           site.option("new_axis_mask")};
+  if (!site.flag("offset")) return moved(site, layer);
+  // Only this form has to wait for the input's extents.
+  const auto cut = [layer](Graph& graph, std::span<const TensorId> inputs) -> Tensors {
+    return {graph.add(with_absolute_ends(layer, graph.info(inputs[0]).shape), {inputs[0]})};
+  };
+  return {site.add(Deferred{site.op().type, {}, {site.output()}, cut}, {stored_input(site, 0)})};
 }
 
 struct Margins {

@@ -86,6 +86,17 @@ def slicing(rng):
 
 
 @family
+def slicing_by_length(rng):
+    yield from moved(rng, "STRIDED_SLICE", (5,), [[-2], [2], [1]], {"offset": True})
+    # LiteRT leaves its output unwritten unless the slice ends within the axis.
+    bounds = [(-7, 3, 2), (-4, 4, 1), (2, 3, 2), (-1, -3, -1), (9, -4, -2), (-2, -1, -1)]
+    for (first, second), mask in product(product(bounds, repeat=2), (0, 2)):
+        options = {"offset": True, "begin_mask": mask}
+        lists = np.transpose([first, second]).tolist()
+        yield from moved(rng, "STRIDED_SLICE", (5, 6), lists, options, (I32,))
+
+
+@family
 def padding(rng):
     amounts = [[0, 1], [2, 0], [1, 2], [0, 3]]
     yield from moved(rng, "PAD", (1, 3, 4, 5), [amounts])
