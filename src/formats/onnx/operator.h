@@ -25,7 +25,7 @@ enum class Trait : uint8_t {
   Random,
 };
 
-/// How one operator becomes layers, in every opset.
+/// How one operator becomes layers, in every opset that `old_opsets.h` has no other form for.
 struct Translator {
   /// With its domain, unless it is ONNX's own: "Conv", "com.microsoft.QGemm".
   std::string_view name;
@@ -68,6 +68,7 @@ class Operator {
   Operator with_inputs(Values inputs) const { return {call_, graph_, std::move(inputs)}; }
 
   Graph& graph() const { return graph_; }
+  std::string_view name() const { return call_.translator->name; }
   int64_t opset() const { return call_.opset; }
   const Limits& limits() const { return call_.limits; }
   uint64_t ordinal() const { return call_.ordinal; }

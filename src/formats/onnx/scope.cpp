@@ -9,6 +9,7 @@
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "onnx/control_flow.h"
+#include "onnx/old_opsets.h"
 
 namespace lamina::onnx {
 namespace {
@@ -19,8 +20,9 @@ std::string qualified_name(const FileNode& node) {
 }
 
 /// Why a translator cannot take a node, as far as shows without shapes; empty if it can.
-std::string objection(const Translator& translator, const FileNode& node,
-                      std::span<const Binding> inputs, bool is_in_subgraph) {
+std::string objection(const Call& call, const FileNode& node, std::span<const Binding> inputs,
+                      bool is_in_subgraph) {
+  const Translator& translator = *call.translator;
   if (translator.trait == Trait::Random && is_in_subgraph)
     return "it is random, within a branch or a loop";
   if (inputs.size() > words(translator.inputs).size() && !translator.inputs.ends_with("...")) {
@@ -28,7 +30,8 @@ std::string objection(const Translator& translator, const FileNode& node,
   }
   const std::vector<std::string_view> known = words(translator.attributes);
   for (const Attribute& attribute : node.attributes) {
-    if (std::ranges::find(known, attribute.name) == known.end()) {
+    if (std::ranges::find(known, attribute.name) == known.end() &&
+        !is_old_hint(attribute.name, call.opset)) {
       return fmt::format("attribute {} is unknown", quote(attribute.name));
     }
   }
@@ -212,13 +215,10 @@ std::vector<TensorInfo> Scope::declared_outputs(const FileNode& node) const {
 
 Call Scope::describe_call(const FileNode& node, std::string_view name) const {
   if (node.domain.empty() && opset_ < 1) invalid("the model does not say which opset it uses");
-  const Translator* control_flow = find_control_flow(name);
-  Call call{control_flow != nullptr ? control_flow : find_translator(name),
-            opset_,
-            resolve_attributes(node),
-            {},
-            options().limits,
-            model_.nodes};
+  const Translator* translator = find_control_flow(name);
+  if (translator == nullptr) translator = find_old_translator(name, opset_);
+  if (translator == nullptr) translator = find_translator(name);
+  Call call{translator, opset_, resolve_attributes(node), {}, options().limits, model_.nodes};
   for (const std::string_view output : node.outputs) call.wanted_outputs.push_back(!output.empty());
   return call;
 }
@@ -251,7 +251,7 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
     return {bind(graph_, call.attributes[0].tensor, "")};
   }
   if (call.translator != nullptr) {
-    stand_in.reason = objection(*call.translator, node, inputs, &graph_ != &model_.main_graph);
+    stand_in.reason = objection(call, node, inputs, &graph_ != &model_.main_graph);
   }
   if (call.translator == nullptr || !stand_in.reason.empty()) {
     stand_in.options = node.encoded;

@@ -36,20 +36,39 @@ def test_every_type_is_read_from_either_encoding(name, raw):
     np.testing.assert_array_equal(found, values, strict=True)
 
 
-def test_rows_cover_every_input_and_attribute_of_their_schemas(root):
-    """Otherwise a valid model would be refused, which the node suite shows only for common uses."""
-    text = "".join(p.read_text() for p in (root / "src/formats/onnx/operators").glob("*.*"))
+def translators(text):
+    """The inputs and attributes of each translator, by name, with its last opset if it has one."""
     text = re.sub(r'"\s+"', "", text)
     for name, value in re.findall(r'string_view (k\w+) =\s*(".*?");', text):
         text = text.replace(name, value)
-    rows = re.findall(r'\{"(\w+)",\s*\w+(?:<.*?>)?,\s*"([^"]*)"(?:,\s*"([^"]*)")?', text)
-    assert len(rows) > 150
-    known = {name: (inputs.split(), set(attributes.split())) for name, inputs, attributes in rows}
+    entry = r'(?:(\d+),\s*)?\{"(\w+)",\s*\w+(?:<.*?>)?,\s*"([^"]*)"(?:,\s*"([^"]*)")?'
+    return {
+        name: (inputs.split(), set(attributes.split()), int(last or 0))
+        for last, name, inputs, attributes in re.findall(entry, text)
+    }
+
+
+def test_translators_cover_every_input_and_attribute_of_their_schemas(root):
+    """Otherwise a valid model would be refused, which the node suite shows only for common uses."""
+    folder = root / "src/formats/onnx"
+    known = translators("".join(p.read_text() for p in (folder / "operators").glob("*.*")))
+    old = translators((folder / "old_opsets.cpp").read_text())
+    assert len(known) > 150
     missing = set()
-    for name, (inputs, attributes) in known.items():
-        for opset in range(9, onnx.defs.onnx_opset_version() + 1):
+    for name in known:
+        for opset in range(1, onnx.defs.onnx_opset_version() + 1):
+            is_old = name in old and opset <= old[name][2]
+            inputs, attributes, _ = (old if is_old else known)[name]
             if onnx.defs.has(name, opset):
                 schema = onnx.defs.get_schema(name, opset)
                 assert len(schema.inputs) <= len(inputs), name
-                missing |= {f"{name}.{key}" for key in schema.attributes.keys() - attributes}
-    assert missing == {"Constant.sparse_value", "Constant.value_string", "Constant.value_strings"}
+                hints = {"consumed_inputs", "output_sequence"}
+                missing |= {
+                    f"{name}.{key}" for key in schema.attributes.keys() - attributes - hints
+                }
+    assert missing == {
+        "Constant.sparse_value",
+        "Constant.value_string",
+        "Constant.value_strings",
+        "Pad.paddings",
+    }

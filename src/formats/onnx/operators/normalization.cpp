@@ -50,8 +50,10 @@ Moments moments(Value x, const Integers& axes) {
 }
 
 Values batch_normalization(const Operator& op) {
-  if (!op.flag("spatial", true)) throw Untranslatable{"attribute 'spatial' is 0"};
-  const Value x = op[0].rank() == 1 ? unsqueeze(op[0], 1) : op[0];
+  Value x = op[0].rank() == 1 ? unsqueeze(op[0], 1) : op[0];
+  // Opsets 7 and 8 can keep statistics for each element of a sample, not just each channel.
+  if (!op.flag("spatial", true) && op[1].elements() != x.extent(1))
+    x = reshape(x, {x.extent(0), product(part(x.shape(), 1))});
   const auto normalize = [&](Value mean, Value variance) {
     const BatchNormalization layer{op.real("epsilon", kEpsilon), Layout::ChannelsFirst};
     const auto vector = [&](Value v) { return reshape(cast(v, x.type()), {v.elements()}); };

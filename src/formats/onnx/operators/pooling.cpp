@@ -90,7 +90,8 @@ Values max_unpool(const Operator& op) {
 }
 
 Value p_norm(const Operator& op, const std::function<Value(Value)>& sum) {
-  const double p = op.count("p", 2);
+  const double p = op.opset() == 1 ? double{op.real("p", 2)} : op.count("p", 2);
+  if (!(p > 0)) invalid("attribute 'p' is {}, but must be positive", p);
   const Value terms = binary(BinaryOperation::Power, unary(UnaryOperation::Abs, op[0]), p);
   return binary(BinaryOperation::Power, sum(terms), 1 / p);
 }
