@@ -21,26 +21,6 @@ constexpr Translator kScan{
     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
     "scan_output_directions directions"};
 
-/// The names that a subgraph takes from the graphs around it.
-Names free_names(const FileGraph& graph) {
-  Names defined{""};
-  Names free;
-  const auto use = [&](std::string_view name) {
-    if (!defined.contains(name)) free.insert(name);
-  };
-  for (const Declaration& input : graph.inputs) defined.insert(input.name);
-  for (const Initializer& initializer : graph.initializers) defined.insert(initializer.name);
-  for (const FileNode& node : graph.nodes) {
-    std::ranges::for_each(node.inputs, use);
-    for (const Attribute& attribute : node.attributes) {
-      if (attribute.graph) std::ranges::for_each(free_names(*attribute.graph), use);
-    }
-    defined.insert(node.outputs.begin(), node.outputs.end());
-  }
-  for (const Declaration& output : graph.outputs) use(output.name);
-  return free;
-}
-
 const FileGraph& subgraph(const Call& call, std::string_view name) {
   const auto found = std::ranges::find(call.attributes, name, &Attribute::name);
   if (found == call.attributes.end() || !found->graph) invalid("it has no {}", name);
@@ -58,7 +38,7 @@ class Captures {
  public:
   Captures(const Scope& outer, std::initializer_list<const FileGraph*> subgraphs) : outer_(outer) {
     for (const FileGraph* source : subgraphs) {
-      for (const std::string_view name : free_names(*source)) {
+      for (const std::string_view name : source->free_names) {
         const TensorId tensor = outer.lookup(name).tensor;
         if (tensor != kAbsent && !outer.graph().constant(tensor)) passed_.insert(name);
       }
@@ -79,7 +59,7 @@ class Captures {
     Scope scope = outer_.nested(graph);
     for (size_t i = 0; i < inputs.size(); ++i)
       scope.define(source.inputs[i].name, {inputs[i].id()});
-    const Names needed = free_names(source);
+    const Names& needed = source.free_names;
     for (const std::string_view name : passed_) {
       const Value argument =
           add_argument(graph, name, outer_.graph().info(outer_.lookup(name).tensor).type);

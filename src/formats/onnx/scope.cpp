@@ -10,6 +10,7 @@
 #include "lamina/layers/structural.h"
 #include "onnx/control_flow.h"
 #include "onnx/old_opsets.h"
+#include "onnx/reader/node_order.h"
 
 namespace lamina::onnx {
 namespace {
@@ -93,6 +94,17 @@ Binding bind(Graph& graph, const StoredTensor& stored, std::string_view name) {
           stored.foreign};
 }
 
+/// Values that Lamina cannot hold count as equal, since whatever reads them is refused.
+bool holds(const Graph& graph, const Binding& binding, const StoredTensor& stored) {
+  if (binding.foreign != stored.foreign) return false;
+  if (!stored.data) return true;
+  const ConstantData& held = graph.constant(binding.tensor);
+  if (!held || held.info() != stored.data.info()) return false;
+  const Tensor first = held.value();
+  const Tensor second = stored.data.value();
+  return std::ranges::equal(first.bytes(), second.bytes());
+}
+
 /// Each call of a function copies its attributes, so each KiB counts as a layer.
 void count_copy(const Attribute& attribute) {
   size_t bytes = attribute.name.size() + (attribute.integers.size() * sizeof(int64_t)) +
@@ -151,24 +163,29 @@ Value Scope::result(std::string_view name) const {
 
 void Scope::add_initializers(const FileGraph& source) {
   for (const Initializer& initializer : source.initializers) {
-    define(initializer.name, bind(graph_, initializer.tensor, initializer.name));
+    if (!defines(initializer.name)) {
+      define(initializer.name, bind(graph_, initializer.tensor, initializer.name));
+    } else if (!holds(graph_, lookup(initializer.name), initializer.tensor)) {
+      invalid("initializer {} is defined twice, with different values", quote(initializer.name));
+    }
   }
 }
 
 void Scope::add_nodes(const FileGraph& source) {
   for (const Declaration& value : source.intermediates) declarations_[value.name] = &value;
   for (const Declaration& value : source.outputs) declarations_[value.name] = &value;
-  for (const FileNode& node : source.nodes) add_node(node);
+  add_nodes(source.nodes);
+}
+
+void Scope::add_nodes(std::span<const FileNode> nodes) {
+  add_in_dependency_order(
+      nodes, prefix_, [this](std::string_view name) { return defines(name); },
+      [this](const FileNode& node) { add_node(node); });
 }
 
 void Scope::add_node(const FileNode& node) {
   check_layer_count(std::max(++model_.nodes, graph_.nodes().size()), options().limits);
   const std::string name = prefix_ + std::string(node.label());
-  for (const std::string_view input : node.inputs) {
-    if (input.empty() || defines(input)) continue;
-    invalid("{}: nothing before it defines its input {}", describe_layer(name, node.op_type),
-            quote(input));
-  }
   const std::vector<Binding> outputs = translate(node, name);
   if (outputs.size() < node.outputs.size()) {
     invalid("{}: it has {} outputs, but gives {}", describe_layer(name, node.op_type),
@@ -283,7 +300,7 @@ std::vector<Binding> Scope::call_function(const FileFunction& function, const Fi
     body.define(function.inputs[slot],
                 slot < node.inputs.size() ? lookup(node.inputs[slot]) : Binding{});
   }
-  for (const FileNode& inner : function.nodes) body.add_node(inner);
+  body.add_nodes(function.nodes);
   std::vector<Binding> outputs;
   for (const std::string_view output : function.outputs) outputs.push_back(body.lookup(output));
   return outputs;

@@ -59,6 +59,7 @@ class Scope {
   void add_nodes(const FileGraph& source);
 
  private:
+  void add_nodes(std::span<const FileNode> nodes);
   void add_node(const FileNode& node);
   std::vector<Attribute> resolve_attributes(const FileNode& node) const;
   std::vector<Binding> translate(const FileNode& node, const std::string& name);

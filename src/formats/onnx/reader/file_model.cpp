@@ -6,6 +6,7 @@
 #include "core/strings.h"
 #include "onnx/reader/fields.h"
 #include "onnx/reader/message.h"
+#include "onnx/reader/node_order.h"
 #include "onnx/reader/tensors.h"
 
 namespace lamina::onnx {
@@ -109,6 +110,7 @@ class Parser {
       if (found == output) graph.outputs.push_back(parse_declaration(message.bytes()));
       if (found == value_info) graph.intermediates.push_back(parse_declaration(message.bytes()));
     }
+    if (depth > 0) graph.free_names = find_free_names(graph);
     return graph;
   }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,6 +78,8 @@ struct FileGraph {
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
   std::vector<Declaration> intermediates;
+  /// For a subgraph: the names that it takes from the graphs around it.
+  std::set<std::string_view> free_names;
 };
 
 struct FileFunction {
