@@ -6,6 +6,7 @@
 #include "core/constant_keys.h"
 #include "core/strings.h"
 #include "graph/editor.h"
+#include "graph/random_seed.h"
 #include "plan/demands.h"
 
 namespace lamina {
@@ -25,6 +26,17 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   return infos;
 }
 
+std::optional<size_t> find_seed_state(const Graph& graph) {
+  for (size_t index = 0; index < graph.states().size(); ++index) {
+    const TensorId state = graph.states()[index].current;
+    const TensorInfo& info = graph.info(state);
+    if (graph.name(state) == kRandomSeedState && info.type == DataType::UInt64 &&
+        info.shape.rank() == 0)
+      return index;
+  }
+  return std::nullopt;
+}
+
 Graph prepared(Graph graph, std::vector<Tensor>& initial_state) {
   initial_state = GraphEditor(graph).expose_states();
   return graph;
@@ -37,6 +49,7 @@ Engine::Engine(Graph graph, std::unique_ptr<const PlanContext> context)
       own_memory_(context_->memory.charge(check_graphs(graph, context_->limits), "the constants")),
       inputs_(describe_ports(graph, graph.inputs())),
       outputs_(describe_ports(graph, graph.outputs())),
+      seed_state_(find_seed_state(graph)),
       main_(prepared(std::move(graph), initial_state_)),
       fixed_(main_.deciding_inputs.empty() &&
              std::ranges::all_of(

@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -23,6 +24,8 @@ class Engine {
   std::span<const PortInfo> outputs() const { return outputs_; }
   /// The main program takes these after the model's inputs, and gives them after its outputs.
   std::span<const Tensor> initial_state() const { return initial_state_; }
+  /// Which of them is `kRandomSeedState`, if any.
+  std::optional<size_t> seed_state() const { return seed_state_; }
   const Program& main() const { return main_; }
   /// Whether one plan serves every run.
   bool is_fixed() const { return fixed_; }
@@ -54,6 +57,7 @@ class Engine {
   MemoryBudget::Charge own_memory_;
   std::vector<PortInfo> inputs_;
   std::vector<PortInfo> outputs_;
+  std::optional<size_t> seed_state_;
   std::vector<Tensor> initial_state_;
   Program main_;
   bool fixed_;

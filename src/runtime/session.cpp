@@ -1,5 +1,7 @@
 #include "lamina/session.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -88,7 +90,11 @@ class Executor final : private OutputSink {
       const auto look = [&] { interpreter_.throw_if_cancelled(); };
       const Watch watch(look);
       bind(inputs, outputs);
+      const std::optional<size_t> seed = engine_.seed_state();
+      const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
+      if (draws) inputs_[inputs.size() + *seed] = draw_seed();
       run_making_room();
+      if (draws) state_->next[*seed].values<uint64_t>()[0] = 0;
     };
     api_call(kRunning, work);
     state_->current.swap(state_->next);
@@ -150,6 +156,12 @@ class Executor final : private OutputSink {
     check_overlaps(inputs, outputs);
     outputs_ = outputs;
     new_output_bytes_ = 0;
+  }
+
+  Tensor draw_seed() {
+    if (getentropy(&drawn_seed_, sizeof drawn_seed_) != 0)
+      throw RunError("the system gave no seed for the model's random numbers");
+    return Tensor::borrow({{}, DataType::UInt64}, &drawn_seed_);
   }
 
   void check_counts(size_t inputs, size_t outputs) const {
@@ -218,6 +230,7 @@ class Executor final : private OutputSink {
   std::vector<Tensor> inputs_;
   std::span<Tensor> outputs_;
   size_t new_output_bytes_ = 0;
+  uint64_t drawn_seed_ = 0;
 };
 
 Session::Session(Model model) : Session(std::move(model), nullptr) {}
