@@ -21,7 +21,8 @@ enum class Trait : uint8_t {
   None,
   /// 16-bit floats are widened, and the float outputs narrowed to the first input's type.
   Widens,
-  /// After the node's own inputs comes the number of the run, as a uint64 scalar.
+  /// After the node's own inputs come two uint64 scalars: the session's seed, unless the node has
+  /// its own, and the number of the run.
   Random,
 };
 

@@ -6,6 +6,7 @@
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
+#include "graph/random_seed.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "onnx/control_flow.h"
@@ -249,6 +250,12 @@ TensorId Scope::run_number() {
   return model_.run_number;
 }
 
+TensorId Scope::session_seed() {
+  if (model_.seed == kAbsent)
+    model_.seed = graph_.add_state(std::string(kRandomSeedState), Tensor::of<uint64_t>({}, {0}));
+  return model_.seed;
+}
+
 std::vector<Binding> Scope::translate(const FileNode& node, const std::string& name) {
   const auto function = model_.functions.find({node.domain, node.op_type, node.overload});
   if (function != model_.functions.end()) return call_function(*function->second, node, name);
@@ -278,7 +285,9 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
     return in_order(add_control_flow(*this, call, tensors, name));
   if (call.translator->trait == Trait::Random) {
     tensors.resize(words(call.translator->inputs).size(), kAbsent);
-    tensors.push_back(run_number());
+    const TensorId runs = run_number();
+    const bool has_seed = std::ranges::count(call.attributes, "seed", &Attribute::name) != 0;
+    tensors.insert(tensors.end(), {has_seed ? kAbsent : session_seed(), runs});
   }
   Deferred layer = deferred(std::move(call), std::move(stand_in), tensors.size());
   return spread(node, graph_.add_multi(std::move(layer), std::move(tensors), {name}));

@@ -25,6 +25,8 @@ struct ModelContext {
   size_t nodes = 0;
   /// A state variable that counts the runs, once a random operator has asked for it.
   TensorId run_number = kAbsent;
+  /// `kRandomSeedState`, once one without a seed of its own has.
+  TensorId seed = kAbsent;
 };
 
 /// What a name stands for.
@@ -65,6 +67,7 @@ class Scope {
   std::vector<Binding> translate(const FileNode& node, const std::string& name);
   Call describe_call(const FileNode& node, std::string_view name) const;
   TensorId run_number();
+  TensorId session_seed();
   std::vector<Binding> call_function(const FileFunction& function, const FileNode& node,
                                      const std::string& name) const;
   std::vector<TensorInfo> declared_outputs(const FileNode& node) const;

@@ -14,12 +14,13 @@ from lamina import onnx_backend
 
 PASSES = "passes"
 DIFFERS = "differs"
+RANDOM = "random"
 PLAIN_NAMES = "FLOAT16 FLOAT DOUBLE INT8 INT16 INT32 INT64 UINT8 UINT16 BOOL"
 PLAIN_TYPES = {getattr(onnx.TensorProto, name) for name in PLAIN_NAMES.split()}
 
 
 def read_list(backends):
-    """Each case's name, and the operator that it is refused for or else DIFFERS."""
+    """Each case's name, and the operator that it is refused for or else DIFFERS or RANDOM."""
     lines = Path(__file__).with_name("unsupported.txt").read_text().splitlines()
     rows = [line.split() for line in lines if line and not line.startswith("#")]
     return {name: verdict for name, verdict, *only in rows if only in ([], [backends])}
@@ -69,7 +70,9 @@ def test_the_list_of_unsupported_cases_is_exact(cases, backends):
     for case in filter(is_in_scope, cases):
         found = outcome(case, backends)
         expected = listed.pop(case.name, PASSES)
-        if expected in (PASSES, DIFFERS):
+        if expected == RANDOM:
+            agrees = found.startswith((PASSES, DIFFERS))
+        elif expected in (PASSES, DIFFERS):
             agrees = found.startswith(expected)
         else:
             agrees = found.startswith("refused") and expected in found

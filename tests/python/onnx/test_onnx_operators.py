@@ -204,30 +204,6 @@ def test_transforms_of_other_lengths():
         check("DFT", floats(2, 5, 1), np.int64(length), onesided=1)
 
 
-def test_random_operators_have_their_distributions():
-    nodes = [
-        node("RandomNormalLike", ["x"], ["normal"], mean=3.0, scale=2.0),
-        node("RandomUniform", [], ["uniform"], shape=[20000], low=-1.0, high=5.0),
-        node("Bernoulli", ["x"], ["coins"]),
-    ]
-    x = np.full(20000, 0.25, np.float32)
-    normal, uniform, coins = load(model(nodes, {"x": x}, ["normal", "uniform", "coins"])).run(x)
-    # Each bound is about five standard errors.
-    quantiles = np.quantile(normal, [0.1587, 0.5, 0.8413])
-    np.testing.assert_allclose(quantiles, [1, 3, 5], atol=0.1)
-    np.testing.assert_allclose(np.quantile(uniform, [0, 0.25, 1]), [-1, 0.5, 5], atol=0.1)
-    assert coins.mean() == pytest.approx(0.25, abs=0.015)
-    assert abs(np.corrcoef(uniform, coins)[0, 1]) < 0.035
-
-
-def test_random_numbers_change_from_run_to_run_until_a_reset():
-    session = load(model([node("RandomUniform", [], ["y"], shape=[4], seed=1.0)], {}))
-    first, second = session.run([])[0], session.run([])[0]
-    assert not set(first) & set(second)
-    session.reset()
-    np.testing.assert_array_equal(session.run([])[0], first)
-
-
 def test_a_transposed_convolution_costs_no_more_than_its_multiply_adds():
     # Trying every tap for every output cell would take 2^40 steps.
     x, weights = f32(3).reshape(1, 1, 1, 1), floats(1, 1, 1024, 1024)

@@ -1,5 +1,5 @@
-// Random numbers without a random layer: each is a hash of its position, its node and the number
-// of the run, which the session keeps as state. So every backend draws the same ones.
+// Random numbers without a random layer: each is a hash of its position, a seed and the number
+// of the run, which the session keeps as state. So every backend draws the same ones from a seed.
 
 #include <bit>
 #include <numbers>
@@ -32,9 +32,10 @@ Value split_mix(Value seed, Value index) {
 /// 64 bits for each element.
 Value random_bits(const Operator& op, const Integers& shape) {
   Graph& graph = op.graph();
-  const uint64_t seed =
-      op.has("seed") ? std::bit_cast<uint32_t>(op.real("seed", 0)) : op.ordinal() << 32;
-  const Value stream = split_mix(word(graph, seed), op.inputs().back());
+  const Value seed = op.has("seed")
+                         ? word(graph, std::bit_cast<uint32_t>(op.real("seed", 0)))
+                         : split_mix(op[op.inputs().size() - 2], word(graph, op.ordinal()));
+  const Value stream = split_mix(seed, op.inputs().back());
   return reshape(split_mix(stream, iota(graph, product(shape), 0, DataType::UInt64)), shape);
 }
 
