@@ -155,6 +155,12 @@ void GraphEditor::name_nodes() {
   }
 }
 
+void GraphEditor::name_nodes(Graph& graph, size_t first, const std::string& name) {
+  for (Node& node : std::span(graph.nodes_).subspan(first)) {
+    if (node.name.empty()) node.name = counted(name);
+  }
+}
+
 GraphEditor::Use& GraphEditor::use(TensorId tensor) {
   if (index_of(tensor) >= uses_.size()) uses_.resize(graph_.tensor_count());
   return uses_.at(index_of(tensor));

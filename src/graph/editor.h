@@ -52,6 +52,8 @@ class GraphEditor {
   std::vector<Tensor> expose_states();
   /// Names each unnamed node after its type and position.
   void name_nodes();
+  /// Gives `name` to the unnamed nodes from `first` on.
+  static void name_nodes(Graph& graph, size_t first, const std::string& name);
 
  private:
   static constexpr uint32_t kNone = UINT32_MAX;

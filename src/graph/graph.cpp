@@ -5,6 +5,7 @@
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
+#include "graph/editor.h"
 #include "graph/nodes.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
@@ -69,9 +70,7 @@ std::vector<TensorId> Graph::add_multi(Layer layer, std::vector<TensorId> inputs
     if (const auto* deferred = node.layer.get_if<Deferred>();
         deferred != nullptr && can_expand(*this, node)) {
       node.outputs = expand(*deferred, *this, node.inputs);
-      for (Node& added : std::span(nodes_).subspan(node_count)) {
-        if (added.name.empty()) added.name = counted(node.name);
-      }
+      GraphEditor::name_nodes(*this, node_count, node.name);
       return node.outputs;
     }
     lower(node.layer);

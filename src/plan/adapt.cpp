@@ -30,18 +30,18 @@ bool can_widen(const Graph& graph, const Node& node) {
 }
 
 /// The node as float32, between conversions.
-Replacement widen(Builder& graph, const Node& node) {
+Replacement widen(Rewriter& graph, const Node& node) {
   if (!can_widen(graph.graph(), node)) return std::nullopt;
   std::vector<TensorId> inputs = node.inputs;
   for (TensorId& input : inputs) {
     if (input != kAbsent && graph.info(input).type == DataType::Float16) {
-      input = graph.add(ConvertFp16ToFp32{}, {input});
+      input = add_layer(ConvertFp16ToFp32{}, {graph[input]}).id();
     }
   }
   std::vector<TensorId> outputs = graph.rebuild(node, node.layer, std::move(inputs));
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
     if (graph.info(node.outputs[slot]).type == DataType::Float16) {
-      outputs[slot] = graph.add(ConvertFp32ToFp16{}, {outputs[slot]});
+      outputs[slot] = add_layer(ConvertFp32ToFp16{}, {graph[outputs[slot]]}).id();
     }
   }
   return outputs;
@@ -111,14 +111,15 @@ class Adapter {
     for (const TensorId output : trial.add_multi(node.layer, std::move(inputs), options)) {
       trial.add_output("", output);
     }
-    Builder builder(trial);
-    const auto apply = [&](const std::function<Replacement(Builder&, const Node&)>& rewrite) {
-      return GraphEditor(trial).sweep([&](const Node& piece) { return rewrite(builder, piece); },
-                                      rewriting_room(trial, context_.limits));
+    GraphEditor editor(trial);
+    Rewriter rewriter(editor);
+    const auto apply = [&](const std::function<Replacement(Rewriter&, const Node&)>& rewrite) {
+      return editor.sweep([&](const Node& piece) { return rewrite(rewriter, piece); },
+                          rewriting_room(trial, context_.limits));
     };
     if (adaptation.widened && !apply(widen)) return std::nullopt;
     if (adaptation.decomposed && !apply(decompose)) return std::nullopt;
-    apply([&](Builder&, const Node& piece) { return folder_.fold(trial, piece); });
+    apply([&](Rewriter&, const Node& piece) { return folder_.fold(trial, piece); });
     return trial;
   }
 

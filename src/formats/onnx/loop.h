@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "onnx/value.h"
+#include "graph/value.h"
 
 namespace lamina::onnx {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "core/checked.h"
+#include "graph/value.h"
 #include "onnx/reader/file_model.h"
-#include "onnx/value.h"
 
 namespace lamina::onnx {
 

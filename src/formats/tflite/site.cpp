@@ -26,21 +26,20 @@ constexpr std::string_view kRedundantOptions[] = {"asymmetric_quantize_inputs",
 
 }  // namespace
 
-TensorId Site::in(size_t slot) {
-  const TensorId tensor = optional(slot);
-  if (tensor == kAbsent) invalid("input {} is missing", slot);
-  return tensor;
+Value Site::in(size_t slot) {
+  if (!has(slot)) invalid("input {} is missing", slot);
+  return optional(slot);
 }
 
-TensorId Site::optional(size_t slot) {
-  if (slot >= inputs_.size()) return kAbsent;
+Value Site::optional(size_t slot) {
+  if (slot >= inputs_.size()) return {};
   input_is_read_[slot] = true;
-  return inputs_[slot];
+  return {graph_, inputs_[slot]};
 }
 
-Tensors Site::inputs() {
+Values Site::inputs() {
   input_is_read_.assign(inputs_.size(), true);
-  return {inputs_.begin(), inputs_.end()};
+  return values_of(graph_, inputs_);
 }
 
 Shape Site::shape(size_t slot, size_t least, size_t most) {
@@ -57,13 +56,11 @@ const TensorInfo& Site::output(size_t slot) const {
   return op_.outputs[slot];
 }
 
-Integers Site::integers(size_t slot) { return graph_.constant(in(slot)).value().to_integers(); }
-
 Tensor Site::single_value(size_t slot) {
   if (shape(slot).elements() != 1) {
     invalid("input {} is {}; one element is expected", slot, to_string(info(slot)));
   }
-  return graph_.constant(in(slot)).value();
+  return in(slot).tensor();
 }
 
 int64_t Site::integer(size_t slot) { return single_value(slot).to_integers()[0]; }
@@ -118,18 +115,8 @@ std::vector<int32_t> Site::custom_fields(size_t required, size_t count) const {
   return fields;
 }
 
-TensorId Site::add(Layer layer, Tensors inputs, const Quantization& quantization) {
-  LayerOptions options{op_.name};
-  if (quantization) options.quantization = {quantization};
-  return graph_.add(std::move(layer), std::move(inputs), std::move(options));
-}
-
-Tensors Site::add_multi(Layer layer, Tensors inputs) {
-  return graph_.add_multi(std::move(layer), std::move(inputs), {op_.name});
-}
-
-TensorId Site::compute(Layer layer, Tensors inputs) {
-  return add(std::move(layer), std::move(inputs), output().quantization);
+Value Site::compute(Layer layer, const Values& inputs) const {
+  return add_layer(std::move(layer), inputs, output().quantization);
 }
 
 void Site::require_all_read() const {

@@ -10,14 +10,13 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/value.h"
 #include "lamina/error.h"
-#include "lamina/graph.h"
 #include "tflite/model_file.h"
 
 namespace lamina::tflite {
 
 using Tensors = std::vector<TensorId>;
-using Integers = std::vector<int64_t>;
 
 /// One operator of a file, with all that converting it takes apart from its inputs.
 struct Operator {
@@ -55,21 +54,19 @@ class Site {
   Graph& graph() { return graph_; }
 
   /// Throws InvalidModel if the input is absent.
-  TensorId in(size_t slot);
-  /// `kAbsent` if it is.
-  TensorId optional(size_t slot);
-  bool has(size_t slot) { return optional(slot) != kAbsent; }
+  Value in(size_t slot);
+  Value optional(size_t slot);
+  bool has(size_t slot) { return optional(slot).is_present(); }
   /// All the inputs.
-  Tensors inputs();
-  TensorInfo info(TensorId tensor) const { return graph_.info(tensor); }
-  TensorInfo info(size_t slot) { return info(in(slot)); }
-  Shape shape(size_t slot) { return graph_.info(in(slot)).shape; }
+  Values inputs();
+  TensorInfo info(size_t slot) { return in(slot).info(); }
+  Shape shape(size_t slot) { return graph_.info(in(slot).id()).shape; }
   /// The same, but throws InvalidModel unless the rank is from `least` to `most`.
   Shape shape(size_t slot, size_t least, size_t most = Shape::kMaxRank);
   const TensorInfo& output(size_t slot = 0) const;
 
   // The values of an input that the translator lists in `Needs::values`.
-  Integers integers(size_t slot);
+  Integers integers(size_t slot) { return in(slot).integers(); }
   /// These two take exactly one element.
   int64_t integer(size_t slot);
   double real(size_t slot);
@@ -89,10 +86,8 @@ class Site {
   /// of which those past `required` are zero if the file stops short.
   std::vector<int32_t> custom_fields(size_t required, size_t count) const;
 
-  TensorId add(Layer layer, Tensors inputs, const Quantization& quantization = {});
-  Tensors add_multi(Layer layer, Tensors inputs);
   /// Adds the layer that computes the operator's first output, quantised as the file says.
-  TensorId compute(Layer layer, Tensors inputs);
+  Value compute(Layer layer, const Values& inputs) const;
 
   /// Refuses if an input or a non-zero option has not been looked at.
   void require_all_read() const;

@@ -3,6 +3,9 @@
 #include <unordered_map>
 
 #include "core/checked.h"
+#include "core/errors.h"
+#include "core/strings.h"
+#include "graph/editor.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "tflite/operators/pieces.h"
@@ -49,7 +52,7 @@ Tensors convert(const Translator& translator, const Operator& op, Graph& graph,
                 std::span<const TensorId> inputs) {
   try {
     Site site(op, graph, inputs);
-    Tensors results = translator.convert(site);
+    Values results = translator.convert(site);
     for (const std::string_view option : translator.subgraphs) site.pass_over(option);
     site.require_all_read();
     if (results.size() != op.outputs.size() + op.states.size()) {
@@ -59,9 +62,22 @@ Tensors convert(const Translator& translator, const Operator& op, Graph& graph,
     for (size_t slot = 0; slot < op.outputs.size(); ++slot) {
       results[slot] = as_output(site, results[slot], slot);
     }
-    return results;
+    return ids_of(results);
   } catch (const UnsupportedModel& refusal) {
     return stand_in(op, refusal.what(), graph, {inputs.begin(), inputs.end()});
+  }
+}
+
+/// Names the layers and any error, as a `Deferred` layer does when it expands.
+Tensors convert_now(const Translator& translator, const Operator& op, Graph& graph,
+                    std::span<const TensorId> inputs) {
+  const size_t first = graph.nodes().size();
+  try {
+    Tensors results = convert(translator, op, graph, inputs);
+    GraphEditor::name_nodes(graph, first, op.name);
+    return results;
+  } catch (const Error&) {
+    rethrow_with_context("layer " + quote(op.name));
   }
 }
 
@@ -74,7 +90,7 @@ const Translator* find_translator(const FileOperator& op) {
 }
 
 Tensors apply(const Translator& translator, Operator op, Graph& graph, const Tensors& inputs) {
-  if (are_met(translator.needs, graph, inputs)) return convert(translator, op, graph, inputs);
+  if (are_met(translator.needs, graph, inputs)) return convert_now(translator, op, graph, inputs);
   Deferred deferred{.name = op.type, .outputs = result_infos(op)};
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     if (translator.needs.values.contains(slot))

@@ -47,7 +47,7 @@ struct Translator {
   /// The builtin operator's name, or "CUSTOM:" and the custom one's.
   std::string_view name;
   /// Returns the operator's outputs, then the next value of each of `states`.
-  Tensors (*convert)(Site&);
+  Values (*convert)(Site&);
   Needs needs{};
   /// The inputs that are variable tensors, which the operator updates.
   Slots states{};

@@ -88,7 +88,7 @@ Replacement recognize_activation(Rewriter& graph, const Node& node) {
     if (graph.shape(x) != graph.shape(node.outputs[0])) continue;
     if (const std::optional<Function> function =
             gated_function(graph, product.coefficient, x, gate)) {
-      return {{graph.add(Activation{*function}, {x})}};
+      return replaced_by(activate(*function, graph[x]));
     }
   }
   return std::nullopt;

@@ -21,7 +21,8 @@ Replacement use_depthwise(Rewriter& graph, const Node& node) {
     return std::nullopt;
   std::vector<TensorId> inputs = node.inputs;
   inputs[1] =
-      graph.transpose(inputs[1], channels_last ? Permutation{3, 1, 2, 0} : Permutation{1, 2, 3, 0});
+      transpose(graph[inputs[1]], channels_last ? Permutation{3, 1, 2, 0} : Permutation{1, 2, 3, 0})
+          .id();
   const DepthwiseConvolution2d depthwise{layer.strides,    layer.dilations, layer.padding,
                                          layer.pad_before, layer.pad_after, layer.layout};
   return graph.rebuild(node, depthwise, std::move(inputs));
@@ -30,8 +31,8 @@ Replacement use_depthwise(Rewriter& graph, const Node& node) {
 Replacement use_square(Rewriter& graph, const Node& node) {
   const auto power = operands_of(node, BinaryOperation::Power);
   if (!power || graph.scalar(power->second) != 2.0) return std::nullopt;
-  return {{graph.reshape(graph.unary(UnaryOperation::Square, power->first),
-                         graph.shape(node.outputs[0]))}};
+  return replaced_by(
+      reshape(unary(UnaryOperation::Square, graph[power->first]), graph[node.outputs[0]].shape()));
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ Replacement use_fully_connected(Rewriter& graph, const Node& node) {
   if (const auto* dense = node.layer.get_if<FullyConnected>()) {
     if (!dense->inputs_major || !graph.is_constant(node.inputs[1])) return std::nullopt;
     std::vector<TensorId> inputs = node.inputs;
-    inputs[1] = graph.transpose(inputs[1], {1, 0});
+    inputs[1] = transpose(graph[inputs[1]], {1, 0}).id();
     return graph.rebuild(node, FullyConnected{}, std::move(inputs));
   }
   const auto* product = node.layer.get_if<BatchMatMul>();

@@ -14,14 +14,14 @@ Replacement use_channels_last(Rewriter& graph, const Node& node) {
   }
   const Permutation permutation = to_channels_last(graph.shape(node.inputs[0]).rank());
   std::vector<TensorId> inputs = node.inputs;
-  inputs[0] = graph.transpose(inputs[0], permutation);
+  inputs[0] = transpose(graph[inputs[0]], permutation).id();
   // Only these two lay their weights out as they do their data.
   if (node.layer.is<Convolution2d>() || node.layer.is<TransposeConvolution2d>()) {
-    inputs[1] = graph.transpose(inputs[1], permutation);
+    inputs[1] = transpose(graph[inputs[1]], permutation).id();
   }
   const Layer layer = layout->with(node.layer, "ChannelsLast");
-  return {
-      {graph.transpose(graph.rebuild(node, layer, std::move(inputs))[0], inverse(permutation))}};
+  const Value output = graph[graph.rebuild(node, layer, std::move(inputs))[0]];
+  return replaced_by(transpose(output, inverse(permutation)));
 }
 
 }  // namespace lamina

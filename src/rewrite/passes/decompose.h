@@ -8,6 +8,6 @@ namespace lamina {
 bool is_composite(const Layer& layer);
 
 /// The node in simpler layers.
-Replacement decompose(Builder& graph, const Node& node);
+Replacement decompose(Rewriter& graph, const Node& node);
 
 }  // namespace lamina

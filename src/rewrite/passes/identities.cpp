@@ -23,17 +23,17 @@ Replacement remove_identity(Rewriter& graph, const Node& node) {
     if (is_identity(permutation)) return {{input}};
     const Node* earlier = graph.made_by<Transpose>(input);
     if (earlier == nullptr) return std::nullopt;
-    return {{graph.transpose(earlier->inputs[0],
-                             compose(permutation_of(earlier->layer), permutation))}};
+    return replaced_by(
+        transpose(graph[earlier->inputs[0]], compose(permutation_of(earlier->layer), permutation)));
   }
   if (const Node* earlier = node.layer.is<Reshape>() ? graph.made_by<Reshape>(input) : nullptr) {
-    return {{graph.reshape(earlier->inputs[0], graph.shape(node.outputs[0]))}};
+    return replaced_by(reshape(graph[earlier->inputs[0]], graph[node.outputs[0]].shape()));
   }
   if (const Node* earlier = node.layer.is<Bitcast>() ? graph.made_by<Bitcast>(input) : nullptr) {
     const TensorId source = earlier->inputs[0];
     if (graph.shape(source) == graph.shape(input) &&
         graph.shape(input) == graph.shape(node.outputs[0])) {
-      return {{graph.add(node.layer, {source})}};
+      return replaced_by(add_layer(node.layer, {graph[source]}));
     }
   }
   return std::nullopt;
@@ -45,7 +45,7 @@ Replacement settle_transpose(Rewriter& graph, const Node& node) {
   Permutation permutation = permutation_of(node.layer);
   if (keeps_element_order(graph.shape(input), permutation) &&
       !graph.info(input).quantization.is_per_axis()) {
-    return {{graph.reshape(input, graph.shape(node.outputs[0]))}};
+    return replaced_by(reshape(graph[input], graph[node.outputs[0]].shape()));
   }
   TensorId& shared =
       graph.transposes.try_emplace({input, std::move(permutation)}, kAbsent).first->second;

@@ -27,42 +27,34 @@ TensorId repeated_pixel(const Rewriter& graph, TensorId tensor) {
   return repeats ? resize->inputs[0] : kAbsent;
 }
 
-TensorId join_channels(Rewriter& graph, std::vector<TensorId> parts) {
-  return parts.size() == 1 ? parts[0] : graph.add(Concat{3}, std::move(parts));
-}
-
 }  // namespace
 
 Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node) {
   if (!is_float_pointwise(graph, node)) return std::nullopt;
-  const Node* concat = graph.solely_made_by<Concat>(node.inputs[0]);
-  if (concat == nullptr || (concat->layer.as<Concat>().axis + 4) % 4 != 3) return std::nullopt;
-  const std::vector<TensorId> parts = concat->inputs;
+  const Node* join = graph.solely_made_by<Concat>(node.inputs[0]);
+  if (join == nullptr || (join->layer.as<Concat>().axis + 4) % 4 != 3) return std::nullopt;
+  const std::vector<TensorId> parts = join->inputs;
   const auto is_pooled = [&](TensorId part) { return repeated_pixel(graph, part) != kAbsent; };
   if (std::ranges::none_of(parts, is_pooled) || std::ranges::all_of(parts, is_pooled)) {
     return std::nullopt;
   }
   struct Side {
-    std::vector<TensorId> inputs;
-    std::vector<TensorId> weights;
+    Values inputs;
+    Values weights;
   } image, pooled;
-  const int64_t outputs = graph.shape(node.inputs[1])[0];
   int64_t first = 0;
   for (const TensorId part : parts) {
     const int64_t channels = graph.shape(part)[3];
     Side& side = is_pooled(part) ? pooled : image;
-    side.inputs.push_back(is_pooled(part) ? repeated_pixel(graph, part) : part);
-    side.weights.push_back(
-        graph.add(Slice{{0, 0, 0, first}, {outputs, 1, 1, channels}}, {node.inputs[1]}));
+    side.inputs.push_back(graph[is_pooled(part) ? repeated_pixel(graph, part) : part]);
+    side.weights.push_back(slice(graph[node.inputs[1]], 3, first, channels));
     first += channels;
   }
-  const TensorId once =
-      graph.add(node.layer, {join_channels(graph, pooled.inputs),
-                             join_channels(graph, pooled.weights), input_of(node, 2)});
-  const TensorId everywhere =
-      graph.rebuild(node, node.layer,
-                    {join_channels(graph, image.inputs), join_channels(graph, image.weights)})[0];
-  return std::vector{graph.binary(BinaryOperation::Add, everywhere, once)};
+  const Value once = add_layer(
+      node.layer, {concat(pooled.inputs, 3), concat(pooled.weights, 3), graph[input_of(node, 2)]});
+  const TensorId everywhere = graph.rebuild(
+      node, node.layer, ids_of({concat(image.inputs, 3), concat(image.weights, 3)}))[0];
+  return replaced_by(graph[everywhere] + once);
 }
 
 }  // namespace lamina

@@ -8,7 +8,7 @@ namespace lamina {
 
 using Rewrite = Replacement (*)(Rewriter&, const Node&);
 
-/// Drops layers that change nothing, and merges reshapes, transposes and bitcasts in a row.
+/// Drops layers that change nothing, and merges consecutive reshapes, transposes and bitcasts.
 Replacement remove_identity(Rewriter& graph, const Node& node);
 /// Picks one spelling where there are several: a depthwise convolution for one with a group for
 /// each channel, a multiply and an add for constant batch normalisation.

@@ -35,8 +35,9 @@ class Group {
   TensorId quantized(TensorId tensor, int depth = 0) {
     constexpr int kDeepest = 8;
     if (const TensorId stored = stored_form(graph_, tensor); stored != kAbsent) {
-      return is_activation_of_type(graph_, stored, target_.type) ? graph_.add(target_, {stored})
-                                                                 : kAbsent;
+      return is_activation_of_type(graph_, stored, target_.type)
+                 ? add_layer(target_, {graph_[stored]}).id()
+                 : kAbsent;
     }
     const Node* node = graph_.readers(tensor) == 1 ? graph_.producer(tensor) : nullptr;
     if (node == nullptr || depth == kDeepest || !graph_.is_float32(tensor)) return kAbsent;
@@ -55,7 +56,7 @@ class Group {
 
  private:
   TensorId build(const Node& node, std::vector<TensorId> inputs) {
-    return graph_.add(node.layer, std::move(inputs), {node.name, {target_.quantization}});
+    return graph_.graph().add(node.layer, std::move(inputs), {node.name, {target_.quantization}});
   }
 
   TensorId plain_layer(const Node& node) {
@@ -121,7 +122,8 @@ class Group {
       const double error = is_in_units ? 0 : std::abs(std::remainder(values[channel], unit));
       if (!fits || error > target_.quantization.scale() / 2) return kAbsent;
     }
-    return is_in_units ? stored : graph_.add(Quantize{DataType::Int32, in_units}, {source});
+    if (is_in_units) return stored;
+    return add_layer(Quantize{DataType::Int32, in_units}, {graph_[source]}).id();
   }
 
   Rewriter& graph_;
@@ -148,7 +150,7 @@ Replacement dequantize_later(Rewriter& graph, const Node& node) {
   const TensorInfo output = graph.info(node.outputs[0]);
   if (node.layer.is<Reshape>() && !keeps_scaled_axis(graph.info(stored), output.shape))
     return std::nullopt;
-  return {{graph.add(Dequantize{output.type}, {graph.add(node.layer, {stored})})}};
+  return replaced_by(add_layer(Dequantize{output.type}, {add_layer(node.layer, {graph[stored]})}));
 }
 
 }  // namespace

@@ -1,46 +1,20 @@
 #include "rewrite/passes/rewriter.h"
 
 #include "graph/nodes.h"
-#include "lamina/layers/movement.h"
 
 namespace lamina {
 
-std::optional<double> Builder::scalar(TensorId tensor) const {
+std::optional<double> Rewriter::scalar(TensorId tensor) const {
   if (!is_constant(tensor)) return std::nullopt;
   const TensorInfo& info = graph_.info(tensor);
   if (!is_float(info.type) || info.elements() != 1) return std::nullopt;
   return graph_.constant(tensor).value().to_reals()[0];
 }
 
-TensorId Builder::add(Layer layer, std::vector<TensorId> inputs, LayerOptions options) {
-  return graph_.add(std::move(layer), std::move(inputs), std::move(options));
-}
-
-std::vector<TensorId> Builder::rebuild(const Node& node, Layer layer,
-                                       std::vector<TensorId> inputs) {
+std::vector<TensorId> Rewriter::rebuild(const Node& node, Layer layer,
+                                        std::vector<TensorId> inputs) {
   return graph_.add_multi(std::move(layer), std::move(inputs),
                           {node.name, stated_quantization(graph_, node)});
-}
-
-TensorId Builder::number(double value, TensorId like) {
-  return graph_.add_constant(Tensor::of<double>({}, {value}).converted(info(like).type));
-}
-
-TensorId Builder::binary(BinaryOperation operation, TensorId a, TensorId b) {
-  return add(ElementwiseBinary{operation}, {a, b});
-}
-
-TensorId Builder::unary(UnaryOperation operation, TensorId input) {
-  return add(ElementwiseUnary{operation}, {input});
-}
-
-TensorId Builder::reshape(TensorId input, const Shape& shape) {
-  if (this->shape(input) == shape) return input;
-  return add(Reshape{{shape.begin(), shape.end()}}, {input});
-}
-
-TensorId Builder::transpose(TensorId input, const Permutation& permutation) {
-  return is_identity(permutation) ? input : add(Transpose{permutation}, {input});
 }
 
 const Node* Rewriter::producer(TensorId tensor) const {

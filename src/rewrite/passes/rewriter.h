@@ -6,16 +6,25 @@
 #include <vector>
 
 #include "graph/editor.h"
+#include "graph/value.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/elementwise.h"
 #include "layers/permutation.h"
 
 namespace lamina {
 
-/// Short words for adding layers to a graph of static shapes.
-class Builder {
+/// The operands of a binary layer.
+using Pair = std::pair<TensorId, TensorId>;
+
+/// Looks back from the node that a sweep is at. New layers are written as expressions on `Value`s.
+class Rewriter {
  public:
-  explicit Builder(Graph& graph) : graph_(graph) {}
+  explicit Rewriter(GraphEditor& editor) : graph_(editor.graph()), editor_(editor) {}
+
+  Graph& graph() const { return graph_; }
+  Value operator[](TensorId tensor) { return {graph_, tensor}; }
+  /// Another layer in `node`'s place, with its name and output quantisation.
+  std::vector<TensorId> rebuild(const Node& node, Layer layer, std::vector<TensorId> inputs);
 
   // By value, since adding a layer moves the graph's own.
   TensorInfo info(TensorId tensor) const { return graph_.info(tensor); }
@@ -24,30 +33,6 @@ class Builder {
   bool is_float32(TensorId tensor) const { return graph_.info(tensor).type == DataType::Float32; }
   /// The value of a float constant that has one element.
   std::optional<double> scalar(TensorId tensor) const;
-  const Graph& graph() const { return graph_; }
-
-  TensorId add(Layer layer, std::vector<TensorId> inputs, LayerOptions options = {});
-  /// Another layer in `node`'s place, with its name and output quantisation.
-  std::vector<TensorId> rebuild(const Node& node, Layer layer, std::vector<TensorId> inputs);
-  /// A scalar of `like`'s type.
-  TensorId number(double value, TensorId like);
-  TensorId binary(BinaryOperation operation, TensorId a, TensorId b);
-  TensorId unary(UnaryOperation operation, TensorId input);
-  // These two add nothing if nothing would change.
-  TensorId reshape(TensorId input, const Shape& shape);
-  TensorId transpose(TensorId input, const Permutation& permutation);
-
- private:
-  Graph& graph_;
-};
-
-/// The operands of a binary layer.
-using Pair = std::pair<TensorId, TensorId>;
-
-/// A builder that can also look back from the node that a sweep is at.
-class Rewriter : public Builder {
- public:
-  explicit Rewriter(GraphEditor& editor) : Builder(editor.graph()), editor_(editor) {}
 
   uint32_t readers(TensorId tensor) const { return editor_.readers(tensor); }
   /// The node that computes `tensor`, unless it has absorbed its fill of others.
@@ -73,6 +58,7 @@ class Rewriter : public Builder {
   std::map<std::pair<TensorId, Permutation>, TensorId> transposes;
 
  private:
+  Graph& graph_;
   GraphEditor& editor_;
 };
 
@@ -81,6 +67,9 @@ std::optional<Pair> operands_of(const Node& node, BinaryOperation operation);
 
 /// Where the node keeps its output channels, if it is a sum of products.
 std::optional<ChannelAxes> channel_axes(const Graph& graph, const Node& node);
+
+/// What replaces a node that has one output.
+inline Replacement replaced_by(Value output) { return {{output.id()}}; }
 
 /// An optional input, or `kAbsent`.
 inline TensorId input_of(const Node& node, size_t slot) {

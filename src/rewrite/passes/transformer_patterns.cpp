@@ -66,7 +66,7 @@ Replacement standardisation(Rewriter& graph, TensorId centred, TensorId sum) {
       centring(graph, squared_operand(graph, variance->input));
   if (!squared || squared->input != mean->input || squared->axis != mean->axis) return std::nullopt;
   const LayerNormalization layer{static_cast<float>(*epsilon), static_cast<int32_t>(mean->axis)};
-  return {{graph.add(layer, {mean->input})}};
+  return replaced_by(add_layer(layer, {graph[mean->input]}));
 }
 
 /// Takes a constant factor in as gamma (slot 1), or a constant term as beta (slot 2).
@@ -89,7 +89,7 @@ Replacement absorb_parameter(Rewriter& graph, Pair operands, size_t slot) {
   }
   std::vector<TensorId> inputs = node->inputs;
   inputs.resize(3, kAbsent);
-  inputs[slot] = graph.reshape(parameter, wanted);
+  inputs[slot] = reshape(graph[parameter], {wanted.begin(), wanted.end()}).id();
   return graph.rebuild(*node, node->layer, std::move(inputs));
 }
 
@@ -125,8 +125,9 @@ Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId 
       !same_leading_axes(shape, graph.shape(value)) || !std::isfinite(static_cast<float>(scale))) {
     return std::nullopt;
   }
-  if (!product->transpose_b) key = graph.transpose(key, swap_last_two(shape.rank()));
-  return {{graph.add(Attention{static_cast<float>(scale)}, {query, key, value, mask})}};
+  if (!product->transpose_b) key = move_axis(graph[key], -1, -2).id();
+  const Attention layer{static_cast<float>(scale)};
+  return replaced_by(add_layer(layer, {graph[query], graph[key], graph[value], graph[mask]}));
 }
 
 /// `weights` is a softmax whose output multiplies `value`.
@@ -162,11 +163,9 @@ const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
 
 /// The same guard on the smaller `output`. It gives zero weights times `value`, which is NaN only
 /// where the values are not finite.
-TensorId guard_output(Rewriter& graph, TensorId output, TensorId value) {
-  const TensorId zeros = graph.binary(BinaryOperation::Mul, value, graph.number(0, value));
-  const TensorId unweighted = graph.add(Reduce{ReduceOperation::Sum, {-2}, true}, {zeros});
-  const TensorId is_nan = graph.add(Comparison{ComparisonOperation::NotEqual}, {output, output});
-  return graph.add(Select{}, {is_nan, unweighted, output});
+Value guard_output(Value output, Value value) {
+  const Value unweighted = reduce(ReduceOperation::Sum, value * 0, {-2}, true);
+  return where(not_equal(output, output), unweighted, output);
 }
 
 bool same_last_two(const Shape& a, const Shape& b) {
@@ -184,8 +183,8 @@ Replacement unmerged_transpose(Rewriter& graph, const Node& split) {
       permutation_of(swap->layer) != swap_last_two(merged.rank())) {
     return std::nullopt;
   }
-  const TensorId swapped = graph.transpose(merge->inputs[0], swap_last_two(whole.rank()));
-  return {{graph.reshape(swapped, graph.shape(split.outputs[0]))}};
+  const Value swapped = move_axis(graph[merge->inputs[0]], -1, -2);
+  return replaced_by(reshape(swapped, graph[split.outputs[0]].shape()));
 }
 
 }  // namespace
@@ -221,7 +220,7 @@ Replacement recognize_attention(Rewriter& graph, const Node& node) {
   const Node* guarded = guarded_softmax(graph, node.inputs[0]);
   const Replacement found = guarded != nullptr ? weighted_by(graph, *guarded, value) : std::nullopt;
   if (!found) return std::nullopt;
-  return {{guard_output(graph, found->front(), value)}};
+  return replaced_by(guard_output(graph[found->front()], graph[value]));
 }
 
 }  // namespace lamina

@@ -48,14 +48,16 @@ TensorId untransposed(Rewriter& graph, TensorId tensor, const Permutation& permu
   if (source != nullptr && permutation_of(source->layer) == permutation) return source->inputs[0];
   const Shape full = with_rank(shape, permutation.size());
   const Permutation back = inverse(permutation);
-  if (!keeps_element_order(full, back)) return graph.transpose(graph.reshape(tensor, full), back);
+  const Integers extents(full.begin(), full.end());
+  if (!keeps_element_order(full, back))
+    return transpose(reshape(graph[tensor], extents), back).id();
   // Skipping the transposes ahead of it leaves none for this layer to chase a second time.
   while (source != nullptr &&
          keeps_element_order(graph.shape(source->inputs[0]), permutation_of(source->layer))) {
     tensor = source->inputs[0];
     source = graph.made_by<Transpose>(tensor);
   }
-  return graph.reshape(tensor, Shape(permuted({full.begin(), full.end()}, back)));
+  return reshape(graph[tensor], permuted(extents, back)).id();
 }
 
 /// The layer as it acts on its input before `permutation`, if it can and that is no slower.
@@ -72,10 +74,10 @@ std::optional<Layer> ahead_of(const Layer& layer, const Permutation& permutation
 }
 
 /// For a reshape that only adds or drops axes of extent 1, as around a 1-D convolution.
-Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& transpose) {
+Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& source) {
   const Shape from = graph.shape(node.inputs[0]);
   const Shape to = graph.shape(node.outputs[0]);
-  const Permutation permutation = permutation_of(transpose.layer);
+  const Permutation permutation = permutation_of(source.layer);
   // For each output axis, a rank that orders it among the axes before the transpose. An axis of
   // extent 1 can go anywhere, and goes right after the batch, where a spatial axis would.
   std::vector<int64_t> order;
@@ -94,8 +96,8 @@ Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& 
   std::iota(back.begin(), back.end(), 0);
   std::ranges::stable_sort(back, {},
                            [&](int64_t index) { return order[static_cast<size_t>(index)]; });
-  const Shape early(permuted({to.begin(), to.end()}, back));
-  return {{graph.transpose(graph.reshape(transpose.inputs[0], early), inverse(back))}};
+  const Value early = reshape(graph[source.inputs[0]], permuted({to.begin(), to.end()}, back));
+  return replaced_by(transpose(early, inverse(back)));
 }
 
 }  // namespace
@@ -109,17 +111,17 @@ Replacement sink_transpose(Rewriter& graph, const Node& node) {
   const size_t data_inputs = all_are_data ? node.inputs.size() : 1;
   const std::span<const TensorId> data = std::span(node.inputs).first(data_inputs);
 
-  const Node* transpose = nullptr;
+  const Node* source = nullptr;
   for (const TensorId input : data) {
     // Following a broadcast input would trade a small transpose for a large one.
     const bool broadcast = elementwise && graph.shape(input) != graph.shape(node.outputs[0]);
-    if (transpose == nullptr && !broadcast) transpose = movable_transpose(graph, input);
+    if (source == nullptr && !broadcast) source = movable_transpose(graph, input);
   }
-  if (transpose == nullptr || graph.info(node.outputs[0]).quantization.is_per_axis())
+  if (source == nullptr || graph.info(node.outputs[0]).quantization.is_per_axis())
     return std::nullopt;
-  if (node.layer.is<Reshape>()) return sink_through_reshape(graph, node, *transpose);
+  if (node.layer.is<Reshape>()) return sink_through_reshape(graph, node, *source);
 
-  const Permutation permutation = permutation_of(transpose->layer);
+  const Permutation permutation = permutation_of(source->layer);
   const std::optional<Layer> layer = ahead_of(node.layer, permutation);
   const auto is_free = [&](TensorId input) {
     return is_free_to_untranspose(graph, input, permutation);
@@ -133,7 +135,8 @@ Replacement sink_transpose(Rewriter& graph, const Node& node) {
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
     // Only a reduction that drops its axes needs the reshape.
     outputs[slot] =
-        graph.reshape(graph.transpose(outputs[slot], permutation), graph.shape(node.outputs[slot]));
+        reshape(transpose(graph[outputs[slot]], permutation), graph[node.outputs[slot]].shape())
+            .id();
   }
   return outputs;
 }

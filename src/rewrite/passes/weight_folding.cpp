@@ -36,21 +36,20 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
   // Among trained values, it could no longer be told from them.
   if (is_epsilon(graph.graph().constant(operand))) return std::nullopt;
   const int64_t count = graph.shape(operand).elements();
-  const TensorId vector = graph.reshape(operand, {count});
+  const Value vector = reshape(graph[operand], {count});
   if (operation == BinaryOperation::Mul) {
     // An infinite factor would turn a product's zero terms into NaN.
     const std::vector<double> factors = graph.graph().constant(operand).value().to_reals();
     if (!std::ranges::all_of(factors, [](double factor) { return std::isfinite(factor); }))
       return std::nullopt;
-    Shape spread;
-    for (size_t axis = 0; axis < graph.shape(weights).rank(); ++axis)
-      spread.push_back(axis == axes->weights ? count : 1);
-    weights = graph.binary(operation, weights, graph.reshape(operand, spread));
+    Integers spread(graph.shape(weights).rank(), 1);
+    spread[axes->weights] = count;
+    weights = (graph[weights] * reshape(graph[operand], spread)).id();
   }
   if (bias != kAbsent) {
-    bias = graph.binary(operation, bias, vector);
+    bias = binary(operation, graph[bias], vector).id();
   } else if (operation == BinaryOperation::Add) {
-    bias = graph.add(BroadcastTo{{output[axes->output]}}, {vector});
+    bias = broadcast_to(vector, {output[axes->output]}).id();
   }
   return graph.rebuild(*source, source->layer, {source->inputs[0], weights, bias});
 }

@@ -60,7 +60,7 @@ OP, W = "subgraphs.0.operators.0.", "subgraphs.0.tensors.1."
         ("signatureDefs", [table("SignatureDef", subgraph_index=1)], "names subgraph 1"),
         (OP + "opcodeIndex", 1, "operator 0: it has operator code 1"),
         (OP + "inputs", [0, -2], "operator 0: an input is tensor -2"),
-        (OP + "inputs", [0], r"operator 0 \(FULLY_CONNECTED\): input 1 is missing"),
+        (OP + "inputs", [0], r"operator 0 \(FULLY_CONNECTED\): layer 'y': input 1 is missing"),
         (OP + "inputs", [2, 1], "tensor 'y' is read before"),
         (OP + "outputs", [], "output 0 is missing"),
         (OP + "outputs", [2, 2], "it has 2 outputs; 1 are expected"),

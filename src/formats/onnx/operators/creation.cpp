@@ -70,7 +70,7 @@ Values eye_like(const Operator& op) {
 }
 
 Values trilu(const Operator& op) {
-  const Operand k = op.has(1) ? Operand(as_scalar(op[1], "k")) : Operand(0);
+  const ValueOrNumber k = op.has(1) ? ValueOrNumber(as_scalar(op[1], "k")) : ValueOrNumber(0);
   const Value offsets = diagonal_offsets(op[0]);
   return {where(op.flag("upper", true) ? offsets >= k : offsets <= k, op[0], 0)};
 }

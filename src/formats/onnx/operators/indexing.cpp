@@ -52,12 +52,7 @@ Values tensor_scatter(const Operator& op) {
 }
 
 Values reverse_sequence(const Operator& op) {
-  const Value x = op[0];
-  const int32_t time_axis = x.axis(op.integer("time_axis", 0));
-  const Value times = iota(op.graph(), x.extent(time_axis), x.rank() - time_axis - 1);
-  const Value lengths = along(op[1], op.integer("batch_axis", 1), x.rank());
-  const Value sources = where(times < lengths, lengths - 1 - times, times);
-  return {add_layer(GatherElements{time_axis}, {x, broadcast_to(sources, x.shape())})};
+  return {reverse_sequences(op[0], op[1], op.integer("time_axis", 0), op.integer("batch_axis", 1))};
 }
 
 constexpr Translator kIndexingTranslators[] = {

@@ -168,8 +168,8 @@ Values run_as_loop(const Pass& pass, const Cell& cell) {
     next.push_back(next[0]);
     // Past its length, a sample keeps its states and gives zeros.
     for (size_t i = 0; i < next.size() && op.has(kLengths); ++i) {
-      next[i] =
-          where(turn.sequences[1], next[i], i < cell.states ? Operand(turn.states[i]) : Operand(0));
+      next[i] = where(turn.sequences[1], next[i],
+                      i < cell.states ? ValueOrNumber(turn.states[i]) : ValueOrNumber(0));
     }
     return next;
   });

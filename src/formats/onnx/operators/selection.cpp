@@ -25,15 +25,9 @@ Values with_true_positions(std::string_view name, Value flags, const Values& oth
   });
 }
 
-Value first_rows(std::string_view name, const Values& padded_and_count,
-                 const Integers& permutation) {
-  return defer(name, padded_and_count, {1}, 1, [permutation](const Values& known) -> Values {
-    return {transpose(slice(known[0], 0, 0, known[1].integer()), permutation)};
-  })[0];
-}
-
 Values non_zero(const Operator& op) {
-  return {first_rows("NonZero", add_multi(NonZero{}, {op[0]}), {1, 0})};
+  const Values found = add_multi(NonZero{}, {op[0]});
+  return {transpose(first_rows("NonZero", found[0], found[1]), {1, 0})};
 }
 
 Values compress(const Operator& op) {
@@ -57,7 +51,8 @@ Values non_max_suppression(const Operator& op) {
   const NonMaxSuppression layer{is_given(2) ? std::max<int64_t>(op[2].integer(), 0) : 0,
                                 static_cast<float>(is_given(3) ? op[3].real() : 0),
                                 static_cast<float>(is_given(4) ? op[4].real() : -kInfinity)};
-  return {first_rows("NonMaxSuppression", add_multi(layer, {boxes, op[1]}), {0, 1})};
+  const Values kept = add_multi(layer, {boxes, op[1]});
+  return {first_rows("NonMaxSuppression", kept[0], kept[1])};
 }
 
 /// The order that sorts a vector, keeping equal elements as they were.

@@ -15,30 +15,30 @@ const std::shared_ptr<const Graph>& subgraph(Site& site, size_t index) {
   return graph;
 }
 
-Tensors if_else(Site& site) {
-  return site.add_multi(If{subgraph(site, 0), subgraph(site, 1)}, site.inputs());
+Values if_else(Site& site) {
+  return add_multi(If{subgraph(site, 0), subgraph(site, 1)}, site.inputs());
 }
 
 /// `graph` with its inputs in `order`, and only the listed outputs.
 std::shared_ptr<const Graph> rearranged(const Graph& graph, std::span<const size_t> order,
                                         std::span<const size_t> outputs) {
   auto result = std::make_shared<Graph>();
-  Tensors inputs(order.size());
+  std::vector<TensorId> inputs(order.size());
   for (const size_t slot : order) {
     const Port& port = graph.inputs()[slot];
     inputs[slot] = result->add_input(port.name, graph.info(port.tensor));
   }
-  const Tensors values = result->append(graph, inputs);
+  const std::vector<TensorId> values = result->append(graph, inputs);
   for (const size_t slot : outputs) result->add_output(graph.outputs()[slot].name, values[slot]);
   return result;
 }
 
 /// TFLite carries everything that a loop reads, weights too. Those that the body hands on unchanged
 /// go last and are not carried, so that they stay constants and are never copied.
-Tensors while_loop(Site& site) {
+Values while_loop(Site& site) {
   const Graph& condition = *subgraph(site, 0);
   const Graph& body = *subgraph(site, 1);
-  Tensors results = site.inputs();
+  Values results = site.inputs();
   const size_t count = results.size();
   if (condition.inputs().size() != count || condition.outputs().size() != 1 ||
       body.inputs().size() != count || body.outputs().size() != count) {
@@ -53,22 +53,22 @@ Tensors while_loop(Site& site) {
   });
   const std::span<const size_t> carried(order.begin(), unchanged);
 
-  Tensors inputs;
+  Values inputs;
   for (const size_t slot : order) inputs.push_back(site.in(slot));
   const While layer{rearranged(condition, order, std::array<size_t, 1>{0}),
                     rearranged(body, order, carried), static_cast<int32_t>(carried.size())};
-  const Tensors last = site.add_multi(layer, inputs);
+  const Values last = add_multi(layer, inputs);
   for (size_t i = 0; i < carried.size(); ++i) results[carried[i]] = last[i];
   return results;
 }
 
 /// A named group of operators, which means what its subgraph does.
-Tensors composite(Site& site) {
+Values composite(Site& site) {
   for (const char* label :
        {"name", "composite_attributes", "composite_attributes_format", "version"}) {
     site.pass_over(label);
   }
-  return site.graph().append(*subgraph(site, 0), site.inputs());
+  return values_of(site.graph(), site.graph().append(*subgraph(site, 0), ids_of(site.inputs())));
 }
 
 constexpr Translator kControlFlowTranslators[] = {

@@ -6,28 +6,28 @@
 namespace lamina::tflite {
 namespace {
 
-Tensors cast_values(Site& site) { return {cast(site, site.in(0), site.output().type)}; }
+Values cast_values(Site& site) { return {cast(site.in(0), site.output().type)}; }
 
-Tensors bitcast(Site& site) {
-  return {site.add(Bitcast{site.output().type, site.output().quantization}, {site.in(0)})};
+Values bitcast(Site& site) {
+  return {add_layer(Bitcast{site.output().type, site.output().quantization}, {site.in(0)})};
 }
 
-Tensors quantize(Site& site) {
-  return {site.add(Quantize{site.output().type, site.output().quantization}, {site.in(0)})};
+Values quantize(Site& site) {
+  return {add_layer(Quantize{site.output().type, site.output().quantization}, {site.in(0)})};
 }
 
-Tensors dequantize(Site& site) {
+Values dequantize(Site& site) {
   if (site.info(0).type == DataType::BFloat16) return cast_values(site);
-  return {site.add(Dequantize{site.output().type}, {site.in(0)})};
+  return {add_layer(Dequantize{site.output().type}, {site.in(0)})};
 }
 
 /// A sparse constant expands by itself, whichever operator reads it.
-Tensors densify(Site& site) { return {site.in(0)}; }
+Values densify(Site& site) { return {site.in(0)}; }
 
-Tensors fake_quant(Site& site) {
+Values fake_quant(Site& site) {
   const FakeQuantization layer{site.real_option("min"), site.real_option("max"),
                                site.option("num_bits"), site.flag("narrow_range")};
-  return {site.add(layer, {site.in(0)})};
+  return {add_layer(layer, {site.in(0)})};
 }
 
 constexpr Translator kConversionTranslators[] = {

@@ -6,7 +6,6 @@
 
 #include "core/checked.h"
 #include "core/strings.h"
-#include "lamina/layers/movement.h"
 #include "lamina/layers/pooling.h"
 #include "lamina/layers/resize.h"
 #include "tflite/operators/pieces.h"
@@ -29,13 +28,13 @@ Size3 dilations_3d(Site& site) {
   return with_depth(site.option("dilation_d_factor", 1), dilations(site));
 }
 
-Tensors convolve(Site& site, Layer layer) {
-  const TensorId result =
+Values convolve(Site& site, Layer layer) {
+  const Value result =
       site.compute(std::move(layer), {site.in(0), weight(site, 1), weight(site, 2)});
   return {activated(site, result)};
 }
 
-Tensors conv_2d(Site& site) {
+Values conv_2d(Site& site) {
   const int64_t per_group = site.shape(1, 4, 4).back();
   const int64_t groups = per_group > 0 ? site.shape(0, 4, 4).back() / per_group : 1;
   return convolve(site, Convolution2d{.strides = strides(site),
@@ -45,11 +44,11 @@ Tensors conv_2d(Site& site) {
                                                                       "the number of groups")});
 }
 
-Tensors depthwise_conv_2d(Site& site) {
+Values depthwise_conv_2d(Site& site) {
   return convolve(site, DepthwiseConvolution2d{strides(site), dilations(site), padding(site)});
 }
 
-Tensors conv_3d(Site& site) {
+Values conv_3d(Site& site) {
   return convolve(site, Convolution3d{strides_3d(site), dilations_3d(site), padding(site)});
 }
 
@@ -82,22 +81,22 @@ void fit_output(Site& site, Transposed& layer, size_t first_tap) {
   }
 }
 
-Tensors transpose_conv(Site& site) {
+Values transpose_conv(Site& site) {
   TransposeConvolution2d layer{strides(site)};
   fit_output(site, layer, 1);
   return {
       activated(site, site.compute(layer, {site.in(2), weight(site, 1, 2), weight(site, 3, 2)}))};
 }
 
-Tensors conv_3d_transpose(Site& site) {
+Values conv_3d_transpose(Site& site) {
   TransposeConvolution3d layer{strides_3d(site), dilations_3d(site)};
   fit_output(site, layer, 0);
-  const TensorId weights = site.add(Transpose{{0, 1, 2, 4, 3}}, {weight(site, 1, 2)});
+  const Value weights = transpose(weight(site, 1, 2), {0, 1, 2, 4, 3});
   return {activated(site, site.compute(layer, {site.in(2), weights, weight(site, 3, 2)}))};
 }
 
 /// MediaPipe's operator.
-Tensors convolution_2d_transpose_bias(Site& site) {
+Values convolution_2d_transpose_bias(Site& site) {
   enum Field : uint8_t { kPadding, kStrideW, kStrideH, kActivation, kCount };
   constexpr int32_t kSame = 1;
   constexpr int32_t kValid = 2;
@@ -118,16 +117,16 @@ Tensors convolution_2d_transpose_bias(Site& site) {
 }
 
 template <PoolingFunction kFunction>
-Tensors pool(Site& site) {
+Values pool(Site& site) {
   const Pooling2d layer{.function = kFunction,
                         .window = {site.option("filter_height"), site.option("filter_width")},
                         .strides = strides(site),
                         .padding = padding(site)};
-  return {activated(site, as_output(site, site.add(layer, {site.in(0)})))};
+  return {activated(site, as_output(site, add_layer(layer, {site.in(0)})))};
 }
 
 template <ResizeMethod kMethod>
-Tensors resize(Site& site) {
+Values resize(Site& site) {
   const Integers size = site.integers(1);
   if (size.size() != 2) invalid("the size is {}; two extents are expected", to_string(size));
   const Resize layer{
@@ -138,7 +137,7 @@ Tensors resize(Site& site) {
   if (layer.align_corners && layer.half_pixel_centers) {
     refuse("both align_corners and half_pixel_centers are set");
   }
-  return {site.add(layer, {site.in(0)})};
+  return {add_layer(layer, {site.in(0)})};
 }
 
 constexpr Translator kConvolutionTranslators[] = {

@@ -1,5 +1,4 @@
 #include "core/checked.h"
-#include "lamina/layers/movement.h"
 #include "lamina/layers/recurrent.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
@@ -18,9 +17,9 @@ struct CellSlots {
 };
 
 /// The layers' inputs, in the order of `lstm_slot`.
-Tensors cell_inputs(Site& site, const CellSlots& from) {
+Values cell_inputs(Site& site, const CellSlots& from) {
   using namespace lstm_slot;
-  Tensors inputs(kCount, kAbsent);
+  Values inputs(kCount);
   size_t slot = from.parameters;
   const auto take = [&](size_t first, size_t count) {
     for (size_t i = 0; i < count; ++i, ++slot) {
@@ -39,16 +38,15 @@ Tensors cell_inputs(Site& site, const CellSlots& from) {
   // States may be stored flat.
   const Shape recurrent = site.shape(from.parameters + 7, 2, 2);
   inputs[kInput] = site.in(0);
-  inputs[kOutputState] = as_rows(site, site.in(from.states), recurrent[1]);
-  inputs[kCellState] = as_rows(site, site.in(from.states + 1), recurrent[0]);
+  inputs[kOutputState] = as_rows(site.in(from.states), recurrent[1]);
+  inputs[kCellState] = as_rows(site.in(from.states + 1), recurrent[0]);
   return inputs;
 }
 
 /// Appends the last two of a layer's outputs, shaped as the file's variables are.
-void append_states(Site& site, const CellSlots& from, const Tensors& outputs, Tensors& results) {
+void append_states(Site& site, const CellSlots& from, const Values& outputs, Values& results) {
   for (const size_t i : {0, 1}) {
-    results.push_back(
-        reshaped(site, outputs[outputs.size() - 2 + i], extents(site.shape(from.states + i))));
+    results.push_back(reshape(outputs[outputs.size() - 2 + i], site.in(from.states + i).shape()));
   }
 }
 
@@ -83,36 +81,36 @@ Cell make_cell(Site& site) {
   return cell;
 }
 
-Tensors lstm(Site& site) {
+Values lstm(Site& site) {
   if (site.option("kernel_type") != 0) refuse("it is the basic kernel");
   const Layer cell =
       site.info(0).is_quantized() ? Layer(make_cell<QLstm>(site)) : Layer(make_cell<Lstm>(site));
-  const Tensors outputs = site.add_multi(cell, cell_inputs(site, {}));
-  Tensors results{outputs[0]};
+  const Values outputs = add_multi(cell, cell_inputs(site, {}));
+  Values results{outputs[0]};
   append_states(site, {}, outputs, results);
   return results;
 }
 
-Tensors unidirectional_sequence_lstm(Site& site) {
+Values unidirectional_sequence_lstm(Site& site) {
   if (site.flag("diagonal_recurrent_tensors")) refuse("its recurrent weights are diagonal");
   auto cell = make_cell<UnidirectionalSequenceLstm>(site);
   cell.time_major = site.flag("time_major");
-  const Tensors outputs = site.add_multi(cell, cell_inputs(site, {}));
-  Tensors results{outputs[0]};
+  const Values outputs = add_multi(cell, cell_inputs(site, {}));
+  Values results{outputs[0]};
   append_states(site, {}, outputs, results);
   return results;
 }
 
-Tensors bidirectional_sequence_lstm(Site& site) {
+Values bidirectional_sequence_lstm(Site& site) {
   constexpr CellSlots kForward{1, 35, 0};
   constexpr CellSlots kBackward{18, 37, 0};
   auto cell = make_cell<UnidirectionalSequenceLstm>(site);
   cell.time_major = site.flag("time_major", true);
-  const Tensors forward = site.add_multi(cell, cell_inputs(site, kForward));
+  const Values forward = add_multi(cell, cell_inputs(site, kForward));
   cell.reverse = true;
-  const Tensors backward = site.add_multi(cell, cell_inputs(site, kBackward));
-  Tensors results{forward[0], backward[0]};
-  if (site.flag("merge_outputs")) results = {site.add(Concat{-1}, results)};
+  const Values backward = add_multi(cell, cell_inputs(site, kBackward));
+  Values results{forward[0], backward[0]};
+  if (site.flag("merge_outputs")) results = {concat(results, -1)};
   append_states(site, kForward, forward, results);
   append_states(site, kBackward, backward, results);
   return results;

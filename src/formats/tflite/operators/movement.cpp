@@ -13,21 +13,20 @@
 namespace lamina::tflite {
 namespace {
 
-Tensors moved(Site& site, Layer layer) { return {site.add(std::move(layer), {site.in(0)})}; }
+Values moved(Site& site, Layer layer) { return {add_layer(std::move(layer), {site.in(0)})}; }
 
 /// The input's extents as the file sees them, without the axis that holds a complex number's parts.
 Integers stated_extents(Site& site) {
-  Integers shape = extents(site.shape(0, site.op().is_complex ? 1 : 0));
-  if (site.op().is_complex) shape.pop_back();
-  return shape;
+  const Shape shape = site.shape(0, site.op().is_complex ? 1 : 0);
+  return {shape.begin(), shape.end() - (site.op().is_complex ? 1 : 0)};
 }
 
-Tensors reshape_to(Site& site, Integers shape) {
+Values reshape_to(Site& site, Integers shape) {
   if (site.op().is_complex) shape.push_back(2);
   return moved(site, Reshape{std::move(shape)});
 }
 
-Tensors reshape(Site& site) {
+Values translate_reshape(Site& site) {
   const std::vector<double> option = site.list_option("new_shape");
   if (site.has(1) && site.shape(1).rank() == 1) return reshape_to(site, site.integers(1));
   // The first converters wrote a scalar's shape as [0].
@@ -35,7 +34,7 @@ Tensors reshape(Site& site) {
   return reshape_to(site, {option.begin(), option.end()});
 }
 
-Tensors squeeze(Site& site) {
+Values translate_squeeze(Site& site) {
   const Integers input = stated_extents(site);
   const std::vector<double> axes = site.list_option("squeeze_dims");
   std::vector<bool> is_dropped(input.size(), axes.empty());
@@ -51,14 +50,14 @@ Tensors squeeze(Site& site) {
   return reshape_to(site, shape);
 }
 
-Tensors expand_dims(Site& site) {
+Values expand_dims(Site& site) {
   Integers shape = stated_extents(site);
   const size_t axis = resolve_axis(site.integer(1), shape.size() + 1);
   shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
   return reshape_to(site, shape);
 }
 
-Tensors transpose(Site& site) {
+Values translate_transpose(Site& site) {
   Integers permutation = site.integers(1);
   for (int64_t& axis : permutation) {
     axis = static_cast<int64_t>(resolve_axis(axis, permutation.size()));
@@ -66,11 +65,11 @@ Tensors transpose(Site& site) {
   return moved(site, Transpose{permutation});
 }
 
-Tensors concatenation(Site& site) {
+Values concatenation(Site& site) {
   return {activated(site, site.compute(Concat{site.option("axis")}, site.inputs()))};
 }
 
-Tensors pack(Site& site) { return {site.compute(Stack{site.option("axis")}, site.inputs())}; }
+Values pack(Site& site) { return {site.compute(Stack{site.option("axis")}, site.inputs())}; }
 
 /// The number of pieces that `option` states, which must be the number of outputs.
 size_t piece_count(Site& site, std::string_view option) {
@@ -81,30 +80,31 @@ size_t piece_count(Site& site, std::string_view option) {
   return count;
 }
 
-Tensors split(Site& site) {
+Values split(Site& site) {
   const size_t count = piece_count(site, "num_splits");
   const Shape shape = site.shape(1);
   const int64_t size = divide_extent(shape[resolve_axis(site.axis(0), shape.rank())],
                                      static_cast<int64_t>(count), "the extent to split");
-  return site.add_multi(Splitter{site.axis(0), Integers(count, size)}, {site.in(1)});
+  return add_multi(Splitter{site.axis(0), Integers(count, size)}, {site.in(1)});
 }
 
-Tensors split_v(Site& site) {
+Values split_v(Site& site) {
   piece_count(site, "num_splits");
-  return site.add_multi(Splitter{site.axis(2), site.integers(1)}, {site.in(0)});
+  return add_multi(Splitter{site.axis(2), site.integers(1)}, {site.in(0)});
 }
 
-Tensors unpack(Site& site) {
-  Integers shape = extents(site.shape(0));
+Values unpack(Site& site) {
+  Integers shape = site.in(0).shape();
   const int32_t axis = site.option("axis");
   shape.erase(shape.begin() + static_cast<ptrdiff_t>(resolve_axis(axis, shape.size())));
-  Tensors pieces =
-      site.add_multi(Splitter{axis, Integers(piece_count(site, "num"), 1)}, {site.in(0)});
-  for (TensorId& piece : pieces) piece = reshaped(site, piece, shape);
+  Values pieces = add_multi(Splitter{axis, Integers(piece_count(site, "num"), 1)}, {site.in(0)});
+  for (Value& piece : pieces) piece = reshape(piece, shape);
   return pieces;
 }
 
-Tensors slice(Site& site) { return moved(site, Slice{site.integers(1), site.integers(2)}); }
+Values translate_slice(Site& site) {
+  return moved(site, Slice{site.integers(1), site.integers(2)});
+}
 
 /// Under the option `offset`, an end counts from where its axis starts once that is clamped.
 StridedSlice with_absolute_ends(StridedSlice layer, const Shape& input) {
@@ -129,7 +129,7 @@ StridedSlice with_absolute_ends(StridedSlice layer, const Shape& input) {
   return layer;
 }
 
-Tensors strided_slice(Site& site) {
+Values strided_slice(Site& site) {
   const StridedSlice layer{site.integers(1),
                            site.integers(2),
                            site.integers(3),
@@ -140,10 +140,11 @@ Tensors strided_slice(Site& site) {
                            site.option("new_axis_mask")};
   if (!site.flag("offset")) return moved(site, layer);
   // Only this form has to wait for the input's extents.
-  const auto cut = [layer](Graph& graph, std::span<const TensorId> inputs) -> Tensors {
+  const auto cut = [layer](Graph& graph,
+                           std::span<const TensorId> inputs) -> std::vector<TensorId> {
     return {graph.add(with_absolute_ends(layer, graph.info(inputs[0]).shape), {inputs[0]})};
   };
-  return {site.add(Deferred{site.op().type, {}, {site.output()}, cut}, {stored_input(site, 0)})};
+  return {add_layer(Deferred{site.op().type, {}, {site.output()}, cut}, {stored_input(site, 0)})};
 }
 
 struct Margins {
@@ -165,12 +166,12 @@ Margins margins(Site& site, size_t slot) {
   return result;
 }
 
-Tensors pad(Site& site) {
+Values translate_pad(Site& site) {
   const auto [before, after] = margins(site, 1);
-  return {site.add(Pad{before, after}, {stored_input(site, 0), site.optional(2)})};
+  return {add_layer(Pad{before, after}, {stored_input(site, 0), site.optional(2)})};
 }
 
-Tensors mirror_pad(Site& site) {
+Values mirror_pad(Site& site) {
   const int32_t mode = site.option("mode");
   if (mode != 0 && mode != 1) refuse("its mode is {}", mode);
   const auto [before, after] = margins(site, 1);
@@ -178,47 +179,47 @@ Tensors mirror_pad(Site& site) {
 }
 
 /// Follows each cell with padding, then cuts off what follows the last.
-Tensors dilate(Site& site) {
+Values dilate(Site& site) {
   const Integers dilations = site.integers(1);
-  Integers shape = extents(site.shape(0, dilations.size(), dilations.size()));
-  const TensorId filler = site.in(2);
-  TensorId result = site.in(0);
+  const Shape input = site.shape(0, dilations.size(), dilations.size());
+  Integers shape(input.begin(), input.end());
+  const Value filler = site.in(2);
+  Value result = site.in(0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t dilation = dilations[axis];
     if (dilation < 1) invalid("a dilation is {}; at least 1 is expected", dilation);
     if (dilation == 1 || shape[axis] == 0) continue;
     const Shape now(shape);
-    result =
-        reshaped(site, result, {now.elements(0, axis + 1), 1, now.elements(axis + 1, now.rank())});
-    result = site.add(Pad{{0, 0, 0}, {0, dilation - 1, 0}}, {result, filler});
+    result = reshape(result, {now.elements(0, axis + 1), 1, now.elements(axis + 1, now.rank())});
+    result = add_layer(Pad{{0, 0, 0}, {0, dilation - 1, 0}}, {result, filler});
     shape[axis] = checked_mul(shape[axis], dilation);
-    result = reshaped(site, result, shape);
+    result = reshape(result, shape);
     shape[axis] -= dilation - 1;
-    result = slice_along(site, result, axis, 0, shape[axis]);
+    result = slice(result, static_cast<int64_t>(axis), 0, shape[axis]);
   }
   return {result};
 }
 
-Tensors reverse_v2(Site& site) { return moved(site, ReverseV2{site.integers(1)}); }
+Values reverse_v2(Site& site) { return moved(site, ReverseV2{site.integers(1)}); }
 
-Tensors tile(Site& site) { return moved(site, Tile{site.integers(1)}); }
+Values tile(Site& site) { return moved(site, Tile{site.integers(1)}); }
 
-Tensors broadcast_to(Site& site) { return moved(site, BroadcastTo{site.integers(1)}); }
+Values translate_broadcast_to(Site& site) { return moved(site, BroadcastTo{site.integers(1)}); }
 
 template <class Descriptor>
-Tensors move_blocks(Site& site) {
+Values move_blocks(Site& site) {
   return moved(site, Descriptor{site.option("block_size")});
 }
 
 template <class Descriptor>
-Tensors move_batches(Site& site) {
+Values move_batches(Site& site) {
   const auto [before, after] = margins(site, 2);
-  return {site.add(Descriptor{site.integers(1), before, after}, {stored_input(site, 0)})};
+  return {add_layer(Descriptor{site.integers(1), before, after}, {stored_input(site, 0)})};
 }
 
 constexpr Translator kMovementTranslators[] = {
     {"BATCH_TO_SPACE_ND", move_batches<BatchToSpaceNd>, {.values = {1, 2}}},
-    {"BROADCAST_TO", broadcast_to, {.values = {1}}},
+    {"BROADCAST_TO", translate_broadcast_to, {.values = {1}}},
     {"CONCATENATION", concatenation},
     {"DEPTH_TO_SPACE", move_blocks<DepthToSpace>},
     {"DILATE", dilate, {{1}, Extents::All}},
@@ -228,22 +229,25 @@ constexpr Translator kMovementTranslators[] = {
      .takes_complex = true},
     {"MIRROR_PAD", mirror_pad, {.values = {1}}},
     {"PACK", pack},
-    {"PAD", pad, {.values = {1}}},
-    {"PADV2", pad, {.values = {1}}},
-    {.name = "RESHAPE", .convert = reshape, .needs = {.values = {1}}, .takes_complex = true},
+    {"PAD", translate_pad, {.values = {1}}},
+    {"PADV2", translate_pad, {.values = {1}}},
+    {.name = "RESHAPE",
+     .convert = translate_reshape,
+     .needs = {.values = {1}},
+     .takes_complex = true},
     {"REVERSE_V2", reverse_v2, {.values = {1}}},
-    {"SLICE", slice, {.values = {1, 2}}},
+    {"SLICE", translate_slice, {.values = {1, 2}}},
     {"SPACE_TO_BATCH_ND", move_batches<SpaceToBatchNd>, {.values = {1, 2}}},
     {"SPACE_TO_DEPTH", move_blocks<SpaceToDepth>},
     {"SPLIT", split, {{0}, Extents::All}},
     {"SPLIT_V", split_v, {.values = {1, 2}}},
     {.name = "SQUEEZE",
-     .convert = squeeze,
+     .convert = translate_squeeze,
      .needs = {.extents = Extents::All},
      .takes_complex = true},
     {"STRIDED_SLICE", strided_slice, {.values = {1, 2, 3}}},
     {"TILE", tile, {.values = {1}}},
-    {"TRANSPOSE", transpose, {.values = {1}}},
+    {"TRANSPOSE", translate_transpose, {.values = {1}}},
     {"UNPACK", unpack, {.extents = Extents::All}},
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Small groups of layers that several rows use.
+// What several translators need that is particular to TFLite.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,46 +19,24 @@ FusedActivation fused_activation(Site& site);
 /// The layer for any but `None`.
 Activation activation_layer(FusedActivation activation);
 /// `tensor` after the operator's fused activation, which must be a clamp.
-TensorId activated(Site& site, TensorId tensor);
+Value activated(Site& site, Value tensor);
 
 /// `tensor` under the quantisation that the file gives output `slot`: TFLite copies stored values
 /// without looking at their scales. Refuses if the file gives it another type.
-TensorId as_output(Site& site, TensorId tensor, size_t slot = 0);
+Value as_output(Site& site, Value tensor, size_t slot = 0);
 /// Input `slot` under the output's quantisation, for an operator that puts its stored values among
 /// others: a zero that fills the gaps is then the output's, and nothing is rescaled.
-TensorId stored_input(Site& site, size_t slot);
+Value stored_input(Site& site, size_t slot);
 
 /// The optional input `slot` as a weight of the data in `data_slot`: dequantised if those are
 /// floats and it is not.
-TensorId weight(Site& site, size_t slot, size_t data_slot = 0);
+Value weight(Site& site, size_t slot, size_t data_slot = 0);
 /// `weights` with the type that TFLite reads them as when the data are floats.
-TensorId hybrid_weights(Site& site, TensorId weights);
+Value hybrid_weights(Value weights);
 
 Padding padding(Site& site);
 
-/// `tensor` itself if it has that shape already.
-TensorId reshaped(Site& site, TensorId tensor, const Integers& shape);
 /// `tensor` as a matrix with rows of `length`.
-TensorId as_rows(Site& site, TensorId tensor, int64_t length);
-/// `tensor` itself if it has that type already.
-TensorId cast(Site& site, TensorId tensor, DataType type);
-/// Negative axes count from the end.
-TensorId swap_axes(Site& site, TensorId tensor, int64_t a, int64_t b);
-/// `count` positions along `axis`, from `first`.
-TensorId slice_along(Site& site, TensorId tensor, size_t axis, int64_t first, int64_t count);
-/// The first `count` rows, where `count` is a scalar that a run computes.
-TensorId first_rows(Site& site, TensorId tensor, TensorId count);
-
-/// A constant real `value` with the type and quantisation of `like`.
-TensorId scalar(Site& site, double value, const TensorInfo& like);
-TensorId zeros(Site& site, const Integers& shape, const TensorInfo& like);
-/// The vector 0, 1, ..., `count` - 1.
-TensorId counting(Site& site, int64_t count, DataType type = DataType::Int64);
-TensorId arithmetic(Site& site, BinaryOperation operation, TensorId a, TensorId b);
-/// The same with a constant for `b`.
-TensorId arithmetic(Site& site, BinaryOperation operation, TensorId a, int64_t b);
-TensorId compare(Site& site, ComparisonOperation operation, TensorId a, TensorId b);
-
-inline Integers extents(const Shape& shape) { return {shape.begin(), shape.end()}; }
+Value as_rows(Value tensor, int64_t length);
 
 }  // namespace lamina::tflite

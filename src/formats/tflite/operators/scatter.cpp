@@ -12,25 +12,18 @@
 namespace lamina::tflite {
 namespace {
 
-/// `first`, then the extents of `shape` from `axis` on.
-Integers led_by(Integers first, const Shape& shape, size_t axis) {
-  first.insert(first.end(), shape.begin() + axis, shape.end());
-  return first;
+Values scatter_nd(Site& site) {
+  const Value updates = stored_input(site, 1);
+  const Value empty = add_layer(Fill{site.integers(2)}, {scalar_like(updates, 0)});
+  return {add_layer(ScatterNd{ScatterFunction::Add}, {empty, site.in(0), updates})};
 }
 
-Tensors scatter_nd(Site& site) {
-  const TensorId updates = stored_input(site, 1);
-  const TensorId empty = zeros(site, site.integers(2), site.info(updates));
-  return {site.add(ScatterNd{ScatterFunction::Add}, {empty, site.in(0), updates})};
-}
-
-Tensors sparse_to_dense(Site& site) {
+Values sparse_to_dense(Site& site) {
   const Shape shape = site.shape(0, 0, 2);
   const int64_t count = shape.rank() > 0 ? shape[0] : 1;
-  const TensorId positions = reshaped(site, site.in(0), {count, shape.rank() == 2 ? shape[1] : 1});
-  return {
-      site.add(ScatterNd{}, {site.add(Fill{site.integers(1)}, {stored_input(site, 3)}), positions,
-                             site.add(BroadcastTo{{count}}, {stored_input(site, 2)})})};
+  const Value positions = reshape(site.in(0), {count, shape.rank() == 2 ? shape[1] : 1});
+  return {add_layer(ScatterNd{}, {add_layer(Fill{site.integers(1)}, {stored_input(site, 3)}),
+                                  positions, broadcast_to(stored_input(site, 2), {count})})};
 }
 
 /// What a segment without members holds.
@@ -43,38 +36,34 @@ double identity(ScatterFunction function, DataType type) {
   return function == ScatterFunction::Min ? largest : -largest;
 }
 
-TensorId combine_segments(Site& site, ScatterFunction function, int64_t segments) {
-  const size_t id_rank = site.shape(1).rank();
-  const TensorInfo data = site.info(site.in(0));
-  const Integers shape = led_by({checked_add(segments, 1)}, site.shape(0, id_rank), id_rank);
-  const TensorId initial =
-      site.add(Fill{shape}, {scalar(site, identity(function, data.type), data)});
+Value combine_segments(Site& site, ScatterFunction function, int64_t segments) {
+  const Shape data = site.shape(0, site.shape(1).rank());
+  const Integers shape =
+      joined({checked_add(segments, 1)}, {data.begin() + site.in(1).rank(), data.end()});
+  const Value initial =
+      add_layer(Fill{shape}, {scalar_like(site.in(0), identity(function, site.in(0).type()))});
   // Members with a negative id are dropped, by way of a spare first row. The ids are looked up
   // before they are shifted past it, so that an error names the caller's own.
-  const TensorId all = counting(site, std::max<int64_t>(segments, 1), site.info(1).type);
-  const TensorId checked =
-      site.add(Gather{}, {all, arithmetic(site, BinaryOperation::Maximum, site.in(1), 0)});
-  const TensorId ids = arithmetic(site, BinaryOperation::Minimum, checked,
-                                  arithmetic(site, BinaryOperation::Maximum, site.in(1), -1));
-  const TensorId rows = arithmetic(site, BinaryOperation::Add, ids, 1);
-  const TensorId combined =
-      site.add(ScatterNd{function}, {initial, site.add(Stack{-1}, {rows}), site.in(0)});
-  return slice_along(site, combined, 0, 1, segments);
+  const Value all = iota(site.graph(), std::max<int64_t>(segments, 1), 0, site.in(1).type());
+  const Value checked = gather(all, maximum(site.in(1), 0), 0);
+  const Value rows = minimum(checked, maximum(site.in(1), -1)) + 1;
+  const Value combined = add_layer(ScatterNd{function}, {initial, unsqueeze(rows, -1), site.in(0)});
+  return slice(combined, 0, 1, segments);
 }
 
 template <ScatterFunction kFunction>
-Tensors unsorted_segment(Site& site) {
+Values unsorted_segment(Site& site) {
   return {combine_segments(site, kFunction, checked_cast<uint32_t>(site.integer(2), "the count"))};
 }
 
-Tensors segment_sum(Site& site) {
+Values segment_sum(Site& site) {
   const Integers ids = site.integers(1);
   const int64_t last = ids.empty() ? -1 : std::max<int64_t>(std::ranges::max(ids), -1);
   return {combine_segments(site, ScatterFunction::Add, checked_add(last, 1))};
 }
 
 /// The start stays a tensor, since it moves on every run when this fills an attention cache.
-Tensors dynamic_update_slice(Site& site) {
+Values dynamic_update_slice(Site& site) {
   const Shape whole = site.shape(0);
   const Shape part = site.shape(1, whole.rank(), whole.rank());
   if (site.shape(2) != Shape{static_cast<int64_t>(whole.rank())}) {
@@ -83,49 +72,41 @@ Tensors dynamic_update_slice(Site& site) {
   // Past the last axis that the update does not span, it is copied in whole rows.
   size_t axes = whole.rank();
   while (axes > 0 && part[axes - 1] == whole[axes - 1]) --axes;
-  const TensorId start = cast(site, site.in(2), DataType::Int64);
-  TensorId rows = zeros(site, {1}, {.type = DataType::Int64});
+  const Value start = cast(site.in(2), DataType::Int64);
+  Value rows = vector_of(site.graph(), {0});
   for (size_t axis = 0; axis < axes; ++axis) {
     if (part[axis] > whole[axis]) {
       invalid("the update {} is larger than the data {}", to_string(part), to_string(whole));
     }
-    TensorId first = slice_along(site, start, 0, static_cast<int64_t>(axis), 1);
-    first = arithmetic(site, BinaryOperation::Maximum, first, 0);
-    first = arithmetic(site, BinaryOperation::Minimum, first, whole[axis] - part[axis]);
-    const TensorId outer = arithmetic(site, BinaryOperation::Mul, rows, whole[axis]);
-    rows = arithmetic(site, BinaryOperation::Add, outer,
-                      arithmetic(site, BinaryOperation::Add, first, counting(site, part[axis])));
-    rows = reshaped(site, rows, {part.elements(0, axis + 1), 1});
+    const Value first = clamp(slice(start, 0, static_cast<int64_t>(axis), 1), 0,
+                              static_cast<double>(whole[axis] - part[axis]));
+    rows = (rows * static_cast<double>(whole[axis])) + (first + iota(site.graph(), part[axis]));
+    rows = reshape(rows, {part.elements(0, axis + 1), 1});
   }
   const int64_t count = part.elements(0, axes);
   const int64_t row = whole.elements(axes, whole.rank());
-  const TensorId updated =
-      site.add(ScatterNd{}, {reshaped(site, stored_input(site, 0), {whole.elements(0, axes), row}),
-                             reshaped(site, rows, {count, 1}),
-                             reshaped(site, stored_input(site, 1), {count, row})});
-  return {reshaped(site, updated, extents(whole))};
+  const Value updated = add_layer(
+      ScatterNd{}, {reshape(stored_input(site, 0), {whole.elements(0, axes), row}),
+                    reshape(rows, {count, 1}), reshape(stored_input(site, 1), {count, row})});
+  return {reshape(updated, site.in(0).shape())};
 }
 
 /// `others` with the vectors of `diagonal` on the diagonals of its last two axes.
-TensorId with_diagonal(Site& site, TensorId others, TensorId diagonal, int64_t rows,
-                       int64_t columns) {
-  const TensorId on_diagonal =
-      compare(site, ComparisonOperation::Equal, reshaped(site, counting(site, rows), {rows, 1}),
-              counting(site, columns));
+Value with_diagonal(Value others, Value diagonal, int64_t rows, int64_t columns) {
+  const Value on_diagonal = equal(iota(others.graph(), rows, 1), iota(others.graph(), columns));
   // The vectors run along the shorter side.
-  const TensorId spread = site.add(Stack{rows <= columns ? -1 : -2}, {diagonal});
-  return site.add(Select{}, {on_diagonal, spread, others});
+  return where(on_diagonal, add_layer(Stack{rows <= columns ? -1 : -2}, {diagonal}), others);
 }
 
-Tensors matrix_diag(Site& site) {
+Values matrix_diag(Site& site) {
   const int64_t size = site.shape(0, 1).back();
-  const TensorId diagonal = stored_input(site, 0);
-  return {with_diagonal(site, scalar(site, 0, site.info(diagonal)), diagonal, size, size)};
+  const Value diagonal = stored_input(site, 0);
+  return {with_diagonal(scalar_like(diagonal, 0), diagonal, size, size)};
 }
 
-Tensors matrix_set_diag(Site& site) {
+Values matrix_set_diag(Site& site) {
   const Shape shape = site.shape(0, 2);
-  return {with_diagonal(site, stored_input(site, 0), stored_input(site, 1), shape[shape.rank() - 2],
+  return {with_diagonal(stored_input(site, 0), stored_input(site, 1), shape[shape.rank() - 2],
                         shape.back())};
 }
 

@@ -7,7 +7,6 @@
 #include "core/checked.h"
 #include "core/strings.h"
 #include "lamina/layers/matrix.h"
-#include "lamina/layers/movement.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
 
@@ -47,7 +46,7 @@ ConstantData fourier_weights(int64_t length, int64_t bins, int64_t samples, int6
           }};
 }
 
-Tensors rfft2d(Site& site) {
+Values rfft2d(Site& site) {
   const Integers lengths = site.integers(1);
   if (lengths.size() != 2 || std::ranges::min(lengths) < 1) {
     invalid("the lengths are {}; two positive ones are expected", to_string(lengths));
@@ -62,42 +61,35 @@ Tensors rfft2d(Site& site) {
   const int64_t rows = std::min(input[batch_rank], lengths[0]);
   const int64_t columns = std::min(input.back(), lengths[1]);
   const int64_t bins = (lengths[1] / 2) + 1;
-  const auto transform = [&](TensorId data, const ConstantData& weights) {
-    return site.add(FullyConnected{}, {data, site.graph().add_constant(weights)});
+  const auto transform = [&](Value data, const ConstantData& weights) {
+    return add_layer(FullyConnected{},
+                     {data, Value(site.graph(), site.graph().add_constant(weights))});
   };
 
-  TensorId data = reshaped(site, site.in(0), {batch, input[batch_rank], input.back()});
-  data = site.add(Slice{{0, 0, 0}, {batch, rows, columns}}, {data});
+  Value data = reshape(site.in(0), {batch, input[batch_rank], input.back()});
+  data = slice(slice(data, 1, 0, rows), 2, 0, columns);
   data = transform(data, fourier_weights(lengths[1], bins, columns, 1));
   if (lengths[0] > 1) {
-    data = swap_axes(site, reshaped(site, data, {batch, rows, bins, 2}), 1, 2);
-    data = transform(reshaped(site, data, {batch, bins, rows * 2}),
+    data = move_axis(reshape(data, {batch, rows, bins, 2}), 1, 2);
+    data = transform(reshape(data, {batch, bins, rows * 2}),
                      fourier_weights(lengths[0], lengths[0], rows, 2));
-    data = swap_axes(site, reshaped(site, data, {batch, bins, lengths[0], 2}), 1, 2);
+    data = move_axis(reshape(data, {batch, bins, lengths[0], 2}), 1, 2);
   }
   Integers shape(input.begin(), input.begin() + batch_rank);
   shape.insert(shape.end(), {lengths[0], bins, 2});
-  return {reshaped(site, data, shape)};
+  return {reshape(data, shape)};
 }
 
-TensorId part_of(Site& site, TensorId numbers, int64_t part) {
-  Integers shape = extents(site.shape(0, 1));
-  shape.pop_back();
-  return reshaped(site, slice_along(site, numbers, shape.size(), part, 1), shape);
+Values real(Site& site) { return {pick(site.in(0), -1, 0)}; }
+
+Values imag(Site& site) { return {pick(site.in(0), -1, 1)}; }
+
+Values complex_abs(Site& site) {
+  const Value squares = site.in(0) * site.in(0);
+  return {unary(UnaryOperation::Sqrt, pick(squares, -1, 0) + pick(squares, -1, 1))};
 }
 
-Tensors real(Site& site) { return {part_of(site, site.in(0), 0)}; }
-
-Tensors imag(Site& site) { return {part_of(site, site.in(0), 1)}; }
-
-Tensors complex_abs(Site& site) {
-  const TensorId squares = arithmetic(site, BinaryOperation::Mul, site.in(0), site.in(0));
-  const TensorId of_real = part_of(site, squares, 0);
-  const TensorId sum = arithmetic(site, BinaryOperation::Add, of_real, part_of(site, squares, 1));
-  return {site.add(ElementwiseUnary{UnaryOperation::Sqrt}, {sum})};
-}
-
-constexpr Translator complex_translator(std::string_view name, Tensors (*convert)(Site&),
+constexpr Translator complex_translator(std::string_view name, Values (*convert)(Site&),
                                         Slots values = {}) {
   return {.name = name, .convert = convert, .needs = {values, Extents::All}, .takes_complex = true};
 }

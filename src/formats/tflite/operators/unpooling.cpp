@@ -2,7 +2,6 @@
 // A place is its cell's number within the window, row by row, held in a float.
 
 #include "core/checked.h"
-#include "lamina/layers/movement.h"
 #include "lamina/layers/reduction.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
@@ -12,7 +11,7 @@ namespace {
 
 /// From [N, H, window row, W, window column, C] to [N, H, W, window row, window column, C], or
 /// back.
-TensorId swap_window_axes(Site& site, TensorId tensor) { return swap_axes(site, tensor, 2, 3); }
+Value swap_window_axes(Value tensor) { return move_axis(tensor, 2, 3); }
 
 Size2 read_window(Site& site) {
   enum Field : uint8_t { kPadding, kStrideW, kStrideH, kWidth, kHeight, kActivation, kCount };
@@ -26,7 +25,7 @@ Size2 read_window(Site& site) {
   return window;
 }
 
-Tensors max_pooling_with_argmax(Site& site) {
+Values max_pooling_with_argmax(Site& site) {
   const auto [height, width] = read_window(site);
   const Shape image = site.shape(0, 4, 4);
   // The padding makes no difference to windows that tile the image.
@@ -35,26 +34,23 @@ Tensors max_pooling_with_argmax(Site& site) {
   }
   const int64_t rows = image[1] / height;
   const int64_t columns = image[2] / width;
-  TensorId cells = reshaped(site, site.in(0), {image[0], rows, height, columns, width, image[3]});
-  cells = reshaped(site, swap_window_axes(site, cells),
-                   {image[0], rows, columns, int64_t{height} * width, image[3]});
-  return {site.add(Reduce{ReduceOperation::Max, {3}}, {cells}),
-          cast(site, site.add(ArgMinMax{.axis = 3}, {cells}), site.output(1).type)};
+  Value cells = reshape(site.in(0), {image[0], rows, height, columns, width, image[3]});
+  cells = reshape(swap_window_axes(cells),
+                  {image[0], rows, columns, int64_t{height} * width, image[3]});
+  return {reduce(ReduceOperation::Max, cells, {3}),
+          cast(add_layer(ArgMinMax{.axis = 3}, {cells}), site.output(1).type)};
 }
 
-Tensors max_unpooling(Site& site) {
+Values max_unpooling(Site& site) {
   const auto [height, width] = read_window(site);
   const Shape image = site.shape(0, 4, 4);
   const Integers spread{image[0], image[1], image[2], 1, 1, image[3]};
-  const TensorId numbers = counting(site, int64_t{height} * width, DataType::Int32);
-  const TensorId places = reshaped(site, cast(site, site.in(1), DataType::Int32), spread);
-  const TensorId is_place = compare(site, ComparisonOperation::Equal, places,
-                                    reshaped(site, numbers, {height, width, 1}));
-  const TensorId cells = site.add(
-      Select{}, {is_place, reshaped(site, site.in(0), spread), scalar(site, 0, site.info(0))});
-  return {
-      reshaped(site, swap_window_axes(site, cells),
-               {image[0], checked_mul(image[1], height), checked_mul(image[2], width), image[3]})};
+  const Value numbers = iota(site.graph(), int64_t{height} * width, 0, DataType::Int32);
+  const Value places = reshape(cast(site.in(1), DataType::Int32), spread);
+  const Value is_place = equal(places, reshape(numbers, {height, width, 1}));
+  const Value cells = where(is_place, reshape(site.in(0), spread), 0);
+  return {reshape(swap_window_axes(cells), {image[0], checked_mul(image[1], height),
+                                            checked_mul(image[2], width), image[3]})};
 }
 
 constexpr Translator kUnpoolingTranslators[] = {

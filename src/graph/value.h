@@ -1,7 +1,9 @@
 #pragma once
 
-// Layers written as expressions, so that an operator's expansion reads like its formula. Shapes are
-// static here, and negative axes count from the end. A misfit throws InvalidModel.
+// Layers written as expressions, so that importers and passes read like their formulas. Negative
+// axes count from the end, and a misfit throws InvalidModel. A function that takes an axis needs
+// the rank; extents may be `kUnknown` unless it has to compute with them. The layers have no names
+// until whoever asked for the expression gives them one.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +17,7 @@
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/reduction.h"
 
-namespace lamina::onnx {
+namespace lamina {
 
 using Integers = std::vector<int64_t>;
 
@@ -71,7 +73,9 @@ Values defer(std::string_view name, const Values& inputs, Integers value_inputs,
 // Constants.
 
 Value constant(Graph& graph, const Tensor& tensor);
-Value scalar(Graph& graph, DataType type, double value);
+Value scalar(Graph& graph, DataType type, double value, const Quantization& quantization = {});
+/// The real `value` with the type and quantisation of `like`.
+Value scalar_like(Value like, double value);
 Value vector_of(Graph& graph, const Integers& values);
 Value filled(Graph& graph, DataType type, const Integers& shape, double value);
 /// 0 to `count - 1`, followed by `trailing` axes of extent one.
@@ -80,31 +84,31 @@ Value iota(Graph& graph, int64_t count, int64_t trailing = 0, DataType type = Da
 // Arithmetic, which broadcasts.
 
 /// A tensor, or a number that takes the type of the tensor beside it.
-struct Operand {
-  Operand(Value value) : value(value) {}      // NOLINT(google-explicit-constructor)
-  Operand(double number) : number(number) {}  // NOLINT(google-explicit-constructor)
+struct ValueOrNumber {
+  ValueOrNumber(Value value) : value(value) {}      // NOLINT(google-explicit-constructor)
+  ValueOrNumber(double number) : number(number) {}  // NOLINT(google-explicit-constructor)
 
   Value value{};
   double number = 0;
 };
 
-Value binary(BinaryOperation operation, const Operand& a, const Operand& b);
-Value operator+(const Operand& a, const Operand& b);
-Value operator-(const Operand& a, const Operand& b);
-Value operator*(const Operand& a, const Operand& b);
-Value operator/(const Operand& a, const Operand& b);
-Value operator<(const Operand& a, const Operand& b);
-Value operator<=(const Operand& a, const Operand& b);
-Value operator>(const Operand& a, const Operand& b);
-Value operator>=(const Operand& a, const Operand& b);
-Value equal(const Operand& a, const Operand& b);
-Value not_equal(const Operand& a, const Operand& b);
+Value binary(BinaryOperation operation, const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator+(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator-(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator*(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator/(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator<(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator<=(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator>(const ValueOrNumber& a, const ValueOrNumber& b);
+Value operator>=(const ValueOrNumber& a, const ValueOrNumber& b);
+Value equal(const ValueOrNumber& a, const ValueOrNumber& b);
+Value not_equal(const ValueOrNumber& a, const ValueOrNumber& b);
 Value both(Value a, Value b);
-Value maximum(const Operand& a, const Operand& b);
-Value minimum(const Operand& a, const Operand& b);
-Value clamp(Value x, const Operand& low, const Operand& high);
-Value floor_mod(const Operand& a, const Operand& b);
-Value where(Value condition, const Operand& a, const Operand& b);
+Value maximum(const ValueOrNumber& a, const ValueOrNumber& b);
+Value minimum(const ValueOrNumber& a, const ValueOrNumber& b);
+Value clamp(Value x, const ValueOrNumber& low, const ValueOrNumber& high);
+Value floor_mod(const ValueOrNumber& a, const ValueOrNumber& b);
+Value where(Value condition, const ValueOrNumber& a, const ValueOrNumber& b);
 Value unary(UnaryOperation operation, Value x);
 Value activate(ActivationFunction function, Value x, float a = 0, float b = 0);
 Value floor(Value x);
@@ -130,10 +134,14 @@ Value along(Value vector, int64_t axis, int64_t rank);
 Value transpose(Value x, const Integers& permutation);
 Value move_axis(Value x, int64_t from, int64_t to);
 Value reverse(Value x, int64_t axis);
+/// For each index of `batch_axis`, reverses as many of the first steps as `lengths` gives for it.
+Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);
 Value broadcast_to(Value x, const Integers& shape);
 Value slice(Value x, int64_t axis, int64_t begin, int64_t size);
 /// One index of `axis`, which is dropped.
 Value pick(Value x, int64_t axis, int64_t index);
+/// The first `count` rows, where `count` is a scalar that a run computes. `name` is the operator's.
+Value first_rows(std::string_view name, Value x, Value count);
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill = 0);
 Value concat(const Values& parts, int64_t axis);
 Value stack(const Values& parts, int64_t axis);
@@ -147,4 +155,4 @@ Integers part(const Integers& list, int64_t first, int64_t last = INT64_MAX);
 Integers joined(Integers front, const Integers& back);
 int64_t product(const Integers& extents);
 
-}  // namespace lamina::onnx
+}  // namespace lamina

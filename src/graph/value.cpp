@@ -1,4 +1,4 @@
-#include "onnx/value.h"
+#include "graph/value.h"
 
 #include <algorithm>
 #include <numeric>
@@ -13,21 +13,28 @@
 #include "lamina/layers/movement.h"
 #include "layers/extents.h"
 
-namespace lamina::onnx {
+namespace lamina {
 namespace {
 
-Values as_values(const Operand& a, const Operand& b) {
+Values as_values(const ValueOrNumber& a, const ValueOrNumber& b) {
   if (a.value.is_present() && b.value.is_present()) return {a.value, b.value};
-  if (a.value.is_present()) return {a.value, scalar(a.value.graph(), a.value.type(), b.number)};
-  return {scalar(b.value.graph(), b.value.type(), a.number), b.value};
+  if (a.value.is_present()) return {a.value, scalar_like(a.value, b.number)};
+  return {scalar_like(b.value, a.number), b.value};
 }
 
-Value compare(ComparisonOperation operation, const Operand& a, const Operand& b) {
+Value compare(ComparisonOperation operation, const ValueOrNumber& a, const ValueOrNumber& b) {
   return add_layer(Comparison{operation}, as_values(a, b));
 }
 
 /// Single numbers stay constants, so that operators can take them as parameters.
-bool is_constant_number(Value x) { return x.is_constant() && x.elements() == 1; }
+bool is_constant_number(Value x) {
+  return x.is_constant() && x.elements() == 1 && !x.info().is_quantized();
+}
+
+Graph& graph_of(const Values& inputs) {
+  if (inputs.empty()) invalid("it has no inputs");
+  return inputs[0].graph();
+}
 
 Tensor single_element(Value x) {
   if (x.elements() != 1) invalid("found {} where one value is expected", to_string(x.info()));
@@ -87,15 +94,14 @@ std::vector<TensorId> ids_of(const Values& values) {
 }
 
 Value add_layer(Layer layer, const Values& inputs, const Quantization& output) {
-  if (inputs.empty()) invalid("it has no inputs");
-  Graph& graph = inputs[0].graph();
+  Graph& graph = graph_of(inputs);
   LayerOptions options;
   if (output) options.quantization = {output};
   return {graph, graph.add(std::move(layer), ids_of(inputs), std::move(options))};
 }
 
 Values add_multi(Layer layer, const Values& inputs) {
-  Graph& graph = inputs.at(0).graph();
+  Graph& graph = graph_of(inputs);
   return values_of(graph, graph.add_multi(std::move(layer), ids_of(inputs)));
 }
 
@@ -112,10 +118,14 @@ Values defer(std::string_view name, const Values& inputs, Integers value_inputs,
 
 Value constant(Graph& graph, const Tensor& tensor) { return {graph, graph.add_constant(tensor)}; }
 
-Value scalar(Graph& graph, DataType type, double value) {
-  Tensor tensor = Tensor::uninitialized({{}, type});
+Value scalar(Graph& graph, DataType type, double value, const Quantization& quantization) {
+  Tensor tensor = Tensor::uninitialized({{}, type, quantization});
   ElementWriter(tensor.info(), tensor.data()).set_real(0, value);
   return constant(graph, tensor);
+}
+
+Value scalar_like(Value like, double value) {
+  return scalar(like.graph(), like.type(), value, like.info().quantization);
 }
 
 Value vector_of(Graph& graph, const Integers& values) {
@@ -131,42 +141,54 @@ Value iota(Graph& graph, int64_t count, int64_t trailing, DataType type) {
   return along(range, 0, trailing + 1);
 }
 
-Value binary(BinaryOperation operation, const Operand& a, const Operand& b) {
+Value binary(BinaryOperation operation, const ValueOrNumber& a, const ValueOrNumber& b) {
   return add_layer(ElementwiseBinary{operation}, as_values(a, b));
 }
 
-Value operator+(const Operand& a, const Operand& b) { return binary(BinaryOperation::Add, a, b); }
-Value operator-(const Operand& a, const Operand& b) { return binary(BinaryOperation::Sub, a, b); }
-Value operator*(const Operand& a, const Operand& b) { return binary(BinaryOperation::Mul, a, b); }
-Value operator/(const Operand& a, const Operand& b) { return binary(BinaryOperation::Div, a, b); }
-Value maximum(const Operand& a, const Operand& b) { return binary(BinaryOperation::Maximum, a, b); }
-Value minimum(const Operand& a, const Operand& b) { return binary(BinaryOperation::Minimum, a, b); }
-Value floor_mod(const Operand& a, const Operand& b) {
+Value operator+(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Add, a, b);
+}
+Value operator-(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Sub, a, b);
+}
+Value operator*(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Mul, a, b);
+}
+Value operator/(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Div, a, b);
+}
+Value maximum(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Maximum, a, b);
+}
+Value minimum(const ValueOrNumber& a, const ValueOrNumber& b) {
+  return binary(BinaryOperation::Minimum, a, b);
+}
+Value floor_mod(const ValueOrNumber& a, const ValueOrNumber& b) {
   return binary(BinaryOperation::FloorMod, a, b);
 }
 
-Value operator<(const Operand& a, const Operand& b) {
+Value operator<(const ValueOrNumber& a, const ValueOrNumber& b) {
   return compare(ComparisonOperation::Less, a, b);
 }
-Value operator<=(const Operand& a, const Operand& b) {
+Value operator<=(const ValueOrNumber& a, const ValueOrNumber& b) {
   return compare(ComparisonOperation::LessOrEqual, a, b);
 }
-Value operator>(const Operand& a, const Operand& b) { return b < a; }
-Value operator>=(const Operand& a, const Operand& b) { return b <= a; }
-Value equal(const Operand& a, const Operand& b) {
+Value operator>(const ValueOrNumber& a, const ValueOrNumber& b) { return b < a; }
+Value operator>=(const ValueOrNumber& a, const ValueOrNumber& b) { return b <= a; }
+Value equal(const ValueOrNumber& a, const ValueOrNumber& b) {
   return compare(ComparisonOperation::Equal, a, b);
 }
-Value not_equal(const Operand& a, const Operand& b) {
+Value not_equal(const ValueOrNumber& a, const ValueOrNumber& b) {
   return compare(ComparisonOperation::NotEqual, a, b);
 }
 
 Value both(Value a, Value b) { return add_layer(LogicalBinary{LogicalOperation::And}, {a, b}); }
 
-Value clamp(Value x, const Operand& low, const Operand& high) {
+Value clamp(Value x, const ValueOrNumber& low, const ValueOrNumber& high) {
   return minimum(maximum(x, low), high);
 }
 
-Value where(Value condition, const Operand& a, const Operand& b) {
+Value where(Value condition, const ValueOrNumber& a, const ValueOrNumber& b) {
   const Values choices = as_values(a, b);
   return add_layer(Select{}, {condition, choices[0], choices[1]});
 }
@@ -253,6 +275,14 @@ Value reverse(Value x, int64_t axis) {
   return x.extent(axis) <= 1 ? x : add_layer(ReverseV2{{axis}}, {x});
 }
 
+Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {
+  const int32_t time = x.axis(time_axis);
+  const Value times = iota(x.graph(), x.extent(time), x.rank() - time - 1);
+  const Value ends = along(lengths, batch_axis, x.rank());
+  const Value sources = where(times < ends, ends - 1 - times, times);
+  return add_layer(GatherElements{time}, {x, broadcast_to(sources, x.shape())});
+}
+
 Value broadcast_to(Value x, const Integers& shape) {
   return x.shape() == shape ? x : add_layer(BroadcastTo{shape}, {x});
 }
@@ -267,6 +297,16 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t size) {
 }
 
 Value pick(Value x, int64_t axis, int64_t index) { return squeeze(slice(x, axis, index, 1), axis); }
+
+Value first_rows(std::string_view name, Value x, Value count) {
+  Shape shape = x.info().shape;
+  shape[x.axis(0)] = kUnknown;
+  const auto cut = [](Graph& graph, std::span<const TensorId> inputs) {
+    const Values known = values_of(graph, inputs);
+    return ids_of({slice(known[0], 0, 0, known[1].integer())});
+  };
+  return add_layer(Deferred{std::string(name), {1}, {x.info().with_shape(shape)}, cut}, {x, count});
+}
 
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill) {
   if (before == 0 && after == 0) return x;
@@ -311,4 +351,4 @@ int64_t product(const Integers& extents) {
   return std::accumulate(extents.begin(), extents.end(), int64_t{1}, checked_mul);
 }
 
-}  // namespace lamina::onnx
+}  // namespace lamina
