@@ -21,9 +21,9 @@ constexpr Translator kScan{
     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
     "scan_output_directions directions"};
 
-const FileGraph& subgraph(const Call& call, std::string_view name) {
-  const auto found = std::ranges::find(call.attributes, name, &Attribute::name);
-  if (found == call.attributes.end() || !found->graph) invalid("it has no {}", name);
+const FileGraph& subgraph(const ResolvedNode& resolved, std::string_view name) {
+  const auto found = std::ranges::find(resolved.attributes, name, &Attribute::name);
+  if (found == resolved.attributes.end() || !found->graph) invalid("it has no {}", name);
   return *found->graph;
 }
 
@@ -110,9 +110,9 @@ struct Translation {
   ptrdiff_t hidden = 0;
 };
 
-Translation translate_if(const Scope& scope, const Call& call, const Operator& op) {
-  const FileGraph& taken = subgraph(call, "then_branch");
-  const FileGraph& other = subgraph(call, "else_branch");
+Translation translate_if(const Scope& scope, const ResolvedNode& resolved, const Operator& op) {
+  const FileGraph& taken = subgraph(resolved, "then_branch");
+  const FileGraph& other = subgraph(resolved, "else_branch");
   const Captures captures(scope, {&taken, &other});
   return {If{captures.import(taken), captures.import(other)}, captures.appended_to({op[0]})};
 }
@@ -137,9 +137,9 @@ Values in_declared_ranks(Values inputs, const FileGraph& body) {
   return inputs;
 }
 
-Translation translate_loop(const Scope& scope, const Call& call, const Operator& op) {
+Translation translate_loop(const Scope& scope, const ResolvedNode& resolved, const Operator& op) {
   Graph& outer = scope.graph();
-  const FileGraph& source = subgraph(call, "body");
+  const FileGraph& source = subgraph(resolved, "body");
   const Captures captures(scope, {&source});
   Values arguments{scalar(outer, DataType::Int64, 0),
                    op.has(1) ? reshape(op[1], {}) : scalar(outer, DataType::Bool, 1)};
@@ -180,7 +180,7 @@ struct Orientation {
   }
 };
 
-struct ScanCall {
+struct ScanLoop {
   std::shared_ptr<const Graph> body;
   size_t states;
   size_t sequences;
@@ -227,7 +227,7 @@ struct ScanCall {
   }
 };
 
-Translation translate_scan(const Scope& scope, const Call& call, const Operator& op) {
+Translation translate_scan(const Scope& scope, const ResolvedNode& resolved, const Operator& op) {
   const bool is_batched = op.opset() < 9;
   if (is_batched && op.has(0))
     throw UnsupportedModel("opset 8's Scan has no translation with sequence_lens");
@@ -235,40 +235,38 @@ Translation translate_scan(const Scope& scope, const Call& call, const Operator&
   for (size_t slot = is_batched ? 1 : 0; slot < op.inputs().size(); ++slot)
     inputs.push_back(op[slot]);
   const auto sequences = static_cast<size_t>(op.count("num_scan_inputs"));
-  const FileGraph& source = subgraph(call, "body");
+  const FileGraph& source = subgraph(resolved, "body");
   if (sequences > inputs.size() || source.inputs.size() != inputs.size()) {
     invalid("it has {} inputs, of which it scans {}, and its body takes {}", inputs.size(),
             sequences, source.inputs.size());
   }
   const Captures captures(scope, {&source});
-  const ScanCall scan_call{
-      captures.import(source, inputs.size() - sequences),
-      inputs.size() - sequences,
-      sequences,
-      {op.integers("scan_input_axes"),
-       op.integers(is_batched ? "directions" : "scan_input_directions")},
-      {op.integers("scan_output_axes"), op.integers("scan_output_directions")}};
+  const ScanLoop loop{captures.import(source, inputs.size() - sequences),
+                      inputs.size() - sequences,
+                      sequences,
+                      {op.integers("scan_input_axes"),
+                       op.integers(is_batched ? "directions" : "scan_input_directions")},
+                      {op.integers("scan_output_axes"), op.integers("scan_output_directions")}};
   const std::vector<TensorInfo> outputs(source.outputs.size(), {Shape::unranked()});
-  return {
-      Deferred{"Scan",
-               {},
-               outputs,
-               [scan_call, is_batched](Graph& graph, std::span<const TensorId> known) {
-                 const Values values = values_of(graph, known);
-                 return ids_of(is_batched ? scan_call.run_batched(values) : scan_call.run(values));
-               }},
-      captures.appended_to(inputs)};
+  return {Deferred{"Scan",
+                   {},
+                   outputs,
+                   [loop, is_batched](Graph& graph, std::span<const TensorId> known) {
+                     const Values values = values_of(graph, known);
+                     return ids_of(is_batched ? loop.run_batched(values) : loop.run(values));
+                   }},
+          captures.appended_to(inputs)};
 }
 
-Translation translate(const Scope& scope, const Call& call, std::span<const TensorId> inputs,
-                      const std::string& name) {
-  const Operator op(call, scope.graph(), values_of(scope.graph(), inputs));
+Translation translate(const Scope& scope, const ResolvedNode& resolved,
+                      std::span<const TensorId> inputs, const std::string& name) {
+  const Operator op(resolved, scope.graph(), values_of(scope.graph(), inputs));
   try {
-    if (call.translator == &kIf) return translate_if(scope, call, op);
-    return call.translator == &kLoop ? translate_loop(scope, call, op)
-                                     : translate_scan(scope, call, op);
+    if (resolved.translator == &kIf) return translate_if(scope, resolved, op);
+    return resolved.translator == &kLoop ? translate_loop(scope, resolved, op)
+                                         : translate_scan(scope, resolved, op);
   } catch (const InvalidModel&) {
-    rethrow_with_context(describe_layer(name, call.translator->name));
+    rethrow_with_context(describe_layer(name, resolved.translator->name));
   }
 }
 
@@ -281,9 +279,9 @@ const Translator* find_control_flow(std::string_view name) {
   return nullptr;
 }
 
-std::vector<TensorId> add_control_flow(const Scope& scope, const Call& call,
+std::vector<TensorId> add_control_flow(const Scope& scope, const ResolvedNode& resolved,
                                        std::span<const TensorId> inputs, const std::string& name) {
-  const Translation translation = translate(scope, call, inputs, name);
+  const Translation translation = translate(scope, resolved, inputs, name);
   const std::vector<TensorId> outputs =
       scope.graph().add_multi(translation.layer, ids_of(translation.inputs), {name});
   return {outputs.begin() + translation.hidden, outputs.end()};

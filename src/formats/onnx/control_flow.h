@@ -14,7 +14,7 @@ namespace lamina::onnx {
 const Translator* find_control_flow(std::string_view name);
 
 /// Gives all of the node's outputs.
-std::vector<TensorId> add_control_flow(const Scope& scope, const Call& call,
+std::vector<TensorId> add_control_flow(const Scope& scope, const ResolvedNode& resolved,
                                        std::span<const TensorId> inputs, const std::string& name);
 
 }  // namespace lamina::onnx

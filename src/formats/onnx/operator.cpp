@@ -40,14 +40,14 @@ std::vector<std::string_view> words(std::string_view text) {
   return found;
 }
 
-Values expand(const Call& call, Graph& graph, Values inputs) {
+Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs) {
   const Value first = inputs.empty() ? Value() : inputs[0];
-  const bool widens = call.translator->trait == Trait::Widens;
+  const bool widens = resolved.translator->trait == Trait::Widens;
   if (widens) std::ranges::transform(inputs, inputs.begin(), widened);
-  const Values outputs = call.translator->expand(Operator(call, graph, std::move(inputs)));
+  const Values outputs = resolved.translator->expand(Operator(resolved, graph, std::move(inputs)));
   Values wanted;
-  for (size_t slot = 0; slot < call.wanted_outputs.size(); ++slot) {
-    if (!call.wanted_outputs[slot]) continue;
+  for (size_t slot = 0; slot < resolved.wanted_outputs.size(); ++slot) {
+    if (!resolved.wanted_outputs[slot]) continue;
     if (slot >= outputs.size() || !outputs[slot].is_present()) {
       throw Untranslatable{fmt::format("it cannot give output {}", slot)};
     }
@@ -59,15 +59,15 @@ Values expand(const Call& call, Graph& graph, Values inputs) {
 
 Value Operator::operator[](size_t slot) const {
   if (has(slot)) return inputs_[slot];
-  const std::vector<std::string_view> names = words(call_.translator->inputs);
+  const std::vector<std::string_view> names = words(node_.translator->inputs);
   if (slot >= names.size() || names[slot].ends_with("...")) invalid("input {} is missing", slot);
   invalid("input {} ({}) is missing", slot,
           names[slot].substr(names[slot].starts_with('$') ? 1 : 0));
 }
 
 const Attribute* Operator::find(std::string_view name, Kind kind, bool required) const {
-  const auto found = std::ranges::find(call_.attributes, name, &Attribute::name);
-  if (found == call_.attributes.end()) {
+  const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
+  if (found == node_.attributes.end()) {
     if (required) invalid("attribute {} is missing", quote(name));
     return nullptr;
   }
@@ -82,7 +82,7 @@ const Attribute* Operator::find(std::string_view name, Kind kind, bool required)
 }
 
 bool Operator::has(std::string_view attribute) const {
-  return std::ranges::find(call_.attributes, attribute, &Attribute::name) != call_.attributes.end();
+  return std::ranges::find(node_.attributes, attribute, &Attribute::name) != node_.attributes.end();
 }
 
 int64_t Operator::integer(std::string_view name, std::optional<int64_t> fallback) const {

@@ -42,8 +42,8 @@ struct Translator {
 /// Null if the operator has none.
 const Translator* find_translator(std::string_view name);
 
-/// All of a node that does not depend on shapes.
-struct Call {
+/// All of a node that does not depend on shapes, with its translator and attributes looked up.
+struct ResolvedNode {
   const Translator* translator;
   int64_t opset;
   std::vector<Attribute> attributes;
@@ -62,26 +62,26 @@ struct Untranslatable {
 /// missing, or of the wrong kind, throws InvalidModel.
 class Operator {
  public:
-  Operator(const Call& call, Graph& graph, Values inputs)
-      : call_(call), graph_(graph), inputs_(std::move(inputs)) {}
+  Operator(const ResolvedNode& resolved, Graph& graph, Values inputs)
+      : node_(resolved), graph_(graph), inputs_(std::move(inputs)) {}
 
   /// The same node on other inputs.
-  Operator with_inputs(Values inputs) const { return {call_, graph_, std::move(inputs)}; }
+  Operator with_inputs(Values inputs) const { return {node_, graph_, std::move(inputs)}; }
 
   Graph& graph() const { return graph_; }
-  std::string_view name() const { return call_.translator->name; }
-  int64_t opset() const { return call_.opset; }
-  const Limits& limits() const { return call_.limits; }
-  uint64_t ordinal() const { return call_.ordinal; }
+  std::string_view name() const { return node_.translator->name; }
+  int64_t opset() const { return node_.opset; }
+  const Limits& limits() const { return node_.limits; }
+  uint64_t ordinal() const { return node_.ordinal; }
 
   const Values& inputs() const { return inputs_; }
   bool has(size_t slot) const { return optional(slot).is_present(); }
   Value operator[](size_t slot) const;
   Value optional(size_t slot) const { return slot < inputs_.size() ? inputs_[slot] : Value(); }
 
-  size_t output_count() const { return call_.wanted_outputs.size(); }
+  size_t output_count() const { return node_.wanted_outputs.size(); }
   bool wants(size_t output) const {
-    return output < output_count() && call_.wanted_outputs[output];
+    return output < output_count() && node_.wanted_outputs[output];
   }
 
   bool has(std::string_view attribute) const;
@@ -106,7 +106,7 @@ class Operator {
  private:
   const Attribute* find(std::string_view name, Attribute::Kind kind, bool required) const;
 
-  const Call& call_;
+  const ResolvedNode& node_;
   Graph& graph_;
   Values inputs_;
 };
@@ -114,7 +114,7 @@ class Operator {
 /// The words of a translator's `inputs` or `attributes`.
 std::vector<std::string_view> words(std::string_view text);
 
-/// Runs the call's translator, and gives the outputs that are wanted.
-Values expand(const Call& call, Graph& graph, Values inputs);
+/// Runs the node's translator, and gives the outputs that are wanted.
+Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs);
 
 }  // namespace lamina::onnx

@@ -22,9 +22,9 @@ std::string qualified_name(const FileNode& node) {
 }
 
 /// Why a translator cannot take a node, as far as shows without shapes; empty if it can.
-std::string objection(const Call& call, const FileNode& node, std::span<const Binding> inputs,
-                      bool is_in_subgraph) {
-  const Translator& translator = *call.translator;
+std::string objection(const ResolvedNode& resolved, const FileNode& node,
+                      std::span<const Binding> inputs, bool is_in_subgraph) {
+  const Translator& translator = *resolved.translator;
   if (translator.trait == Trait::Random && is_in_subgraph)
     return "it is random, within a branch or a loop";
   if (inputs.size() > words(translator.inputs).size() && !translator.inputs.ends_with("...")) {
@@ -33,7 +33,7 @@ std::string objection(const Call& call, const FileNode& node, std::span<const Bi
   const std::vector<std::string_view> known = words(translator.attributes);
   for (const Attribute& attribute : node.attributes) {
     if (std::ranges::find(known, attribute.name) == known.end() &&
-        !is_old_hint(attribute.name, call.opset)) {
+        !is_old_hint(attribute.name, resolved.opset)) {
       return fmt::format("attribute {} is unknown", quote(attribute.name));
     }
   }
@@ -58,13 +58,14 @@ std::vector<int64_t> value_inputs(const Translator& translator, size_t input_cou
   return slots;
 }
 
-Deferred deferred(Call call, StandIn stand_in, size_t input_count) {
-  Deferred layer{stand_in.name, value_inputs(*call.translator, input_count), stand_in.outputs, {}};
+Deferred deferred(ResolvedNode resolved, StandIn stand_in, size_t input_count) {
+  Deferred layer{
+      stand_in.name, value_inputs(*resolved.translator, input_count), stand_in.outputs, {}};
   for (TensorInfo& output : layer.outputs) output.shape = Shape::unranked();
-  layer.expand = [call = std::move(call), stand_in = std::move(stand_in)](
+  layer.expand = [resolved = std::move(resolved), stand_in = std::move(stand_in)](
                      Graph& graph, std::span<const TensorId> inputs) {
     try {
-      return ids_of(expand(call, graph, values_of(graph, inputs)));
+      return ids_of(expand(resolved, graph, values_of(graph, inputs)));
     } catch (const Untranslatable& refusal) {
       StandIn refused = stand_in;
       refused.reason = refusal.reason;
@@ -231,14 +232,16 @@ std::vector<TensorInfo> Scope::declared_outputs(const FileNode& node) const {
   return outputs;
 }
 
-Call Scope::describe_call(const FileNode& node, std::string_view name) const {
+ResolvedNode Scope::resolve(const FileNode& node, std::string_view name) const {
   if (node.domain.empty() && opset_ < 1) invalid("the model does not say which opset it uses");
   const Translator* translator = find_control_flow(name);
   if (translator == nullptr) translator = find_old_translator(name, opset_);
   if (translator == nullptr) translator = find_translator(name);
-  Call call{translator, opset_, resolve_attributes(node), {}, options().limits, model_.nodes};
-  for (const std::string_view output : node.outputs) call.wanted_outputs.push_back(!output.empty());
-  return call;
+  ResolvedNode resolved{translator, opset_,           resolve_attributes(node),
+                        {},         options().limits, model_.nodes};
+  for (const std::string_view output : node.outputs)
+    resolved.wanted_outputs.push_back(!output.empty());
+  return resolved;
 }
 
 TensorId Scope::run_number() {
@@ -266,30 +269,31 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
     tensors.push_back(inputs.emplace_back(lookup(input)).tensor);
   }
   StandIn stand_in{qualified_name(node), {}, {}, declared_outputs(node)};
-  Call call = describe_call(node, stand_in.name);
+  ResolvedNode resolved = resolve(node, stand_in.name);
 
   // These two only name a value, so they need neither its shape nor a type that Lamina has.
-  if (stand_in.name == "Identity" && inputs.size() == 1 && call.attributes.empty()) return inputs;
-  if (stand_in.name == "Constant" && call.attributes.size() == 1 &&
-      call.attributes[0].name == "value") {
-    return {bind(graph_, call.attributes[0].tensor, "")};
+  if (stand_in.name == "Identity" && inputs.size() == 1 && resolved.attributes.empty())
+    return inputs;
+  if (stand_in.name == "Constant" && resolved.attributes.size() == 1 &&
+      resolved.attributes[0].name == "value") {
+    return {bind(graph_, resolved.attributes[0].tensor, "")};
   }
-  if (call.translator != nullptr) {
-    stand_in.reason = objection(call, node, inputs, &graph_ != &model_.main_graph);
+  if (resolved.translator != nullptr) {
+    stand_in.reason = objection(resolved, node, inputs, &graph_ != &model_.main_graph);
   }
-  if (call.translator == nullptr || !stand_in.reason.empty()) {
+  if (resolved.translator == nullptr || !stand_in.reason.empty()) {
     stand_in.options = node.encoded;
     return spread(node, graph_.add_multi(std::move(stand_in), std::move(tensors), {name}));
   }
-  if (call.translator->expand == nullptr)
-    return in_order(add_control_flow(*this, call, tensors, name));
-  if (call.translator->trait == Trait::Random) {
-    tensors.resize(words(call.translator->inputs).size(), kAbsent);
+  if (resolved.translator->expand == nullptr)
+    return in_order(add_control_flow(*this, resolved, tensors, name));
+  if (resolved.translator->trait == Trait::Random) {
+    tensors.resize(words(resolved.translator->inputs).size(), kAbsent);
     const TensorId runs = run_number();
-    const bool has_seed = std::ranges::count(call.attributes, "seed", &Attribute::name) != 0;
+    const bool has_seed = std::ranges::count(resolved.attributes, "seed", &Attribute::name) != 0;
     tensors.insert(tensors.end(), {has_seed ? kAbsent : session_seed(), runs});
   }
-  Deferred layer = deferred(std::move(call), std::move(stand_in), tensors.size());
+  Deferred layer = deferred(std::move(resolved), std::move(stand_in), tensors.size());
   return spread(node, graph_.add_multi(std::move(layer), std::move(tensors), {name}));
 }
 

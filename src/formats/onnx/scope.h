@@ -65,7 +65,7 @@ class Scope {
   void add_node(const FileNode& node);
   std::vector<Attribute> resolve_attributes(const FileNode& node) const;
   std::vector<Binding> translate(const FileNode& node, const std::string& name);
-  Call describe_call(const FileNode& node, std::string_view name) const;
+  ResolvedNode resolve(const FileNode& node, std::string_view name) const;
   TensorId run_number();
   TensorId session_seed();
   std::vector<Binding> call_function(const FileFunction& function, const FileNode& node,

@@ -13,7 +13,7 @@
 namespace lamina::tflite {
 namespace {
 
-std::unordered_map<std::string_view, const Translator*> index_rows() {
+std::unordered_map<std::string_view, const Translator*> index_translators() {
   std::unordered_map<std::string_view, const Translator*> index;
   for (const std::span<const Translator> family :
        {control_flow_translators(), conversion_translators(), convolution_translators(),
@@ -84,7 +84,7 @@ Tensors convert_now(const Translator& translator, const Operator& op, Graph& gra
 }  // namespace
 
 const Translator* find_translator(const FileOperator& op) {
-  static const auto index = index_rows();
+  static const auto index = index_translators();
   const auto found = op.is_custom ? index.find("CUSTOM:" + op.type) : index.find(op.type);
   return found != index.end() ? found->second : nullptr;
 }

@@ -22,8 +22,8 @@ PLAIN_TYPES = {getattr(onnx.TensorProto, name) for name in PLAIN_NAMES.split()}
 def read_list(backends):
     """Each case's name, and the operator that it is refused for or else DIFFERS or RANDOM."""
     lines = Path(__file__).with_name("unsupported.txt").read_text().splitlines()
-    rows = [line.split() for line in lines if line and not line.startswith("#")]
-    return {name: verdict for name, verdict, *only in rows if only in ([], [backends])}
+    entries = [line.split() for line in lines if line and not line.startswith("#")]
+    return {name: verdict for name, verdict, *only in entries if only in ([], [backends])}
 
 
 def is_in_scope(case):

@@ -8,27 +8,27 @@ using Binary = BinaryOperation;
 using Unary = UnaryOperation;
 
 template <Unary kOperation>
-Values unary_row(const Operator& op) {
+Values translate_unary(const Operator& op) {
   return {unary(kOperation, op[0])};
 }
 
 template <Binary kOperation>
-Values binary_row(const Operator& op) {
+Values translate_binary(const Operator& op) {
   return {binary(kOperation, op[0], op[1])};
 }
 
 template <ComparisonOperation kOperation>
-Values comparison_row(const Operator& op) {
+Values translate_comparison(const Operator& op) {
   return {add_layer(Comparison{kOperation}, {op[0], op[1]})};
 }
 
 template <LogicalOperation kOperation>
-Values logical_row(const Operator& op) {
+Values translate_logical(const Operator& op) {
   return {add_layer(LogicalBinary{kOperation}, {op[0], op[1]})};
 }
 
 template <Binary kOperation>
-Values variadic_row(const Operator& op) {
+Values translate_variadic(const Operator& op) {
   Value result = op[0];
   for (size_t slot = 1; slot < op.inputs().size(); ++slot)
     result = binary(kOperation, result, op[slot]);
@@ -36,10 +36,10 @@ Values variadic_row(const Operator& op) {
 }
 
 Values mean(const Operator& op) {
-  return {variadic_row<Binary::Add>(op)[0] / static_cast<double>(op.inputs().size())};
+  return {translate_variadic<Binary::Add>(op)[0] / static_cast<double>(op.inputs().size())};
 }
 
-Values floor_row(const Operator& op) { return {floor(op[0])}; }
+Values translate_floor(const Operator& op) { return {floor(op[0])}; }
 
 Values erf(const Operator& op) {
   const Value x = is_float(op[0].type()) ? op[0] : cast(op[0], DataType::Float64);
@@ -89,9 +89,9 @@ Values is_inf(const Operator& op) {
   return {filled(op.graph(), DataType::Bool, op[0].shape(), 0)};
 }
 
-Values where_row(const Operator& op) { return {where(op[0], op[1], op[2])}; }
+Values translate_where(const Operator& op) { return {where(op[0], op[1], op[2])}; }
 
-Values cast_row(const Operator& op) { return {cast(op[0], op.type("to"))}; }
+Values translate_cast(const Operator& op) { return {cast(op[0], op.type("to"))}; }
 
 Values cast_like(const Operator& op) { return {cast(op[0], op[1].type())}; }
 
@@ -104,60 +104,60 @@ Values bit_cast(const Operator& op) {
 }
 
 constexpr Translator kArithmeticTranslators[] = {
-    {"Abs", unary_row<Unary::Abs>, "X"},
-    {"Acos", unary_row<Unary::Acos>, "input"},
-    {"Acosh", unary_row<Unary::Acosh>, "input"},
-    {"Add", binary_row<Binary::Add>, "A B"},
-    {"And", logical_row<LogicalOperation::And>, "A B"},
-    {"Asin", unary_row<Unary::Asin>, "input"},
-    {"Asinh", unary_row<Unary::Asinh>, "input"},
-    {"Atan", unary_row<Unary::Atan>, "input"},
-    {"Atanh", unary_row<Unary::Atanh>, "input"},
+    {"Abs", translate_unary<Unary::Abs>, "X"},
+    {"Acos", translate_unary<Unary::Acos>, "input"},
+    {"Acosh", translate_unary<Unary::Acosh>, "input"},
+    {"Add", translate_binary<Binary::Add>, "A B"},
+    {"And", translate_logical<LogicalOperation::And>, "A B"},
+    {"Asin", translate_unary<Unary::Asin>, "input"},
+    {"Asinh", translate_unary<Unary::Asinh>, "input"},
+    {"Atan", translate_unary<Unary::Atan>, "input"},
+    {"Atanh", translate_unary<Unary::Atanh>, "input"},
     {"BitCast", bit_cast, "input", "to"},
     {"BitShift", bit_shift, "X Y", "direction"},
-    {"BitwiseAnd", binary_row<Binary::BitwiseAnd>, "A B"},
-    {"BitwiseNot", unary_row<Unary::BitwiseNot>, "X"},
-    {"BitwiseOr", binary_row<Binary::BitwiseOr>, "A B"},
-    {"BitwiseXor", binary_row<Binary::BitwiseXor>, "A B"},
-    {"Cast", cast_row, "input", "to saturate round_mode"},
+    {"BitwiseAnd", translate_binary<Binary::BitwiseAnd>, "A B"},
+    {"BitwiseNot", translate_unary<Unary::BitwiseNot>, "X"},
+    {"BitwiseOr", translate_binary<Binary::BitwiseOr>, "A B"},
+    {"BitwiseXor", translate_binary<Binary::BitwiseXor>, "A B"},
+    {"Cast", translate_cast, "input", "to saturate round_mode"},
     {"CastLike", cast_like, "input target_type", "saturate round_mode"},
-    {"Ceil", unary_row<Unary::Ceil>, "X"},
-    {"Cos", unary_row<Unary::Cos>, "input"},
-    {"Cosh", unary_row<Unary::Cosh>, "input"},
-    {"Div", binary_row<Binary::Div>, "A B"},
-    {"Equal", comparison_row<ComparisonOperation::Equal>, "A B"},
+    {"Ceil", translate_unary<Unary::Ceil>, "X"},
+    {"Cos", translate_unary<Unary::Cos>, "input"},
+    {"Cosh", translate_unary<Unary::Cosh>, "input"},
+    {"Div", translate_binary<Binary::Div>, "A B"},
+    {"Equal", translate_comparison<ComparisonOperation::Equal>, "A B"},
     {"Erf", erf, "input"},
-    {"Exp", unary_row<Unary::Exp>, "input"},
+    {"Exp", translate_unary<Unary::Exp>, "input"},
     {"Expm1", expm1, "input", "", kWidens},
-    {"Floor", floor_row, "X"},
-    {"Greater", comparison_row<ComparisonOperation::Greater>, "A B"},
-    {"GreaterOrEqual", comparison_row<ComparisonOperation::GreaterOrEqual>, "A B"},
+    {"Floor", translate_floor, "X"},
+    {"Greater", translate_comparison<ComparisonOperation::Greater>, "A B"},
+    {"GreaterOrEqual", translate_comparison<ComparisonOperation::GreaterOrEqual>, "A B"},
     {"IsInf", is_inf, "X", "detect_negative detect_positive"},
     {"IsNaN", is_nan, "X"},
-    {"Less", comparison_row<ComparisonOperation::Less>, "A B"},
-    {"LessOrEqual", comparison_row<ComparisonOperation::LessOrEqual>, "A B"},
-    {"Log", unary_row<Unary::Log>, "input"},
+    {"Less", translate_comparison<ComparisonOperation::Less>, "A B"},
+    {"LessOrEqual", translate_comparison<ComparisonOperation::LessOrEqual>, "A B"},
+    {"Log", translate_unary<Unary::Log>, "input"},
     {"Log1p", log1p, "input", "", kWidens},
-    {"Max", variadic_row<Binary::Maximum>, "data..."},
+    {"Max", translate_variadic<Binary::Maximum>, "data..."},
     {"Mean", mean, "data...", "", kWidens},
-    {"Min", variadic_row<Binary::Minimum>, "data..."},
+    {"Min", translate_variadic<Binary::Minimum>, "data..."},
     {"Mod", mod, "A B", "fmod"},
-    {"Mul", binary_row<Binary::Mul>, "A B"},
-    {"Neg", unary_row<Unary::Neg>, "X"},
-    {"Not", unary_row<Unary::LogicalNot>, "X"},
-    {"Or", logical_row<LogicalOperation::Or>, "A B"},
+    {"Mul", translate_binary<Binary::Mul>, "A B"},
+    {"Neg", translate_unary<Unary::Neg>, "X"},
+    {"Not", translate_unary<Unary::LogicalNot>, "X"},
+    {"Or", translate_logical<LogicalOperation::Or>, "A B"},
     {"Pow", power, "X Y"},
-    {"Reciprocal", unary_row<Unary::Reciprocal>, "X"},
-    {"Round", unary_row<Unary::Round>, "X"},
-    {"Sign", unary_row<Unary::Sign>, "input"},
-    {"Sin", unary_row<Unary::Sin>, "input"},
-    {"Sinh", unary_row<Unary::Sinh>, "input"},
-    {"Sqrt", unary_row<Unary::Sqrt>, "X"},
-    {"Sub", binary_row<Binary::Sub>, "A B"},
-    {"Sum", variadic_row<Binary::Add>, "data..."},
-    {"Tan", unary_row<Unary::Tan>, "input"},
-    {"Where", where_row, "condition X Y"},
-    {"Xor", logical_row<LogicalOperation::Xor>, "A B"},
+    {"Reciprocal", translate_unary<Unary::Reciprocal>, "X"},
+    {"Round", translate_unary<Unary::Round>, "X"},
+    {"Sign", translate_unary<Unary::Sign>, "input"},
+    {"Sin", translate_unary<Unary::Sin>, "input"},
+    {"Sinh", translate_unary<Unary::Sinh>, "input"},
+    {"Sqrt", translate_unary<Unary::Sqrt>, "X"},
+    {"Sub", translate_binary<Binary::Sub>, "A B"},
+    {"Sum", translate_variadic<Binary::Add>, "data..."},
+    {"Tan", translate_unary<Unary::Tan>, "input"},
+    {"Where", translate_where, "condition X Y"},
+    {"Xor", translate_logical<LogicalOperation::Xor>, "A B"},
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace lamina::onnx {
 namespace {
 
-Values constant_row(const Operator& op) {
+Values translate_constant(const Operator& op) {
   Graph& graph = op.graph();
   if (op.has("value_int"))
     return {constant(graph, Tensor::of<int64_t>({}, {op.integer("value_int")}))};
@@ -92,7 +92,7 @@ Values optional_has_element(const Operator& op) {
 Values optional_get_element(const Operator& op) { return {op[0]}; }
 
 constexpr Translator kCreationTranslators[] = {
-    {"Constant", constant_row, "", "value value_float value_floats value_int value_ints"},
+    {"Constant", translate_constant, "", "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, "$input", "value"},
     {"EyeLike", eye_like, "input", "dtype k"},
     {"OneHot", one_hot, "indices $depth values", "axis"},

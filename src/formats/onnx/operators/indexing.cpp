@@ -5,7 +5,9 @@
 namespace lamina::onnx {
 namespace {
 
-Values gather_row(const Operator& op) { return {gather(op[0], op[1], op.integer("axis", 0))}; }
+Values translate_gather(const Operator& op) {
+  return {gather(op[0], op[1], op.integer("axis", 0))};
+}
 
 Values gather_elements(const Operator& op) {
   return {add_layer(GatherElements{op.int32("axis", 0)}, {op[0], op[1]})};
@@ -56,7 +58,7 @@ Values reverse_sequence(const Operator& op) {
 }
 
 constexpr Translator kIndexingTranslators[] = {
-    {"Gather", gather_row, "data indices", "axis"},
+    {"Gather", translate_gather, "data indices", "axis"},
     {"GatherElements", gather_elements, "data indices", "axis"},
     {"GatherND", gather_nd, "data indices", "batch_dims"},
     {"ReverseSequence", reverse_sequence, "input sequence_lens", "batch_axis time_axis"},

@@ -5,7 +5,7 @@
 namespace lamina::onnx {
 namespace {
 
-Values matmul_row(const Operator& op) {
+Values translate_matmul(const Operator& op) {
   return {promoted_product(op[0], op[1], [](Value a, Value b) { return matmul(a, b); })};
 }
 
@@ -47,7 +47,7 @@ constexpr Translator kMatrixTranslators[] = {
     {"Det", det, "X"},
     {"Gemm", gemm, "A B C", "alpha beta transA transB"},
     {"GroupedMatMul", grouped_matmul, "input weights group_indices bias", "transB"},
-    {"MatMul", matmul_row, "A B"},
+    {"MatMul", translate_matmul, "A B"},
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ void require_length(const Integers& list, size_t length, std::string_view what) 
   if (list.size() != length) invalid("{} has {} entries instead of {}", what, list.size(), length);
 }
 
-Values reshape_row(const Operator& op) {
+Values translate_reshape(const Operator& op) {
   Integers shape = op[1].integers();
   for (size_t axis = 0; axis < shape.size() && !op.flag("allowzero"); ++axis) {
     if (shape[axis] == 0) shape[axis] = op[0].extent(static_cast<int64_t>(axis));
@@ -39,7 +39,7 @@ Values flatten(const Operator& op) {
   return {reshape(x, {product(part(x.shape(), 0, axis)), product(part(x.shape(), axis))})};
 }
 
-Values squeeze_row(const Operator& op) {
+Values translate_squeeze(const Operator& op) {
   const Value x = op[0];
   const Integers axes = resolve_axes(op.integers(1, "axes"), x.rank());
   Integers shape;
@@ -53,7 +53,7 @@ Values squeeze_row(const Operator& op) {
   return {reshape(x, shape)};
 }
 
-Values unsqueeze_row(const Operator& op) {
+Values translate_unsqueeze(const Operator& op) {
   Integers axes = op.integers(1, "axes");
   axes = resolve_axes(axes, op[0].rank() + std::ssize(axes));
   std::ranges::sort(axes);
@@ -62,13 +62,13 @@ Values unsqueeze_row(const Operator& op) {
   return {reshape(op[0], shape)};
 }
 
-Values transpose_row(const Operator& op) {
+Values translate_transpose(const Operator& op) {
   if (op.has("perm")) return {transpose(op[0], op.integers("perm"))};
   const Integers axes = axis_range(0, op[0].rank());
   return {transpose(op[0], {axes.rbegin(), axes.rend()})};
 }
 
-Values concat_row(const Operator& op) { return {concat(op.inputs(), op.integer("axis"))}; }
+Values translate_concat(const Operator& op) { return {concat(op.inputs(), op.integer("axis"))}; }
 
 Values split(const Operator& op) {
   const int32_t axis = op[0].axis(op.integer("axis", 0));
@@ -106,7 +106,7 @@ Stride clamp_slice(int64_t start, int64_t end, int64_t step, int64_t extent) {
   return {count > 0 ? start : 0, count, count > 1 ? step : 1};
 }
 
-Values slice_row(const Operator& op) {
+Values translate_slice(const Operator& op) {
   const Value x = op[0];
   const Integers starts = op.integers(1, "starts");
   const Integers ends = op.integers(2, "ends");
@@ -143,7 +143,7 @@ Value pad_value(const Operator& op) {
   return value == 0 ? Value() : scalar(op.graph(), op[0].type(), value);
 }
 
-Values pad_row(const Operator& op) {
+Values translate_pad(const Operator& op) {
   constexpr std::array kModes = {PadMode::Constant, PadMode::Reflect, PadMode::Edge, PadMode::Wrap};
   Value x = op[0];
   const Integers pads = op.integers(1, "pads");
@@ -184,7 +184,7 @@ Values center_crop_pad(const Operator& op) {
 
 Values tile(const Operator& op) { return {add_layer(Tile{op[1].integers()}, {op[0]})}; }
 
-Values expand_row(const Operator& op) {
+Values translate_expand(const Operator& op) {
   const Shape wanted(op[1].integers());
   if (!wanted.is_static()) invalid("shape is {}", to_string(op[1].integers()));
   const Shape shape = broadcast(op[0].info().shape, wanted);
@@ -214,19 +214,19 @@ Values space_to_depth(const Operator& op) {
 
 constexpr Translator kMovementTranslators[] = {
     {"CenterCropPad", center_crop_pad, "input_data $shape", "axes"},
-    {"Concat", concat_row, "inputs...", "axis"},
+    {"Concat", translate_concat, "inputs...", "axis"},
     {"DepthToSpace", depth_to_space, "input", "blocksize mode"},
-    {"Expand", expand_row, "input $shape"},
+    {"Expand", translate_expand, "input $shape"},
     {"Flatten", flatten, "input", "axis"},
-    {"Pad", pad_row, "data $pads constant_value $axes", "mode pads value"},
-    {"Reshape", reshape_row, "data $shape", "allowzero"},
-    {"Slice", slice_row, "data $starts $ends $axes $steps", "starts ends axes"},
+    {"Pad", translate_pad, "data $pads constant_value $axes", "mode pads value"},
+    {"Reshape", translate_reshape, "data $shape", "allowzero"},
+    {"Slice", translate_slice, "data $starts $ends $axes $steps", "starts ends axes"},
     {"SpaceToDepth", space_to_depth, "input", "blocksize mode"},
     {"Split", split, "input $split", "axis split num_outputs"},
-    {"Squeeze", squeeze_row, "data $axes", "axes"},
+    {"Squeeze", translate_squeeze, "data $axes", "axes"},
     {"Tile", tile, "input $repeats"},
-    {"Transpose", transpose_row, "data", "perm"},
-    {"Unsqueeze", unsqueeze_row, "data $axes", "axes"},
+    {"Transpose", translate_transpose, "data", "perm"},
+    {"Unsqueeze", translate_unsqueeze, "data $axes", "axes"},
 };
 
 }  // namespace

@@ -181,12 +181,13 @@ Value real_input(const Operator& op, size_t slot) {
   return dequantize(op[slot], {op[slot + 1], op.optional(slot + 2)});
 }
 
-/// Runs another row on `count` dequantised inputs, each followed by its scale and zero point.
-Values through_floats(const Operator& op, std::string_view row, size_t count) {
+/// Runs another translator on `count` dequantised inputs, each followed by its scale and zero
+/// point.
+Values through_floats(const Operator& op, std::string_view name, size_t count) {
   if (op.flag("channels_last")) throw Untranslatable{"attribute 'channels_last' is 1"};
   Values reals;
   for (size_t i = 0; i < count; ++i) reals.push_back(real_input(op, 3 * i));
-  const Value y = find_translator(row)->expand(op.with_inputs(reals))[0];
+  const Value y = find_translator(name)->expand(op.with_inputs(reals))[0];
   return {quantize(y, {op[3 * count], op.optional((3 * count) + 1)}, op[0].type())};
 }
 

@@ -18,7 +18,7 @@ Value reduced(const Operator& op, ReduceOperation operation, Value x) {
 Value as_real(Value x) { return is_float(x.type()) ? x : cast(x, DataType::Float64); }
 
 template <ReduceOperation kOperation, ReduceOperation kOnBool = kOperation>
-Values reduce_row(const Operator& op) {
+Values translate_reduce(const Operator& op) {
   return {reduced(op, op[0].type() == DataType::Bool ? kOnBool : kOperation, op[0])};
 }
 
@@ -109,11 +109,11 @@ constexpr Translator kReductionTranslators[] = {
     {"ReduceL2", l2, kInputs, kAttributes, kWidens},
     {"ReduceLogSum", log_sum, kInputs, kAttributes, kWidens},
     {"ReduceLogSumExp", log_sum_exp, kInputs, kAttributes, kWidens},
-    {"ReduceMax", reduce_row<Max, Any>, kInputs, kAttributes},
-    {"ReduceMean", reduce_row<Mean>, kInputs, kAttributes},
-    {"ReduceMin", reduce_row<Min, All>, kInputs, kAttributes},
-    {"ReduceProd", reduce_row<Prod>, kInputs, kAttributes},
-    {"ReduceSum", reduce_row<Sum>, kInputs, kAttributes},
+    {"ReduceMax", translate_reduce<Max, Any>, kInputs, kAttributes},
+    {"ReduceMean", translate_reduce<Mean>, kInputs, kAttributes},
+    {"ReduceMin", translate_reduce<Min, All>, kInputs, kAttributes},
+    {"ReduceProd", translate_reduce<Prod>, kInputs, kAttributes},
+    {"ReduceSum", translate_reduce<Sum>, kInputs, kAttributes},
     {"ReduceSumSquare", sum_of<Unary::Square>, kInputs, kAttributes, kWidens},
     {"TopK", top_k, "X $K", "axis k largest sorted"},
 };

@@ -58,7 +58,7 @@ void read_union(Source& source, const TypeTable& options_union, int64_t type, co
     const auto field = static_cast<voffset_t>((index + 2U) * sizeof(voffset_t));
     if (!table.CheckField(field)) continue;
     if (index >= known.num_elems) {
-      // No row reads an option of this name, so the operator is refused.
+      // No translator reads an option of this name, so the operator is refused.
       options.push_back({fmt::format("field {}", index), 1});
       return;
     }
