@@ -190,6 +190,7 @@ constexpr OldTranslator kOldTranslators[] = {
 }  // namespace
 
 const Translator* find_old_translator(std::string_view name, int64_t opset) {
+  if (opset > 9) return nullptr;
   for (const auto& [last_opset, translator] : kOldTranslators) {
     if (opset <= last_opset && translator.name == name) return &translator;
   }

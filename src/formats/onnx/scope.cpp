@@ -30,7 +30,7 @@ std::string objection(const ResolvedNode& resolved, const FileNode& node,
   if (inputs.size() > words(translator.inputs).size() && !translator.inputs.ends_with("...")) {
     return fmt::format("it has {} inputs", inputs.size());
   }
-  const std::vector<std::string_view> known = words(translator.attributes);
+  const auto known = words(node.attributes.empty() ? "" : translator.attributes);
   for (const Attribute& attribute : node.attributes) {
     if (std::ranges::find(known, attribute.name) == known.end() &&
         !is_old_hint(attribute.name, resolved.opset)) {

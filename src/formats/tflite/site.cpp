@@ -27,8 +27,9 @@ constexpr std::string_view kRedundantOptions[] = {"asymmetric_quantize_inputs",
 }  // namespace
 
 Value Site::in(size_t slot) {
-  if (!has(slot)) invalid("input {} is missing", slot);
-  return optional(slot);
+  const Value input = optional(slot);
+  if (!input.is_present()) invalid("input {} is missing", slot);
+  return input;
 }
 
 Value Site::optional(size_t slot) {

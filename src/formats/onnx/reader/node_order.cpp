@@ -87,6 +87,7 @@ void add_in_dependency_order(std::span<const FileNode> nodes, std::string_view p
     });
     for (size_t next = 0; next < ready.size(); ++next) {
       add(*ready[next]);
+      if (readers.empty()) continue;
       for (const std::string_view output : ready[next]->outputs) {
         const auto woken = readers.extract(output);
         if (woken.empty()) continue;

@@ -51,7 +51,7 @@ Value activated(Site& site, Value tensor) {
 }
 
 Value as_output(Site& site, Value tensor, size_t slot) {
-  const TensorInfo found = tensor.info();
+  const TensorInfo& found = site.graph().info(tensor.id());
   const TensorInfo& declared = site.output(slot);
   if (!found.shape.is_ranked()) return tensor;
   if (found.type != declared.type) {
