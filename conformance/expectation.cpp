@@ -32,17 +32,11 @@ double largest_value(DataType type) {
 
 bool is_open(double tolerance) { return tolerance < 0; }
 
-bool has_infinity(const Reals& values) {
-  return std::ranges::any_of(values, [](double value) { return std::isinf(value); });
-}
-
 /// Turns a layer's bound into a tolerance for each of its results, finite or not.
 class Settlement {
  public:
   Settlement(const Analysis& analysis, const TensorInfo& output, bool is_chain)
-      : analysis_(analysis),
-        output_(output),
-        meets_infinity_(std::ranges::any_of(analysis.x, has_infinity)) {
+      : analysis_(analysis), output_(output), meets_infinity_(analysis.meets_infinity()) {
     // Fused or widened, a chain need not overflow where one of its layers does.
     if (!is_chain || !has_infinity(analysis.y)) return;
     unrounded_ = analysis.layer().type().converts_type

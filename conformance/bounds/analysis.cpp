@@ -16,6 +16,8 @@ Reals Analysis::apply(const Layer& layer, const std::vector<Reals>& values) cons
   return evaluate(layer, tensors)[slot].to_reals();
 }
 
+bool Analysis::meets_infinity() const { return std::ranges::any_of(x, has_infinity); }
+
 std::vector<Reals> Analysis::magnitudes() const {
   std::vector<Reals> result;
   for (const Reals& values : x) result.push_back(abs(values));
@@ -42,6 +44,10 @@ Reals operator+(Reals a, const Reals& b) {
 Reals operator*(double factor, Reals values) {
   for (double& value : values) value *= factor;
   return values;
+}
+
+bool has_infinity(const Reals& values) {
+  return std::ranges::any_of(values, [](double value) { return std::isinf(value); });
 }
 
 Reals abs(Reals values) {

@@ -40,6 +40,7 @@ struct Analysis {
   const Layer& layer() const { return operation.layer(); }
   /// The output of `layer`, in float64, when the float and quantised inputs hold `values`.
   Reals apply(const Layer& layer, const std::vector<Reals>& values) const;
+  bool meets_infinity() const;
   /// The absolute values of `x`.
   std::vector<Reals> magnitudes() const;
 };
@@ -50,5 +51,6 @@ double largest_magnitude(const Reals& values);
 Reals operator+(Reals a, const Reals& b);
 Reals operator*(double factor, Reals values);
 Reals abs(Reals values);
+bool has_infinity(const Reals& values);
 
 }  // namespace lamina::conformance

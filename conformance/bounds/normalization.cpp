@@ -103,6 +103,12 @@ double score_error(Analysis& analysis) {
   return std::abs(analysis.operation.as<Attention>().scale) * error;
 }
 
+/// Whether an infinite term makes a sum infinite or NaN is open, and a gate or a softmax then
+/// turns only one of the two into a number.
+bool hides_infinite_product(const Analysis& analysis) {
+  return analysis.operation.macs() > 0 && analysis.meets_infinity();
+}
+
 }  // namespace
 
 Reals softmax_bound(Analysis& analysis) {
@@ -140,7 +146,8 @@ Reals attention_bound(Analysis& analysis) {
   const double rounding = sum_factor(static_cast<double>(keys[keys.rank() - 2])) * analysis.epsilon;
   // Each weight is off by its own score's error, and by the normaliser's.
   const double weight_error = 2 * (score_error(analysis) + rounding);
-  if (weight_error > 0.5) return Reals(analysis.y.size(), kUnspecified);
+  if (weight_error > 0.5 || hides_infinite_product(analysis))
+    return Reals(analysis.y.size(), kUnspecified);
   std::vector<Reals> values = analysis.x;
   values[2] = weight_error * abs(values[2]) + analysis.errors[2];
   // A weight may underflow.
@@ -184,6 +191,7 @@ Reals detection_bound(Analysis& analysis) {
 }
 
 Reals sensitivity_bound(Analysis& analysis) {
+  if (hides_infinite_product(analysis)) return Reals(analysis.y.size(), kUnspecified);
   constexpr int kTrials = 3;
   /// Covers the roundings inside the layer, and trials in which the moves happen to cancel.
   constexpr double kMargin = 16;

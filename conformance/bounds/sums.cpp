@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "conformance/bounds/analysis.h"
+#include "lamina/layer_type.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/matrix.h"
@@ -123,12 +124,20 @@ Reals scattered_bound(Analysis& analysis, Scatter layer) {
 }  // namespace
 
 Reals sum_bound(Analysis& analysis) {
+  // A convolution's weights may also meet zeros that stand for its padding.
+  const LayerType& type = analysis.layer().type();
+  const bool pads = std::ranges::count(type.fields, "pad_before", &Field::name) > 0;
+  if (pads && !std::ranges::all_of(analysis.x[1], [](double w) { return std::isfinite(w); })) {
+    return Reals(analysis.y.size(), kUnspecified);
+  }
   return terms_bound(analysis, analysis.layer(), sum_factor(terms_per_output(analysis)));
 }
 
 Reals convolution_bound(Analysis& analysis) {
   const Reals direct = sum_bound(analysis);
-  return suits_winograd(analysis.operation) ? direct + winograd_allowance(analysis) : direct;
+  return direct[0] != kUnspecified && suits_winograd(analysis.operation)
+             ? direct + winograd_allowance(analysis)
+             : direct;
 }
 
 Reals matmul_bound(Analysis& analysis) {
@@ -163,7 +172,8 @@ Reals resize_bound(Analysis& analysis) {
   // In a + (b - a) * w, both neighbours are terms however small w is.
   const double largest = largest_magnitude(analysis.x[0]);
   const Reals own(analysis.y.size(), kFewUlps * analysis.epsilon * largest);
-  analysis.intermediates.assign(own.size(), 2 * largest);
+  for (const double y : analysis.y)
+    analysis.intermediates.push_back(std::isfinite(y) ? 2 * largest : INFINITY);
   return analysis.has_errors ? own + moved_bound(analysis) : own;
 }
 

@@ -159,8 +159,9 @@ TEST(Generators, GiveEveryFloatLayerAndChainEachKindOfSpecialValue) {
         }
       }
     }
-    // These have no data that arrive at run time.
-    if (generator.name == "Constant" || generator.name == "Range") continue;
+    // These take no free floats at run time.
+    if (generator.name == "Constant" || generator.name == "Range" || generator.name == "qdq-layer")
+      continue;
     EXPECT_EQ(found, (std::set{kHuge, FP_NAN, FP_INFINITE, FP_SUBNORMAL})) << generator.name;
   }
 }

@@ -1,3 +1,4 @@
+#include <cmath>
 #include "cpu/simd/convert.h"
 #include "cpu/simd/fold.h"
 #include "cpu/workloads/family.h"
@@ -37,7 +38,11 @@ class VectorDetector final : public Detector {
       if (is_quantized) {
         convert_.dequantize(best_bytes, format, scores_.quantization.scale(), best, count);
       }
-      for (size_t i = 0; i < count; ++i) boxes[first + i].score = best[i];
+      for (size_t i = 0; i < count; ++i) {
+        boxes[first + i].score = best[i];
+        // A maximum keeps a NaN, but a detector ranks it last.
+        if (std::isnan(best[i])) Detector::find_best_scores(run, boxes.subspan(first + i, 1));
+      }
     }
   }
 
