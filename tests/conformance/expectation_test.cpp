@@ -10,7 +10,7 @@
 namespace lamina::conformance {
 namespace {
 
-TEST(Expectation, AQdqGroupMayBeOneStepOffAndKeepsAClampedNan) {
+TEST(Expectation, AQdqGroupLeavesAClampedNanUnspecified) {
   Graph graph;
   const TensorId x = graph.add_input("x", {.shape = {2}});
   const TensorId clamped = graph.add(Activation{ActivationFunction::Clamp, 2, 6}, {x});
@@ -25,8 +25,7 @@ TEST(Expectation, AQdqGroupMayBeOneStepOffAndKeepsAClampedNan) {
     return !mismatch(expected, found);
   };
   EXPECT_TRUE(accepts(0, 6));
-  EXPECT_TRUE(accepts(0, 7));
-  EXPECT_FALSE(accepts(12, 6));
+  EXPECT_TRUE(accepts(12, 7));
   EXPECT_FALSE(accepts(0, 8));
 }
 

@@ -12,6 +12,7 @@
 
 #include "core/cpu_quota.h"
 #include "support/errors.h"
+#include "core/float_mode.h"
 
 namespace lamina {
 namespace {
@@ -164,6 +165,20 @@ TEST(ThreadPool, WorksAndEndsInTheChildOfAFork) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(ThreadPool, WorkersFollowTheCallersFloatMode) {
+  ThreadPool pool(2);
+  for (const FloatMode mode : {FloatMode::Flushing, FloatMode::Standard}) {
+    const ScopedFloatMode scope(mode);
+    std::atomic<int> flushed = 0;
+    pool.parallel_for(64, [&](size_t, size_t) {
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+      volatile float tiny = 1e-30F;
+      flushed += tiny * 1e-10F == 0 ? 1 : 0;
+    });
+    EXPECT_EQ(flushed, mode == FloatMode::Flushing ? 64 : 0);
+  }
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
+#include <atomic>
+#include <thread>
 
 namespace lamina::test {
 namespace {
@@ -39,6 +41,42 @@ TEST(Placement, FallsBackAndKeepsRegionsLarge) {
   EXPECT_EQ(report.partitions, 2);
   EXPECT_EQ(report.layers[2].refusals.at(0).backend, "Relu");
   EXPECT_THAT(run(two_branches(), {floats({2}, {-1, 2.5})}, options), ElementsAre(0, 4));
+}
+
+TEST(Placement, AnAllOrNothingBackendGetsTheWholeModelOrNoneOfIt) {
+  const StandardCapabilities whole{.all_or_nothing = true};
+  const MockBackend some("Some", {{Activation::layer_type()}}, whole);
+  const MockBackend all(
+      "All", {{Activation::layer_type()}, {Floor::layer_type()}, {ElementwiseBinary::layer_type()}},
+      whole);
+  const MockBackend relu("Relu", {{Activation::layer_type()}});
+  const Report report = Model(two_branches(), on({"Some", "All", "CpuRef"})).explain();
+  EXPECT_THAT(backends(report), testing::Each("All"));
+  EXPECT_EQ(report.layers[0].refusals.at(0).refusals.at(0).text,
+            "Some is AllOrNothing, and would not run layer 'Floor_1' (Floor)");
+  EXPECT_THAT(backends(Model(two_branches(), on({"Relu", "All", "CpuRef"})).explain()),
+              ElementsAre("Relu", "Relu", "CpuRef", "CpuRef", "CpuRef"));
+}
+
+TEST(Placement, SessionsTakeTurnsOnABackendWithoutAsyncExecution) {
+  std::atomic<int> inside = 0;
+  std::atomic<int> overlaps = 0;
+  const auto linger = [&](const RunContext&) {
+    overlaps += inside++;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    --inside;
+  };
+  const MockBackend serial("Serial", {{Activation::layer_type(), {}, {}, linger}},
+                           {.async_execution = false});
+  const Model model(two_branches(), on({"Serial", "CpuRef"}));
+  const auto work = [&] {
+    Session session(model);
+    for (int turn = 0; turn < 10; ++turn) session.run({floats({2}, {1, 2})});
+  };
+  std::thread other(work);
+  work();
+  other.join();
+  EXPECT_EQ(overlaps, 0);
 }
 
 TEST(Placement, AFailedCompileMovesTheRegionOnAndSaysSo) {

@@ -263,3 +263,33 @@ except lamina.Error as error:
 """
     result = capped(sys.executable, "-c", script, tmp_path / "m.onnx")
     assert (result.stdout, result.stderr) == ("OutOfMemory True [5.]\n", "")
+
+
+def test_old_plans_give_way_to_a_new_one():
+    # Each length gets its own slice of the table, which the plan keeps.
+    nodes = [
+        node("Shape", ["x"], ["end"], end=1),
+        node("Slice", ["table", "zero", "end", "zero"], ["rows"]),
+        node("Add", ["x", "rows"], ["y"]),
+    ]
+    table = floats(300, 1024)
+    constants = {"table": table, "zero": ints(0)}
+    proto = model(nodes, [declare("x", shape=["n", 1024])], constants=constants)
+    session = load(proto, limits=lamina.Limits(memory_bytes=6 << 20))
+    for length in range(280, 290):
+        (y,) = session.run([np.ones((length, 1024), np.float32)])
+        np.testing.assert_array_equal(y, table[:length] + 1)
+
+
+def test_too_much_folding_is_refused_before_any_is_done():
+    # The first layer would fail if it were computed, and the last passes the limit.
+    nodes = [
+        node("Gather", ["w", "outside"], ["row"]),
+        node("Add", ["row", "w"], ["sum"]),
+        node("MatMul", ["sum", "w"], ["product"], name="last"),
+        node("Add", ["x", "product"], ["y"]),
+    ]
+    constants = {"w": floats(64, 64), "outside": ints(64)}
+    proto = model(nodes, {"x": floats(1)}, constants=constants)
+    with pytest.raises(lamina.LimitExceeded, match=r"'last'.*folding_work"):
+        load(proto, limits=lamina.Limits(folding_work=64**3))

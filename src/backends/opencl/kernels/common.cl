@@ -6,6 +6,10 @@
 // enough slack for a vector load from their last element.
 
 #include "arguments.h"
+
+/// Unlike `max` and `min`, these give NaN if either is. They take scalars and vectors of any type.
+#define GREATER(a, b) ((a) < (b) || (b) != (b) ? (b) : (a))
+#define LESSER(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
 #include "enums.h"
 
 #define QUANTIZED (ELEMENT_SIZE == 1)
@@ -95,19 +99,33 @@ int8 multiply_add8(int8 x, int8 weights, int8 sum) { return add8(sum, x * weight
 
 #if ELEMENT_SIZE == 2
 #define READ(data, at) vload_half(0, (data) + (at))
-#define READ_N(n, data, at) vload_half##n(0, (data) + (at))
+#define READ_N(n, data, at) read_halves##n((global const ushort*)(data) + (at))
 #define WRITE(data, at, v) vstore_half_rte(v, 0, (data) + (at))
-#define WRITE_8(data, at, v) vstore_half8_rte(v, 0, (data) + (at))
+#define WRITE_8(data, at, v) write_halves8(v, (global ushort*)(data) + (at))
+
+// PoCL takes the address of a vector of halves to be aligned as the vector is. These move the bits
+// as integers, and convert them in private memory, where that is true.
+float4 read_halves4(global const ushort* from) {
+  const ushort4 bits = vload4(0, from);
+  return vload_half4(0, (const half*)&bits);
+}
+
+float8 read_halves8(global const ushort* from) {
+  const ushort8 bits = vload8(0, from);
+  return vload_half8(0, (const half*)&bits);
+}
+
+void write_halves8(float8 values, global ushort* to) {
+  ushort8 bits;
+  vstore_half8_rte(values, 0, (half*)&bits);
+  vstore8(bits, 0, to);
+}
 #else
 #define READ(data, at) (data)[at]
 #define READ_N(n, data, at) vload##n(0, (data) + (at))
 #define WRITE(data, at, v) (data)[at] = (v)
 #define WRITE_8(data, at, v) vstore8(v, 0, (data) + (at))
 #endif
-
-/// Unlike `max` and `min`, these give NaN if either is. They take scalars and vectors of any type.
-#define GREATER(a, b) ((a) < (b) || (b) != (b) ? (b) : (a))
-#define LESSER(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
 
 /// Unlike `clamp`, it lets NaN through.
 #define BOUNDED(v, f) ((v) < (f).low ? (f).low : (v) > (f).high ? (f).high : (v))
