@@ -88,7 +88,9 @@ Reals activation_bound(Analysis& analysis) {
   for (size_t i = 0; i < bound.size(); ++i) {
     const double x = analysis.x[0][i];
     bound[i] += kFewUlps * analysis.epsilon * cancelling_terms(layer, x);
-    if (!is_clamp(layer.function)) bound[i] += kFlushed;
+    // Swish and its kin have a dip, which may lie between the ends of a large error.
+    const double dip = std::min(analysis.errors[0][i] * analysis.errors[0][i], 0.5);
+    if (!is_clamp(layer.function)) bound[i] += dip + kFlushed;
     // A limit is a float32, so a 16-bit result that meets it is rounded.
     if (clamps && size_of(analysis.inputs[0].type()) == 2 && analysis.y[i] != x) {
       bound[i] += analysis.epsilon * std::abs(analysis.y[i]);
@@ -98,7 +100,7 @@ Reals activation_bound(Analysis& analysis) {
       bound[i] += 2 * std::abs(x) * std::numeric_limits<float>::min();
     }
     const bool is_zero_times_infinity = std::isinf(x) && std::isnan(analysis.y[i]);
-    if (is_zero_times_infinity) bound[i] = kUnspecified;
+    if (is_zero_times_infinity || (clamps && std::isnan(x))) bound[i] = kUnspecified;
   }
   return bound;
 }

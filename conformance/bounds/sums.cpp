@@ -98,7 +98,15 @@ Reals winograd_allowance(Analysis& analysis) {
 
 template <class Pooling>
 Reals window_bound(Analysis& analysis, const Pooling& layer) {
-  if (layer.function == PoolingFunction::Max) return moved_bound(analysis);
+  if (layer.function == PoolingFunction::Max) {
+    Reals bound = moved_bound(analysis);
+    for (size_t i = 0; i < analysis.y.size(); ++i) {
+      if (!std::isnan(analysis.y[i])) continue;
+      bound.resize(analysis.y.size());
+      bound[i] = kUnspecified;
+    }
+    return bound;
+  }
   double cells = 1;
   for (const int32_t size : layer.window) cells *= size;
   // A norm moves by no more than the norm of the errors.

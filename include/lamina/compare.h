@@ -41,8 +41,8 @@ struct WorkloadComparison {
   std::optional<std::string> diverging_layer{};
   /// Whether every layer is right on its own, so that the fault lies in their fusion.
   bool only_when_fused = false;
-  /// The layer where a NaN or an infinity arises in it, but only if some output has one too. An
-  /// infinity that the model or the caller supplies, as in a mask, does not arise anywhere.
+  /// The layer where a NaN or an infinity arises in it, but only if some output has one too. A -inf
+  /// that the model or the caller supplies is a mask, and does not count.
   std::optional<std::string> non_finite_layer{};
 };
 

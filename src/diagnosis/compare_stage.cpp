@@ -133,12 +133,13 @@ class StageComparer {
     return std::nullopt;
   }
 
-  /// Whether `results` have a NaN, or an infinity that the nodes were not given.
+  /// Whether `results` have a NaN or an infinity, other than the -inf of a mask that the nodes
+  /// were given.
   bool arises(std::span<const Tensor> results, std::span<const size_t> nodes,
               const Values& values) const {
     Finiteness worst = Finiteness::Finite;
     for (const Tensor& result : results) worst = std::max(worst, finiteness(result));
-    if (worst != Finiteness::HasInfinity) return worst == Finiteness::HasNaN;
+    if (worst != Finiteness::HasMinusInfinity) return worst != Finiteness::Finite;
     std::unordered_set<TensorId> own{kAbsent};
     for (const size_t index : nodes) {
       const Node& node = graph_.nodes()[index];

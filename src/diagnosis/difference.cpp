@@ -61,7 +61,8 @@ Finiteness finiteness(const Tensor& tensor) {
   for (size_t index = 0, count = tensor.info().elements(); index < count; ++index) {
     const double value = reader.stored(index);
     if (std::isnan(value)) return Finiteness::HasNaN;
-    if (std::isinf(value)) worst = Finiteness::HasInfinity;
+    if (!std::isinf(value)) continue;
+    worst = std::max(worst, value < 0 ? Finiteness::HasMinusInfinity : Finiteness::HasPlusInfinity);
   }
   return worst;
 }

@@ -12,7 +12,7 @@ double share_that_differs(const Tensor& found, const Tensor& reference);
 /// The error allowed in one workload's result of this type.
 double default_tolerance(DataType type);
 
-enum class Finiteness : uint8_t { Finite, HasInfinity, HasNaN };
+enum class Finiteness : uint8_t { Finite, HasMinusInfinity, HasPlusInfinity, HasNaN };
 Finiteness finiteness(const Tensor& tensor);
 
 }  // namespace lamina

@@ -49,8 +49,8 @@ class UnboundLayers {
     for (size_t index = 0; index < own.size(); ++index) {
       // Known shapes or simplification may yet change a refusal, unless the operator is unknown.
       const Layer& layer = graph.nodes()[index].layer;
-      if (!own[index].backend && !is_opaque(layer))
-        leave_to_runtime(own[index], operator_name(layer));
+      const bool is_settled = own[index].backend && own[index].refusals.empty();
+      if (!is_settled && !is_opaque(layer)) leave_to_runtime(own[index], operator_name(layer));
     }
     append_layers(layers, own);
     for (const Node& node : graph.nodes()) {

@@ -11,8 +11,8 @@
 #include <set>
 
 #include "core/cpu_quota.h"
-#include "support/errors.h"
 #include "core/float_mode.h"
+#include "support/errors.h"
 
 namespace lamina {
 namespace {

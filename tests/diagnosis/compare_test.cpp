@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <thread>
 #include "lamina/backend/elements.h"
+#include "lamina/error.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers.h"
 #include "lamina/npy.h"
@@ -136,6 +138,19 @@ TEST(Compare, FindsOneWrongBitInTheMiddleOfMobileNet) {
       later, [](const Node& node) { return node.layer.is<DepthwiseConvolution2d>(); });
   const PlanComparison found = compare_with({victim.name}, graph, read_npy(folder + "input_0.npy"));
   EXPECT_EQ(found.first_divergence, victim.name);
+}
+
+TEST(Compare, ATimeoutCoversTheReferencesLayersToo) {
+  Graph graph;
+  const TensorId x = graph.add_input("x", {{64, 64}});
+  graph.add_output("y", graph.add(BatchMatMul{}, {graph.add(Floor{}, {x}), x}));
+  // Each run of the whole model is quick. The time goes between them.
+  const auto dawdle = [](std::string_view task, size_t, size_t) {
+    if (task == "comparing workloads") std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  };
+  EXPECT_THROW(compare(graph, {}, {random_floats({64, 64}, 1)},
+                       {.timeout_seconds = 0.2, .progress = dawdle}),
+               Cancelled);
 }
 
 }  // namespace

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include <atomic>
+#include <thread>
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
-#include <atomic>
-#include <thread>
 
 namespace lamina::test {
 namespace {

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_models import assert_matches, floats, ints, layer_types, load, model, node, oracle
 from one_layer import instruction_sets
+from onnx_models import assert_matches, floats, ints, layer_types, load, model, node, oracle
 
 LARGEST = np.finfo(np.float32).max
 EPSILON = np.float32(1e-38)

@@ -45,6 +45,7 @@ def test_opencl_is_not_loaded_unless_it_is_asked_for():
 
 def choose_devices():
     name = lamina.LayerSupport("GpuAcc", {"Device": "0"}).capabilities["Device"]
+    assert lamina.LayerSupport("GpuAcc").capabilities["HasFp16"] is False
     assert lamina.LayerSupport("GpuAcc", {"Device": name[1:]}).capabilities["Device"] == name
     with pytest.raises(lamina.InvalidArgument, match=r"'abacus'; the devices are 0 \("):
         lamina.LayerSupport("GpuAcc", {"Device": "abacus"})

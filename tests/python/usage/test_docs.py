@@ -31,7 +31,13 @@ def test_commands_succeed(page):
 
 @pages_with(cpp_programs)
 def test_cpp_runs(page, root, build):
-    flags = [f"-I{root}/include", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-llamina"]
+    flags = [
+        f"-I{root}/include",
+        f"-L{build}/lib",
+        f"-Wl,-rpath,{build}/lib",
+        "-llamina_conformance",
+        "-llamina",
+    ]
     for program in cpp_programs(page):
         compiler = ["c++", "-std=c++20", "-x", "c++", "-", *flags]
         subprocess.run(compiler, input=program, text=True, check=True)
