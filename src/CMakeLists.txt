@@ -23,9 +23,9 @@ lamina_folder(weights USES core)
 
 lamina_folder(sdk USES graph weights)
 
-lamina_folder(rewrite USES sdk)
-
 lamina_folder(numerics USES layers)
+
+lamina_folder(rewrite USES sdk numerics)
 
 lamina_folder(backends/reference USES sdk numerics LINKS nlohmann_json::nlohmann_json)
 

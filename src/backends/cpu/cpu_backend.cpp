@@ -6,9 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "cpu/chain/fusion.h"
+#include "cpu/fusion/groups.h"
 #include "cpu/kernels.h"
-#include "cpu/workloads/step_fusion.h"
 #include "lamina/error.h"
 
 namespace lamina {
@@ -28,7 +27,12 @@ class CpuBackend final : public Backend {
 
   int preferred_threads() const override { return threads_; }
   std::vector<Step> compile(const Region& region) const override {
-    return cpu::fuse_steps(region, cpu::compile_fused(*this, region, set_), set_);
+    const std::vector<cpu::Unit> units = cpu::find_units(region, set_);
+    std::vector<Step> steps;
+    for (const cpu::Group& group : cpu::find_groups(region, units, set_)) {
+      steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
+    }
+    return steps;
   }
 
  private:

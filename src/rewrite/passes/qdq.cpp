@@ -3,6 +3,7 @@
 
 #include "lamina/layers.h"
 #include "layers/arithmetic.h"
+#include "numerics/clamp.h"
 #include "rewrite/passes/passes.h"
 
 namespace lamina {
@@ -19,12 +20,6 @@ bool is_activation_of_type(const Rewriter& graph, TensorId stored, DataType type
   if (stored == kAbsent) return false;
   const TensorInfo info = graph.info(stored);
   return info.type == type && !info.quantization.is_per_axis();
-}
-
-bool is_clamp(const Layer& layer) {
-  const auto* activation = layer.get_if<Activation>();
-  return activation != nullptr && (activation->function == ActivationFunction::Relu ||
-                                   activation->function == ActivationFunction::Clamp);
 }
 
 class Group {
@@ -44,7 +39,8 @@ class Group {
     const LayerType& type = node->layer.type();
     // Quantising may come before or after these.
     if ((type.only_moves && node->outputs.size() == 1) ||
-        (is_clamp(node->layer) && stored_form(graph_, node->inputs[0]) == kAbsent)) {
+        (clamp_of(graph_.graph().operation(*node)) &&
+         stored_form(graph_, node->inputs[0]) == kAbsent)) {
       std::vector<TensorId> inputs = node->inputs;
       inputs[0] = quantized(inputs[0], depth + 1);
       return inputs[0] == kAbsent ? kAbsent : build(*node, std::move(inputs));

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "cpu/chain/filter.h"
-#include "cpu/workloads/byte_table.h"
 #include "cpu/workloads/family.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/elementwise.h"
@@ -27,10 +26,6 @@ std::vector<float> per_channel(const Graph& graph, TensorId tensor, const Tensor
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return {};
   return values.size() == 1 ? std::vector(channels, values[0])
                             : std::vector(values.begin(), values.end());
-}
-
-float min_of_max(float value, Bounds bounds) {
-  return std::min(std::max(value, bounds.low), bounds.high);
 }
 
 }  // namespace
@@ -67,8 +62,11 @@ bool Tail::absorb(const Graph& graph, const Node& node, TensorId result) {
   const TensorInfo& info = graph.info(result);
   if (node.outputs.size() != 1 || graph.info(node.outputs[0]) != info) return false;
   if (node.layer.is<Activation>()) {
-    return info.is_quantized() ? absorb_table(graph.operation(node))
-                               : absorb_activation(node.layer);
+    const std::optional<Bounds> bounds = clamp_of(graph.operation(node));
+    if (!bounds) return !info.is_quantized() && absorb_activation(node.layer);
+    if (epilogue_.curve != Curve::None) return false;
+    clamp(bounds->minus(static_cast<float>(info.quantization.zero_point())));
+    return true;
   }
   if (info.is_quantized()) return false;
   if (node.layer.is<Prelu>() && node.inputs[0] == result) {
@@ -78,26 +76,8 @@ bool Tail::absorb(const Graph& graph, const Node& node, TensorId result) {
   return node.layer.is<ElementwiseBinary>() && absorb_binary(graph, node, result);
 }
 
-/// Any quantised activation whose table turns out to be a clamp.
-bool Tail::absorb_table(const Operation& operation) {
-  const std::optional<ByteFormat> format = ByteTable::of(operation, InstructionSet::Baseline)
-                                               .value()
-                                               .as_bounds(byte_format(operation.output()));
-  if (format) clamp({format->low, format->high});
-  return format.has_value();
-}
-
 bool Tail::absorb_activation(const Layer& layer) {
-  if (epilogue_.curve != Curve::None) return false;
   const auto& [function, a, b] = layer.as<Activation>();
-  if (function == ActivationFunction::Relu) {
-    clamp({.low = 0});
-    return true;
-  }
-  if (function == ActivationFunction::Clamp && a <= b) {
-    clamp({a, b});
-    return true;
-  }
   if (function == ActivationFunction::LeakyRelu && std::isfinite(a)) {
     return absorb_curve(Curve::Prelu, std::vector(channels_, a));
   }
@@ -141,8 +121,7 @@ bool Tail::absorb_curve(Curve curve, std::vector<float> slopes) {
 
 void Tail::clamp(Bounds bounds) {
   clamps_ = true;
-  epilogue_.bounds = {min_of_max(epilogue_.bounds.low, bounds),
-                      min_of_max(epilogue_.bounds.high, bounds)};
+  epilogue_.bounds = epilogue_.bounds.then(bounds);
 }
 
 }  // namespace lamina::cpu

@@ -26,7 +26,6 @@ class Tail {
   Epilogue epilogue(Format format) const;
 
  private:
-  bool absorb_table(const Operation& operation);
   bool absorb_activation(const Layer& layer);
   bool absorb_binary(const Graph& graph, const Node& node, TensorId result);
   bool absorb_curve(Curve curve, std::vector<float> slopes);

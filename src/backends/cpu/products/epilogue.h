@@ -2,9 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 
 #include "cpu/simd/instruction_set.h"
+#include "numerics/clamp.h"
 
 namespace lamina::cpu {
 
@@ -31,11 +31,6 @@ constexpr bool can_requantize_to(Format format) {
   return format == Format::CentredFloat || format == Format::CentredInt16 ||
          (kNeon && size_of(format) == 1);
 }
-
-struct Bounds {
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-};
 
 /// An activation that is not a clamp.
 enum class Curve : uint8_t { None, Prelu, HardSwish };

@@ -17,11 +17,6 @@ size_t extent_from_end(const Shape& shape, size_t axis) {
   return axis < shape.rank() ? static_cast<size_t>(shape[shape.rank() - 1 - axis]) : 1;
 }
 
-/// Whether the query, key, value and output lie as [batch, rows, heads, width] instead of as the
-/// layer says.
-using Interleaving = std::array<bool, 4>;
-constexpr size_t kOutput = 3;
-
 /// Where the rows of each head's matrix are.
 struct HeadRows {
   size_t rows;
@@ -50,7 +45,7 @@ class FusedAttention final : public Workload {
         query_(shape_, interleaved[0]),
         key_(operation.input(1).shape, interleaved[1]),
         value_(operation.input(2).shape, interleaved[2]),
-        output_(operation.output().shape, interleaved[kOutput]),
+        output_(operation.output().shape, interleaved[kInterleavedOutput]),
         heads_(static_cast<size_t>(shape_.elements(0, shape_.rank() - 2))),
         block_(block_rows(query_.rows, key_.rows)),
         threads_(threads),
@@ -154,56 +149,17 @@ class FusedAttention final : public Workload {
   void (*softmax_)(const AxisLines&, float);
 };
 
-std::unique_ptr<Workload> make_attention(KernelContext& context, InstructionSet set) {
-  return std::make_unique<FusedAttention>(context.operation(), Interleaving{}, context.threads(),
-                                          set);
-}
-
-bool exchanges_heads_and_rows(const Step& step) {
-  const auto* layer = step.layers.size() == 1 ? step.layers[0]->layer.get_if<Transpose>() : nullptr;
-  return layer != nullptr && layer->permutation == std::vector<int64_t>{0, 2, 1, 3};
-}
-
-/// Leaves the steps that it absorbs empty.
-void absorb_transpositions(const Region& region, Step& attention, std::span<Step> steps,
-                           InstructionSet set) {
-  const Operation operation = region.graph.operation(*attention.layers[0]);
-  if (operation.output().elements() == 0) return;
-  Interleaving interleaved{};
-  for (size_t slot = 0; slot < interleaved.size(); ++slot) {
-    const bool is_output = slot == kOutput;
-    TensorId& tensor = is_output ? attention.outputs[0] : attention.inputs[slot];
-    if (region.readers(tensor) != 1) continue;
-    const auto found = std::find_if(steps.begin(), steps.end(), [&](const Step& step) {
-      return exchanges_heads_and_rows(step) &&
-             (is_output ? step.inputs : step.outputs)[0] == tensor;
-    });
-    if (found == steps.end()) continue;
-    const Step absorbed = std::exchange(*found, {});
-    tensor = (is_output ? absorbed.outputs : absorbed.inputs)[0];
-    attention.layers.insert(attention.layers.end() - (is_output ? 0 : 1), absorbed.layers[0]);
-    interleaved[slot] = true;
-  }
-  attention.workload =
-      std::make_unique<FusedAttention>(operation, interleaved, region.threads, set);
-}
-
 }  // namespace
 
-void fuse_head_transpositions(const Region& region, std::vector<Step>& steps, InstructionSet set) {
-  // Far more than lie between an attention layer and its projections. It keeps the search linear.
-  constexpr size_t kReach = 32;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].layers.size() != 1 || !steps[i].layers[0]->layer.is<Attention>()) continue;
-    const size_t first = i - std::min(i, kReach);
-    const size_t end = std::min(i + kReach, steps.size());
-    absorb_transpositions(region, steps[i], std::span(steps).subspan(first, end - first), set);
-  }
-  std::erase_if(steps, [](const Step& step) { return step.workload == nullptr; });
+std::unique_ptr<Workload> make_attention(const Operation& operation, Interleaving interleaved,
+                                         size_t threads, InstructionSet set) {
+  return std::make_unique<FusedAttention>(operation, interleaved, threads, set);
 }
 
 void add_attention_kernels(const Family& family) {
-  family.add_float<Attention>("attention", make_attention);
+  family.add_float<Attention>("attention", [](KernelContext& context, InstructionSet set) {
+    return make_attention(context.operation(), {}, context.threads(), set);
+  });
 }
 
 }  // namespace lamina::cpu

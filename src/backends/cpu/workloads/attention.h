@@ -1,14 +1,17 @@
 #pragma once
 
-#include <vector>
-
+#include <array>
 #include "cpu/simd/instruction_set.h"
 #include "lamina/backend/region.h"
 
 namespace lamina::cpu {
 
-/// Lets each Attention step absorb the transpositions that separate and rejoin its heads, which it
-/// can read and write in place.
-void fuse_head_transpositions(const Region& region, std::vector<Step>& steps, InstructionSet set);
+/// Whether the query, key, value and output lie as [batch, rows, heads, width] instead of as the
+/// layer says.
+using Interleaving = std::array<bool, 4>;
+inline constexpr size_t kInterleavedOutput = 3;
+
+std::unique_ptr<Workload> make_attention(const Operation& operation, Interleaving interleaved,
+                                         size_t threads, InstructionSet set);
 
 }  // namespace lamina::cpu

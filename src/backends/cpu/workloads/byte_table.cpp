@@ -3,16 +3,9 @@
 #include "cpu/workloads/family.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/conversion.h"
-#include "lamina/layers/elementwise.h"
+#include "numerics/clamp.h"
 
 namespace lamina::cpu {
-namespace {
-
-bool is_quantized_byte(const TensorInfo& info) {
-  return lamina::is_8_bit(info.type) && info.is_quantized() && !info.quantization.is_per_axis();
-}
-
-}  // namespace
 
 ByteTable::ByteTable(const Entries& entries, const ConvertRows& rows)
     : entries_(entries), rows_(&rows) {
@@ -24,13 +17,7 @@ ByteTable::ByteTable(const Entries& entries, const ConvertRows& rows)
 }
 
 std::optional<ByteTable> ByteTable::of(const Operation& operation, InstructionSet set) {
-  const Layer& layer = operation.layer();
-  const bool is_unary = layer.is<Activation>() || layer.is<ElementwiseUnary>() ||
-                        layer.is<Floor>() || layer.is<Quantize>();
-  if (!is_unary || !is_quantized_byte(operation.input(0)) ||
-      !is_quantized_byte(operation.output())) {
-    return std::nullopt;
-  }
+  if (!has_lookup_table(operation)) return std::nullopt;
   return ByteTable(lookup_table(operation), convert_rows(set));
 }
 
@@ -57,15 +44,6 @@ std::optional<ByteTable::Clamp> ByteTable::as_clamp(uint8_t flip_before, uint8_t
     }
   }
   return clamp;
-}
-
-std::optional<ByteFormat> ByteTable::as_bounds(ByteFormat format) const {
-  const auto flip = static_cast<uint8_t>(format.flip);
-  const std::optional<Clamp> clamp = as_clamp(flip, flip);
-  if (!clamp) return std::nullopt;
-  format.low = static_cast<float>(clamp->low - format.offset());
-  format.high = static_cast<float>(clamp->high - format.offset());
-  return format;
 }
 
 bool ByteTable::is_identity() const {

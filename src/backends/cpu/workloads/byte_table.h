@@ -23,8 +23,6 @@ class ByteTable {
 
   /// The table that applies `next` to this one's results.
   ByteTable then(const ByteTable& next) const;
-  /// `format`, narrowed so that results stored in it have been through the table; or else nothing.
-  std::optional<ByteFormat> as_bounds(ByteFormat format) const;
 
   /// May be in place.
   void apply(const uint8_t* from, uint8_t* to, size_t count) const;

@@ -1,47 +1,14 @@
 #include "opencl/layers/fusion.h"
 
-#include <algorithm>
 #include <limits>
 
-#include "lamina/backend/quantized.h"
 #include "lamina/layers/elementwise.h"
+#include "numerics/clamp.h"
 
 namespace lamina::opencl {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-struct Bounds {
-  float low;
-  float high;
-
-  /// `high` wins if they cross, as in `Activation`.
-  float operator()(float x) const { return std::min(std::max(x, low), high); }
-};
-
-/// In steps, if all that the activation does to the stored bytes is to clamp them.
-std::optional<Bounds> quantized_bounds(const Operation& operation) {
-  if (operation.input(0).quantization != operation.output().quantization) return std::nullopt;
-  const Format format = format_of(operation.output());
-  const std::array<uint8_t, 256> table = lookup_table(operation);
-  const auto result = [&](int rank) {
-    return static_cast<float>((table[rank ^ format.flip] ^ format.flip) - format.zero);
-  };
-  const Bounds bounds{result(0), result(255)};
-  for (int rank = 0; rank < 256; ++rank) {
-    if (result(rank) != bounds(static_cast<float>(rank - format.zero))) return std::nullopt;
-  }
-  return bounds;
-}
-
-std::optional<Bounds> bounds_of(const Operation& operation) {
-  const auto* layer = operation.layer().get_if<Activation>();
-  if (layer == nullptr) return std::nullopt;
-  if (operation.output().is_quantized()) return quantized_bounds(operation);
-  if (layer->function == ActivationFunction::Relu) return Bounds{0, kInfinity};
-  if (layer->function == ActivationFunction::Clamp) return Bounds{layer->a, layer->b};
-  return std::nullopt;
-}
 
 void fuse_residual(Builder& builder, FusedTail& tail) {
   const std::optional<Builder::Follower> next = builder.follower();
@@ -94,10 +61,12 @@ void fuse_float_activation(Builder& builder, FusedTail& tail) {
 Format fuse_clamps(Builder& builder) {
   Format format = format_of(builder.output_info());
   while (const std::optional<Builder::Follower> next = builder.follower()) {
-    const std::optional<Bounds> bounds = bounds_of(next->operation);
-    if (!bounds) break;
-    format.low = (*bounds)(format.low);
-    format.high = (*bounds)(format.high);
+    const std::optional<Bounds> bounds = clamp_of(next->operation);
+    const Quantization& quantization = next->operation.input(0).quantization;
+    if (!bounds || quantization != next->operation.output().quantization) break;
+    const Bounds in_steps = bounds->minus(static_cast<float>(quantization.zero_point()));
+    format.low = in_steps(format.low);
+    format.high = in_steps(format.high);
     builder.fuse(*next);
   }
   return format;

@@ -1,4 +1,4 @@
-#include "cpu/chain/units.h"
+#include "cpu/fusion/epilogues.h"
 
 #include <algorithm>
 #include <unordered_map>

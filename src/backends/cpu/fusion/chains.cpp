@@ -1,4 +1,4 @@
-#include "cpu/chain/fusion.h"
+#include "cpu/fusion/chains.h"
 
 #include <algorithm>
 #include <limits>
@@ -8,7 +8,6 @@
 
 #include "cpu/chain/assembler.h"
 #include "cpu/chain/pace.h"
-#include "cpu/chain/units.h"
 #include "graph/epsilon.h"
 
 namespace lamina::cpu {
@@ -16,8 +15,6 @@ namespace {
 
 /// Bounds the search, which is quadratic in it. Longer chains have little left to gain.
 constexpr size_t kMostUnits = 10;
-
-using Units = std::span<const Unit>;
 
 /// A short list from tensors to what a chain calls them.
 class Names {
@@ -111,6 +108,18 @@ std::vector<size_t> divide(const Region& region, Units units) {
   return starts;
 }
 
+}  // namespace
+
+std::vector<Units> divide_into_chains(const Region& region, Units units) {
+  const std::vector<size_t> starts = divide(region, units);
+  std::vector<Units> chains;
+  for (size_t end = units.size(); end > 0; end = starts[end]) {
+    chains.push_back(units.subspan(starts[end], end - starts[end]));
+  }
+  std::ranges::reverse(chains);
+  return chains;
+}
+
 Step build_chain(const Region& region, Units chain, InstructionSet set) {
   Step step;
   Assembler assembler(set);
@@ -143,26 +152,6 @@ Step build_chain(const Region& region, Units chain, InstructionSet set) {
   const auto guards = [&](const Node* node) { return has_epsilon(region.graph, *node); };
   step.workload = assembler.finish(region.threads, std::ranges::any_of(step.layers, guards));
   return step;
-}
-
-}  // namespace
-
-std::vector<Step> compile_fused(const Backend& backend, const Region& region, InstructionSet set) {
-  const std::vector<Unit> units = find_units(region, set);
-  const std::vector<size_t> starts = divide(region, units);
-  std::vector<Units> chains;
-  for (size_t end = units.size(); end > 0; end = starts[end]) {
-    chains.push_back(Units(units).subspan(starts[end], end - starts[end]));
-  }
-  std::ranges::reverse(chains);
-  std::vector<Step> steps;
-  for (const Units chain : chains) {
-    const Unit& first = chain.front();
-    const bool alone = chain.size() == 1 && first.nodes.size() == 1 && !first.is_filter;
-    steps.push_back(alone ? backend.build(region, *first.nodes[0])
-                          : build_chain(region, chain, set));
-  }
-  return steps;
 }
 
 }  // namespace lamina::cpu

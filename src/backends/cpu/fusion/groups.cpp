@@ -1,0 +1,99 @@
+#include "cpu/fusion/groups.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "lamina/layers.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// An elementwise group is examined afresh for each layer that joins it.
+constexpr size_t kMostElementwiseLayers = 8;
+
+std::vector<Group> group_chains(const Region& region, Units units) {
+  std::vector<Group> groups;
+  for (const Units chain : divide_into_chains(region, units)) {
+    Group& group = groups.emplace_back();
+    for (const Unit& unit : chain)
+      group.layers.insert(group.layers.end(), unit.nodes.begin(), unit.nodes.end());
+    if (group.layers.size() > 1 || chain[0].is_filter) group.fusion = chain;
+  }
+  return groups;
+}
+
+bool exchanges_heads_and_rows(const Node& node) {
+  const auto* layer = node.layer.get_if<Transpose>();
+  return layer != nullptr && layer->permutation == std::vector<int64_t>{0, 2, 1, 3};
+}
+
+void group_attention(const Region& region, std::vector<Group>& groups) {
+  // By a transpose's input, and by its output.
+  std::unordered_map<TensorId, Group*> reading;
+  std::unordered_map<TensorId, Group*> writing;
+  for (Group& group : groups) {
+    const Node& node = *group.layers[0];
+    if (exchanges_heads_and_rows(node)) reading[node.inputs[0]] = writing[node.outputs[0]] = &group;
+  }
+  for (Group& group : groups) {
+    if (group.layers.empty() || !group.layers[0]->layer.is<Attention>()) continue;
+    const Node& node = *group.layers[0];
+    if (region.graph.info(node.outputs[0]).elements() == 0) continue;
+    AttentionGroup fused{&node, node.inputs};
+    for (size_t slot = 0; slot < fused.interleaved.size(); ++slot) {
+      const bool is_output = slot == kInterleavedOutput;
+      const TensorId tensor = is_output ? node.outputs[0] : node.inputs[slot];
+      Group* const neighbour = (is_output ? reading : writing)[tensor];
+      if (neighbour == nullptr || neighbour->layers.empty() || region.readers(tensor) != 1)
+        continue;
+      const Node* const transpose = std::exchange(neighbour->layers, {})[0];
+      group.layers.insert(group.layers.end() - (is_output ? 0 : 1), transpose);
+      if (!is_output) fused.inputs[slot] = transpose->inputs[0];
+      fused.interleaved[slot] = true;
+    }
+    group.fusion = std::move(fused);
+  }
+  std::erase_if(groups, [](const Group& group) { return group.layers.empty(); });
+}
+
+/// Lets `group` carry out `next` too, if one pass can.
+bool join_elementwise(const Region& region, Group& group, const Group& next, InstructionSet set) {
+  if (group.layers.size() + next.layers.size() > kMostElementwiseLayers) return false;
+  std::vector<const Node*> layers = group.layers;
+  layers.insert(layers.end(), next.layers.begin(), next.layers.end());
+  std::optional<ElementwiseGroup> fused = ElementwiseGroup::of(region, layers, set);
+  if (fused) group = {std::move(layers), std::move(*fused)};
+  return fused.has_value();
+}
+
+}  // namespace
+
+std::vector<Group> find_groups(const Region& region, Units units, InstructionSet set) {
+  std::vector<Group> groups = group_chains(region, units);
+  group_attention(region, groups);
+  std::vector<Group> joined;
+  for (Group& group : groups) {
+    if (joined.empty() || !join_elementwise(region, joined.back(), group, set))
+      joined.push_back(std::move(group));
+  }
+  return joined;
+}
+
+Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
+                 const Group& group, InstructionSet set) {
+  if (const auto* chain = std::get_if<Units>(&group.fusion))
+    return build_chain(region, *chain, set);
+  const std::vector<TensorId>& outputs = group.layers.back()->outputs;
+  if (const auto* fused = std::get_if<AttentionGroup>(&group.fusion)) {
+    const Operation operation = region.graph.operation(*fused->attention);
+    return {make_attention(operation, fused->interleaved, region.threads, set), fused->inputs,
+            outputs, group.layers, kernels.find(operation)->name};
+  }
+  if (const auto* fused = std::get_if<ElementwiseGroup>(&group.fusion)) {
+    return {fused->workload(region.graph.info(outputs[0])), fused->inputs, outputs, group.layers,
+            kernels.find(region.graph.operation(*group.layers[0]))->name};
+  }
+  return backend.build(region, *group.layers[0]);
+}
+
+}  // namespace lamina::cpu

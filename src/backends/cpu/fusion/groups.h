@@ -1,0 +1,36 @@
+#pragma once
+
+// Which of a region's layers share a workload. Nothing is built until all of that is decided.
+
+#include <variant>
+#include <vector>
+
+#include "cpu/fusion/chains.h"
+#include "cpu/fusion/elementwise.h"
+#include "cpu/workloads/attention.h"
+#include "lamina/backend/backend.h"
+
+namespace lamina::cpu {
+
+/// An Attention layer and the transposes that separate and rejoin its heads, which it can read and
+/// write in place.
+struct AttentionGroup {
+  const Node* attention;
+  std::vector<TensorId> inputs;
+  Interleaving interleaved{};
+};
+
+struct Group {
+  /// In the order in which they would run apart. The last gives the output.
+  std::vector<const Node*> layers;
+  /// Nothing for a layer on its own, which the kernel table builds.
+  std::variant<std::monostate, Units, AttentionGroup, ElementwiseGroup> fusion{};
+};
+
+/// Groups for all of a region's units, in an order in which they can run. They refer to `units`.
+std::vector<Group> find_groups(const Region& region, Units units, InstructionSet set);
+
+Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
+                 const Group& group, InstructionSet set);
+
+}  // namespace lamina::cpu

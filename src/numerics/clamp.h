@@ -1,0 +1,28 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "lamina/operation.h"
+
+namespace lamina {
+
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  float operator()(float value) const { return std::min(std::max(value, low), high); }
+  /// The one clamp that does this one and then `next`.
+  Bounds then(const Bounds& next) const { return {next(low), next(high)}; }
+  Bounds minus(float amount) const { return {low - amount, high - amount}; }
+};
+
+/// Whether `lookup_table` covers the layer.
+bool has_lookup_table(const Operation& operation);
+
+/// The bounds, if all that a layer does is to clamp its input's stored values. For 8-bit data that
+/// is any unary layer whose table turns out so.
+std::optional<Bounds> clamp_of(const Operation& operation);
+
+}  // namespace lamina
