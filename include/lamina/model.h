@@ -14,7 +14,7 @@
 
 namespace lamina {
 
-class Engine;
+class ModelImpl;
 
 /// An input or output of a model.
 struct PortInfo {
@@ -42,7 +42,7 @@ class LAMINA_API Model {
 
  private:
   friend class Session;
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<ModelImpl> impl_;
 };
 
 /// Reads a `.tflite` or `.onnx` file, whatever its name. Throws FileError or InvalidModel.

@@ -13,7 +13,7 @@
 
 namespace lamina {
 
-class Executor;
+class SessionImpl;
 
 /// A workload that has just run.
 struct WorkloadRun {
@@ -70,10 +70,10 @@ class LAMINA_API Session {
   Report explain() const;
 
  private:
-  Session(Model model, const Executor* sharing);
+  Session(Model model, const SessionImpl* sharing);
 
   Model model_;
-  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<SessionImpl> impl_;
 };
 
 }  // namespace lamina

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "api/builtin_backends.h"
-#include "api/make_engine.h"
+#include "api/make_model.h"
 #include "core/api_call.h"
 #include "core/checked.h"
 #include "core/strings.h"
@@ -13,7 +13,7 @@
 #include "lamina/layers/control_flow.h"
 #include "plan/look_ahead.h"
 #include "plan/reporting.h"
-#include "runtime/engine.h"
+#include "runtime/model_impl.h"
 
 namespace lamina {
 namespace {
@@ -125,27 +125,27 @@ void check_pins(const Graph& graph, const Options& options) {
 
 }  // namespace
 
-std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keeps_constants) {
+std::shared_ptr<ModelImpl> make_model(Graph graph, const Options& options, bool keeps_constants) {
   GraphEditor(graph).name_nodes();
   check_pins(graph, options);
   check_shape_options(graph, options);
-  return std::make_shared<Engine>(std::move(graph), make_context(options, keeps_constants));
+  return std::make_shared<ModelImpl>(std::move(graph), make_context(options, keeps_constants));
 }
 
 Model::Model(Graph graph, const Options& options)
-    : engine_(api_call("loading the model",
-                       [&] { return make_engine(std::move(graph), options, false); })) {}
+    : impl_(api_call("loading the model",
+                     [&] { return make_model(std::move(graph), options, false); })) {}
 
-std::span<const PortInfo> Model::inputs() const { return engine_->inputs(); }
+std::span<const PortInfo> Model::inputs() const { return impl_->inputs(); }
 
-std::span<const PortInfo> Model::outputs() const { return engine_->outputs(); }
+std::span<const PortInfo> Model::outputs() const { return impl_->outputs(); }
 
-int Model::threads() const { return static_cast<int>(engine_->context().threads); }
+int Model::threads() const { return static_cast<int>(impl_->context().threads); }
 
 Report Model::explain(std::span<const Shape> shapes) const {
   return api_call("planning the model", [&] {
-    const std::shared_ptr<const Plan> plan = engine_->plan_for_shapes(shapes);
-    const PlanContext& context = engine_->context();
+    const std::shared_ptr<const Plan> plan = impl_->plan_for_shapes(shapes);
+    const PlanContext& context = impl_->context();
     const Report own = report_plan(*plan, context);
     return combine_reports({&own, 1}, look_ahead(*plan, context), context);
   });

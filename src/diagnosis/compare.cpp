@@ -6,7 +6,7 @@
 #include <set>
 
 #include <chrono>
-#include "api/make_engine.h"
+#include "api/make_model.h"
 #include "core/api_call.h"
 #include "core/strings.h"
 #include "diagnosis/compare_stage.h"
@@ -14,7 +14,7 @@
 #include "lamina/error.h"
 #include "lamina/layers.h"
 #include "lamina/units.h"
-#include "runtime/interpreter.h"
+#include "runtime/plan_runner.h"
 
 namespace lamina {
 namespace {
@@ -40,30 +40,30 @@ Options subject_options(Options options, const std::string& against) {
 }
 
 /// The caller's data under the model's descriptions, and then the initial state.
-std::vector<Tensor> program_inputs(const Engine& engine, const std::vector<Tensor>& given) {
-  if (given.size() != engine.inputs().size()) {
+std::vector<Tensor> program_inputs(const ModelImpl& model, const std::vector<Tensor>& given) {
+  if (given.size() != model.inputs().size()) {
     throw InvalidArgument(fmt::format("the model takes {}, but {} were given",
-                                      plural(engine.inputs().size(), "input"), given.size()));
+                                      plural(model.inputs().size(), "input"), given.size()));
   }
   std::vector<Tensor> inputs;
   for (size_t index = 0; index < given.size(); ++index)
-    inputs.push_back(engine.checked_input(index, given[index]));
-  inputs.insert(inputs.end(), engine.initial_state().begin(), engine.initial_state().end());
+    inputs.push_back(model.checked_input(index, given[index]));
+  inputs.insert(inputs.end(), model.initial_state().begin(), model.initial_state().end());
   return inputs;
 }
 
-HeldOutputs run(Engine& engine, const std::vector<Tensor>& inputs, const CompareOptions& how,
-                std::string_view task, size_t layers, Interpreter::StageObserver observer = {}) {
+HeldOutputs run(ModelImpl& model, const std::vector<Tensor>& inputs, const CompareOptions& how,
+                std::string_view task, size_t layers, PlanRunner::StageObserver observer = {}) {
   size_t done = 0;
   const RunOptions options{.observer = [&](const WorkloadRun& step) {
     done += step.workload.layers.size();
     how.progress(task, std::min(done, layers), layers);
   }};
-  Interpreter interpreter(engine, std::move(observer));
+  PlanRunner runner(model, std::move(observer));
   Frame frame;
   HeldOutputs outputs;
-  interpreter.begin_run(options);
-  interpreter.run(engine.main(), frame, program_inputs(engine, inputs), outputs);
+  runner.begin_run(options);
+  runner.run(model.main(), frame, program_inputs(model, inputs), outputs);
   return outputs;
 }
 
@@ -116,7 +116,7 @@ struct SubjectRun {
 };
 
 /// Runs the plan whole, and then each of its workloads beside the reference.
-SubjectRun run_subject(Engine& subject, const std::vector<Tensor>& inputs, size_t layers,
+SubjectRun run_subject(ModelImpl& subject, const std::vector<Tensor>& inputs, size_t layers,
                        const PlanContext& reference, const CompareOptions& how,
                        std::vector<WorkloadComparison>& workloads) {
   const MemoryBudget memory = subject.context().memory.remainder();
@@ -148,9 +148,9 @@ OutputComparison compare_output(std::string name, const Tensor& found, const Ten
 
 PlanComparison compare_plans(const Graph& graph, const Options& options,
                              const std::vector<Tensor>& inputs, const CompareOptions& how) {
-  auto subject = make_engine(graph, subject_options(options, how.against), true);
-  const auto reference = make_engine(
-      graph, reference_options(options, how.against, subject->context().threads), false);
+  auto subject = make_model(graph, subject_options(options, how.against), true);
+  const auto reference =
+      make_model(graph, reference_options(options, how.against, subject->context().threads), false);
   // Otherwise CpuRef would stand in for all of it, unnoticed.
   if (const ListedBackend& against = reference->context().backends[0]; !against.backend)
     throw BackendError(against.unavailable_because);

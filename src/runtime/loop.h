@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "runtime/interpreter.h"
+#include "runtime/plan_runner.h"
 
 namespace lamina {
 
@@ -26,7 +26,6 @@ struct LoopFrame {
 };
 
 /// Runs the loop on its arguments among `values`, and appends its outputs to them.
-void run_loop(Interpreter& interpreter, const Loop& loop, LoopFrame& frame,
-              std::vector<Tensor>& values);
+void run_loop(PlanRunner& runner, const Loop& loop, LoopFrame& frame, std::vector<Tensor>& values);
 
 }  // namespace lamina

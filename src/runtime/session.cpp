@@ -11,8 +11,8 @@
 #include "core/watch.h"
 #include "plan/look_ahead.h"
 #include "plan/reporting.h"
-#include "runtime/interpreter.h"
 #include "runtime/output_slot.h"
+#include "runtime/plan_runner.h"
 
 namespace lamina {
 /// The bytes of one of a run's inputs or outputs.
@@ -73,24 +73,24 @@ void require_shareable(std::span<const Tensor> own, std::span<const Tensor> othe
 }  // namespace
 
 /// The boundary between a caller's tensors and the main program's, which include the state.
-class Executor final : private OutputSink {
+class SessionImpl final : private OutputSink {
  public:
   /// Shares the state of `other`, unless that is null.
-  Executor(Engine& engine, const Executor* other)
-      : engine_(engine),
-        interpreter_(engine),
-        state_(other != nullptr ? other->state_ : new_state(engine.initial_state())),
-        slots_(engine.outputs().size()) {
-    require_shareable(engine.initial_state(), state_->current);
+  SessionImpl(ModelImpl& model, const SessionImpl* other)
+      : model_(model),
+        runner_(model),
+        state_(other != nullptr ? other->state_ : new_state(model.initial_state())),
+        slots_(model.outputs().size()) {
+    require_shareable(model.initial_state(), state_->current);
   }
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
-    interpreter_.begin_run(options);
+    runner_.begin_run(options);
     const auto work = [&] {
-      const auto look = [&] { interpreter_.throw_if_cancelled(); };
+      const auto look = [&] { runner_.throw_if_cancelled(); };
       const Watch watch(look);
       bind(inputs, outputs);
-      const std::optional<size_t> seed = engine_.seed_state();
+      const std::optional<size_t> seed = model_.seed_state();
       const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
       if (draws) inputs_[inputs.size() + *seed] = draw_seed();
       run_making_room();
@@ -124,7 +124,7 @@ class Executor final : private OutputSink {
   std::optional<Report> last_report() const {
     if (frame_.stages_used == 0) return std::nullopt;
     std::vector<Report> reports;
-    const PlanContext& context = engine_.context();
+    const PlanContext& context = model_.context();
     frame_.report(reports, context);
     const Plan& last = *frame_.stages[frame_.stages_used - 1]->plan;
     return combine_reports(reports, look_ahead(last, context), context);
@@ -139,19 +139,19 @@ class Executor final : private OutputSink {
   void run_making_room() {
     const bool has_run_before = !frame_.stages.empty();
     try {
-      return interpreter_.run(engine_.main(), frame_, inputs_, *this);
+      return runner_.run(model_.main(), frame_, inputs_, *this);
     } catch (const LimitExceeded&) {
-      if (!engine_.forget_plans() && !has_run_before) throw;
+      if (!model_.forget_plans() && !has_run_before) throw;
     }
-    interpreter_.start_afresh(frame_);
-    interpreter_.run(engine_.main(), frame_, inputs_, *this);
+    runner_.start_afresh(frame_);
+    runner_.run(model_.main(), frame_, inputs_, *this);
   }
 
   void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
     check_counts(inputs.size(), outputs.size());
     inputs_.clear();
     for (size_t index = 0; index < inputs.size(); ++index)
-      inputs_.push_back(engine_.checked_input(index, inputs[index]));
+      inputs_.push_back(model_.checked_input(index, inputs[index]));
     inputs_.insert(inputs_.end(), state_->current.begin(), state_->current.end());
     check_overlaps(inputs, outputs);
     outputs_ = outputs;
@@ -165,15 +165,15 @@ class Executor final : private OutputSink {
   }
 
   void check_counts(size_t inputs, size_t outputs) const {
-    if (inputs != engine_.inputs().size()) {
+    if (inputs != model_.inputs().size()) {
       std::vector<std::string> names;
-      for (const PortInfo& port : engine_.inputs()) names.push_back(quote(port.name));
+      for (const PortInfo& port : model_.inputs()) names.push_back(quote(port.name));
       throw InvalidArgument(fmt::format("the model takes {} inputs ({}), but {} were given",
                                         names.size(), join(names), inputs));
     }
-    if (outputs != engine_.outputs().size()) {
+    if (outputs != model_.outputs().size()) {
       throw InvalidArgument(fmt::format("the model has {} outputs, but {} were given",
-                                        engine_.outputs().size(), outputs));
+                                        model_.outputs().size(), outputs));
     }
   }
 
@@ -191,13 +191,13 @@ class Executor final : private OutputSink {
     if (const std::optional<size_t> index = find_overlap(extents_)) {
       throw InvalidArgument(
           fmt::format("the buffer for output {} ({}) overlaps an input or another output", *index,
-                      quote(engine_.outputs()[*index].name)));
+                      quote(model_.outputs()[*index].name)));
     }
   }
 
   /// It counts during this run only, since the caller may keep it.
   Tensor new_output(size_t index, const TensorInfo& info) {
-    interpreter_.memory().require_room(new_output_bytes_ + info.bytes(), "the outputs");
+    runner_.memory().require_room(new_output_bytes_ + info.bytes(), "the outputs");
     new_output_bytes_ += info.bytes();
     const MemoryScope callers(nullptr);
     return slots_[index].make(info);
@@ -214,15 +214,15 @@ class Executor final : private OutputSink {
     if (!output) output = new_output(index, info);
     if (!fits(output, info)) {
       throw InvalidArgument(fmt::format("output {} ({}) is {} {}, but its buffer is {} {}", index,
-                                        quote(engine_.outputs()[index].name), to_string(info.type),
+                                        quote(model_.outputs()[index].name), to_string(info.type),
                                         to_string(info.shape), to_string(output.type()),
                                         to_string(output.shape())));
     }
     return output.data();
   }
 
-  Engine& engine_;
-  Interpreter interpreter_;
+  ModelImpl& model_;
+  PlanRunner runner_;
   Frame frame_;
   std::shared_ptr<SessionState> state_;
   std::vector<OutputSlot> slots_;
@@ -235,14 +235,14 @@ class Executor final : private OutputSink {
 
 Session::Session(Model model) : Session(std::move(model), nullptr) {}
 
-Session::Session(Model model, Session& other) : Session(std::move(model), other.executor_.get()) {}
+Session::Session(Model model, Session& other) : Session(std::move(model), other.impl_.get()) {}
 
-Session::Session(Model model, const Executor* sharing) : model_(std::move(model)) {
+Session::Session(Model model, const SessionImpl* sharing) : model_(std::move(model)) {
   api_call("creating a session", [&] {
-    executor_ = std::make_unique<Executor>(*model_.engine_, sharing);
+    impl_ = std::make_unique<SessionImpl>(*model_.impl_, sharing);
     const auto is_static = [](const PortInfo& port) { return port.info.shape.is_static(); };
     if (!std::ranges::all_of(model_.inputs(), is_static)) return;
-    const std::shared_ptr<const Plan> plan = model_.engine_->plan_for_shapes({});
+    const std::shared_ptr<const Plan> plan = model_.impl_->plan_for_shapes({});
     if (!plan->blockers.empty()) throw UnsupportedModel(plan->blockers);
   });
 }
@@ -259,20 +259,20 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs, const RunOpt
 
 void Session::run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                        const RunOptions& options) {
-  executor_->run(inputs, outputs, options);
+  impl_->run(inputs, outputs, options);
 }
 
-void Session::reset() { executor_->set_state(model_.engine_->initial_state()); }
+void Session::reset() { impl_->set_state(model_.impl_->initial_state()); }
 
 std::vector<Tensor> Session::state() const {
-  return api_call("copying the state", [&] { return executor_->state(); });
+  return api_call("copying the state", [&] { return impl_->state(); });
 }
 
-void Session::set_state(std::span<const Tensor> state) { executor_->set_state(state); }
+void Session::set_state(std::span<const Tensor> state) { impl_->set_state(state); }
 
 Report Session::explain() const {
   std::optional<Report> report =
-      api_call("describing the plan", [&] { return executor_->last_report(); });
+      api_call("describing the plan", [&] { return impl_->last_report(); });
   return report ? std::move(*report) : model_.explain();
 }
 

@@ -141,7 +141,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!described) return -1;
   Exercise exercise({data, size});
   const Handle<ANeuralNetworksModel> model = make_model(*described);
-  if (model->stage != nnapi::Stage::Finished) return exercise.verdict();
+  if (model->state != nnapi::State::Finished) return exercise.verdict();
 
   // The C API always has the default limits, so it gets only what ran within the small ones.
   const std::vector<Tensor> inputs =

@@ -86,7 +86,7 @@ namespace {
 
 void require_unfinished(const ANeuralNetworksCompilation* compilation) {
   require_pointers(compilation);
-  require_state(compilation->stage == Stage::Building, "the compilation is finished");
+  require_state(compilation->state == State::Building, "the compilation is finished");
 }
 
 Options options_of(const ANeuralNetworksCompilation& compilation) {
@@ -107,7 +107,7 @@ Options options_of(const ANeuralNetworksCompilation& compilation) {
 using namespace lamina::nnapi;
 
 void ANeuralNetworksCompilation::require_finished() const {
-  require_state(stage == Stage::Finished, "the compilation is unfinished or failed");
+  require_state(state == State::Finished, "the compilation is unfinished or failed");
 }
 
 void ANeuralNetworksCompilation::require_one_device() const {
@@ -184,9 +184,9 @@ int ANeuralNetworksCompilation_setTimeout(ANeuralNetworksCompilation* compilatio
 int ANeuralNetworksCompilation_finish(ANeuralNetworksCompilation* compilation) {
   return guarded([&] {
     require_unfinished(compilation);
-    compilation->stage = Stage::Rejected;
+    compilation->state = State::Rejected;
     compilation->runners = std::make_shared<Runners>(*compilation->model, options_of(*compilation));
     compilation->runners->prepare();
-    compilation->stage = Stage::Finished;
+    compilation->state = State::Finished;
   });
 }

@@ -26,7 +26,7 @@ void require_unfinished(const ANeuralNetworksMemoryDesc* descriptor) {
 void add_role(ANeuralNetworksMemoryDesc* descriptor, const Role& role, float frequency) {
   require_pointers(role.compilation);
   require_unfinished(descriptor);
-  require_data(role.compilation->stage == Stage::Finished, "the compilation is unfinished");
+  require_data(role.compilation->state == State::Finished, "the compilation is unfinished");
   require_data(std::ranges::count(descriptor->roles, role) == 0, "the role is repeated");
   if (!(frequency > 0 && frequency <= 1)) invalid("frequency {} is not in (0, 1]", frequency);
   OperandType type = role.type();

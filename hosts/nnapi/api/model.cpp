@@ -30,12 +30,12 @@ void set_value(Operand& operand, std::span<const std::byte> bytes) {
 }  // namespace
 
 Definition& ANeuralNetworksModel::editable() {
-  require_state(stage == Stage::Building, "the model is finished");
+  require_state(state == State::Building, "the model is finished");
   return *definition;
 }
 
 std::shared_ptr<const Definition> ANeuralNetworksModel::finished() const {
-  require_state(stage == Stage::Finished, "the model is unfinished or invalid");
+  require_state(state == State::Finished, "the model is unfinished or invalid");
   return definition;
 }
 
@@ -168,9 +168,9 @@ int ANeuralNetworksModel_finish(ANeuralNetworksModel* model) {
   return guarded([&] {
     require_pointers(model);
     Definition& definition = model->editable();
-    model->stage = Stage::Rejected;
+    model->state = State::Rejected;
     definition.finish();
-    model->stage = Stage::Finished;
+    model->state = State::Finished;
   });
 }
 

@@ -19,7 +19,7 @@ namespace lamina::nnapi {
 
 class Runners;
 
-enum class Stage : uint8_t { Building, Finished, Rejected };
+enum class State : uint8_t { Building, Finished, Rejected };
 
 /// One input or output of a compilation.
 struct Role {
@@ -51,7 +51,7 @@ struct ANeuralNetworksModel {
 
   std::shared_ptr<lamina::nnapi::Definition> definition =
       std::make_shared<lamina::nnapi::Definition>();
-  lamina::nnapi::Stage stage = lamina::nnapi::Stage::Building;
+  lamina::nnapi::State state = lamina::nnapi::State::Building;
 };
 
 struct ANeuralNetworksCompilation {
@@ -65,7 +65,7 @@ struct ANeuralNetworksCompilation {
   std::vector<std::string> backends;
   bool has_one_device = false;
   std::string cache_directory{};
-  lamina::nnapi::Stage stage = lamina::nnapi::Stage::Building;
+  lamina::nnapi::State state = lamina::nnapi::State::Building;
   std::shared_ptr<lamina::nnapi::Runners> runners{};
 };
 

@@ -21,27 +21,27 @@ using Unary = UnaryOperation;
 
 /// An operation that is one layer on the same inputs.
 template <class Descriptor, auto... kFields>
-Tensors direct(Call& call) {
+Tensors direct(Site& call) {
   return {call.compute(Descriptor{kFields...}, {call.inputs().begin(), call.inputs().end()})};
 }
 
 template <Binary kOperation>
-Tensors activated(Call& call) {
+Tensors activated(Site& call) {
   const bool floors = kOperation == Binary::Div && !is_float(call.info(call[0]).type);
   const ElementwiseBinary layer{floors ? Binary::FloorDiv : kOperation};
   return {call.activate(call.compute(layer, {call[0], call[1]}), 2)};
 }
 
-Tensors elu(Call& call) { return {call.add(Activation{Function::Elu, call.real(1)}, {call[0]})}; }
+Tensors elu(Site& call) { return {call.add(Activation{Function::Elu, call.real(1)}, {call[0]})}; }
 
-Tensors quantize(Call& call) {
+Tensors quantize(Site& call) {
   const TensorInfo& output = call.outputs()[0];
   return {call.add(Quantize{output.type, output.quantization}, {call[0]})};
 }
 
-Tensors dequantize(Call& call) { return {call.add(Dequantize{call.outputs()[0].type}, {call[0]})}; }
+Tensors dequantize(Site& call) { return {call.add(Dequantize{call.outputs()[0].type}, {call[0]})}; }
 
-Tensors cast(Call& call) {
+Tensors cast(Site& call) {
   const TensorInfo& output = call.outputs()[0];
   const DataType from = call.info(call[0]).type;
   TensorId value = call[0];
@@ -52,21 +52,21 @@ Tensors cast(Call& call) {
   return {call.add(Bitcast{output.type, output.quantization}, {value})};
 }
 
-Tensors fully_connected(Call& call) {
+Tensors fully_connected(Site& call) {
   const TensorId rows = call.reshape(call[0], Shape{kUnknown, call.shape(1, 2)[1]});
   return {call.activate(call.compute(FullyConnected{}, {rows, call[1], call[2]}), 3)};
 }
 
 template <class Descriptor>
-Tensors softmax(Call& call) {
+Tensors softmax(Site& call) {
   return {call.compute(Descriptor{call.real(1), call.integer_or(2, -1)}, {call[0]})};
 }
 
-Tensors l2_normalization(Call& call) {
+Tensors l2_normalization(Site& call) {
   return {call.compute(L2Normalization{.axis = call.integer_or(1, -1)}, {call[0]})};
 }
 
-Tensors local_response_normalization(Call& call) {
+Tensors local_response_normalization(Site& call) {
   const size_t rank = call.shape(call[0]).rank();
   Transpose swap{Integers(rank)};
   std::iota(swap.permutation.begin(), swap.permutation.end(), 0);
@@ -88,16 +88,16 @@ Tensors local_response_normalization(Call& call) {
 }
 
 template <ReduceOperation kOperation>
-Tensors reduce(Call& call) {
+Tensors reduce(Site& call) {
   return {call.compute(Reduce{kOperation, call.integers(1), call.integer(2) > 0}, {call[0]})};
 }
 
 template <Extreme kExtreme>
-Tensors arg_extreme(Call& call) {
+Tensors arg_extreme(Site& call) {
   return {call.add(ArgMinMax{kExtreme, call.integer(1)}, {call[0]})};
 }
 
-Tensors top_k(Call& call) { return call.add_multi(TopK{call.integer(1)}, {call[0]}); }
+Tensors top_k(Site& call) { return call.add_multi(TopK{call.integer(1)}, {call[0]}); }
 
 constexpr Translator kArithmeticTranslators[] = {
     {LAMINA_OPERATION(ADD), "FHUZI", "TTi>T", activated<Binary::Add>, 4},

@@ -12,7 +12,7 @@ int64_t unrolled(int64_t count) {
   return count;
 }
 
-Shape Call::shape(size_t slot, size_t rank) const {
+Shape Site::shape(size_t slot, size_t rank) const {
   const Shape found = shape((*this)[slot]);
   if (found.rank() != rank) {
     invalid("input {} has shape {}; its rank must be {}", slot, to_string(found), rank);
@@ -20,42 +20,42 @@ Shape Call::shape(size_t slot, size_t rank) const {
   return found;
 }
 
-Integers Call::integers(size_t slot) const {
+Integers Site::integers(size_t slot) const {
   return graph_.constant((*this)[slot]).value().to_integers();
 }
 
-int32_t Call::integer(size_t slot) const { return static_cast<int32_t>(integers(slot).at(0)); }
+int32_t Site::integer(size_t slot) const { return static_cast<int32_t>(integers(slot).at(0)); }
 
-float Call::real(size_t slot) const {
+float Site::real(size_t slot) const {
   return static_cast<float>(graph_.constant((*this)[slot]).value().to_reals().at(0));
 }
 
-size_t Call::axis(size_t slot, size_t rank) const {
+size_t Site::axis(size_t slot, size_t rank) const {
   const int64_t given = integer_or(slot, -1);
   return checked_index(given < 0 ? given + static_cast<int64_t>(rank) : given, rank, "axis");
 }
 
-TensorId Call::add(Layer layer, Tensors inputs) {
+TensorId Site::add(Layer layer, Tensors inputs) {
   return graph_.add(std::move(layer), std::move(inputs));
 }
 
-Tensors Call::add_multi(Layer layer, Tensors inputs) {
+Tensors Site::add_multi(Layer layer, Tensors inputs) {
   return graph_.add_multi(std::move(layer), std::move(inputs));
 }
 
-TensorId Call::compute(Layer layer, Tensors inputs) {
+TensorId Site::compute(Layer layer, Tensors inputs) {
   LayerOptions options;
   if (outputs_[0].is_quantized()) options.quantization = {outputs_[0].quantization};
   return graph_.add(std::move(layer), std::move(inputs), std::move(options));
 }
 
-TensorId Call::constant(const Tensor& value) { return graph_.add_constant(value); }
+TensorId Site::constant(const Tensor& value) { return graph_.add_constant(value); }
 
-TensorId Call::reshape(TensorId tensor, std::span<const int64_t> extents) {
+TensorId Site::reshape(TensorId tensor, std::span<const int64_t> extents) {
   return add(Reshape{{extents.begin(), extents.end()}}, {tensor});
 }
 
-TensorId Call::slice(TensorId tensor, size_t axis, int64_t begin, int64_t size) {
+TensorId Site::slice(TensorId tensor, size_t axis, int64_t begin, int64_t size) {
   const size_t rank = shape(tensor).rank();
   Slice layer{Integers(rank, 0), Integers(rank, -1)};
   layer.begin.at(axis) = begin;
@@ -63,11 +63,11 @@ TensorId Call::slice(TensorId tensor, size_t axis, int64_t begin, int64_t size) 
   return add(std::move(layer), {tensor});
 }
 
-TensorId Call::concat(int32_t axis, Tensors tensors) {
+TensorId Site::concat(int32_t axis, Tensors tensors) {
   return add(Concat{axis}, std::move(tensors));
 }
 
-TensorId Call::activate(TensorId tensor, size_t slot) {
+TensorId Site::activate(TensorId tensor, size_t slot) {
   switch (const int32_t code = integer(slot)) {
     case ANEURALNETWORKS_FUSED_NONE:
       return tensor;
@@ -82,13 +82,13 @@ TensorId Call::activate(TensorId tensor, size_t slot) {
   }
 }
 
-TensorId Call::widened(size_t slot) {
+TensorId Site::widened(size_t slot) {
   const TensorId tensor = (*this)[slot];
   if (!has(slot) || info(tensor).type != DataType::Float16) return tensor;
   return add(ConvertFp16ToFp32{}, {tensor});
 }
 
-Tensors Call::conformed(Tensors results) {
+Tensors Site::conformed(Tensors results) {
   if (results.size() < outputs_.size()) {
     invalid("it gives {} outputs, but {} are declared", results.size(), outputs_.size());
   }

@@ -15,9 +15,9 @@ int64_t unrolled(int64_t count);
 
 /// One operation while it turns into layers. Its inputs have static shapes, and its parameters are
 /// constants.
-class Call {
+class Site {
  public:
-  Call(Graph& graph, std::span<const TensorId> inputs, std::span<const TensorInfo> outputs)
+  Site(Graph& graph, std::span<const TensorId> inputs, std::span<const TensorInfo> outputs)
       : graph_(graph), inputs_(inputs), outputs_(outputs) {}
 
   std::span<const TensorId> inputs() const { return inputs_; }

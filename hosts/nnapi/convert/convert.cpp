@@ -82,7 +82,7 @@ class Converter {
     }
     layer.expand = [&translator, outputs = layer.outputs](Graph& into,
                                                           std::span<const TensorId> inputs) {
-      Call call(into, inputs, outputs);
+      Site call(into, inputs, outputs);
       return call.conformed(translator.convert(call));
     };
     return layer;

@@ -19,7 +19,7 @@ namespace {
 /// Input 0, in the layout that the flag in `slot` gives.
 class Image {
  public:
-  Image(Call& call, size_t slot) : call_(call), is_nchw_(call.flag(slot)), nhwc_(call[0]) {
+  Image(Site& call, size_t slot) : call_(call), is_nchw_(call.flag(slot)), nhwc_(call[0]) {
     call.shape(0, 4);
     if (is_nchw_) nhwc_ = call.add(Transpose{{0, 2, 3, 1}}, {nhwc_});
   }
@@ -31,13 +31,13 @@ class Image {
   }
 
  private:
-  Call& call_;
+  Site& call_;
   bool is_nchw_;
   TensorId nhwc_;
 };
 
 /// NNAPI puts the width first.
-Size2 size_at(const Call& call, size_t slot) {
+Size2 size_at(const Site& call, size_t slot) {
   return {call.integer(slot + 1), call.integer(slot)};
 }
 
@@ -47,7 +47,7 @@ int32_t narrowed(double value) {
   return static_cast<int32_t>(value);
 }
 
-bool is_same_padding(const Call& call, size_t slot) {
+bool is_same_padding(const Site& call, size_t slot) {
   const int32_t code = call.integer(slot);
   if (code != ANEURALNETWORKS_PADDING_SAME && code != ANEURALNETWORKS_PADDING_VALID) {
     invalid("there is no padding scheme {}", code);
@@ -56,7 +56,7 @@ bool is_same_padding(const Call& call, size_t slot) {
 }
 
 template <class Windowed>
-void read_explicit_padding(const Call& call, size_t slot, Windowed& layer) {
+void read_explicit_padding(const Site& call, size_t slot, Windowed& layer) {
   layer.pad_before = {call.integer(slot + 2), call.integer(slot)};
   layer.pad_after = {call.integer(slot + 3), call.integer(slot + 1)};
 }
@@ -64,7 +64,7 @@ void read_explicit_padding(const Call& call, size_t slot, Windowed& layer) {
 /// Reads the padding at `slot` and the strides, and returns the slot after them. `implicit_count`
 /// is the number of inputs ahead of the layout flag if the padding is one code.
 template <class Windowed>
-size_t read_window(const Call& call, size_t slot, size_t implicit_count, Windowed& layer) {
+size_t read_window(const Site& call, size_t slot, size_t implicit_count, Windowed& layer) {
   if (!call.has(implicit_count) || call.info(call[implicit_count]).type == DataType::Bool) {
     if (is_same_padding(call, slot)) layer.padding = Padding::Same;
     slot += 1;
@@ -78,26 +78,26 @@ size_t read_window(const Call& call, size_t slot, size_t implicit_count, Windowe
 
 /// From `slot` on come the activation, the layout and the dilations.
 template <class Convolution>
-Tensors convolve(Call& call, Convolution layer, size_t slot) {
+Tensors convolve(Site& call, Convolution layer, size_t slot) {
   const Image image(call, slot + 1);
   if (call.has(slot + 2)) layer.dilations = size_at(call, slot + 2);
   return image.restored(call.activate(call.compute(layer, {image.nhwc(), call[1], call[2]}), slot));
 }
 
-Tensors convolution(Call& call) {
+Tensors convolution(Site& call) {
   Convolution2d layer;
   const size_t slot = read_window(call, 3, 7, layer);
   return convolve(call, layer, slot);
 }
 
-Tensors grouped_convolution(Call& call) {
+Tensors grouped_convolution(Site& call) {
   Convolution2d layer;
   const size_t slot = read_window(call, 3, 8, layer);
   layer.groups = call.integer(slot);
   return convolve(call, layer, slot + 1);
 }
 
-Tensors depthwise_convolution(Call& call) {
+Tensors depthwise_convolution(Site& call) {
   DepthwiseConvolution2d layer;
   const size_t slot = read_window(call, 3, 8, layer);
   const int64_t channels = call.shape(0, 4)[call.flag(slot + 2) ? 1 : 3];
@@ -107,7 +107,7 @@ Tensors depthwise_convolution(Call& call) {
   return convolve(call, layer, slot + 1);
 }
 
-Tensors transpose_convolution(Call& call) {
+Tensors transpose_convolution(Site& call) {
   const size_t count = call.inputs().size();
   TransposeConvolution2d layer{.strides = size_at(call, count - 4)};
   if (count == 11) {
@@ -129,7 +129,7 @@ Tensors transpose_convolution(Call& call) {
 }
 
 template <PoolingFunction kFunction>
-Tensors pool(Call& call) {
+Tensors pool(Site& call) {
   Pooling2d layer{kFunction};
   const size_t slot = read_window(call, 1, 7, layer);
   layer.window = size_at(call, slot);
@@ -138,7 +138,7 @@ Tensors pool(Call& call) {
 }
 
 template <ResizeMethod kMethod>
-Tensors resize(Call& call) {
+Tensors resize(Site& call) {
   const Image image(call, 3);
   const auto extent = [&](size_t slot, size_t axis) {
     if (!is_float(call.info(call[slot]).type)) return call.integer(slot);
@@ -148,19 +148,19 @@ Tensors resize(Call& call) {
   return image.restored(call.add(layer, {image.nhwc()}));
 }
 
-Tensors instance_normalization(Call& call) {
+Tensors instance_normalization(Site& call) {
   const Image image(call, 4);
   return image.restored(
       call.add(InstanceNormalization{call.real(3)}, {image.nhwc(), call[1], call[2]}));
 }
 
 template <class Descriptor>
-Tensors move_blocks(Call& call) {
+Tensors move_blocks(Site& call) {
   const Image image(call, 2);
   return image.restored(call.add(Descriptor{call.integer(1)}, {image.nhwc()}));
 }
 
-Tensors space_to_batch(Call& call) {
+Tensors space_to_batch(Site& call) {
   const Image image(call, 3);
   const Integers pads = call.integers(2);
   require_data(pads.size() == 4, "the paddings are not [2, 2]");
@@ -168,13 +168,13 @@ Tensors space_to_batch(Call& call) {
   return image.restored(call.add(layer, {image.nhwc()}));
 }
 
-Tensors batch_to_space(Call& call) {
+Tensors batch_to_space(Site& call) {
   const Image image(call, 2);
   return image.restored(call.add(BatchToSpaceNd{call.integers(1), {0, 0}, {0, 0}}, {image.nhwc()}));
 }
 
 /// One sample's scores, boxes, classes and count.
-Tensors detect(Call& call, const DetectionPostProcess& layer, Tensors inputs) {
+Tensors detect(Site& call, const DetectionPostProcess& layer, Tensors inputs) {
   const Tensors found = call.add_multi(layer, std::move(inputs));
   const auto kept = [&](size_t output) {
     return call.slice(found[output], 1, 0, layer.max_detections);
@@ -192,7 +192,7 @@ Tensors detect(Call& call, const DetectionPostProcess& layer, Tensors inputs) {
   return {kept(2), kept(0), classes, count};
 }
 
-Tensors detection_postprocessing(Call& call) {
+Tensors detection_postprocessing(Site& call) {
   const Shape shape = call.shape(0, 3);
   const bool regular = call.flag(7);
   const DetectionPostProcess layer{.max_detections = call.integer(8),

@@ -15,17 +15,17 @@ namespace {
 
 /// A layer of input 0 whose one field is input 1.
 template <class Descriptor>
-Tensors with_list(Call& call) {
+Tensors with_list(Site& call) {
   return {call.add(Descriptor{call.integers(1)}, {call[0]})};
 }
 
-Tensors concatenation(Call& call) {
+Tensors concatenation(Site& call) {
   const size_t count = call.inputs().size() - 1;
   const std::span<const TensorId> parts = call.inputs().first(count);
   return {call.compute(Concat{call.integer(count)}, {parts.begin(), parts.end()})};
 }
 
-Tensors split(Call& call) {
+Tensors split(Site& call) {
   const Shape shape = call.shape(call[0]);
   const int64_t extent = shape[call.axis(1, shape.rank())];
   const auto count = static_cast<int64_t>(call.outputs().size());
@@ -41,7 +41,7 @@ bool has_bit(uint32_t mask, size_t axis) {
 }
 
 /// Drops the axes whose bits are set.
-TensorId squeezed(Call& call, TensorId tensor, uint32_t axes) {
+TensorId squeezed(Site& call, TensorId tensor, uint32_t axes) {
   const Shape shape = call.shape(tensor);
   Shape kept;
   for (size_t axis = 0; axis < shape.rank(); ++axis) {
@@ -54,7 +54,7 @@ TensorId squeezed(Call& call, TensorId tensor, uint32_t axes) {
   return call.reshape(tensor, kept);
 }
 
-Tensors squeeze(Call& call) {
+Tensors squeeze(Site& call) {
   const Shape shape = call.shape(call[0]);
   const auto rank = static_cast<int64_t>(shape.rank());
   uint32_t axes = 0;
@@ -68,25 +68,25 @@ Tensors squeeze(Call& call) {
   return {squeezed(call, call[0], axes)};
 }
 
-Tensors expand_dims(Call& call) {
+Tensors expand_dims(Site& call) {
   const Shape shape = call.shape(call[0]);
   Integers extents(shape.begin(), shape.end());
   extents.insert(extents.begin() + static_cast<ptrdiff_t>(call.axis(1, shape.rank() + 1)), 1);
   return {call.reshape(call[0], extents)};
 }
 
-Tensors transpose(Call& call) {
+Tensors transpose(Site& call) {
   if (call.has(1)) return with_list<Transpose>(call);
   Integers reversed(call.shape(call[0]).rank());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
   return {call.add(Transpose{reversed}, {call[0]})};
 }
 
-Tensors slice(Call& call) {
+Tensors slice(Site& call) {
   return {call.add(Slice{call.integers(1), call.integers(2)}, {call[0]})};
 }
 
-Tensors strided_slice(Call& call) {
+Tensors strided_slice(Site& call) {
   // Unlike TensorFlow, Android shrinks only an axis that the bounds have cut to one cell.
   const StridedSlice layer{call.integers(1), call.integers(2), call.integers(3), call.integer(4),
                            call.integer(5)};
@@ -99,7 +99,7 @@ Tensors strided_slice(Call& call) {
   return {shrunk != 0 ? squeezed(call, cut, shrunk) : cut};
 }
 
-Tensors pad(Call& call) {
+Tensors pad(Site& call) {
   const Integers amounts = call.integers(1);
   require_data(call.shape(1, 2)[1] == 2, "the paddings are not [rank, 2]");
   Pad layer;
@@ -115,19 +115,19 @@ Tensors pad(Call& call) {
   return {call.add(layer, {call[0], value})};
 }
 
-Tensors channel_shuffle(Call& call) {
+Tensors channel_shuffle(Site& call) {
   return {call.add(ChannelShuffle{call.integer(1), call.integer(2)}, {call[0]})};
 }
 
-Tensors fill(Call& call) { return {call.add(Fill{call.integers(0)}, {call[1]})}; }
+Tensors fill(Site& call) { return {call.add(Fill{call.integers(0)}, {call[1]})}; }
 
-Tensors rank(Call& call) { return {call.add(Rank{}, {call[0]})}; }
+Tensors rank(Site& call) { return {call.add(Rank{}, {call[0]})}; }
 
-Tensors gather(Call& call) { return {call.add(Gather{call.integer(1)}, {call[0], call[2]})}; }
+Tensors gather(Site& call) { return {call.add(Gather{call.integer(1)}, {call[0], call[2]})}; }
 
-Tensors embedding_lookup(Call& call) { return {call.add(Gather{}, {call[1], call[0]})}; }
+Tensors embedding_lookup(Site& call) { return {call.add(Gather{}, {call[1], call[0]})}; }
 
-Tensors hashtable_lookup(Call& call) {
+Tensors hashtable_lookup(Site& call) {
   const TensorId lookups = call.reshape(call[0], Shape{call.shape(0, 1)[0], 1});
   const TensorId matches = call.add(Comparison{}, {lookups, call[1]});
   const TensorId hits = call.add(Reduce{ReduceOperation::Any, {1}}, {matches});

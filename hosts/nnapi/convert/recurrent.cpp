@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kGates = 4;
 
-CellActivation cell_activation(const Call& call, size_t slot) {
+CellActivation cell_activation(const Site& call, size_t slot) {
   switch (const int32_t code = call.integer(slot)) {
     case 0:
       return CellActivation::Identity;
@@ -34,7 +34,7 @@ CellActivation cell_activation(const Call& call, size_t slot) {
 
 /// An LSTM layer's inputs, from the slots where the weight block, the two states and the layer
 /// normalisation weights start.
-Tensors lstm_inputs(const Call& call, size_t block, size_t states, size_t norms) {
+Tensors lstm_inputs(const Site& call, size_t block, size_t states, size_t norms) {
   Tensors inputs{call[0]};
   const auto take = [&](size_t first, size_t count) {
     for (size_t i = 0; i < count; ++i) inputs.push_back(call[first + i]);
@@ -48,7 +48,7 @@ Tensors lstm_inputs(const Call& call, size_t block, size_t states, size_t norms)
   return inputs;
 }
 
-Tensors lstm_step(Call& call) {
+Tensors lstm_step(Site& call) {
   const Lstm layer{cell_activation(call, 20), call.real(21), call.real(22)};
   const Tensors next = call.add_multi(layer, lstm_inputs(call, 1, 18, 23));
   TensorInfo scratch = call.info(next[1]);
@@ -56,13 +56,13 @@ Tensors lstm_step(Call& call) {
   return {call.constant(Tensor(scratch)), next[0], next[1], next[0]};
 }
 
-Tensors sequence_lstm(Call& call) {
+Tensors sequence_lstm(Site& call) {
   const UnidirectionalSequenceLstm layer{cell_activation(call, 20), call.real(21), call.real(22),
                                          call.flag(23)};
   return call.add_multi(layer, lstm_inputs(call, 1, 18, 24));
 }
 
-Tensors int8_lstm(Call& call) {
+Tensors int8_lstm(Site& call) {
   const QLstm layer{call.real(24),
                     call.real(25),
                     call.real(26),
@@ -74,7 +74,7 @@ Tensors int8_lstm(Call& call) {
   return {next[0], next[1], next[0]};
 }
 
-Tensors uint8_lstm(Call& call) {
+Tensors uint8_lstm(Site& call) {
   // Android multiplies [recurrent weights, input weights] by [input, state], in those orders.
   const int64_t depth = call.shape(0, 2)[1];
   Tensors inputs{call[0], call[14], call[13]};
@@ -91,13 +91,13 @@ Tensors uint8_lstm(Call& call) {
 
 /// The sequence that one direction reads. An auxiliary input with weights of its own widens the
 /// main one; without them it replaces it for the backward direction.
-TensorId linked_input(Call& call, TensorId main, TensorId auxiliary, bool weighted, bool backward) {
+TensorId linked_input(Site& call, TensorId main, TensorId auxiliary, bool weighted, bool backward) {
   if (weighted) return call.concat(2, {main, auxiliary});
   return backward && auxiliary != kAbsent ? auxiliary : main;
 }
 
 /// Each direction gives its sequence, then its states.
-Tensors both_directions(Call& call, const Tensors& forward, const Tensors& backward, bool merge) {
+Tensors both_directions(Site& call, const Tensors& forward, const Tensors& backward, bool merge) {
   Tensors results{forward[0], backward[0]};
   if (merge) results = {call.concat(2, results)};
   const size_t sequences = results.size();
@@ -108,7 +108,7 @@ Tensors both_directions(Call& call, const Tensors& forward, const Tensors& backw
   return results;
 }
 
-Tensors bidirectional_lstm(Call& call) {
+Tensors bidirectional_lstm(Site& call) {
   const auto run = [&](size_t side) {
     Tensors inputs = lstm_inputs(call, 1 + (17 * side), 35 + (2 * side), 53 + (kGates * side));
     const size_t auxiliary = 40 + (kGates * side);
@@ -127,7 +127,7 @@ Tensors bidirectional_lstm(Call& call) {
 }
 
 /// These cells take a FuseCode or an LSTM's activation.
-TensorId activate_cell(Call& call, TensorId sum, size_t slot) {
+TensorId activate_cell(Site& call, TensorId sum, size_t slot) {
   if (call.integer(slot) <= ANEURALNETWORKS_FUSED_RELU6) return call.activate(sum, slot);
   const bool is_tanh = cell_activation(call, slot) == CellActivation::Tanh;
   return call.add(Activation{is_tanh ? ActivationFunction::Tanh : ActivationFunction::Sigmoid},
@@ -136,7 +136,7 @@ TensorId activate_cell(Call& call, TensorId sum, size_t slot) {
 
 /// A plain recurrent cell, in float32 so that rounding does not build up over the steps.
 struct Cell {
-  Cell(Call& owner, size_t first, size_t activation_slot)
+  Cell(Site& owner, size_t first, size_t activation_slot)
       : call(owner),
         weights(call.widened(first)),
         recurrent(call.widened(first + 1)),
@@ -165,7 +165,7 @@ struct Cell {
     return {call.add(Stack{split.axis}, outputs), state};
   }
 
-  Call& call;
+  Site& call;
   TensorId weights;
   TensorId recurrent;
   TensorId bias;
@@ -173,17 +173,17 @@ struct Cell {
   size_t activation;
 };
 
-Tensors rnn(Call& call) {
+Tensors rnn(Site& call) {
   Cell cell(call, 1, 5);
   const TensorId next = cell.step(cell.project(call.widened(0)));
   return {next, next};
 }
 
-Tensors sequence_rnn(Call& call) {
+Tensors sequence_rnn(Site& call) {
   return Cell(call, 1, 5).unroll(call.widened(0), call.flag(6), false);
 }
 
-Tensors bidirectional_rnn(Call& call) {
+Tensors bidirectional_rnn(Site& call) {
   const auto run = [&](size_t side) {
     Cell cell(call, 1 + (4 * side), 12);
     const bool weighted = call.has(10 + side);
@@ -196,7 +196,7 @@ Tensors bidirectional_rnn(Call& call) {
   return both_directions(call, forward, run(1), call.flag(14));
 }
 
-Tensors svdf(Call& call) {
+Tensors svdf(Site& call) {
   const int64_t batch = call.shape(0, 2)[0];
   const int64_t filters = call.shape(2, 2)[0];
   const int64_t memory = call.shape(2, 2)[1];

@@ -9,7 +9,7 @@
 
 namespace lamina::nnapi {
 
-class Call;
+class Site;
 using Tensors = std::vector<TensorId>;
 
 /// One NNAPI operation: what it takes, and how it becomes layers.
@@ -32,7 +32,7 @@ struct Translator {
   std::string_view types;
   std::string_view forms;
   /// Null for control flow, and where no layers express the operation.
-  Tensors (*convert)(Call&) = nullptr;
+  Tensors (*convert)(Site&) = nullptr;
   /// Of the inputs.
   size_t max_rank = Shape::kMaxRank;
 

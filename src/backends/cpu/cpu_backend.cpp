@@ -27,9 +27,9 @@ class CpuBackend final : public Backend {
 
   int preferred_threads() const override { return threads_; }
   std::vector<Step> compile(const Region& region) const override {
-    const std::vector<cpu::Unit> units = cpu::find_units(region, set_);
+    const std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
     std::vector<Step> steps;
-    for (const cpu::Group& group : cpu::find_groups(region, units, set_)) {
+    for (const cpu::Group& group : cpu::find_groups(region, layers, set_)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
     }
     return steps;

@@ -4,8 +4,8 @@ namespace lamina::cpu {
 
 KernelTable cpu_kernels(InstructionSet set) {
   KernelTable table;
-  add_dense_kernels(table, set);
-  add_row_based_kernels(table, set);
+  add_product_kernels(table, set);
+  add_other_kernels(table, set);
   return table;
 }
 

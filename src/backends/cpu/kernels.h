@@ -8,10 +8,10 @@ namespace lamina::cpu {
 // Each family of layers adds its rows to CpuAcc's table. `cpu_kernels` calls them all.
 
 /// Convolutions and matrix products.
-void add_dense_kernels(KernelTable& table, InstructionSet set);
+void add_product_kernels(KernelTable& table, InstructionSet set);
 
 /// Every other layer: those of cpu/workloads/.
-void add_row_based_kernels(KernelTable& table, InstructionSet set);
+void add_other_kernels(KernelTable& table, InstructionSet set);
 
 KernelTable cpu_kernels(InstructionSet set);
 

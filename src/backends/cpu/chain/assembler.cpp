@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "cpu/chain/row_stages.h"
+#include "cpu/chain/simple_ops.h"
 #include "graph/epsilon.h"
 
 namespace lamina::cpu {
 
 Assembler::Value Assembler::add_input(const TensorInfo& info, size_t index) {
-  const size_t link = chain_->add_source({ImageShape::of(info), size_of(info.type)}, index);
-  values_.push_back({info, {{format_of(info), link}}});
+  const size_t tensor = chain_->add_source({ImageShape::of(info), size_of(info.type)}, index);
+  values_.push_back({info, {{format_of(info), tensor}}});
   return values_.size() - 1;
 }
 
@@ -21,31 +21,31 @@ Assembler::Value Assembler::add_layer(const Layer& layer) {
     const bool obliges = can_requantize_to(layer.wanted) && Filter::of(operation);
     output = obliges ? layer.wanted : Format::CentredInt16;
   }
-  Link link = describe(layer.method, operation, set_, output);
-  link.input = link_in(layer.input, input);
-  if (layer.second != kNoValue) link.second = link_in(layer.second, input);
-  std::unique_ptr<Stage> stage =
-      layer.method.make({set_, {*chain_, layer.context, layer.first_input}, layer.tail, output});
-  values_.push_back({operation.output(), {{output, chain_->add_stage(link, std::move(stage))}}});
+  ChainTensor tensor = describe(layer.method, operation, set_, output);
+  tensor.input = tensor_in(layer.input, input);
+  if (layer.second != kNoValue) tensor.second = tensor_in(layer.second, input);
+  std::unique_ptr<ChainOp> op = layer.method.make(
+      {set_, {*chain_, layer.context, layer.first_input}, layer.epilogue, output});
+  values_.push_back({operation.output(), {{output, chain_->add_op(tensor, std::move(op))}}});
   return values_.size() - 1;
 }
 
-size_t Assembler::link_in(Value value, Format format) {
+size_t Assembler::tensor_in(Value value, Format format) {
   auto& [info, forms] = values_[value];
   for (const Form& form : forms) {
-    if (form.format == format) return form.link;
+    if (form.format == format) return form.tensor;
   }
-  Link link{ImageShape::of(info), size_of(format), forms[0].link};
-  link.row_multiple = chain_->link(link.input).row_multiple;
-  link.row_cycles = vector_cycles(2, link.shape.row_elements(), set_);
-  forms.push_back({format, chain_->add_stage(link, make_conversion(set_, forms[0].format, format,
-                                                                   coding_of(info)))});
-  return forms.back().link;
+  ChainTensor tensor{ImageShape::of(info), size_of(format), forms[0].tensor};
+  tensor.row_multiple = chain_->tensor(tensor.input).row_multiple;
+  tensor.row_cycles = vector_cycles(2, tensor.shape.row_elements(), set_);
+  forms.push_back({format, chain_->add_op(tensor, make_conversion(set_, forms[0].format, format,
+                                                                  coding_of(info)))});
+  return forms.back().tensor;
 }
 
 std::unique_ptr<Workload> Assembler::finish(size_t threads, bool has_epsilon) {
   const TensorInfo& output = values_.back().info;
-  link_in(values_.size() - 1, format_of(output));
+  tensor_in(values_.size() - 1, format_of(output));
   chain_->finish(batch_of(output), threads, !output.is_quantized() && !has_epsilon);
   return std::move(chain_);
 }
@@ -53,7 +53,7 @@ std::unique_ptr<Workload> Assembler::finish(size_t threads, bool has_epsilon) {
 std::unique_ptr<Workload> make_filter(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
   Assembler assembler(set);
-  assembler.add_layer({*method_for(operation, set), context, 0, Tail(operation),
+  assembler.add_layer({*method_for(operation, set), context, 0, FusedEpilogue(operation),
                        assembler.add_input(operation.input(0), 0), Assembler::kNoValue,
                        format_of(operation.output())});
   return assembler.finish(context.threads(), is_epsilon(context.constant(2)));

@@ -10,7 +10,7 @@
 
 namespace lamina::cpu {
 
-/// Builds a chain from layers, with conversions wherever a stage wants another format.
+/// Builds a chain from layers, with conversions wherever an op wants another format.
 class Assembler {
  public:
   /// Names a tensor of the chain.
@@ -21,7 +21,7 @@ class Assembler {
     const Method& method;
     KernelContext& context;
     size_t first_input;  ///< Where the layer's inputs begin among the chain's.
-    const Tail& tail;
+    const FusedEpilogue& epilogue;
     Value input;
     Value second = kNoValue;
     Format wanted = Format::CentredInt16;  ///< How its readers take a quantised result.
@@ -38,14 +38,14 @@ class Assembler {
  private:
   struct Form {
     Format format;
-    size_t link;
+    size_t tensor;
   };
   struct Entry {
     TensorInfo info;
     std::vector<Form> forms;  // The first is the one that was computed.
   };
 
-  size_t link_in(Value value, Format format);
+  size_t tensor_in(Value value, Format format);
 
   InstructionSet set_;
   std::unique_ptr<Chain> chain_;

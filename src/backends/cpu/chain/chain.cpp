@@ -17,17 +17,17 @@ size_t padded(size_t bytes) { return round_up(bytes + kMostBytesPastRun, 64); }
 
 }  // namespace
 
-size_t Chain::add_source(const Link& link, size_t input) {
-  const size_t index = add_stage(link, nullptr);
+size_t Chain::add_source(const ChainTensor& tensor, size_t input) {
+  const size_t index = add_op(tensor, nullptr);
   places_[index] = input;
   return index;
 }
 
-size_t Chain::add_stage(const Link& link, std::unique_ptr<const Stage> stage) {
-  links_.push_back(link);
-  stages_.push_back(std::move(stage));
+size_t Chain::add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op) {
+  tensors_.push_back(tensor);
+  ops_.push_back(std::move(op));
   places_.push_back(0);
-  return links_.size() - 1;
+  return tensors_.size() - 1;
 }
 
 Prepared Chain::prepare(size_t input, size_t bytes, Prepare function) {
@@ -38,99 +38,99 @@ Prepared Chain::prepare(size_t input, size_t bytes, Prepare function) {
 void Chain::finish(size_t batch, size_t threads, bool flushes_denormals) {
   batch_ = batch;
   flushes_denormals_ = flushes_denormals;
-  if (std::ranges::all_of(links_, &Link::is_pointwise)) {
+  if (std::ranges::all_of(tensors_, &ChainTensor::is_pointwise)) {
     // No window can cross from one image into the next, so they may share a pass over the weights.
-    for (Link& link : links_) link.shape.height *= batch;
+    for (ChainTensor& tensor : tensors_) tensor.shape.height *= batch;
     batch_ = 1;
   }
-  pace_ = choose_pace(links_, batch_, threads);
-  workers_ = pace_.threaded ? threads : 1;
-  schedule_ = make_schedule(links_, pace_);
-  for (size_t link = 0; !pace_.depth_first && link < links_.size(); ++link) {
-    splits_.push_back(stages_[link] ? choose_split(links_, link, threads) : Split{});
+  tiling_ = choose_tiling(tensors_, batch_, threads);
+  workers_ = tiling_.threaded ? threads : 1;
+  schedule_ = schedule_bands(tensors_, tiling_);
+  for (size_t tensor = 0; !tiling_.depth_first && tensor < tensors_.size(); ++tensor) {
+    splits_.push_back(ops_[tensor] ? choose_split(tensors_, tensor, threads) : Split{});
   }
   lay_out_scratch();
 }
 
 void Chain::lay_out_scratch() {
-  for (size_t link = 0; link + 1 < links_.size(); ++link) {
-    if (!stages_[link]) continue;
-    places_[link] = ring_bytes_;
-    ring_bytes_ += padded(schedule_.ring_rows[link] * links_[link].row_bytes());
+  for (size_t tensor = 0; tensor + 1 < tensors_.size(); ++tensor) {
+    if (!ops_[tensor]) continue;
+    places_[tensor] = ring_bytes_;
+    ring_bytes_ += padded(schedule_.ring_rows[tensor] * tensors_[tensor].row_bytes());
   }
-  const auto reserve_work = [&](size_t link, size_t rows) {
-    work_bytes_ = std::max(work_bytes_, padded(stages_[link]->work_bytes(rows)));
+  const auto reserve_work = [&](size_t tensor, size_t rows) {
+    work_bytes_ = std::max(work_bytes_, padded(ops_[tensor]->work_bytes(rows)));
   };
-  for (const std::vector<Call>& strip : schedule_.strips) {
-    for (const Call& call : strip) reserve_work(call.link, call.rows.size());
+  for (const std::vector<BandCall>& strip : schedule_.strips) {
+    for (const BandCall& call : strip) reserve_work(call.tensor, call.rows.size());
   }
-  for (size_t link = 0; link < splits_.size(); ++link) {
-    if (stages_[link]) reserve_work(link, links_[link].shape.height);
+  for (size_t tensor = 0; tensor < splits_.size(); ++tensor) {
+    if (ops_[tensor]) reserve_work(tensor, tensors_[tensor].shape.height);
   }
 }
 
 size_t Chain::scratch_bytes() const {
-  return shared_offset() + prepared_bytes_ + (pace_.depth_first ? 0 : ring_bytes_);
+  return shared_offset() + prepared_bytes_ + (tiling_.depth_first ? 0 : ring_bytes_);
 }
 
-size_t Chain::own_bytes() const { return work_bytes_ + (pace_.depth_first ? ring_bytes_ : 0); }
+size_t Chain::own_bytes() const { return work_bytes_ + (tiling_.depth_first ? ring_bytes_ : 0); }
 
 size_t Chain::shared_offset() const {
   return (workers_ - 1) * round_up(own_bytes(), kWorkerSpacing) + own_bytes();
 }
 
-Chain::Frame Chain::frame(const RunContext& context, size_t image, size_t worker) const {
+Chain::Workspace Chain::workspace(const RunContext& context, size_t image, size_t worker) const {
   std::byte* const own = context.scratch + worker * round_up(own_bytes(), kWorkerSpacing);
   std::byte* const prepared = context.scratch + shared_offset();
   return {context, image, prepared,
-          pace_.depth_first ? own + work_bytes_ : prepared + prepared_bytes_, own};
+          tiling_.depth_first ? own + work_bytes_ : prepared + prepared_bytes_, own};
 }
 
-Rows Chain::rows_of(const Frame& frame, size_t link, size_t origin) const {
-  if (link == kNoLink) return {};
-  Rows rows{nullptr, links_[link].row_bytes(), schedule_.ring_rows[link], origin};
-  if (link + 1 == links_.size()) {
-    rows.data = frame.context.output<std::byte>() + frame.image * links_[link].bytes();
-  } else if (stages_[link]) {
-    rows.data = frame.rings + places_[link];
+Rows Chain::rows_of(const Workspace& workspace, size_t tensor, size_t origin) const {
+  if (tensor == kNoTensor) return {};
+  Rows rows{nullptr, tensors_[tensor].row_bytes(), schedule_.ring_rows[tensor], origin};
+  if (tensor + 1 == tensors_.size()) {
+    rows.data = workspace.context.output<std::byte>() + workspace.image * tensors_[tensor].bytes();
+  } else if (ops_[tensor]) {
+    rows.data = workspace.rings + places_[tensor];
   } else {
-    // Stages write only to their own output, which a source never is.
-    rows.data = const_cast<std::byte*>(frame.context.input<std::byte>(places_[link])) +
-                frame.image * links_[link].bytes();
+    // Ops write only to their own output, which a source never is.
+    rows.data = const_cast<std::byte*>(workspace.context.input<std::byte>(places_[tensor])) +
+                workspace.image * tensors_[tensor].bytes();
   }
   return rows;
 }
 
-void Chain::call(const Frame& frame, const Call& call, Share channels) const {
-  const Link& link = links_[call.link];
-  stages_[call.link]->run({rows_of(frame, link.input, call.input_origin),
-                           rows_of(frame, link.second, call.second_origin),
-                           rows_of(frame, call.link, call.origin), call.rows, channels, frame.work,
-                           frame.prepared});
-  checkpoint(static_cast<size_t>(link.row_cycles) * call.rows.size());
+void Chain::call(const Workspace& workspace, const BandCall& call, Share channels) const {
+  const ChainTensor& tensor = tensors_[call.tensor];
+  ops_[call.tensor]->run({rows_of(workspace, tensor.input, call.input_origin),
+                          rows_of(workspace, tensor.second, call.second_origin),
+                          rows_of(workspace, call.tensor, call.origin), call.rows, channels,
+                          workspace.work, workspace.prepared});
+  checkpoint(static_cast<size_t>(tensor.row_cycles) * call.rows.size());
 }
 
 void Chain::run_depth_first(const RunContext& context) const {
   const auto run_strip = [&](size_t task, size_t worker) {
-    const Frame own = frame(context, task / pace_.strips, worker);
-    for (const Call& step : schedule_.strips[task % pace_.strips]) call(own, step, {});
+    const Workspace own = workspace(context, task / tiling_.strips, worker);
+    for (const BandCall& step : schedule_.strips[task % tiling_.strips]) call(own, step, {});
   };
-  const size_t tasks = batch_ * pace_.strips;
-  if (pace_.threaded) {
+  const size_t tasks = batch_ * tiling_.strips;
+  if (tiling_.threaded) {
     context.threads.parallel_for(tasks, run_strip);
   } else {
     for (size_t task = 0; task < tasks; ++task) run_strip(task, 0);
   }
 }
 
-void Chain::run_stage_by_stage(const RunContext& context, size_t image) const {
-  for (size_t link = 0; link < links_.size(); ++link) {
-    if (!stages_[link]) continue;
-    const Split split = splits_[link];
+void Chain::run_op_by_op(const RunContext& context, size_t image) const {
+  for (size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
+    if (!ops_[tensor]) continue;
+    const Split split = splits_[tensor];
     context.threads.parallel_for(split.tasks, [&](size_t task, size_t worker) {
       const Share share{task, split.tasks};
-      call(frame(context, image, worker),
-           {link, links_[link].rows(split.by_channel ? Share{} : share)},
+      call(workspace(context, image, worker),
+           {tensor, tensors_[tensor].rows(split.by_channel ? Share{} : share)},
            split.by_channel ? share : Share{});
     });
   }
@@ -141,10 +141,10 @@ void Chain::run(const RunContext& context) const {
     preparation.function(context.input(preparation.input),
                          context.scratch + shared_offset() + preparation.offset);
   }
-  if (pace_.depth_first) {
+  if (tiling_.depth_first) {
     run_depth_first(context);
   } else {
-    for (size_t image = 0; image < batch_; ++image) run_stage_by_stage(context, image);
+    for (size_t image = 0; image < batch_; ++image) run_op_by_op(context, image);
   }
 }
 

@@ -6,28 +6,28 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/chain/link.h"
+#include "cpu/chain/op.h"
 #include "cpu/chain/schedule.h"
-#include "cpu/chain/stage.h"
+#include "cpu/chain/tensor.h"
 #include "lamina/backend/region.h"
 #include "lamina/backend/workload.h"
 
 namespace lamina::cpu {
 
-/// A workload of stages that hand rows to each other through scratch. Build it with `add_source`,
-/// `add_stage` and `prepare`, and then call `finish`. The last stage writes the output.
+/// A workload of ops that hand rows to each other through scratch. Build it with `add_source`,
+/// `add_op` and `prepare`, and then call `finish`. The last op writes the output.
 class Chain final : public Workload {
  public:
   using Prepare = std::function<void(const void* from, std::byte* to)>;
 
-  /// These return the new link's index. `input` indexes `RunContext::inputs`.
-  size_t add_source(const Link& link, size_t input);
-  size_t add_stage(const Link& link, std::unique_ptr<const Stage> stage);
+  /// These return the new tensor's index. `input` indexes `RunContext::inputs`.
+  size_t add_source(const ChainTensor& tensor, size_t input);
+  size_t add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op);
   /// Has `function` fill `bytes` of scratch from an input at the start of each run.
   Prepared prepare(size_t input, size_t bytes, Prepare function);
   void finish(size_t batch, size_t threads, bool flushes_denormals);
 
-  const Link& link(size_t index) const { return links_[index]; }
+  const ChainTensor& tensor(size_t index) const { return tensors_[index]; }
 
   void run(const RunContext& context) const override;
   size_t scratch_bytes() const override;
@@ -40,7 +40,7 @@ class Chain final : public Workload {
     Prepare function;
   };
   /// One image, and the memory in which one thread works on it.
-  struct Frame {
+  struct Workspace {
     const RunContext& context;
     size_t image;
     const std::byte* prepared;
@@ -53,22 +53,22 @@ class Chain final : public Workload {
   size_t own_bytes() const;
   size_t shared_offset() const;
 
-  Frame frame(const RunContext& context, size_t image, size_t worker) const;
-  Rows rows_of(const Frame& frame, size_t link, size_t origin) const;
-  void call(const Frame& frame, const Call& call, Share channels) const;
+  Workspace workspace(const RunContext& context, size_t image, size_t worker) const;
+  Rows rows_of(const Workspace& workspace, size_t tensor, size_t origin) const;
+  void call(const Workspace& workspace, const BandCall& call, Share channels) const;
   void run_depth_first(const RunContext& context) const;
-  void run_stage_by_stage(const RunContext& context, size_t image) const;
+  void run_op_by_op(const RunContext& context, size_t image) const;
 
-  std::vector<Link> links_;
-  std::vector<std::unique_ptr<const Stage>> stages_;  // Null for a source.
+  std::vector<ChainTensor> tensors_;
+  std::vector<std::unique_ptr<const ChainOp>> ops_;  // Null for a source.
   std::vector<size_t> places_;  // A source's input, or a ring's offset among the rings.
   std::vector<Preparation> preparations_;
 
   size_t batch_ = 0;
   size_t workers_ = 1;
   bool flushes_denormals_ = false;
-  Pace pace_;
-  Schedule schedule_;
+  Tiling tiling_;
+  BandSchedule schedule_;
   std::vector<Split> splits_;
   size_t prepared_bytes_ = 0;
   size_t ring_bytes_ = 0;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cpu/chain/link.h"
+#include "cpu/chain/tensor.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
 

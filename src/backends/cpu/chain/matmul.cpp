@@ -100,9 +100,9 @@ class MatMul final : public Workload {
         operands_(operands_of(a_, set)),
         gemm_(set, operands_, b_.columns, b_.rows),
         rows_(row_kernels(set)),
-        tail_(context.operation()),
+        fused_(context.operation()),
         narrows_(output_.is_quantized() && !can_requantize_to(format_of(output_))),
-        epilogue_(tail_.epilogue(narrows_ ? Format::CentredInt16 : format_of(output_))),
+        epilogue_(fused_.epilogue(narrows_ ? Format::CentredInt16 : format_of(output_))),
         batches_(output_.elements() / (a_.rows * b_.columns)) {
     if (static_cast<size_t>(context.operation().macs()) >= kFewestThreadedMacs) {
       workers_ = context.threads();
@@ -257,7 +257,7 @@ class MatMul final : public Workload {
   OperandTypes operands_;
   Gemm gemm_;
   const RowKernels& rows_;
-  Tail tail_;
+  FusedEpilogue fused_;
   bool narrows_;  // Whether the result passes through `CentredInt16`.
   Epilogue epilogue_;
   size_t batches_;

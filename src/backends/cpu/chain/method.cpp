@@ -15,10 +15,11 @@ Format input_format(const Method& method, const Operation& operation, Instructio
   return converts ? method.reads(operation, set) : format_of(operation.input(0));
 }
 
-Link describe(const Method& method, const Operation& operation, InstructionSet set, Format output) {
-  Link link{ImageShape::of(operation.output()), size_of(output)};
-  method.describe(operation, set, link);
-  return link;
+ChainTensor describe(const Method& method, const Operation& operation, InstructionSet set,
+                     Format output) {
+  ChainTensor tensor{ImageShape::of(operation.output()), size_of(output)};
+  method.describe(operation, set, tensor);
+  return tensor;
 }
 
 }  // namespace lamina::cpu

@@ -5,18 +5,18 @@
 
 #include "cpu/chain/chain.h"
 #include "cpu/chain/filter.h"
-#include "cpu/chain/link.h"
-#include "cpu/chain/stage.h"
-#include "cpu/chain/tail.h"
+#include "cpu/chain/fused_epilogue.h"
+#include "cpu/chain/op.h"
+#include "cpu/chain/tensor.h"
 #include "cpu/simd/instruction_set.h"
 
 namespace lamina::cpu {
 
-/// What a stage is built from.
-struct StageRecipe {
+/// What an op is built from.
+struct OpRecipe {
   InstructionSet set;
   ChainLayer layer;
-  const Tail& tail;
+  const FusedEpilogue& epilogue;
   Format output;
 };
 
@@ -25,14 +25,14 @@ Format always(const Operation& /*operation*/, InstructionSet /*set*/) {
   return kFormat;
 }
 
-/// One way to compute a layer as a stage of a chain.
+/// One way to compute a layer as an op of a chain.
 struct Method {
   std::string_view name;
   bool (*suits)(const Operation& operation, InstructionSet set);
-  /// Fills in what the link says of the stage. Its shape is already there.
-  void (*describe)(const Operation& operation, InstructionSet set, Link& link);
-  std::unique_ptr<Stage> (*make)(const StageRecipe& recipe);
-  bool has_tail = true;
+  /// Fills in the op's window and costs. The tensor's shape is already there.
+  void (*describe)(const Operation& operation, InstructionSet set, ChainTensor& tensor);
+  std::unique_ptr<ChainOp> (*make)(const OpRecipe& recipe);
+  bool has_epilogue = true;
   /// How it reads quantised inputs; if null, it reads and writes them as they are stored.
   Format (*reads)(const Operation& operation, InstructionSet set) = always<Format::CentredInt16>;
 };
@@ -54,8 +54,9 @@ const Method* method_for(const Operation& operation, InstructionSet set);
 /// The format in which `method` reads the layer's inputs.
 Format input_format(const Method& method, const Operation& operation, InstructionSet set);
 
-/// The link of a layer's output, with its inputs left to fill in.
-Link describe(const Method& method, const Operation& operation, InstructionSet set, Format output);
+/// A layer's output, with its inputs left to fill in.
+ChainTensor describe(const Method& method, const Operation& operation, InstructionSet set,
+                     Format output);
 
 /// Cycles for the arithmetic on so many channels: two vector operations a cycle.
 inline double vector_cycles(size_t operations, size_t channels, InstructionSet set) {

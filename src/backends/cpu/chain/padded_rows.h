@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "cpu/chain/link.h"
-#include "cpu/chain/stage.h"
+#include "cpu/chain/op.h"
+#include "cpu/chain/tensor.h"
 
 namespace lamina::cpu {
 

@@ -7,14 +7,14 @@
 #include <utility>
 
 #include "cpu/chain/assembler.h"
-#include "cpu/chain/pace.h"
+#include "cpu/chain/tiling.h"
 #include "graph/epsilon.h"
 
 namespace lamina::cpu {
 namespace {
 
 /// Bounds the search, which is quadratic in it. Longer chains have little left to gain.
-constexpr size_t kMostUnits = 10;
+constexpr size_t kLongestChain = 10;
 
 /// A short list from tensors to what a chain calls them.
 class Names {
@@ -35,69 +35,71 @@ class Names {
 };
 
 /// Tall tiles would be cut at the bands of a longer chain, and have arithmetic enough to run alone.
-bool can_join(const Unit& unit) { return unit.method != nullptr && unit.link.row_multiple == 1; }
+bool can_join(const FusedLayer& layer) {
+  return layer.method != nullptr && layer.tensor.row_multiple == 1;
+}
 
-/// Whether the later units of a chain are the only readers of its first unit's result.
-bool hides_first_result(const Region& region, Units chain) {
+/// Whether the later layers of a chain are the only readers of its first layer's result.
+bool hides_first_result(const Region& region, FusedLayers chain) {
   uint32_t readers = 0;
-  for (const Unit& unit : chain.subspan(1)) {
+  for (const FusedLayer& layer : chain.subspan(1)) {
     readers +=
-        (unit.input == chain[0].output() ? 1 : 0) + (unit.second == chain[0].output() ? 1 : 0);
+        (layer.input == chain[0].output() ? 1 : 0) + (layer.second == chain[0].output() ? 1 : 0);
   }
   return readers > 0 && readers == region.readers(chain[0].output());
 }
 
-/// How the rest of a chain reads its first unit's result. Any format can be made from
+/// How the rest of a chain reads its first layer's result. Any format can be made from
 /// `CentredInt16`, so that settles a disagreement.
-Format wanted_format(const Region& region, Units chain) {
+Format wanted_format(const Region& region, FusedLayers chain) {
   const TensorId result = chain[0].output();
   std::optional<Format> wanted;
-  for (const Unit& unit : chain.subspan(1)) {
-    if (unit.input != result && unit.second != result) continue;
-    wanted = wanted.value_or(unit.reads) == unit.reads ? unit.reads : Format::CentredInt16;
+  for (const FusedLayer& layer : chain.subspan(1)) {
+    if (layer.input != result && layer.second != result) continue;
+    wanted = wanted.value_or(layer.reads) == layer.reads ? layer.reads : Format::CentredInt16;
   }
   return wanted.value_or(format_of(region.graph.info(result)));
 }
 
-double estimate_cycles(const Region& region, Units chain) {
-  std::vector<Link> links;
+double estimate_cycles(const Region& region, FusedLayers chain) {
+  std::vector<ChainTensor> tensors;
   Names names;
-  const auto link_of = [&](TensorId tensor) {
+  const auto tensor_of = [&](TensorId tensor) {
     return names.find(tensor, [&] {
       const TensorInfo& info = region.graph.info(tensor);
       // A quantised input passes through the cache twice, as bytes and widened.
-      links.push_back({ImageShape::of(info), info.is_quantized() ? 3 : sizeof(float)});
-      return links.size() - 1;
+      tensors.push_back({ImageShape::of(info), info.is_quantized() ? 3 : sizeof(float)});
+      return tensors.size() - 1;
     });
   };
   for (size_t i = 0; i < chain.size(); ++i) {
-    const Unit& unit = chain[i];
-    Link link = unit.link;
-    link.input = link_of(unit.input);
-    if (unit.second != kAbsent) link.second = link_of(unit.second);
+    const FusedLayer& layer = chain[i];
+    ChainTensor tensor = layer.tensor;
+    tensor.input = tensor_of(layer.input);
+    if (layer.second != kAbsent) tensor.second = tensor_of(layer.second);
     const Format wanted = wanted_format(region, chain.subspan(i));
-    if (can_requantize_to(wanted)) link.element_bytes = size_of(wanted);
-    names.add(unit.output(), links.size());
-    links.push_back(link);
+    if (can_requantize_to(wanted)) tensor.element_bytes = size_of(wanted);
+    names.add(layer.output(), tensors.size());
+    tensors.push_back(tensor);
   }
-  return choose_pace(links, batch_of(region.graph.info(chain.back().output())), region.threads)
+  return choose_tiling(tensors, batch_of(region.graph.info(chain.back().output())), region.threads)
       .cycles;
 }
 
-/// For each count of leading units, where the last chain of their cheapest division begins.
-std::vector<size_t> divide(const Region& region, Units units) {
-  std::vector<size_t> starts(units.size() + 1);
-  std::vector<double> cycles(units.size() + 1);
-  for (size_t end = 1; end <= units.size(); ++end) {
+/// For each count of leading layers, where the last chain of their cheapest division begins.
+std::vector<size_t> divide(const Region& region, FusedLayers layers) {
+  std::vector<size_t> starts(layers.size() + 1);
+  std::vector<double> cycles(layers.size() + 1);
+  for (size_t end = 1; end <= layers.size(); ++end) {
     starts[end] = end - 1;
     cycles[end] = cycles[end - 1];
-    if (units[end - 1].method == nullptr) continue;
-    cycles[end] += estimate_cycles(region, units.subspan(end - 1, 1));
-    for (size_t length = 2; length <= std::min(end, kMostUnits); ++length) {
-      const Units chain = units.subspan(end - length, length);
+    if (layers[end - 1].method == nullptr) continue;
+    cycles[end] += estimate_cycles(region, layers.subspan(end - 1, 1));
+    for (size_t length = 2; length <= std::min(end, kLongestChain); ++length) {
+      const FusedLayers chain = layers.subspan(end - length, length);
       if (!can_join(chain.front()) || !can_join(chain.back()) || !hides_first_result(region, chain))
         break;
-      if (std::ranges::none_of(chain, &Unit::is_filter)) continue;
+      if (std::ranges::none_of(chain, &FusedLayer::is_filter)) continue;
       const double total = cycles[end - length] + estimate_cycles(region, chain);
       if (total < cycles[end]) {
         cycles[end] = total;
@@ -110,17 +112,17 @@ std::vector<size_t> divide(const Region& region, Units units) {
 
 }  // namespace
 
-std::vector<Units> divide_into_chains(const Region& region, Units units) {
-  const std::vector<size_t> starts = divide(region, units);
-  std::vector<Units> chains;
-  for (size_t end = units.size(); end > 0; end = starts[end]) {
-    chains.push_back(units.subspan(starts[end], end - starts[end]));
+std::vector<FusedLayers> divide_into_chains(const Region& region, FusedLayers layers) {
+  const std::vector<size_t> starts = divide(region, layers);
+  std::vector<FusedLayers> chains;
+  for (size_t end = layers.size(); end > 0; end = starts[end]) {
+    chains.push_back(layers.subspan(starts[end], end - starts[end]));
   }
   std::ranges::reverse(chains);
   return chains;
 }
 
-Step build_chain(const Region& region, Units chain, InstructionSet set) {
+Step build_chain(const Region& region, FusedLayers chain, InstructionSet set) {
   Step step;
   Assembler assembler(set);
   Names names;
@@ -132,21 +134,21 @@ Step build_chain(const Region& region, Units chain, InstructionSet set) {
     });
   };
   for (size_t i = 0; i < chain.size(); ++i) {
-    const Unit& unit = chain[i];
-    const Assembler::Value input = value_of(unit.input);
-    const Assembler::Value second = value_of(unit.second);
-    KernelContext context(region, *unit.nodes[0]);
-    names.add(unit.output(),
-              assembler.add_layer({*unit.method, context, step.inputs.size(), unit.tail, input,
-                                   second, wanted_format(region, chain.subspan(i))}));
-    if (unit.is_filter) {
+    const FusedLayer& layer = chain[i];
+    const Assembler::Value input = value_of(layer.input);
+    const Assembler::Value second = value_of(layer.second);
+    KernelContext context(region, *layer.nodes[0]);
+    names.add(layer.output(),
+              assembler.add_layer({*layer.method, context, step.inputs.size(), layer.epilogue,
+                                   input, second, wanted_format(region, chain.subspan(i))}));
+    if (layer.is_filter) {
       // What remains are the weights and biases that arrive at run time.
       std::vector<TensorId> slots = context.step(nullptr, {}).inputs;
       slots[0] = kAbsent;
       step.inputs.insert(step.inputs.end(), slots.begin(), slots.end());
     }
-    step.layers.insert(step.layers.end(), unit.nodes.begin(), unit.nodes.end());
-    step.kernel.append(i == 0 ? "" : " + ").append(unit.method->name);
+    step.layers.insert(step.layers.end(), layer.nodes.begin(), layer.nodes.end());
+    step.kernel.append(i == 0 ? "" : " + ").append(layer.method->name);
   }
   step.outputs = {chain.back().output()};
   const auto guards = [&](const Node* node) { return has_epsilon(region.graph, *node); };

@@ -7,13 +7,13 @@
 
 namespace lamina::cpu {
 
-/// Consecutive units that run as one workload.
-using Units = std::span<const Unit>;
+/// Consecutive layers that run as one workload.
+using FusedLayers = std::span<const FusedLayer>;
 
-/// Divides all of a region's units into the chains that are estimated to be fastest. A unit that
+/// Divides all of a region's layers into the chains that are estimated to be fastest. A layer that
 /// cannot be chained stands alone.
-std::vector<Units> divide_into_chains(const Region& region, Units units);
+std::vector<FusedLayers> divide_into_chains(const Region& region, FusedLayers layers);
 
-Step build_chain(const Region& region, Units chain, InstructionSet set);
+Step build_chain(const Region& region, FusedLayers chain, InstructionSet set);
 
 }  // namespace lamina::cpu

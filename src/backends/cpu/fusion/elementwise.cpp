@@ -52,7 +52,7 @@ std::optional<ElementwiseGroup> join_arithmetic(const Graph& graph, Layers layer
   BroadcastPass pass{{}, graph.info(layers[0]->outputs[0]), {}};
   const Node* previous = nullptr;
   const auto source_of = [&](TensorId tensor) {
-    if (previous != nullptr && tensor == previous->outputs[0]) return BroadcastStage::kResult;
+    if (previous != nullptr && tensor == previous->outputs[0]) return BroadcastOp::kResult;
     const auto known = std::ranges::find(inputs, tensor);
     if (known != inputs.end()) return static_cast<size_t>(known - inputs.begin());
     inputs.push_back(tensor);
@@ -64,10 +64,10 @@ std::optional<ElementwiseGroup> join_arithmetic(const Graph& graph, Layers layer
     const TensorInfo& result = operation.output();
     if (result.shape != pass.output.shape || result.type != pass.output.type) return std::nullopt;
     if (is_arithmetic(node->layer)) {
-      pass.stages.push_back(BroadcastStage::of_arithmetic(operation, set));
-      pass.stages.back().sources = {source_of(node->inputs[0]), source_of(node->inputs[1])};
+      pass.ops.push_back(BroadcastOp::of_arithmetic(operation, set));
+      pass.ops.back().sources = {source_of(node->inputs[0]), source_of(node->inputs[1])};
     } else if (const std::optional<Bounds> bounds = clamp_of(operation)) {
-      narrow(pass.stages.back().parameters, *bounds, result.is_quantized());
+      narrow(pass.ops.back().parameters, *bounds, result.is_quantized());
     } else {
       return std::nullopt;
     }

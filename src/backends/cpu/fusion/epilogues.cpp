@@ -7,7 +7,7 @@
 namespace lamina::cpu {
 namespace {
 
-Unit start_unit(const Region& region, const Node& node, InstructionSet set) {
+FusedLayer start_layer(const Region& region, const Node& node, InstructionSet set) {
   const Operation operation = region.graph.operation(node);
   const Method* method = method_for(operation, set);
   if (method == nullptr || operation.input(0).elements() == 0 ||
@@ -18,7 +18,7 @@ Unit start_unit(const Region& region, const Node& node, InstructionSet set) {
   return {{&node},
           method,
           Filter::of(operation).has_value(),
-          method->has_tail ? Tail(operation) : Tail(),
+          method->has_epilogue ? FusedEpilogue(operation) : FusedEpilogue(),
           describe(*method, operation, set,
                    output.is_quantized() ? Format::CentredInt16 : Format::Float),
           node.inputs[0],
@@ -28,11 +28,11 @@ Unit start_unit(const Region& region, const Node& node, InstructionSet set) {
 
 }  // namespace
 
-std::vector<Unit> find_units(const Region& region, InstructionSet set) {
-  std::vector<Unit> units;
-  std::unordered_map<TensorId, size_t> open;  // Results that a tail could carry further.
+std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set) {
+  std::vector<FusedLayer> layers;
+  std::unordered_map<TensorId, size_t> open;  // Results that an epilogue could carry further.
   for (const Node& node : region.nodes) {
-    Unit unit;
+    FusedLayer layer;
     // Prefer the input that was computed last: the other is then ready to be its residual.
     std::vector<size_t> candidates;
     for (const TensorId input : node.inputs) {
@@ -41,22 +41,23 @@ std::vector<Unit> find_units(const Region& region, InstructionSet set) {
     }
     std::ranges::sort(candidates, std::greater<>());
     for (const size_t index : candidates) {
-      Unit& earlier = units[index];
-      if (!earlier.tail.absorb(region.graph, node, earlier.output())) continue;
-      // The unit moves to this node's place, by which time all of its inputs exist.
-      unit = std::exchange(earlier, {});
-      unit.nodes.push_back(&node);
-      if (unit.tail.residual() != kAbsent) unit.second = unit.tail.residual();
+      FusedLayer& earlier = layers[index];
+      if (!earlier.epilogue.absorb(region.graph, node, earlier.output())) continue;
+      // The layer moves to this node's place, by which time all of its inputs exist.
+      layer = std::exchange(earlier, {});
+      layer.nodes.push_back(&node);
+      if (layer.epilogue.residual() != kAbsent) layer.second = layer.epilogue.residual();
       break;
     }
-    if (unit.nodes.empty()) unit = start_unit(region, node, set);
-    if (unit.method != nullptr && unit.method->has_tail && region.readers(unit.output()) == 1) {
-      open[unit.output()] = units.size();
+    if (layer.nodes.empty()) layer = start_layer(region, node, set);
+    if (layer.method != nullptr && layer.method->has_epilogue &&
+        region.readers(layer.output()) == 1) {
+      open[layer.output()] = layers.size();
     }
-    units.push_back(std::move(unit));
+    layers.push_back(std::move(layer));
   }
-  std::erase_if(units, [](const Unit& unit) { return unit.nodes.empty(); });
-  return units;
+  std::erase_if(layers, [](const FusedLayer& layer) { return layer.nodes.empty(); });
+  return layers;
 }
 
 }  // namespace lamina::cpu

@@ -7,14 +7,14 @@
 
 namespace lamina::cpu {
 
-/// A layer and the ones that its tail has absorbed.
-struct Unit {
+/// A layer and the ones that its epilogue has absorbed.
+struct FusedLayer {
   std::vector<const Node*> nodes;
   /// Null if the layer cannot be part of a chain; the fields below are then unused.
   const Method* method = nullptr;
   bool is_filter = false;
-  Tail tail{};
-  Link link{};
+  FusedEpilogue epilogue{};
+  ChainTensor tensor{};
   TensorId input = kAbsent;
   TensorId second = kAbsent;
   Format reads = Format::Float;  ///< The format of those two.
@@ -23,6 +23,6 @@ struct Unit {
 };
 
 /// All of a region's layers, in an order in which they can run.
-std::vector<Unit> find_units(const Region& region, InstructionSet set);
+std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set);
 
 }  // namespace lamina::cpu

@@ -11,12 +11,12 @@ namespace {
 /// An elementwise group is examined afresh for each layer that joins it.
 constexpr size_t kMostElementwiseLayers = 8;
 
-std::vector<Group> group_chains(const Region& region, Units units) {
+std::vector<Group> group_chains(const Region& region, FusedLayers layers) {
   std::vector<Group> groups;
-  for (const Units chain : divide_into_chains(region, units)) {
+  for (const FusedLayers chain : divide_into_chains(region, layers)) {
     Group& group = groups.emplace_back();
-    for (const Unit& unit : chain)
-      group.layers.insert(group.layers.end(), unit.nodes.begin(), unit.nodes.end());
+    for (const FusedLayer& layer : chain)
+      group.layers.insert(group.layers.end(), layer.nodes.begin(), layer.nodes.end());
     if (group.layers.size() > 1 || chain[0].is_filter) group.fusion = chain;
   }
   return groups;
@@ -68,8 +68,8 @@ bool join_elementwise(const Region& region, Group& group, const Group& next, Ins
 
 }  // namespace
 
-std::vector<Group> find_groups(const Region& region, Units units, InstructionSet set) {
-  std::vector<Group> groups = group_chains(region, units);
+std::vector<Group> find_groups(const Region& region, FusedLayers layers, InstructionSet set) {
+  std::vector<Group> groups = group_chains(region, layers);
   group_attention(region, groups);
   std::vector<Group> joined;
   for (Group& group : groups) {
@@ -81,7 +81,7 @@ std::vector<Group> find_groups(const Region& region, Units units, InstructionSet
 
 Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
                  const Group& group, InstructionSet set) {
-  if (const auto* chain = std::get_if<Units>(&group.fusion))
+  if (const auto* chain = std::get_if<FusedLayers>(&group.fusion))
     return build_chain(region, *chain, set);
   const std::vector<TensorId>& outputs = group.layers.back()->outputs;
   if (const auto* fused = std::get_if<AttentionGroup>(&group.fusion)) {

@@ -24,11 +24,11 @@ struct Group {
   /// In the order in which they would run apart. The last gives the output.
   std::vector<const Node*> layers;
   /// Nothing for a layer on its own, which the kernel table builds.
-  std::variant<std::monostate, Units, AttentionGroup, ElementwiseGroup> fusion{};
+  std::variant<std::monostate, FusedLayers, AttentionGroup, ElementwiseGroup> fusion{};
 };
 
-/// Groups for all of a region's units, in an order in which they can run. They refer to `units`.
-std::vector<Group> find_groups(const Region& region, Units units, InstructionSet set);
+/// Groups for all of a region's layers, in an order in which they can run. They refer to `layers`.
+std::vector<Group> find_groups(const Region& region, FusedLayers layers, InstructionSet set);
 
 Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
                  const Group& group, InstructionSet set);

@@ -13,7 +13,7 @@
 #include "cpu/products/gemm_tiles.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 struct FloatProducts {
@@ -145,7 +145,7 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
 }
 
 }  // namespace
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #endif

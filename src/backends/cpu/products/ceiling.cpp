@@ -15,7 +15,7 @@ using cpu::OperandTypes;
 double best_rate(cpu::InstructionSet set, OperandTypes operands) {
   // One panel of 16 KB, and rows that all lie in one place.
   constexpr size_t kPanelBytes = size_t{16} * 1024;
-  constexpr size_t kRows = 240;
+  constexpr size_t kKernels = 240;
   const bool is_float = operands == OperandTypes::Float;
   const size_t columns = cpu::float_lanes(set) * (cpu::has_32_registers(set) ? 4 : 2);
   const size_t depth = kPanelBytes / columns / cpu::weight_bytes(operands);
@@ -29,11 +29,18 @@ double best_rate(cpu::InstructionSet set, OperandTypes operands) {
   const Clock::time_point stop = Clock::now() + std::chrono::milliseconds(10);
   Clock::duration best = Clock::duration::max();
   for (Clock::time_point start = Clock::now(); start < stop; start = Clock::now()) {
-    gemm.multiply(
-        {&windows, zeros.data(), kRows, zeros.bytes().data(), nullptr, &plain, {output.data()}, 0});
+    gemm.multiply({&windows,
+                   zeros.data(),
+                   kKernels,
+                   zeros.bytes().data(),
+                   nullptr,
+                   &plain,
+                   {output.data()},
+                   0});
     best = std::min(best, Clock::now() - start);
   }
-  return static_cast<double>(kRows * columns * depth) / std::chrono::duration<double>(best).count();
+  return static_cast<double>(kKernels * columns * depth) /
+         std::chrono::duration<double>(best).count();
 }
 
 }  // namespace

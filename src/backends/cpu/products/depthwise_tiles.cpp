@@ -14,7 +14,7 @@
 #include "cpu/products/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 // Eight sums keep two multipliers busy, and leave registers for a row of five weights.
@@ -266,14 +266,14 @@ ConvolveRow depthwise_kernel(const DepthwiseLine& line) {
   return convolve_any_row<kWide>;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 ConvolveRow depthwise_kernel(InstructionSet set, const DepthwiseLine& line) {
-  return LAMINA_FOR_TARGET(set, dense::depthwise_kernel)(line);
+  return LAMINA_FOR_TARGET(set, products::depthwise_kernel)(line);
 }
 
 }  // namespace lamina::cpu

@@ -10,7 +10,7 @@
 #include "cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<int32_t> kInts;
@@ -254,7 +254,7 @@ HWY_INLINE void requantize(Floats (&sums)[Place::kSize], const Epilogue& epilogu
   }
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #endif

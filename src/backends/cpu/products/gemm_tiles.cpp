@@ -20,7 +20,7 @@
 #endif
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 constexpr bool kManyRegisters =
@@ -214,14 +214,14 @@ MultiplyPanel panel_kernel([[maybe_unused]] InstructionSet set, OperandTypes ope
                                          : multiply_panel<IntegerProducts<int8_t>>;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 MultiplyPanel panel_kernel(InstructionSet set, OperandTypes operands) {
-  return LAMINA_FOR_TARGET(set, dense::panel_kernel)(set, operands);
+  return LAMINA_FOR_TARGET(set, products::panel_kernel)(set, operands);
 }
 
 }  // namespace lamina::cpu

@@ -27,7 +27,7 @@
 #define LAMINA_NEWER_NEON ".arch armv8.2-a+dotprod+i8mm\n\t"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 constexpr size_t kVectorBytes = 16;
@@ -249,7 +249,7 @@ class RegisterTile {
 
   HWY_INLINE explicit RegisterTile(const Sums (&sums)[kSize]) {
     LAMINA_UNROLL
-    for (size_t i = 0; i < kRows * kColumns; ++i) {
+    for (size_t i = 0; i < kKernels * kColumns; ++i) {
       const size_t row = i / kColumns;
       const size_t column = i % kColumns;
       const size_t vector = column / kRowPixels;
@@ -267,9 +267,9 @@ class RegisterTile {
     };
     // Keeps the sums out of the low registers, which `smlal` needs for its inputs.
     asm volatile("" : : : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7");
-    decltype(Products::template inputs<kSteps>(nullptr, nullptr)) inputs[kRows];
+    decltype(Products::template inputs<kSteps>(nullptr, nullptr)) inputs[kKernels];
     LAMINA_UNROLL
-    for (size_t row = 0; row < kRows; ++row) {
+    for (size_t row = 0; row < kKernels; ++row) {
       inputs[row] = Products::template inputs<kSteps>(at(row * kRowPixels), at(last_pixel(row)));
     }
     decltype(Products::weights(weights)) loaded[kSteps * kColumns];
@@ -281,7 +281,7 @@ class RegisterTile {
 
   HWY_INLINE void get(Sums (&sums)[kSize]) const {
     LAMINA_UNROLL
-    for (size_t i = 0; i < kRows * kVectors; ++i) {
+    for (size_t i = 0; i < kKernels * kVectors; ++i) {
       const size_t row = i / kVectors;
       const size_t vector = i % kVectors;
       const Sums a = total(vector * kRowPixels, row);
@@ -299,12 +299,12 @@ class RegisterTile {
 
  private:
   static constexpr size_t kRowPixels = Products::kRowPixels;
-  static constexpr size_t kRows = divide_rounding_up(kPixels, kRowPixels);
+  static constexpr size_t kKernels = divide_rounding_up(kPixels, kRowPixels);
   static constexpr size_t kColumns = kVectors * kRowPixels;
   /// So few sums would wait on each other, so odd steps get a set of their own.
-  static constexpr size_t kSets = kRows * kColumns <= 4 ? 2 : 1;
+  static constexpr size_t kSets = kKernels * kColumns <= 4 ? 2 : 1;
   /// Weights are loaded this many columns early, for cores that run in order.
-  static constexpr size_t kAhead = kRows * kColumns <= 20 ? 3 : 1;
+  static constexpr size_t kAhead = kKernels * kColumns <= 20 ? 3 : 1;
 
   static constexpr size_t last_pixel(size_t row) {
     return std::min((row + 1) * kRowPixels, kPixels) - 1;
@@ -334,9 +334,9 @@ class RegisterTile {
 
   template <size_t kPart, class Weights, class Inputs>
   static HWY_INLINE void multiply_column(Weights weights, const Inputs& inputs,
-                                         Sums (&sums)[kRows]) {
+                                         Sums (&sums)[kKernels]) {
     LAMINA_UNROLL
-    for (size_t row = 0; row < kRows; ++row) {
+    for (size_t row = 0; row < kKernels; ++row) {
       sums[row].raw = Products::template multiply<kPart>(weights, inputs[row], sums[row].raw);
     }
   }
@@ -354,7 +354,7 @@ class RegisterTile {
     if constexpr (kIndex + 1 < kCount) multiply_from<kIndex + 1>(inputs, weights, loaded);
   }
 
-  Sums sums_[kSets][kColumns][kRows];
+  Sums sums_[kSets][kColumns][kKernels];
 };
 
 /// The tile's windows start `offset` elements after `pixels`.
@@ -389,7 +389,7 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
 }
 
 }  // namespace
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #endif

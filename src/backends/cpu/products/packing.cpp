@@ -15,7 +15,7 @@ constexpr size_t kBlock = 256;  // The depth that is converted at a time.
 
 ptrdiff_t distance(size_t bytes) { return static_cast<ptrdiff_t>(bytes); }
 
-void pack_floats(const MoveRows& move, const WeightSource& source, Interval columns,
+void pack_floats(const MoveKernels& move, const WeightSource& source, Interval columns,
                  const PackedRun& run) {
   const std::byte* from = static_cast<const std::byte*>(source.data) +
                           (run.start + columns.begin * source.column_step) * sizeof(float);
@@ -67,7 +67,7 @@ template <OperandTypes kOperands>
 void pack_integers(InstructionSet set, const WeightSource& source, Interval columns,
                    const PackedRun& run) {
   using Packed = std::conditional_t<kOperands == OperandTypes::Int16, int16_t, int8_t>;
-  const MoveRows& move = move_rows(set);
+  const MoveKernels& move = move_kernels(set);
   const size_t step = depth_step(set, kOperands);
   std::byte gathered[kMostLanes][kBlock];
   Packed rows[kMostLanes][kBlock];
@@ -111,7 +111,7 @@ void pack_columns(InstructionSet set, OperandTypes operands, const WeightSource&
                   Interval columns, const PackedRun& run) {
   if (run.length == 0) return;
   if (operands == OperandTypes::Float) {
-    pack_floats(move_rows(set), source, columns, run);
+    pack_floats(move_kernels(set), source, columns, run);
   } else if (operands == OperandTypes::Int16) {
     pack_integers<OperandTypes::Int16>(set, source, columns, run);
   } else if (operands == OperandTypes::Int16Int8) {

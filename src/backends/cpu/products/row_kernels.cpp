@@ -12,7 +12,7 @@
 #include "cpu/products/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 /// Calls `body(d, index)` for whole vectors of `Widest`, and then for single lanes.
@@ -134,14 +134,14 @@ const RowKernels& row_kernels() {
   return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 const RowKernels& row_kernels(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, dense::row_kernels)();
+  return LAMINA_FOR_TARGET(set, products::row_kernels)();
 }
 
 }  // namespace lamina::cpu

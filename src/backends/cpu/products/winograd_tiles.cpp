@@ -19,7 +19,7 @@
 #include "cpu/products/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::dense {
+namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
 template <class V>
@@ -341,14 +341,14 @@ WinogradKernels winograd_kernels(bool is_float, size_t tile) {
   return tile == 2 ? kernels_of<TileOf2>(is_float) : kernels_of<TileOf4>(is_float);
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::dense
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 WinogradKernels winograd_kernels(InstructionSet set, bool is_float, size_t tile) {
-  return LAMINA_FOR_TARGET(set, dense::winograd_kernels)(is_float, tile);
+  return LAMINA_FOR_TARGET(set, products::winograd_kernels)(is_float, tile);
 }
 
 }  // namespace lamina::cpu

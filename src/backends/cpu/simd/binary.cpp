@@ -12,7 +12,7 @@
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 /// One row of an operand.
@@ -266,26 +266,26 @@ BroadcastKernels prelu_kernels() { return {on_floats<prelu>, on_bytes<ScaledPrel
 
 BroadcastKernels select_kernels() { return {select<uint32_t>, select<uint8_t>}; }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 BroadcastKernels binary_kernels(InstructionSet set, BinaryOperation operation) {
-  return LAMINA_FOR_TARGET(set, rows::binary_kernels)(operation);
+  return LAMINA_FOR_TARGET(set, simd::binary_kernels)(operation);
 }
 
 BroadcastKernels comparison_kernels(InstructionSet set, ComparisonOperation operation) {
-  return LAMINA_FOR_TARGET(set, rows::comparison_kernels)(operation);
+  return LAMINA_FOR_TARGET(set, simd::comparison_kernels)(operation);
 }
 
 BroadcastKernels prelu_kernels(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::prelu_kernels)();
+  return LAMINA_FOR_TARGET(set, simd::prelu_kernels)();
 }
 
 BroadcastKernels select_kernels(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::select_kernels)();
+  return LAMINA_FOR_TARGET(set, simd::select_kernels)();
 }
 
 }  // namespace lamina::cpu

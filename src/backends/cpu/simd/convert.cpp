@@ -10,7 +10,7 @@
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 constexpr hn::ScalableTag<uint8_t> kU8;
@@ -110,20 +110,20 @@ void clamp_bytes(const uint8_t* from, uint8_t flip_before, uint8_t low, uint8_t 
 
 }  // namespace
 
-const ConvertRows& convert_rows() {
-  static constexpr ConvertRows kRows{quantize,  dequantize, from_halves,
-                                     to_halves, look_up,    clamp_bytes};
-  return kRows;
+const ConvertKernels& convert_kernels() {
+  static constexpr ConvertKernels kKernels{quantize,  dequantize, from_halves,
+                                           to_halves, look_up,    clamp_bytes};
+  return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const ConvertRows& convert_rows(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::convert_rows)();
+const ConvertKernels& convert_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::convert_kernels)();
 }
 
 }  // namespace lamina::cpu

@@ -9,7 +9,7 @@
 namespace lamina::cpu {
 
 /// Each converts `count` elements. Those that keep the element size also work in place.
-struct ConvertRows {
+struct ConvertKernels {
   /// `store(value / scale)`.
   void (*quantize)(const float* from, float scale, ByteFormat format, uint8_t* to, size_t count);
   void (*dequantize)(const uint8_t* from, ByteFormat format, float scale, float* to, size_t count);
@@ -22,6 +22,6 @@ struct ConvertRows {
                       uint8_t flip_after, uint8_t* to, size_t count);
 };
 
-const ConvertRows& convert_rows(InstructionSet set);
+const ConvertKernels& convert_kernels(InstructionSet set);
 
 }  // namespace lamina::cpu

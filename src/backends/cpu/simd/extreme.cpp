@@ -10,7 +10,7 @@
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 // Elements are read as ranks: integers that are greater where the element is more extreme.
@@ -112,14 +112,14 @@ void find_extremes(const SearchedLines& lines, const ArgMinMax& layer, int32_t* 
   }
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 FindExtremes extreme_finder(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::find_extremes);
+  return LAMINA_FOR_TARGET(set, simd::find_extremes);
 }
 
 }  // namespace lamina::cpu

@@ -11,7 +11,7 @@
 #include "numerics/fixed_point.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows::fixed {
+namespace lamina::cpu::HWY_NAMESPACE::simd::fixed {
 
 inline constexpr hn::ScalableTag<int16_t> kI16;
 using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
@@ -122,7 +122,7 @@ class Rescale {
   int right_;
 };
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows::fixed
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd::fixed
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -10,7 +10,7 @@
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 // A fold says how to read, combine and write vectors. `across` combines the lanes into the first.
@@ -220,14 +220,14 @@ FoldKernel fold_kernel(FoldKind kind, bool on_bytes) {
   return on_bytes ? byte_minimum : fold<FloatExtreme<false>>;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
 FoldKernel fold_kernel(InstructionSet set, FoldKind kind, bool on_bytes) {
-  return LAMINA_FOR_TARGET(set, rows::fold_kernel)(kind, on_bytes);
+  return LAMINA_FOR_TARGET(set, simd::fold_kernel)(kind, on_bytes);
 }
 
 }  // namespace lamina::cpu

@@ -10,7 +10,7 @@
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 /// Not fused, since quantised results depend on each rounding.
@@ -48,19 +48,19 @@ void between_to_bytes(const float* top, const float* bottom, float weight, float
 
 }  // namespace
 
-const InterpolateRows& interpolate_rows() {
-  static constexpr InterpolateRows kRows{along, between, between_to_bytes};
-  return kRows;
+const InterpolateKernels& interpolate_kernels() {
+  static constexpr InterpolateKernels kKernels{along, between, between_to_bytes};
+  return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const InterpolateRows& interpolate_rows(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::interpolate_rows)();
+const InterpolateKernels& interpolate_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::interpolate_kernels)();
 }
 
 }  // namespace lamina::cpu

@@ -11,7 +11,7 @@
 namespace lamina::cpu {
 
 /// The two passes of a bilinear resize. Both give `low + (high - low) * weight`, in that order.
-struct InterpolateRows {
+struct InterpolateKernels {
   /// One pixel for each sample. It reads and writes up to a vector past the rows' ends.
   void (*along)(const float* from, std::span<const ResizeSample> samples, size_t channels,
                 float* to);
@@ -21,6 +21,6 @@ struct InterpolateRows {
                            ByteFormat format, uint8_t* to, size_t count);
 };
 
-const InterpolateRows& interpolate_rows(InstructionSet set);
+const InterpolateKernels& interpolate_kernels(InstructionSet set);
 
 }  // namespace lamina::cpu

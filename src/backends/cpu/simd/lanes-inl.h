@@ -13,7 +13,7 @@
 #include "cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 
 inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::ScalableTag<int32_t> kI32;
@@ -173,7 +173,7 @@ class ByteEncoder {
   Ints zero_point_;
 };
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -11,7 +11,7 @@
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kF32, from); }
@@ -136,28 +136,28 @@ void emit_integers(const int16_t* output_gate, const int16_t* cell, const Intege
 
 }  // namespace
 
-const FloatLstmRows& float_lstm_rows() {
-  static constexpr FloatLstmRows kRows{sum_floats, update_floats, emit_floats};
-  return kRows;
+const FloatLstmKernels& float_lstm_kernels() {
+  static constexpr FloatLstmKernels kKernels{sum_floats, update_floats, emit_floats};
+  return kKernels;
 }
 
-const IntegerLstmRows& integer_lstm_rows() {
-  static constexpr IntegerLstmRows kRows{sum_integers, update_integers, emit_integers};
-  return kRows;
+const IntegerLstmKernels& integer_lstm_kernels() {
+  static constexpr IntegerLstmKernels kKernels{sum_integers, update_integers, emit_integers};
+  return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const FloatLstmRows& float_lstm_rows(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::float_lstm_rows)();
+const FloatLstmKernels& float_lstm_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::float_lstm_kernels)();
 }
 
-const IntegerLstmRows& integer_lstm_rows(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::integer_lstm_rows)();
+const IntegerLstmKernels& integer_lstm_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::integer_lstm_kernels)();
 }
 
 }  // namespace lamina::cpu

@@ -29,7 +29,7 @@ struct CellGates {
   const Value* candidate;
 };
 
-struct FloatLstmRows {
+struct FloatLstmKernels {
   void (*sum)(const GateTerms<float, float>& terms, float* gate, size_t cells);
   void (*update)(const CellGates<float>& gates, CellActivation activation, float limit, float* cell,
                  size_t cells);
@@ -38,7 +38,7 @@ struct FloatLstmRows {
 };
 
 /// The vector forms of `IntegerGate::sum`, `IntegerLstm::next_cell` and `IntegerLstm::hidden`.
-struct IntegerLstmRows {
+struct IntegerLstmKernels {
   void (*sum)(const GateTerms<int32_t, int16_t>& terms, const IntegerGate& factors, int16_t* gate,
               size_t cells);
   void (*update)(const CellGates<int16_t>& gates, const IntegerLstm& lstm, int16_t* cell,
@@ -48,7 +48,7 @@ struct IntegerLstmRows {
                int32_t zero_point, int16_t* hidden, size_t cells);
 };
 
-const FloatLstmRows& float_lstm_rows(InstructionSet set);
-const IntegerLstmRows& integer_lstm_rows(InstructionSet set);
+const FloatLstmKernels& float_lstm_kernels(InstructionSet set);
+const IntegerLstmKernels& integer_lstm_kernels(InstructionSet set);
 
 }  // namespace lamina::cpu

@@ -12,7 +12,7 @@
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 // Past this, a call to memcpy pays for itself.
@@ -93,8 +93,8 @@ void fill(const MoveBlock& block, size_t columns, size_t element_bytes) {
 template <class T>
 struct Tile {
   static constexpr size_t kColumns = 16 / sizeof(T);
-  static constexpr size_t kRows = kVectorBytes / sizeof(T);
-  using Tag = hn::FixedTag<T, kRows>;
+  static constexpr size_t kKernels = kVectorBytes / sizeof(T);
+  using Tag = hn::FixedTag<T, kKernels>;
   using V = hn::Vec<Tag>;
 
   /// Each 128-bit half of the vectors holds a square, which perfect shuffles transpose.
@@ -105,7 +105,7 @@ struct Tile {
     LAMINA_UNROLL
     for (size_t i = 0; i < kColumns; ++i) {
       const auto lower = load_as(half, row_at(from, from_step, i));
-      if constexpr (kRows == kColumns) {
+      if constexpr (kKernels == kColumns) {
         rows[i] = lower;
       } else {
         rows[i] = hn::Combine(Tag(), load_as(half, row_at(from, from_step, i + kColumns)), lower);
@@ -137,7 +137,7 @@ HWY_INLINE void transpose_tiles(const MoveBlock block, size_t columns) {
   constexpr size_t kColumns = Tile<T>::kColumns;
   for (size_t strip = 0; strip < columns; strip += kStrip) {
     const size_t end = HWY_MIN(strip + kStrip, columns);
-    for_overlapping<Tile<T>::kRows>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
+    for_overlapping<Tile<T>::kKernels>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
       for (size_t next = strip; next < end; next += kColumns) {
         const size_t column = HWY_MIN(next, columns - kColumns);
         Tile<T>::transpose(
@@ -152,7 +152,7 @@ HWY_INLINE void transpose_tiles(const MoveBlock block, size_t columns) {
 template <class T>
 HWY_INLINE void interleave(const MoveBlock block, size_t columns) {
   const typename Tile<T>::Tag d;
-  for_overlapping<Tile<T>::kRows>(columns, [&](size_t column) LAMINA_INLINE_LAMBDA {
+  for_overlapping<Tile<T>::kKernels>(columns, [&](size_t column) LAMINA_INLINE_LAMBDA {
     const auto plane = [&](size_t row) LAMINA_INLINE_LAMBDA {
       return load_as(d, row_at(block.from, block.from_step, row) + column * sizeof(T));
     };
@@ -166,7 +166,7 @@ HWY_INLINE void interleave(const MoveBlock block, size_t columns) {
 template <class T>
 HWY_INLINE void deinterleave(const MoveBlock block, size_t columns) {
   const typename Tile<T>::Tag d;
-  for_overlapping<Tile<T>::kRows>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
+  for_overlapping<Tile<T>::kKernels>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
     const T* from = reinterpret_cast<const T*>(block.from) + row * columns;
     typename Tile<T>::V planes[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     if (columns == 2) hn::LoadInterleaved2(d, from, planes[0], planes[1]);
@@ -182,12 +182,12 @@ HWY_INLINE void deinterleave(const MoveBlock block, size_t columns) {
 template <class T>
 void transpose_as(const MoveBlock& given, size_t columns) {
   const MoveBlock block = given;
-  if (block.rows >= Tile<T>::kRows && columns >= Tile<T>::kColumns) {
+  if (block.rows >= Tile<T>::kKernels && columns >= Tile<T>::kColumns) {
     return transpose_tiles<T>(block, columns);
   }
   if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
     const auto are_pixels = [](size_t channels, ptrdiff_t step, size_t count) {
-      return channels >= 2 && channels <= 4 && count >= Tile<T>::kRows &&
+      return channels >= 2 && channels <= 4 && count >= Tile<T>::kKernels &&
              step == static_cast<ptrdiff_t>(channels * sizeof(T));
     };
     if (are_pixels(block.rows, block.to_step, columns)) return interleave<T>(block, columns);
@@ -210,18 +210,20 @@ void transpose(const MoveBlock& block, size_t columns, size_t element_bytes) {
 
 }  // namespace
 
-const MoveRows& move_rows() {
-  static constexpr MoveRows kRows{copy, fill, transpose};
-  return kRows;
+const MoveKernels& move_kernels() {
+  static constexpr MoveKernels kKernels{copy, fill, transpose};
+  return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const MoveRows& move_rows(InstructionSet set) { return LAMINA_FOR_TARGET(set, rows::move_rows)(); }
+const MoveKernels& move_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::move_kernels)();
+}
 
 }  // namespace lamina::cpu
 #endif

@@ -16,7 +16,7 @@ struct MoveBlock {
   size_t rows;  ///< Of the source.
 };
 
-struct MoveRows {
+struct MoveKernels {
   /// Copies `bytes` bytes of each row.
   void (*copy)(const MoveBlock& block, size_t bytes);
   /// Fills `columns` elements of each row with the source row's first. They have 1, 2, 4 or 8
@@ -26,6 +26,6 @@ struct MoveRows {
   void (*transpose)(const MoveBlock& block, size_t columns, size_t element_bytes);
 };
 
-const MoveRows& move_rows(InstructionSet set);
+const MoveKernels& move_kernels(InstructionSet set);
 
 }  // namespace lamina::cpu

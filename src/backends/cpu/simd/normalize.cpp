@@ -10,7 +10,7 @@
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 // Each algorithm is written once, for a RowOfValues or for Columns. Their statistics come back as
@@ -171,19 +171,19 @@ void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
 
 }  // namespace
 
-const NormalizeRows& normalize_rows() {
-  static constexpr NormalizeRows kRows{softmax, log_softmax, unit_length, standardize};
-  return kRows;
+const NormalizeKernels& normalize_kernels() {
+  static constexpr NormalizeKernels kKernels{softmax, log_softmax, unit_length, standardize};
+  return kKernels;
 }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const NormalizeRows& normalize_rows(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, rows::normalize_rows)();
+const NormalizeKernels& normalize_kernels(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::normalize_kernels)();
 }
 
 }  // namespace lamina::cpu

@@ -27,13 +27,13 @@ struct Affine {
   AffineTerm beta{};
 };
 
-struct NormalizeRows {
+struct NormalizeKernels {
   void (*softmax)(const AxisLines& lines, float beta);
   void (*log_softmax)(const AxisLines& lines, float beta);
   void (*unit_length)(const AxisLines& lines, float epsilon);
   void (*standardize)(const AxisLines& lines, float epsilon, Affine affine);
 };
 
-const NormalizeRows& normalize_rows(InstructionSet set);
+const NormalizeKernels& normalize_kernels(InstructionSet set);
 
 }  // namespace lamina::cpu

@@ -18,7 +18,7 @@
 //
 //   #if HWY_ONCE
 //   namespace lamina::cpu {
-//   RowFunction negate_for(InstructionSet set) { return LAMINA_FOR_TARGET(set, negate); }
+//   Kernel negate_for(InstructionSet set) { return LAMINA_FOR_TARGET(set, negate); }
 //   }
 //   #endif
 //

@@ -10,7 +10,7 @@
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace lamina::cpu::HWY_NAMESPACE::rows {
+namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 struct Parameters {
@@ -76,7 +76,7 @@ HWY_INLINE Floats sign(Floats x) {
 
 }  // namespace
 
-UnaryRow activation_row(ActivationFunction function) {
+UnaryKernel activation_kernel(ActivationFunction function) {
   using enum ActivationFunction;
   // clang-format off
   switch (function) {
@@ -99,7 +99,7 @@ UnaryRow activation_row(ActivationFunction function) {
   return nullptr;
 }
 
-UnaryRow operation_row(UnaryOperation operation) {
+UnaryKernel operation_kernel(UnaryOperation operation) {
   using enum UnaryOperation;
   // clang-format off
   switch (operation) {
@@ -120,23 +120,25 @@ UnaryRow operation_row(UnaryOperation operation) {
   // clang-format on
 }
 
-UnaryRow floor_row() { return map<plain<rounded_down>>; }
+UnaryKernel floor_kernel() { return map<plain<rounded_down>>; }
 
-}  // namespace lamina::cpu::HWY_NAMESPACE::rows
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
 
-UnaryRow unary_row(InstructionSet set, ActivationFunction function) {
-  return LAMINA_FOR_TARGET(set, rows::activation_row)(function);
+UnaryKernel unary_kernel(InstructionSet set, ActivationFunction function) {
+  return LAMINA_FOR_TARGET(set, simd::activation_kernel)(function);
 }
 
-UnaryRow unary_row(InstructionSet set, UnaryOperation operation) {
-  return LAMINA_FOR_TARGET(set, rows::operation_row)(operation);
+UnaryKernel unary_kernel(InstructionSet set, UnaryOperation operation) {
+  return LAMINA_FOR_TARGET(set, simd::operation_kernel)(operation);
 }
 
-UnaryRow floor_row(InstructionSet set) { return LAMINA_FOR_TARGET(set, rows::floor_row)(); }
+UnaryKernel floor_kernel(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::floor_kernel)();
+}
 
 }  // namespace lamina::cpu
 #endif

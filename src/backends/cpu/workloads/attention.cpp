@@ -6,7 +6,8 @@
 #include "cpu/products/gemm.h"
 #include "cpu/simd/binary.h"
 #include "cpu/simd/normalize.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 
@@ -54,7 +55,7 @@ class FusedAttention final : public Workload {
         blend_(set, OperandTypes::Float, value_.width, value_.rows),
         multiply_(binary_kernels(set, BinaryOperation::Mul).floats),
         add_(binary_kernels(set, BinaryOperation::Add).floats),
-        softmax_(normalize_rows(set).softmax) {}
+        softmax_(normalize_kernels(set).softmax) {}
 
   size_t scratch_bytes() const override { return threads_ * bytes_per_worker(); }
   bool flushes_denormals() const override { return true; }
@@ -156,8 +157,8 @@ std::unique_ptr<Workload> make_attention(const Operation& operation, Interleavin
   return std::make_unique<FusedAttention>(operation, interleaved, threads, set);
 }
 
-void add_attention_kernels(const Family& family) {
-  family.add_float<Attention>("attention", [](KernelContext& context, InstructionSet set) {
+void add_attention_kernels(const Registrar& registrar) {
+  registrar.add_float<Attention>("attention", [](KernelContext& context, InstructionSet set) {
     return make_attention(context.operation(), {}, context.threads(), set);
   });
 }

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "numerics/walk.h"
 
 namespace lamina::cpu {

@@ -19,14 +19,14 @@ class Broadcast final : public Workload {
  public:
   explicit Broadcast(const BroadcastPass& pass)
       : blocks_(Blocks::of(walk_of(pass))),
-        stages_(pass.stages),
+        ops_(pass.ops),
         inputs_(pass.inputs.size()),
         output_bytes_(size_of(pass.output.type)) {
     for (size_t slot = 0; slot < inputs_; ++slot) bytes_[slot] = size_of(pass.inputs[slot].type);
   }
 
   void run(const RunContext& run) const override {
-    const size_t work = 1 + stages_.size();
+    const size_t work = 1 + ops_.size();
     blocks_.for_each(run.threads, work, [&](const Offsets& at, size_t rows, size_t columns) {
       BroadcastBlock block{{},
                            run.output<std::byte>() + static_cast<size_t>(at[0]) * output_bytes_,
@@ -51,7 +51,7 @@ class Broadcast final : public Workload {
   /// Joining this many rows leaves no partial vector, whatever their length.
   static constexpr size_t kJoinedRows = 16;
   static constexpr size_t kShortRow = 64;
-  /// A result of this many elements is still in L1 when the next stage reads it.
+  /// A result of this many elements is still in L1 when the next op reads it.
   static constexpr size_t kTile = 1024;
 
   /// Short rows, as of an image's channels against one value for each, are mostly overhead.
@@ -82,16 +82,16 @@ class Broadcast final : public Workload {
     block.columns *= kJoinedRows;
     block.output_step = block.columns;
     run_tiles(block);
-    run_stages(part_of(block, {block.rows, block.rows + 1}, {0, rest}));
+    run_ops(part_of(block, {block.rows, block.rows + 1}, {0, rest}));
   }
 
   void run_tiles(const BroadcastBlock& block) const {
-    if (stages_.size() == 1) return run_stages(block);
+    if (ops_.size() == 1) return run_ops(block);
     const size_t height = std::max<size_t>(kTile / block.columns, 1);
     for (size_t row = 0; row < block.rows; row += height) {
       for (size_t column = 0; column < block.columns; column += kTile) {
-        run_stages(part_of(block, {row, std::min(row + height, block.rows)},
-                           {column, std::min(column + kTile, block.columns)}));
+        run_ops(part_of(block, {row, std::min(row + height, block.rows)},
+                        {column, std::min(column + kTile, block.columns)}));
       }
     }
   }
@@ -109,20 +109,20 @@ class Broadcast final : public Workload {
     return block;
   }
 
-  void run_stages(const BroadcastBlock& block) const {
+  void run_ops(const BroadcastBlock& block) const {
     BroadcastBlock own = block;
-    for (const BroadcastStage& stage : stages_) {
+    for (const BroadcastOp& op : ops_) {
       for (size_t i = 0; i < kMostOperands; ++i) {
-        own.operands[i] = stage.sources[i] == BroadcastStage::kResult
+        own.operands[i] = op.sources[i] == BroadcastOp::kResult
                               ? BlockOperand{block.output, block.output_step}
-                              : block.operands[stage.sources[i]];
+                              : block.operands[op.sources[i]];
       }
-      stage.kernel(own, stage.parameters);
+      op.kernel(own, op.parameters);
     }
   }
 
   Blocks blocks_;
-  std::vector<BroadcastStage> stages_;
+  std::vector<BroadcastOp> ops_;
   size_t inputs_;
   std::array<size_t, kMostOperands> bytes_{};
   size_t output_bytes_;
@@ -146,8 +146,8 @@ BroadcastKernel for_type(BroadcastKernels kernels, DataType type) {
 
 bool is_index_type(DataType type) { return type == DataType::Int32 || type == DataType::Int64; }
 
-std::unique_ptr<Workload> make_alone(const Operation& operation, const BroadcastStage& stage) {
-  BroadcastPass pass{{}, operation.output(), {stage}};
+std::unique_ptr<Workload> make_alone(const Operation& operation, const BroadcastOp& op) {
+  BroadcastPass pass{{}, operation.output(), {op}};
   for (size_t slot = 0; operation.has_input(slot); ++slot) {
     pass.inputs.push_back(operation.input(slot));
   }
@@ -155,7 +155,7 @@ std::unique_ptr<Workload> make_alone(const Operation& operation, const Broadcast
 }
 
 std::unique_ptr<Workload> make_arithmetic(KernelContext& context, InstructionSet set) {
-  return make_alone(context.operation(), BroadcastStage::of_arithmetic(context.operation(), set));
+  return make_alone(context.operation(), BroadcastOp::of_arithmetic(context.operation(), set));
 }
 
 std::unique_ptr<Workload> make_comparison(KernelContext& context, InstructionSet set) {
@@ -186,7 +186,7 @@ Rule has_kernel(const std::function<BroadcastKernel(BinaryOperation)>& kernel_fo
 
 }  // namespace
 
-BroadcastStage BroadcastStage::of_arithmetic(const Operation& operation, InstructionSet set) {
+BroadcastOp BroadcastOp::of_arithmetic(const Operation& operation, InstructionSet set) {
   const auto* binary = operation.layer().get_if<ElementwiseBinary>();
   const DataType type = operation.output().type;
   if (is_index_type(type)) return {integer_kernel(type, binary->operation)};
@@ -199,26 +199,26 @@ std::unique_ptr<Workload> BroadcastPass::workload() const {
   return std::make_unique<Broadcast>(*this);
 }
 
-void add_broadcast_kernels(const Family& family) {
+void add_broadcast_kernels(const Registrar& registrar) {
   using enum DataType;
-  const InstructionSet set = family.set();
+  const InstructionSet set = registrar.set();
   const Rule integers = type_in(input(0), {Int32, Int64});
-  family.add_float<ElementwiseBinary>(
+  registrar.add_float<ElementwiseBinary>(
       "binary", make_arithmetic,
       {has_kernel([&](BinaryOperation value) { return binary_kernels(set, value).floats; })});
-  family.add_bytes<ElementwiseBinary>(
+  registrar.add_bytes<ElementwiseBinary>(
       "binary", make_arithmetic,
       {has_kernel([&](BinaryOperation value) { return binary_kernels(set, value).bytes; })});
-  family.add<ElementwiseBinary>(
+  registrar.add<ElementwiseBinary>(
       "binary integer", make_arithmetic,
       {integers, has_kernel([](BinaryOperation value) { return integer_kernel(Int32, value); })});
-  family.add_float<Prelu>("prelu", make_arithmetic);
-  family.add_bytes<Prelu>("prelu", make_arithmetic);
-  family.add_float<Comparison>("comparison", make_comparison);
-  family.add<Comparison>("comparison 8-bit", make_comparison, {is_8_bit(input(0))});
-  family.add<Comparison>("comparison integer", make_comparison, {integers});
-  family.add<LogicalBinary>("logical", make_logical);
-  family.add<Select>(
+  registrar.add_float<Prelu>("prelu", make_arithmetic);
+  registrar.add_bytes<Prelu>("prelu", make_arithmetic);
+  registrar.add_float<Comparison>("comparison", make_comparison);
+  registrar.add<Comparison>("comparison 8-bit", make_comparison, {is_8_bit(input(0))});
+  registrar.add<Comparison>("comparison integer", make_comparison, {integers});
+  registrar.add<LogicalBinary>("logical", make_logical);
+  registrar.add<Select>(
       "select", make_select,
       {type_in(input(1), {Float32, Int32, UInt32, Int8, UInt8}), keeps_quantization(1)});
 }

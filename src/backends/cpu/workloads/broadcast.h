@@ -12,8 +12,8 @@
 namespace lamina::cpu {
 
 /// One layer's part in a BroadcastPass.
-struct BroadcastStage {
-  /// In place of an input: what the stage before gave.
+struct BroadcastOp {
+  /// In place of an input: what the op before gave.
   static constexpr size_t kResult = kMostOperands;
 
   BroadcastKernel kernel;
@@ -22,15 +22,15 @@ struct BroadcastStage {
   std::array<size_t, kMostOperands> sources{0, 1, 2};
 
   /// For an ElementwiseBinary or Prelu layer that CpuAcc accepts.
-  static BroadcastStage of_arithmetic(const Operation& operation, InstructionSet set);
+  static BroadcastOp of_arithmetic(const Operation& operation, InstructionSet set);
 };
 
-/// Elementwise layers that run in one pass over their inputs. Every stage's result has the shape
+/// Elementwise layers that run in one pass over their inputs. Every op's result has the shape
 /// and type of the output.
 struct BroadcastPass {
   std::vector<TensorInfo> inputs;
   TensorInfo output;
-  std::vector<BroadcastStage> stages;
+  std::vector<BroadcastOp> ops;
 
   std::unique_ptr<Workload> workload() const;
 };

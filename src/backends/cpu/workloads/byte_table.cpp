@@ -1,13 +1,14 @@
 #include "cpu/workloads/byte_table.h"
 
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/conversion.h"
 #include "numerics/clamp.h"
 
 namespace lamina::cpu {
 
-ByteTable::ByteTable(const Entries& entries, const ConvertRows& rows)
+ByteTable::ByteTable(const Entries& entries, const ConvertKernels& rows)
     : entries_(entries), rows_(&rows) {
   for (const uint8_t before : {0x00, 0x80}) {
     for (const uint8_t after : {0x00, 0x80}) {
@@ -18,7 +19,7 @@ ByteTable::ByteTable(const Entries& entries, const ConvertRows& rows)
 
 std::optional<ByteTable> ByteTable::of(const Operation& operation, InstructionSet set) {
   if (!has_lookup_table(operation)) return std::nullopt;
-  return ByteTable(lookup_table(operation), convert_rows(set));
+  return ByteTable(lookup_table(operation), convert_kernels(set));
 }
 
 std::optional<ByteTable> ByteTable::requantizing(const TensorInfo& from, const TensorInfo& to,

@@ -31,7 +31,7 @@ class ByteTable {
 
  private:
   using Entries = std::array<uint8_t, 256>;
-  /// The arguments of `ConvertRows::clamp_bytes`.
+  /// The arguments of `ConvertKernels::clamp_bytes`.
   struct Clamp {
     uint8_t flip_before;
     uint8_t low;
@@ -39,12 +39,12 @@ class ByteTable {
     uint8_t flip_after;
   };
 
-  ByteTable(const Entries& entries, const ConvertRows& rows);
+  ByteTable(const Entries& entries, const ConvertKernels& rows);
   std::optional<Clamp> as_clamp(uint8_t flip_before, uint8_t flip_after) const;
   bool is_identity() const;
 
   Entries entries_;
-  const ConvertRows* rows_;
+  const ConvertKernels* rows_;
   std::optional<Clamp> clamp_;
 };
 

@@ -15,7 +15,7 @@ Copy::Copy(const Walk& walk, size_t element_bytes, InstructionSet set,
            const std::optional<ByteTable>& table)
     : blocks_(Blocks::of(walk)),
       element_bytes_(element_bytes),
-      rows_(&move_rows(set)),
+      rows_(&move_kernels(set)),
       table_(table) {
   const Walk::Loop& columns = blocks_.columns;
   if (columns.count == 1 || (columns.strides[kTo] == 1 && columns.strides[kFrom] == 1)) return;

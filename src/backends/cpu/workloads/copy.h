@@ -30,7 +30,7 @@ class Copy {
 
   Blocks blocks_;
   size_t element_bytes_;
-  const MoveRows* rows_;
+  const MoveKernels* rows_;
   std::optional<ByteTable> table_;
   Method method_ = Method::Runs;
 };

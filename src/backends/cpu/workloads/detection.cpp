@@ -1,7 +1,7 @@
 #include <cmath>
 #include "cpu/simd/convert.h"
 #include "cpu/simd/fold.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/registrar.h"
 #include "numerics/detector.h"
 
 namespace lamina::cpu {
@@ -15,7 +15,7 @@ class VectorDetector final : public Detector {
         scores_(operation.input(1)),
         classes_(static_cast<size_t>(operation.as<DetectionPostProcess>().classes)),
         maximum_(fold_kernel(set, FoldKind::Max, scores_.is_quantized())),
-        convert_(convert_rows(set)) {}
+        convert_(convert_kernels(set)) {}
 
  private:
   void find_best_scores(const RunContext& run, std::span<Candidate> boxes) const override {
@@ -49,7 +49,7 @@ class VectorDetector final : public Detector {
   TensorInfo scores_;
   size_t classes_;
   FoldKernel maximum_;
-  const ConvertRows& convert_;
+  const ConvertKernels& convert_;
 };
 
 std::unique_ptr<Workload> make_detector(KernelContext& context, InstructionSet set) {
@@ -58,8 +58,8 @@ std::unique_ptr<Workload> make_detector(KernelContext& context, InstructionSet s
 
 }  // namespace
 
-void add_detection_kernels(const Family& family) {
-  family.add<DetectionPostProcess>(
+void add_detection_kernels(const Registrar& registrar) {
+  registrar.add<DetectionPostProcess>(
       "detect", make_detector,
       {type_in(input(1), {DataType::Float32, DataType::Int8, DataType::UInt8})});
 }

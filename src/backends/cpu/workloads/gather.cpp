@@ -1,6 +1,7 @@
 #include <cstring>
 
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 
@@ -71,6 +72,8 @@ std::unique_ptr<Workload> make_gather(KernelContext& context, InstructionSet /*s
 
 }  // namespace
 
-void add_gather_kernels(const Family& family) { family.add<Gather>("gather", make_gather); }
+void add_gather_kernels(const Registrar& registrar) {
+  registrar.add<Gather>("gather", make_gather);
+}
 
 }  // namespace lamina::cpu

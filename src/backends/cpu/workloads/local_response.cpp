@@ -5,7 +5,8 @@
 #include "cpu/simd/binary.h"
 #include "cpu/simd/fold.h"
 #include "cpu/simd/unary.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/layers/normalization.h"
 
 namespace lamina::cpu {
@@ -24,9 +25,9 @@ class LocalResponse final : public Workload {
         threads_(context.threads()),
         multiply_(binary_kernels(set, BinaryOperation::Mul).floats),
         sum_(fold_kernel(set, FoldKind::Sum, false)),
-        linear_(unary_row(set, ActivationFunction::Linear)),
-        log_(unary_row(set, UnaryOperation::Log)),
-        exp_(unary_row(set, UnaryOperation::Exp)) {}
+        linear_(unary_kernel(set, ActivationFunction::Linear)),
+        log_(unary_kernel(set, UnaryOperation::Log)),
+        exp_(unary_kernel(set, UnaryOperation::Exp)) {}
 
   size_t scratch_bytes() const override { return threads_ * tile_ * pitch_ * sizeof(float); }
 
@@ -69,9 +70,9 @@ class LocalResponse final : public Workload {
   size_t threads_;
   BroadcastKernel multiply_;
   FoldKernel sum_;
-  UnaryRow linear_;
-  UnaryRow log_;
-  UnaryRow exp_;
+  UnaryKernel linear_;
+  UnaryKernel log_;
+  UnaryKernel exp_;
 };
 
 std::unique_ptr<Workload> make_local_response(KernelContext& context, InstructionSet set) {
@@ -88,8 +89,8 @@ std::optional<Refusal> has_positive_base(const Operation& operation) {
 
 }  // namespace
 
-void add_local_response_kernels(const Family& family) {
-  family.add_float<Normalization>(
+void add_local_response_kernels(const Registrar& registrar) {
+  registrar.add_float<Normalization>(
       "local response", make_local_response,
       {field_in("region", {"Across"}), is_channels_last(), has_positive_base});
 }

@@ -6,7 +6,7 @@
 
 #include "cpu/products/row_kernels.h"
 #include "cpu/simd/normalize.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/registrar.h"
 #include "cpu/workloads/stacked_weights.h"
 #include "numerics/scratch_plan.h"
 
@@ -25,8 +25,8 @@ class FloatCell {
   using Sum = float;
 
   FloatCell(const Operation& /*operation*/, const LstmProblem& problem, InstructionSet set)
-      : rows_(float_lstm_rows(set)),
-        normalize_(normalize_rows(set)),
+      : rows_(float_lstm_kernels(set)),
+        normalize_(normalize_kernels(set)),
         activation_(problem.layer.activation),
         cell_limit_(limit_of(problem.layer.cell_clip)),
         projection_limit_(limit_of(problem.layer.projection_clip)) {}
@@ -64,8 +64,8 @@ class FloatCell {
     return clip > 0 ? clip : std::numeric_limits<float>::infinity();
   }
 
-  const FloatLstmRows& rows_;
-  const NormalizeRows& normalize_;
+  const FloatLstmKernels& rows_;
+  const NormalizeKernels& normalize_;
   CellActivation activation_;
   float cell_limit_;
   float projection_limit_;
@@ -78,7 +78,7 @@ class Int8Cell {
   using Sum = int32_t;
 
   Int8Cell(const Operation& operation, const LstmProblem& problem, InstructionSet set)
-      : rows_(integer_lstm_rows(set)),
+      : rows_(integer_lstm_kernels(set)),
         bytes_(row_kernels(set)),
         lstm_(operation, problem),
         input_coding_(
@@ -117,7 +117,7 @@ class Int8Cell {
   }
 
  private:
-  const IntegerLstmRows& rows_;
+  const IntegerLstmKernels& rows_;
   const RowKernels& bytes_;
   IntegerLstm lstm_;
   ByteCoding input_coding_;
@@ -283,13 +283,13 @@ std::vector<Rule> rules_for(DataType type) {
 
 }  // namespace
 
-void add_lstm_kernels(const Family& family) {
+void add_lstm_kernels(const Registrar& registrar) {
   const std::vector<Rule> floats = rules_for(DataType::Float32);
   const std::vector<Rule> integers = rules_for(DataType::Int8);
-  family.add<Lstm>("lstm float32", make_recurrence<FloatCell>, floats);
-  family.add<QLstm>("lstm int8", make_recurrence<Int8Cell>, integers);
-  family.add<UnidirectionalSequenceLstm>("lstm float32", make_recurrence<FloatCell>, floats);
-  family.add<UnidirectionalSequenceLstm>("lstm int8", make_recurrence<Int8Cell>, integers);
+  registrar.add<Lstm>("lstm float32", make_recurrence<FloatCell>, floats);
+  registrar.add<QLstm>("lstm int8", make_recurrence<Int8Cell>, integers);
+  registrar.add<UnidirectionalSequenceLstm>("lstm float32", make_recurrence<FloatCell>, floats);
+  registrar.add<UnidirectionalSequenceLstm>("lstm int8", make_recurrence<Int8Cell>, integers);
 }
 
 }  // namespace lamina::cpu

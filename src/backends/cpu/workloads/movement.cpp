@@ -175,32 +175,32 @@ std::unique_ptr<Workload> make_batches(KernelContext& context, InstructionSet se
 }
 
 template <class Joining>
-void add_join(const Family& family) {
-  family.add<Joining>("join", make_pieces, {keeps_quantization()});
-  family.add_bytes<Joining>("join", make_pieces);
+void add_join(const Registrar& registrar) {
+  registrar.add<Joining>("join", make_pieces, {keeps_quantization()});
+  registrar.add_bytes<Joining>("join", make_pieces);
 }
 
 }  // namespace
 
-void add_movement_kernels(const Family& family) {
-  family.add<Reshape>("view", make_reshape);
-  family.add<Bitcast>("view", make_reshape);
-  family.add<Transpose>("transpose", make_copy<transpose_walk>);
-  family.add<Slice>("copy", make_copy<slicing_walk>);
-  family.add<StridedSlice>("copy", make_copy<slicing_walk>);
-  family.add<ReverseV2>("copy", make_copy<slicing_walk>);
-  family.add<Tile>("copy", make_copy<tile_walk>);
-  family.add<BroadcastTo>("copy", make_copy<broadcast_walk>);
-  family.add<ChannelShuffle>("transpose", make_copy<shuffle_walk>);
-  family.add<SpaceToDepth>("copy", make_copy<space_to_depth_walk>);
-  family.add<DepthToSpace>("copy", make_copy<depth_to_space_walk>);
-  family.add<SpaceToBatchNd>("copy", make_batches);
-  family.add<BatchToSpaceNd>("copy", make_batches);
-  family.add<Pad>("pad", make_pad,
-                  {covers_at_most("the padding", widest_echo, kMostTabulatedCells)});
-  family.add<Splitter>("split", make_pieces);
-  add_join<Concat>(family);
-  add_join<Stack>(family);
+void add_movement_kernels(const Registrar& registrar) {
+  registrar.add<Reshape>("view", make_reshape);
+  registrar.add<Bitcast>("view", make_reshape);
+  registrar.add<Transpose>("transpose", make_copy<transpose_walk>);
+  registrar.add<Slice>("copy", make_copy<slicing_walk>);
+  registrar.add<StridedSlice>("copy", make_copy<slicing_walk>);
+  registrar.add<ReverseV2>("copy", make_copy<slicing_walk>);
+  registrar.add<Tile>("copy", make_copy<tile_walk>);
+  registrar.add<BroadcastTo>("copy", make_copy<broadcast_walk>);
+  registrar.add<ChannelShuffle>("transpose", make_copy<shuffle_walk>);
+  registrar.add<SpaceToDepth>("copy", make_copy<space_to_depth_walk>);
+  registrar.add<DepthToSpace>("copy", make_copy<depth_to_space_walk>);
+  registrar.add<SpaceToBatchNd>("copy", make_batches);
+  registrar.add<BatchToSpaceNd>("copy", make_batches);
+  registrar.add<Pad>("pad", make_pad,
+                     {covers_at_most("the padding", widest_echo, kMostTabulatedCells)});
+  registrar.add<Splitter>("split", make_pieces);
+  add_join<Concat>(registrar);
+  add_join<Stack>(registrar);
 }
 
 }  // namespace lamina::cpu

@@ -7,7 +7,8 @@
 #include "cpu/simd/convert.h"
 #include "cpu/simd/move.h"
 #include "cpu/simd/normalize.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/backend/quantized.h"
 #include "layers/extents.h"
 
@@ -41,7 +42,7 @@ using LineKernel = void (*)(const AxisLines&, float);
 
 /// Rows that fill few lanes, such as a detector's two classes, are turned into columns and back.
 void normalize_short_rows(const AxisLines& rows, LineKernel kernel, float parameter,
-                          const MoveRows& move, float* columns, size_t capacity) {
+                          const MoveKernels& move, float* columns, size_t capacity) {
   const auto bytes = [](size_t floats) { return static_cast<ptrdiff_t>(floats * sizeof(float)); };
   auto* turned = reinterpret_cast<std::byte*>(columns);
   for (size_t first = 0; first < rows.count; first += capacity) {
@@ -59,7 +60,7 @@ void normalize_short_rows(const AxisLines& rows, LineKernel kernel, float parame
 
 std::unique_ptr<Workload> make_lines(const KernelContext& context, InstructionSet set, int32_t axis,
                                      LineKernel kernel, float parameter) {
-  return make_workload([kernel, parameter, move = &move_rows(set),
+  return make_workload([kernel, parameter, move = &move_kernels(set),
                         extents = AxisExtents::along(context.operation().input(0).shape, axis)](
                            const RunContext& run) {
     constexpr size_t kShortRow = 24;
@@ -77,23 +78,23 @@ std::unique_ptr<Workload> make_lines(const KernelContext& context, InstructionSe
 
 std::unique_ptr<Workload> make_softmax(KernelContext& context, InstructionSet set) {
   const auto& layer = context.operation().as<Softmax>();
-  return make_lines(context, set, layer.axis, normalize_rows(set).softmax, layer.beta);
+  return make_lines(context, set, layer.axis, normalize_kernels(set).softmax, layer.beta);
 }
 
 std::unique_ptr<Workload> make_log_softmax(KernelContext& context, InstructionSet set) {
   const auto& layer = context.operation().as<LogSoftmax>();
-  return make_lines(context, set, layer.axis, normalize_rows(set).log_softmax, layer.beta);
+  return make_lines(context, set, layer.axis, normalize_kernels(set).log_softmax, layer.beta);
 }
 
 std::unique_ptr<Workload> make_unit_length(KernelContext& context, InstructionSet set) {
   const auto& layer = context.operation().as<L2Normalization>();
-  return make_lines(context, set, layer.axis, normalize_rows(set).unit_length, layer.epsilon);
+  return make_lines(context, set, layer.axis, normalize_kernels(set).unit_length, layer.epsilon);
 }
 
 std::unique_ptr<Workload> make_layer_normalization(KernelContext& context, InstructionSet set) {
   const auto& layer = context.operation().as<LayerNormalization>();
   const Shape& shape = context.operation().input(0).shape;
-  return make_workload([kernel = normalize_rows(set).standardize, epsilon = layer.epsilon,
+  return make_workload([kernel = normalize_kernels(set).standardize, epsilon = layer.epsilon,
                         extents = AxisExtents::of(shape, resolve_axis(layer.axis, shape.rank()),
                                                   shape.rank())](const RunContext& run) {
     for_lines(run, extents, [&](const AxisLines& lines, size_t) {
@@ -111,7 +112,7 @@ std::unique_ptr<Workload> make_instance_normalization(KernelContext& context, In
     return operation.has_input(slot) && operation.input(slot).elements() == 1;
   };
   return make_workload(
-      [kernel = normalize_rows(set).standardize, epsilon = layer.epsilon, planar,
+      [kernel = normalize_kernels(set).standardize, epsilon = layer.epsilon, planar,
        scalars = std::array{is_scalar(1), is_scalar(2)}, planes = static_cast<size_t>(shape[1]),
        extents = planar ? AxisExtents::of(shape, 2, shape.rank())
                         : AxisExtents::of(shape, 1, shape.rank() - 1)](const RunContext& run) {
@@ -140,7 +141,7 @@ std::unique_ptr<Workload> make_instance_normalization(KernelContext& context, In
 class ByteSoftmax final : public Workload {
  public:
   ByteSoftmax(const KernelContext& context, InstructionSet set)
-      : rows_(convert_rows(set)),
+      : rows_(convert_kernels(set)),
         flip_(static_cast<uint8_t>(byte_format(context.operation().input(0)).flip)),
         output_format_(byte_format(context.operation().output())),
         output_scale_(context.operation().output().quantization.scale()),
@@ -190,7 +191,7 @@ class ByteSoftmax final : public Workload {
     for (size_t i = 0; i < slab_; i += step) shares[i] = static_cast<float>(weight(i)) / total;
   }
 
-  const ConvertRows& rows_;
+  const ConvertKernels& rows_;
   uint8_t flip_;
   ByteFormat output_format_;
   float output_scale_;
@@ -213,7 +214,7 @@ std::unique_ptr<Workload> make_byte_unit_length(KernelContext& context, Instruct
   const AxisExtents extents = AxisExtents::along(input.shape, layer.axis);
   const size_t slab = extents.length * extents.inner;
   return make_workload(
-      [=, rows = &convert_rows(set), epsilon = double{layer.epsilon}](const RunContext& run) {
+      [=, rows = &convert_kernels(set), epsilon = double{layer.epsilon}](const RunContext& run) {
         auto* values = reinterpret_cast<float*>(run.scratch);
         for (size_t first = 0; first < extents.outer * slab; first += slab) {
           rows->dequantize(run.input<uint8_t>(0) + first, byte_format(input),
@@ -235,14 +236,14 @@ std::unique_ptr<Workload> make_byte_unit_length(KernelContext& context, Instruct
 
 }  // namespace
 
-void add_normalization_kernels(const Family& family) {
-  family.add_float<Softmax>("softmax", make_softmax);
-  family.add_bytes<Softmax>("softmax", make_byte_softmax);
-  family.add_float<LogSoftmax>("log softmax", make_log_softmax);
-  family.add_float<L2Normalization>("l2 normalization", make_unit_length);
-  family.add_bytes<L2Normalization>("l2 normalization", make_byte_unit_length);
-  family.add_float<LayerNormalization>("layer normalization", make_layer_normalization);
-  family.add_float<InstanceNormalization>("instance normalization", make_instance_normalization);
+void add_normalization_kernels(const Registrar& registrar) {
+  registrar.add_float<Softmax>("softmax", make_softmax);
+  registrar.add_bytes<Softmax>("softmax", make_byte_softmax);
+  registrar.add_float<LogSoftmax>("log softmax", make_log_softmax);
+  registrar.add_float<L2Normalization>("l2 normalization", make_unit_length);
+  registrar.add_bytes<L2Normalization>("l2 normalization", make_byte_unit_length);
+  registrar.add_float<LayerNormalization>("layer normalization", make_layer_normalization);
+  registrar.add_float<InstanceNormalization>("instance normalization", make_instance_normalization);
 }
 
 }  // namespace lamina::cpu

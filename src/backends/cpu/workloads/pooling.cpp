@@ -1,7 +1,8 @@
 #include "lamina/layers/pooling.h"
 
 #include "core/checked.h"
-#include "cpu/workloads/folder.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/reducer.h"
 
 namespace lamina::cpu {
 namespace {
@@ -64,8 +65,8 @@ class Pooling final : public Workload {
  private:
   Pooling(const Operation& operation, const Pooling2d& layer, const Shape& input,
           InstructionSet set)
-      : folder_(operation, layer.function == PoolingFunction::Max ? FoldKind::Max : FoldKind::Sum,
-                set),
+      : reducer_(operation, layer.function == PoolingFunction::Max ? FoldKind::Max : FoldKind::Sum,
+                 set),
         zeros_(operation, FoldKind::Sum, set),
         down_(window_axis(layer, 0, input[1], layer.window[0])),
         across_(window_axis(layer, 1, input[2], layer.window[1])),
@@ -104,12 +105,12 @@ class Pooling final : public Workload {
       block.columns.count *= std::exchange(block.rows.count, 1);
     }
     const int64_t divisor = rows.divisor * columns.divisor;
-    if (pool != nullptr && from == 0) return folder_.fold_shared(block, divisor, *pool);
-    folder_.fold(block, from, to, divisor);
+    if (pool != nullptr && from == 0) return reducer_.fold_shared(block, divisor, *pool);
+    reducer_.fold(block, from, to, divisor);
   }
 
-  Folder folder_;
-  Folder zeros_;
+  Reducer reducer_;
+  Reducer zeros_;
   WindowAxis down_;
   WindowAxis across_;
   size_t batch_;
@@ -140,14 +141,14 @@ int64_t widest_border(const Operation& operation) {
 
 }  // namespace
 
-void add_pooling_kernels(const Family& family) {
+void add_pooling_kernels(const Registrar& registrar) {
   const Rule function = field_in("function", {"Max", "Average"});
   const Rule border =
       covers_at_most("the window with its padding", widest_border, kMostTabulatedCells);
-  family.add_float<Pooling2d>("pooling", make_pooling, {is_channels_last(), function, border});
-  family.add<Pooling2d>("pooling 8-bit", make_pooling,
-                        {is_8_bit(input(0)), is_channels_last(), function, border,
-                         covers_at_most("window", summed_cells, kMaxSummedBytes)});
+  registrar.add_float<Pooling2d>("pooling", make_pooling, {is_channels_last(), function, border});
+  registrar.add<Pooling2d>("pooling 8-bit", make_pooling,
+                           {is_8_bit(input(0)), is_channels_last(), function, border,
+                            covers_at_most("window", summed_cells, kMaxSummedBytes)});
 }
 
 }  // namespace lamina::cpu

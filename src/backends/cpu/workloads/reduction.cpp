@@ -2,7 +2,8 @@
 
 #include "cpu/simd/extreme.h"
 #include "cpu/workloads/copy.h"
-#include "cpu/workloads/folder.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/reducer.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 
@@ -54,7 +55,7 @@ std::unique_ptr<Workload> make_reduce(KernelContext& context, InstructionSet set
   const auto divisor = static_cast<int64_t>(layer.operation == ReduceOperation::Mean ? length : 1);
   return make_workload(
       [copy, copies, whole, divisor,
-       folder = Folder(operation, fold_kind(layer.operation), set)](const RunContext& run) {
+       folder = Reducer(operation, fold_kind(layer.operation), set)](const RunContext& run) {
         if (copies) copy.run(run.input(0), run.scratch, run.threads);
         FoldBlock block = whole;
         block.input = copies ? run.scratch : run.input(0);
@@ -129,14 +130,14 @@ std::optional<Refusal> has_short_axis(const Operation& operation) {
 
 }  // namespace
 
-void add_reduction_kernels(const Family& family) {
+void add_reduction_kernels(const Registrar& registrar) {
   using enum DataType;
   const Rule operation = field_in("operation", {"Sum", "Mean", "Max", "Min"});
-  family.add_float<Reduce>("reduce", make_reduce, {operation});
-  family.add_bytes<Reduce>("reduce", make_reduce,
-                           {operation, covers_at_most("axes", summed_elements, kMaxSummedBytes)});
-  family.add<ArgMinMax>("arg min max", make_arg_min_max,
-                        {type_in(input(0), {Float32, Int32, Int8, UInt8}), has_short_axis});
+  registrar.add_float<Reduce>("reduce", make_reduce, {operation});
+  registrar.add_bytes<Reduce>(
+      "reduce", make_reduce, {operation, covers_at_most("axes", summed_elements, kMaxSummedBytes)});
+  registrar.add<ArgMinMax>("arg min max", make_arg_min_max,
+                           {type_in(input(0), {Float32, Int32, Int8, UInt8}), has_short_axis});
 }
 
 }  // namespace lamina::cpu

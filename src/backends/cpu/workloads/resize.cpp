@@ -6,7 +6,8 @@
 #include "cpu/simd/convert.h"
 #include "cpu/simd/interpolate.h"
 #include "cpu/simd/move.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 
 namespace lamina::cpu {
 namespace {
@@ -51,7 +52,7 @@ class Nearest final : public Workload {
   Nearest(const Operation& operation, InstructionSet set)
       : geometry_(operation),
         element_bytes_(size_of(operation.output().type)),
-        move_(move_rows(set)) {
+        move_(move_kernels(set)) {
     find_runs();
   }
 
@@ -113,7 +114,7 @@ class Nearest final : public Workload {
 
   ResizeGeometry geometry_;
   size_t element_bytes_;
-  const MoveRows& move_;
+  const MoveKernels& move_;
   size_t period_ = 1;
   std::vector<Run> runs_;
 };
@@ -124,8 +125,8 @@ class Bilinear final : public Workload {
  public:
   Bilinear(const KernelContext& context, InstructionSet set)
       : geometry_(context.operation()),
-        interpolate_(interpolate_rows(set)),
-        convert_(convert_rows(set)),
+        interpolate_(interpolate_kernels(set)),
+        convert_(convert_kernels(set)),
         is_quantized_(context.operation().output().is_quantized()),
         input_format_(byte_format(context.operation().input(0))),
         output_format_(byte_format(context.operation().output())),
@@ -188,8 +189,8 @@ class Bilinear final : public Workload {
   }
 
   ResizeGeometry geometry_;
-  const InterpolateRows& interpolate_;
-  const ConvertRows& convert_;
+  const InterpolateKernels& interpolate_;
+  const ConvertKernels& convert_;
   bool is_quantized_;
   ByteFormat input_format_;
   ByteFormat output_format_;
@@ -212,14 +213,14 @@ int64_t longer_side(const Operation& operation) {
 
 }  // namespace
 
-void add_resize_kernels(const Family& family) {
+void add_resize_kernels(const Registrar& registrar) {
   const Rule size = covers_at_most("size", longer_side, kMostTabulatedCells);
-  family.add<Resize>(
+  registrar.add<Resize>(
       "nearest", make_nearest,
       {field_in("method", {"Nearest"}), is_channels_last(), size, keeps_quantization()});
-  family.add<Resize>("bilinear", make_bilinear,
-                     {field_in("method", {"Bilinear"}), is_channels_last(), size,
-                      type_in(input(0), {DataType::Float32, DataType::Int8, DataType::UInt8})});
+  registrar.add<Resize>("bilinear", make_bilinear,
+                        {field_in("method", {"Bilinear"}), is_channels_last(), size,
+                         type_in(input(0), {DataType::Float32, DataType::Int8, DataType::UInt8})});
 }
 
 }  // namespace lamina::cpu

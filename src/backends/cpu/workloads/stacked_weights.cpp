@@ -4,7 +4,8 @@
 #include <numeric>
 #include <string>
 
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 
 namespace lamina::cpu {
 namespace {

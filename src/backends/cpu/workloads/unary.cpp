@@ -5,7 +5,8 @@
 #include <limits>
 
 #include "cpu/workloads/byte_table.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/parallel.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/layers/conversion.h"
 
 namespace lamina::cpu {
@@ -25,7 +26,7 @@ std::unique_ptr<Workload> make_map(const KernelContext& context, size_t work, Ro
   });
 }
 
-std::unique_ptr<Workload> make_function(const KernelContext& context, UnaryRow row, float a = 0,
+std::unique_ptr<Workload> make_function(const KernelContext& context, UnaryKernel row, float a = 0,
                                         float b = 0) {
   return make_map<float, float>(
       context, kFunctionWork,
@@ -34,16 +35,16 @@ std::unique_ptr<Workload> make_function(const KernelContext& context, UnaryRow r
 
 std::unique_ptr<Workload> make_activation(KernelContext& context, InstructionSet set) {
   const auto& layer = context.operation().as<Activation>();
-  return make_function(context, unary_row(set, layer.function), layer.a, layer.b);
+  return make_function(context, unary_kernel(set, layer.function), layer.a, layer.b);
 }
 
 std::unique_ptr<Workload> make_unary(KernelContext& context, InstructionSet set) {
   return make_function(context,
-                       unary_row(set, context.operation().as<ElementwiseUnary>().operation));
+                       unary_kernel(set, context.operation().as<ElementwiseUnary>().operation));
 }
 
 std::unique_ptr<Workload> make_floor(KernelContext& context, InstructionSet set) {
-  return make_function(context, floor_row(set));
+  return make_function(context, floor_kernel(set));
 }
 
 std::unique_ptr<Workload> make_table(KernelContext& context, InstructionSet set) {
@@ -55,7 +56,7 @@ std::unique_ptr<Workload> make_quantize(KernelContext& context, InstructionSet s
   const TensorInfo& output = context.operation().output();
   return make_map<float, uint8_t>(
       context, kConversionWork,
-      [row = convert_rows(set).quantize, scale = output.quantization.scale(),
+      [row = convert_kernels(set).quantize, scale = output.quantization.scale(),
        format = byte_format(output)](const float* from, uint8_t* to, size_t count) {
         row(from, scale, format, to, count);
       });
@@ -65,7 +66,7 @@ std::unique_ptr<Workload> make_from_bytes(const KernelContext& context, Instruct
                                           const TensorInfo& input) {
   return make_map<uint8_t, float>(
       context, kConversionWork,
-      [row = convert_rows(set).dequantize, scale = input.quantization.scale(),
+      [row = convert_kernels(set).dequantize, scale = input.quantization.scale(),
        format = byte_format(input)](const uint8_t* from, float* to, size_t count) {
         row(from, format, scale, to, count);
       });
@@ -76,11 +77,11 @@ std::unique_ptr<Workload> make_dequantize(KernelContext& context, InstructionSet
 }
 
 std::unique_ptr<Workload> make_from_halves(KernelContext& context, InstructionSet set) {
-  return make_map<uint16_t, float>(context, kConversionWork, convert_rows(set).from_halves);
+  return make_map<uint16_t, float>(context, kConversionWork, convert_kernels(set).from_halves);
 }
 
 std::unique_ptr<Workload> make_to_halves(KernelContext& context, InstructionSet set) {
-  return make_map<float, uint16_t>(context, kConversionWork, convert_rows(set).to_halves);
+  return make_map<float, uint16_t>(context, kConversionWork, convert_kernels(set).to_halves);
 }
 
 /// A bool's byte, which may hold any value.
@@ -142,32 +143,32 @@ std::unique_ptr<Workload> make_cast(KernelContext& context, InstructionSet set) 
 
 }  // namespace
 
-void add_unary_kernels(const Family& family) {
+void add_unary_kernels(const Registrar& registrar) {
   const Rule has_row = field_where("operation", enum_names(UnaryOperation{}), [&](size_t value) {
-    return unary_row(family.set(), static_cast<UnaryOperation>(value)) != nullptr;
+    return unary_kernel(registrar.set(), static_cast<UnaryOperation>(value)) != nullptr;
   });
-  family.add_float<Activation>("activation", make_activation);
-  family.add_bytes<Activation>("table", make_table);
-  family.add_float<ElementwiseUnary>("unary", make_unary, {has_row});
-  family.add_bytes<ElementwiseUnary>("table", make_table);
-  family.add_float<Floor>("floor", make_floor);
-  family.add_bytes<Floor>("table", make_table);
+  registrar.add_float<Activation>("activation", make_activation);
+  registrar.add_bytes<Activation>("table", make_table);
+  registrar.add_float<ElementwiseUnary>("unary", make_unary, {has_row});
+  registrar.add_bytes<ElementwiseUnary>("table", make_table);
+  registrar.add_float<Floor>("floor", make_floor);
+  registrar.add_bytes<Floor>("table", make_table);
 }
 
-void add_conversion_kernels(const Family& family) {
+void add_conversion_kernels(const Registrar& registrar) {
   const std::vector to_bytes{is_8_bit(output(0)), is_per_tensor(output(0))};
   const Rule to_floats = type_in(output(0), {DataType::Float32});
   const Rule from_halves = type_in(input(0), {DataType::Float16});
-  family.add_float<Quantize>("quantize", make_quantize, to_bytes);
-  family.add_bytes<Quantize>("table", make_table, to_bytes);
-  family.add_bytes<Dequantize>("dequantize", make_dequantize, {to_floats});
-  family.add<Dequantize>("from float16", make_from_halves, {from_halves, to_floats});
-  family.add<ConvertFp16ToFp32>("from float16", make_from_halves);
-  family.add<ConvertFp32ToFp16>("to float16", make_to_halves);
-  family.add<Cast>("cast", make_cast,
-                   {type_in(input(0), cast_types()), type_in(output(0), cast_types())});
-  family.add<Cast>("from float16", make_from_halves, {from_halves, to_floats});
-  family.add<Cast>(
+  registrar.add_float<Quantize>("quantize", make_quantize, to_bytes);
+  registrar.add_bytes<Quantize>("table", make_table, to_bytes);
+  registrar.add_bytes<Dequantize>("dequantize", make_dequantize, {to_floats});
+  registrar.add<Dequantize>("from float16", make_from_halves, {from_halves, to_floats});
+  registrar.add<ConvertFp16ToFp32>("from float16", make_from_halves);
+  registrar.add<ConvertFp32ToFp16>("to float16", make_to_halves);
+  registrar.add<Cast>("cast", make_cast,
+                      {type_in(input(0), cast_types()), type_in(output(0), cast_types())});
+  registrar.add<Cast>("from float16", make_from_halves, {from_halves, to_floats});
+  registrar.add<Cast>(
       "to float16", make_to_halves,
       {type_in(input(0), {DataType::Float32}), type_in(output(0), {DataType::Float16})});
 }

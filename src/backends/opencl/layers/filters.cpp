@@ -46,7 +46,7 @@ void launch(Builder& builder, const Filter& filter) {
   const TensorInfo& output = operation.output();
   const int64_t columns = output.shape.back() / filter.groups;
   const int64_t pixels = output.shape.elements() / output.shape.back() / filter.batch_count;
-  const FusedTail tail = fuse_tail(builder);
+  const FusedEpilogue fused = fuse_epilogue(builder);
   const FilterArguments arguments{.y = axis_of(filter.axes[0]),
                                   .x = axis_of(filter.axes[1]),
                                   .transposed = filter.transposed ? 1 : 0,
@@ -58,13 +58,13 @@ void launch(Builder& builder, const Filter& filter) {
                                   .batches = loops_of(filter.batches),
                                   .input = format_of(operation.input(0)),
                                   .weight_flip = format_of(operation.input(1)).flip,
-                                  .epilogue = tail.epilogue};
+                                  .epilogue = fused.epilogue};
   const int64_t tiles = filter.batch_count * divide_rounding_up<int64_t>(pixels, kTilePixels) *
                         filter.groups * divide_rounding_up<int64_t>(columns, kTileChannels);
   const auto [zeros, scales] = channel_tables(builder);
   builder.launch(filter.kernel, output.type, tiles, arguments,
-                 {builder.output(), filter.input, filter.weights, builder.input(2), tail.residual,
-                  tail.slopes, zeros, scales});
+                 {builder.output(), filter.input, filter.weights, builder.input(2), fused.residual,
+                  fused.slopes, zeros, scales});
 }
 
 /// Input `slot` as a stack of matrices of `rows` by `columns`, each transposed.

@@ -10,19 +10,19 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-void fuse_residual(Builder& builder, FusedTail& tail) {
+void fuse_residual(Builder& builder, FusedEpilogue& fused) {
   const std::optional<Builder::Follower> next = builder.follower();
   const auto* binary = next ? next->operation.layer().get_if<ElementwiseBinary>() : nullptr;
   if (binary == nullptr || binary->operation != BinaryOperation::Add) return;
   const TensorInfo& sum = next->operation.input(next->slot);
   const TensorInfo& other = next->operation.input(1 - next->slot);
   if (sum.shape != other.shape) return;
-  tail.residual = builder.other_input(*next);
-  if (tail.residual == kNoValue) return;
+  fused.residual = builder.other_input(*next);
+  if (fused.residual == kNoValue) return;
 
   builder.fuse(*next);
   const float output_scale = next->operation.output().quantization.scale();
-  Epilogue& epilogue = tail.epilogue;
+  Epilogue& epilogue = fused.epilogue;
   epilogue.sum = epilogue.output;
   epilogue.residual = format_of(other);
   epilogue.sum_factor = sum.quantization.scale() / output_scale;
@@ -37,23 +37,23 @@ bool has_slope_for_each_channel(const Operation& prelu) {
          slopes.elements() == data.back();
 }
 
-void fuse_float_activation(Builder& builder, FusedTail& tail) {
-  const Format& output = tail.epilogue.output;
+void fuse_float_activation(Builder& builder, FusedEpilogue& fused) {
+  const Format& output = fused.epilogue.output;
   const std::optional<Builder::Follower> next = builder.follower();
   // Quantised data have finite bounds too.
   if (!next || next->slot != 0 || output.low != -kInfinity || output.high != kInfinity) return;
   const Layer& layer = next->operation.layer();
   if (layer.is<Prelu>() && has_slope_for_each_channel(next->operation)) {
-    tail.slopes = builder.other_input(*next);
-    if (tail.slopes == kNoValue) return;
+    fused.slopes = builder.other_input(*next);
+    if (fused.slopes == kNoValue) return;
   } else if (layer.is<Activation>() &&
              layer.as<Activation>().function == ActivationFunction::HardSwish) {
-    tail.epilogue.hard_swish = 1;
+    fused.epilogue.hard_swish = 1;
   } else {
     return;
   }
   builder.fuse(*next);
-  tail.epilogue.output = fuse_clamps(builder);
+  fused.epilogue.output = fuse_clamps(builder);
 }
 
 }  // namespace
@@ -72,12 +72,12 @@ Format fuse_clamps(Builder& builder) {
   return format;
 }
 
-FusedTail fuse_tail(Builder& builder) {
-  FusedTail tail;
-  tail.epilogue.output = fuse_clamps(builder);
-  fuse_residual(builder, tail);
-  fuse_float_activation(builder, tail);
-  return tail;
+FusedEpilogue fuse_epilogue(Builder& builder) {
+  FusedEpilogue fused;
+  fused.epilogue.output = fuse_clamps(builder);
+  fuse_residual(builder, fused);
+  fuse_float_activation(builder, fused);
+  return fused;
 }
 
 }  // namespace lamina::opencl

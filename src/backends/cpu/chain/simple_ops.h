@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "cpu/chain/stage.h"
+#include "cpu/chain/op.h"
 #include "cpu/products/row_kernels.h"
 
 namespace lamina::cpu {
 
 /// Changes how quantised values are held: from stored bytes or `CentredInt16` to any other format.
-std::unique_ptr<Stage> make_conversion(InstructionSet set, Format from, Format to,
-                                       ByteCoding coding);
+std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format to,
+                                         ByteCoding coding);
 
 }  // namespace lamina::cpu

@@ -1,10 +1,11 @@
-#include "cpu/workloads/folder.h"
+#include "cpu/workloads/reducer.h"
 
+#include "cpu/workloads/parallel.h"
 #include "lamina/backend/quantized.h"
 
 namespace lamina::cpu {
 
-Folder::Folder(const Operation& operation, FoldKind kind, InstructionSet set)
+Reducer::Reducer(const Operation& operation, FoldKind kind, InstructionSet set)
     : kernel_(fold_kernel(set, kind, operation.output().type != DataType::Float32)),
       element_bytes_(size_of(operation.output().type)),
       input_format_(byte_format(operation.input(0))),
@@ -17,7 +18,7 @@ Folder::Folder(const Operation& operation, FoldKind kind, InstructionSet set)
   }
 }
 
-void Folder::fold(FoldBlock block, size_t from, size_t to, int64_t divisor) const {
+void Reducer::fold(FoldBlock block, size_t from, size_t to, int64_t divisor) const {
   block.input = static_cast<const std::byte*>(block.input) + from * element_bytes_;
   block.output = static_cast<std::byte*>(block.output) + to * element_bytes_;
   block.scale = mean_scale(input_scale_, output_scale_, divisor);
@@ -32,7 +33,7 @@ void Folder::fold(FoldBlock block, size_t from, size_t to, int64_t divisor) cons
   }
 }
 
-void Folder::fold_shared(const FoldBlock& block, int64_t divisor, ThreadPool& pool) const {
+void Reducer::fold_shared(const FoldBlock& block, int64_t divisor, ThreadPool& pool) const {
   const size_t taps = block.rows.count * block.columns.count;
   if (block.pixels == 1) {
     return share_elements(pool, block.channels, taps, [&](Interval channels) {

@@ -10,13 +10,13 @@
 namespace lamina::cpu {
 
 /// What follows a layer's sums: its own requantisation, and the elementwise layers fused into it.
-class Tail {
+class FusedEpilogue {
  public:
-  Tail() = default;
-  /// The tail of a filter or a quantised Add, on its own.
-  explicit Tail(const Operation& operation);
+  FusedEpilogue() = default;
+  /// The epilogue of a filter or a quantised Add, on its own.
+  explicit FusedEpilogue(const Operation& operation);
 
-  /// Takes in `node`, which reads the tail's `result`, if an epilogue can carry it out.
+  /// Takes in `node`, which reads the `result` so far, if an epilogue can carry it out.
   bool absorb(const Graph& graph, const Node& node, TensorId result);
 
   /// The tensor to add, or `kAbsent`.

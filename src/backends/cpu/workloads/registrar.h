@@ -15,11 +15,11 @@
 namespace lamina::cpu {
 
 /// Adds rows to CpuAcc's table for one instruction set.
-class Family {
+class Registrar {
  public:
   using Make = std::unique_ptr<Workload> (*)(KernelContext&, InstructionSet);
 
-  Family(KernelTable& table, InstructionSet set) : table_(table), set_(set) {}
+  Registrar(KernelTable& table, InstructionSet set) : table_(table), set_(set) {}
 
   InstructionSet set() const { return set_; }
   template <Descriptor T>
@@ -48,19 +48,19 @@ class Family {
   InstructionSet set_;
 };
 
-void add_unary_kernels(const Family& family);
-void add_conversion_kernels(const Family& family);
-void add_broadcast_kernels(const Family& family);
-void add_pooling_kernels(const Family& family);
-void add_reduction_kernels(const Family& family);
-void add_normalization_kernels(const Family& family);
-void add_local_response_kernels(const Family& family);
-void add_resize_kernels(const Family& family);
-void add_movement_kernels(const Family& family);
-void add_gather_kernels(const Family& family);
-void add_attention_kernels(const Family& family);
-void add_lstm_kernels(const Family& family);
-void add_detection_kernels(const Family& family);
+void add_unary_kernels(const Registrar& registrar);
+void add_conversion_kernels(const Registrar& registrar);
+void add_broadcast_kernels(const Registrar& registrar);
+void add_pooling_kernels(const Registrar& registrar);
+void add_reduction_kernels(const Registrar& registrar);
+void add_normalization_kernels(const Registrar& registrar);
+void add_local_response_kernels(const Registrar& registrar);
+void add_resize_kernels(const Registrar& registrar);
+void add_movement_kernels(const Registrar& registrar);
+void add_gather_kernels(const Registrar& registrar);
+void add_attention_kernels(const Registrar& registrar);
+void add_lstm_kernels(const Registrar& registrar);
+void add_detection_kernels(const Registrar& registrar);
 
 Rule is_8_bit(SlotRef slot);
 Rule is_channels_last();
@@ -88,36 +88,5 @@ struct AxisExtents {
   /// `axis` may be negative.
   static AxisExtents along(const Shape& shape, int64_t axis);
 };
-
-/// Work is counted in elements of a pass as cheap as a copy. Less than this takes no longer than
-/// handing it to another core, whose cache does not hold the data.
-inline constexpr size_t kWorkPerTask = size_t{24} * 1024;
-
-inline size_t count_tasks(const ThreadPool& pool, size_t most, size_t work) {
-  return std::max<size_t>(std::min({pool.size(), most, work / kWorkPerTask}), 1);
-}
-
-/// Calls `body(items, worker)` on parts of `count` items, on several threads if that is a gain.
-template <class Body>
-void share_out(ThreadPool& pool, size_t count, size_t work_each, const Body& body) {
-  const size_t work = count * work_each;
-  const size_t rounds = 1 + (work / (kLongWork * pool.size()));
-  const size_t tasks =
-      std::min(count_tasks(pool, count, work) * rounds, std::max<size_t>(count, 1));
-  pool.parallel_for(tasks, [&](size_t task, size_t worker) {
-    const Interval items = Share{task, tasks}.of(count);
-    body(items, worker);
-    checkpoint(items.size() * work_each);
-  });
-}
-
-/// The same for adjacent elements, in parts that are whole vectors and whole cache lines.
-template <class Body>
-void share_elements(ThreadPool& pool, size_t count, size_t work_each, const Body& body) {
-  constexpr size_t kUnit = 64;
-  share_out(pool, divide_rounding_up(count, kUnit), work_each * kUnit, [&](Interval units, size_t) {
-    body(Interval{units.begin * kUnit, std::min(units.end * kUnit, count)});
-  });
-}
 
 }  // namespace lamina::cpu

@@ -5,14 +5,14 @@
 
 #include "cpu/simd/fold.h"
 #include "cpu/workloads/byte_table.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/registrar.h"
 
 namespace lamina::cpu {
 
 /// Folds windows of a layer's input into its output: what pooling and reductions share.
-class Folder {
+class Reducer {
  public:
-  Folder(const Operation& operation, FoldKind kind, InstructionSet set);
+  Reducer(const Operation& operation, FoldKind kind, InstructionSet set);
 
   /// Folds `block`, whose windows start at element `from` of its input and whose results go to
   /// element `to` of its output. A sum is divided by `divisor`.

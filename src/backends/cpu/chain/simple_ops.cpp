@@ -1,5 +1,5 @@
 // The light layers that stand between convolutions, so that a chain need not end at them.
-#include "cpu/chain/row_stages.h"
+#include "cpu/chain/simple_ops.h"
 
 #include <algorithm>
 
@@ -14,8 +14,8 @@ namespace lamina::cpu {
 namespace {
 
 template <class Function>
-std::unique_ptr<Stage> make_stage(Function function) {
-  struct Adapter final : Stage {
+std::unique_ptr<ChainOp> make_op(Function function) {
+  struct Adapter final : ChainOp {
     explicit Adapter(Function body) : body(body) {}
     void run(const Job& job) const override { body(job); }
     Function body;
@@ -29,16 +29,16 @@ size_t count_of(const Job& job) {
 }
 
 template <class From, class To>
-std::unique_ptr<Stage> recode(void (*kernel)(const From*, ByteCoding, To*, size_t),
-                              ByteCoding coding) {
-  return make_stage([=](const Job& job) {
+std::unique_ptr<ChainOp> recode(void (*kernel)(const From*, ByteCoding, To*, size_t),
+                                ByteCoding coding) {
+  return make_op([=](const Job& job) {
     kernel(job.input.at<From>(job.rows.begin), coding, job.output.at<To>(job.rows.begin),
            count_of<To>(job));
   });
 }
 
-void describe_pass(const Operation& /*operation*/, InstructionSet set, Link& link) {
-  link.row_cycles = vector_cycles(4 * link.shape.width, link.shape.channels, set);
+void describe_pass(const Operation& /*operation*/, InstructionSet set, ChainTensor& tensor) {
+  tensor.row_cycles = vector_cycles(4 * tensor.shape.width, tensor.shape.channels, set);
 }
 
 bool is_float_image(const TensorInfo& info, InstructionSet set) {
@@ -65,10 +65,11 @@ bool is_quantized_add(const Operation& operation, InstructionSet /*set*/) {
          std::max(scale_ratio(operation, 0), scale_ratio(operation, 1)) < kLargestRatio;
 }
 
-std::unique_ptr<Stage> make_quantized_add(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make_quantized_add(const OpRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
-  const CentredSum sum{scale_ratio(operation, 0), scale_ratio(operation, 1), recipe.tail.bounds()};
-  return make_stage([sum, add = row_kernels(recipe.set).add](const Job& job) {
+  const CentredSum sum{scale_ratio(operation, 0), scale_ratio(operation, 1),
+                       recipe.epilogue.bounds()};
+  return make_op([sum, add = row_kernels(recipe.set).add](const Job& job) {
     const size_t y = job.rows.begin;
     add(job.input.at<int16_t>(y), job.second.at<int16_t>(y), sum, job.output.at<int16_t>(y),
         count_of<int16_t>(job));
@@ -94,15 +95,15 @@ bool is_max_pool(const Operation& operation, InstructionSet set) {
   return every_window_has_cells(0) && every_window_has_cells(1);
 }
 
-void describe_max_pool(const Operation& operation, InstructionSet set, Link& link) {
+void describe_max_pool(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Size2 window = operation.as<Pooling2d>().window;
-  link.window = RowWindow::of(pooling_axis(operation, 0));
-  link.is_pointwise = false;
-  link.row_cycles =
-      vector_cycles(2 * link.shape.width, link.shape.channels, set) * window[0] * window[1];
+  tensor.window = RowWindow::of(pooling_axis(operation, 0));
+  tensor.is_pointwise = false;
+  tensor.row_cycles =
+      vector_cycles(2 * tensor.shape.width, tensor.shape.channels, set) * window[0] * window[1];
 }
 
-std::unique_ptr<Stage> make_max_pool(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make_max_pool(const OpRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
   const ImageShape input = ImageShape::of(operation.input(0));
   const WindowAxis columns = pooling_axis(operation, 1);
@@ -112,8 +113,8 @@ std::unique_ptr<Stage> make_max_pool(const StageRecipe& recipe) {
                      static_cast<size_t>(columns.size),
                      static_cast<size_t>(columns.stride),
                      static_cast<size_t>(columns.pad_before)};
-  return make_stage([=, window = RowWindow::of(pooling_axis(operation, 0)),
-                     pool = row_kernels(recipe.set).max_pool](const Job& job) {
+  return make_op([=, window = RowWindow::of(pooling_axis(operation, 0)),
+                  pool = row_kernels(recipe.set).max_pool](const Job& job) {
     for (size_t y = job.rows.begin; y < job.rows.end; ++y) {
       const int64_t top = window.begin(static_cast<int64_t>(y));
       const auto first = static_cast<size_t>(std::max<int64_t>(top, 0));
@@ -137,10 +138,10 @@ bool is_channel_pad(const Operation& operation, InstructionSet set) {
          std::all_of(layer->after.begin(), layer->after.end() - 1, is_zero);
 }
 
-std::unique_ptr<Stage> make_channel_pad(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make_channel_pad(const OpRecipe& recipe) {
   const ImageShape input = ImageShape::of(recipe.layer.operation().input(0));
   const ImageShape output = ImageShape::of(recipe.layer.operation().output());
-  return make_stage([=, pad = row_kernels(recipe.set).pad_channels](const Job& job) {
+  return make_op([=, pad = row_kernels(recipe.set).pad_channels](const Job& job) {
     pad(job.input.at<float>(job.rows.begin), input.channels, job.output.at<float>(job.rows.begin),
         output.channels, job.rows.size() * output.width);
   });
@@ -151,9 +152,9 @@ bool is_float_activation(const Operation& operation, InstructionSet /*set*/) {
          operation.input(0).shape.rank() > 0;
 }
 
-std::unique_ptr<Stage> make_activation(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make_activation(const OpRecipe& recipe) {
   const auto& layer = recipe.layer.operation().as<Activation>();
-  return make_stage([layer, apply = unary_row(recipe.set, layer.function)](const Job& job) {
+  return make_op([layer, apply = unary_kernel(recipe.set, layer.function)](const Job& job) {
     apply(job.input.at<float>(job.rows.begin), job.output.at<float>(job.rows.begin),
           count_of<float>(job), layer.a, layer.b);
   });
@@ -163,22 +164,22 @@ bool is_table(const Operation& operation, InstructionSet set) {
   return ByteTable::of(operation, set) && operation.input(0).shape.rank() > 0;
 }
 
-std::unique_ptr<Stage> make_table(const StageRecipe& recipe) {
-  return make_stage([table = *ByteTable::of(recipe.layer.operation(), recipe.set)](const Job& job) {
+std::unique_ptr<ChainOp> make_table(const OpRecipe& recipe) {
+  return make_op([table = *ByteTable::of(recipe.layer.operation(), recipe.set)](const Job& job) {
     table.apply(job.input.at<uint8_t>(job.rows.begin), job.output.at<uint8_t>(job.rows.begin),
                 count_of<uint8_t>(job));
   });
 }
 
 /// A transcendental function or a look-up takes some ten operations.
-void describe_function(const Operation& /*operation*/, InstructionSet set, Link& link) {
-  link.row_cycles = vector_cycles(10, link.shape.row_elements(), set);
+void describe_function(const Operation& /*operation*/, InstructionSet set, ChainTensor& tensor) {
+  tensor.row_cycles = vector_cycles(10, tensor.shape.row_elements(), set);
 }
 
 }  // namespace
 
-std::unique_ptr<Stage> make_conversion(InstructionSet set, Format from, Format to,
-                                       ByteCoding coding) {
+std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format to,
+                                         ByteCoding coding) {
   const RowKernels& kernels = row_kernels(set);
   if (from != Format::CentredInt16) {
     if (to == Format::SignedByte) return recode(kernels.to_signed, coding);
@@ -187,7 +188,7 @@ std::unique_ptr<Stage> make_conversion(InstructionSet set, Format from, Format t
   }
   if (to == Format::SignedByte) return recode(kernels.narrow, coding.as_signed());
   if (to != Format::CentredFloat) return recode(kernels.narrow, coding);
-  return make_stage([convert = kernels.to_floats](const Job& job) {
+  return make_op([convert = kernels.to_floats](const Job& job) {
     convert(job.input.at<int16_t>(job.rows.begin), job.output.at<float>(job.rows.begin),
             count_of<float>(job));
   });

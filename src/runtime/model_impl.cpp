@@ -1,4 +1,4 @@
-#include "runtime/engine.h"
+#include "runtime/model_impl.h"
 
 #include <algorithm>
 
@@ -44,7 +44,7 @@ Graph prepared(Graph graph, std::vector<Tensor>& initial_state) {
 
 }  // namespace
 
-Engine::Engine(Graph graph, std::unique_ptr<const PlanContext> context)
+ModelImpl::ModelImpl(Graph graph, std::unique_ptr<const PlanContext> context)
     : context_(std::move(context)),
       own_memory_(context_->memory.charge(check_graphs(graph, context_->limits), "the constants")),
       inputs_(describe_ports(graph, graph.inputs())),
@@ -55,7 +55,7 @@ Engine::Engine(Graph graph, std::unique_ptr<const PlanContext> context)
              std::ranges::all_of(
                  inputs_, [](const PortInfo& port) { return port.info.shape.is_static(); })) {}
 
-void Engine::check_input(size_t index, DataType type, const Shape& shape) const {
+void ModelImpl::check_input(size_t index, DataType type, const Shape& shape) const {
   const PortInfo& port = inputs_[index];
   if (type != port.info.type || !shape.is_static() || !shape.is_compatible_with(port.info.shape)) {
     throw InvalidArgument(fmt::format("input {} ({}) is {} {}, but the model takes {} {}", index,
@@ -64,7 +64,7 @@ void Engine::check_input(size_t index, DataType type, const Shape& shape) const 
   }
 }
 
-Tensor Engine::checked_input(size_t index, const Tensor& input) const {
+Tensor ModelImpl::checked_input(size_t index, const Tensor& input) const {
   const PortInfo& port = inputs_[index];
   if (!input)
     throw InvalidArgument(fmt::format("input {} ({}) is missing", index, quote(port.name)));
@@ -78,15 +78,15 @@ Tensor Engine::checked_input(size_t index, const Tensor& input) const {
   return Tensor::borrow(port.info.with_shape(input.shape()), input.data());
 }
 
-void Engine::make_key(std::string& key, const Program& program, std::span<const Tensor> inputs) {
+void ModelImpl::make_key(std::string& key, const Program& program, std::span<const Tensor> inputs) {
   key.clear();
   append_key(key, program.id);
   for (const Tensor& input : inputs) append_key(key, input.info());
   for (const size_t index : program.deciding_inputs) append_key(key, inputs[index].bytes());
 }
 
-std::shared_ptr<const Plan> Engine::plan(const Program& program, std::span<const Tensor> inputs,
-                                         const std::string& key, size_t stage) {
+std::shared_ptr<const Plan> ModelImpl::plan(const Program& program, std::span<const Tensor> inputs,
+                                            const std::string& key, size_t stage) {
   if (fixed_ && &program == &main_) return fixed_plan();
   if (auto found = find(key)) return found;
   std::vector<BoundInput> bound;
@@ -97,7 +97,7 @@ std::shared_ptr<const Plan> Engine::plan(const Program& program, std::span<const
   return remember(key, plan_afresh(program, bound), stage);
 }
 
-std::shared_ptr<const Plan> Engine::plan_for_shapes(std::span<const Shape> shapes) {
+std::shared_ptr<const Plan> ModelImpl::plan_for_shapes(std::span<const Shape> shapes) {
   if (!shapes.empty() && shapes.size() != inputs_.size()) {
     throw InvalidArgument(
         fmt::format("{} shapes were given for {} inputs", shapes.size(), inputs_.size()));
@@ -124,7 +124,7 @@ std::shared_ptr<const Plan> Engine::plan_for_shapes(std::span<const Shape> shape
   return remember(key, plan_afresh(main_, bound), 0);
 }
 
-Plan Engine::plan_afresh(const Program& program, std::span<const BoundInput> inputs) {
+Plan ModelImpl::plan_afresh(const Program& program, std::span<const BoundInput> inputs) {
   const auto attempt = [&] {
     return make_plan(program.graph, inputs, &program == &main_, *context_);
   };
@@ -136,7 +136,7 @@ Plan Engine::plan_afresh(const Program& program, std::span<const BoundInput> inp
   return attempt();
 }
 
-bool Engine::forget_plans() {
+bool ModelImpl::forget_plans() {
   Recent forgotten;  // Destroyed after the lock is released.
   const std::scoped_lock lock(mutex_);
   by_key_.clear();
@@ -144,7 +144,7 @@ bool Engine::forget_plans() {
   return !forgotten.empty();
 }
 
-std::shared_ptr<const Plan> Engine::fixed_plan() {
+std::shared_ptr<const Plan> ModelImpl::fixed_plan() {
   const std::scoped_lock lock(mutex_);
   if (fixed_plan_) return fixed_plan_;
   std::vector<BoundInput> bound;
@@ -158,7 +158,7 @@ std::shared_ptr<const Plan> Engine::fixed_plan() {
   return fixed_plan_;
 }
 
-std::shared_ptr<const Plan> Engine::find(const std::string& key) {
+std::shared_ptr<const Plan> ModelImpl::find(const std::string& key) {
   const std::scoped_lock lock(mutex_);
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) return nullptr;
@@ -166,7 +166,7 @@ std::shared_ptr<const Plan> Engine::find(const std::string& key) {
   return found->second->second;
 }
 
-std::shared_ptr<const Plan> Engine::remember(const std::string& key, Plan plan, size_t stage) {
+std::shared_ptr<const Plan> ModelImpl::remember(const std::string& key, Plan plan, size_t stage) {
   auto shared = std::make_shared<const Plan>(std::move(plan));
   // The entry moves into the list only once nothing can fail, and what it evicts moves here, to be
   // destroyed after the lock is released.

@@ -15,9 +15,9 @@
 namespace lamina {
 
 /// What a model's sessions share: its graph, backends, packed weights and recent plans.
-class Engine {
+class ModelImpl {
  public:
-  Engine(Graph graph, std::unique_ptr<const PlanContext> context);
+  ModelImpl(Graph graph, std::unique_ptr<const PlanContext> context);
 
   const PlanContext& context() const { return *context_; }
   std::span<const PortInfo> inputs() const { return inputs_; }

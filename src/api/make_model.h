@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "runtime/engine.h"
+#include "runtime/model_impl.h"
 
 namespace lamina {
 
 /// Checks the options against the graph, and starts the backends.
-std::shared_ptr<Engine> make_engine(Graph graph, const Options& options, bool keeps_constants);
+std::shared_ptr<ModelImpl> make_model(Graph graph, const Options& options, bool keeps_constants);
 
 }  // namespace lamina

@@ -57,15 +57,15 @@ struct RowWindow {
   }
 };
 
-inline constexpr size_t kNoLink = SIZE_MAX;
+inline constexpr size_t kNoTensor = SIZE_MAX;
 
-/// What scheduling knows of one tensor in a chain, and of the stage that computes it. A link
+/// What scheduling knows of one tensor in a chain, and of the op that computes it. A tensor
 /// without an input is one of the chain's own inputs.
-struct Link {
+struct ChainTensor {
   ImageShape shape;
   size_t element_bytes = 0;
-  size_t input = kNoLink;
-  size_t second = kNoLink;  ///< Read row for row.
+  size_t input = kNoTensor;
+  size_t second = kNoTensor;  ///< Read row for row.
   RowWindow window{};
   /// Whether it reads each row of `input` for the same row of its own, several at a time.
   bool is_pointwise = true;
@@ -76,7 +76,7 @@ struct Link {
   size_t channel_shares = 1;
   double repeated_cycles = 0;  ///< What each share of the channels spends on all of the input.
 
-  bool is_source() const { return input == kNoLink; }
+  bool is_source() const { return input == kNoTensor; }
   size_t row_bytes() const { return shape.row_elements() * element_bytes; }
   size_t bytes() const { return shape.height * row_bytes(); }
   /// A share of the rows that cuts no tile in two.

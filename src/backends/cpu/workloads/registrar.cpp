@@ -1,4 +1,4 @@
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/registrar.h"
 
 #include <string>
 #include <utility>
@@ -8,37 +8,37 @@
 
 namespace lamina::cpu {
 
-void add_row_based_kernels(KernelTable& table, InstructionSet set) {
-  const Family family(table, set);
-  add_unary_kernels(family);
-  add_conversion_kernels(family);
-  add_broadcast_kernels(family);
-  add_pooling_kernels(family);
-  add_reduction_kernels(family);
-  add_normalization_kernels(family);
-  add_local_response_kernels(family);
-  add_resize_kernels(family);
-  add_movement_kernels(family);
-  add_gather_kernels(family);
-  add_attention_kernels(family);
-  add_lstm_kernels(family);
-  add_detection_kernels(family);
+void add_other_kernels(KernelTable& table, InstructionSet set) {
+  const Registrar registrar(table, set);
+  add_unary_kernels(registrar);
+  add_conversion_kernels(registrar);
+  add_broadcast_kernels(registrar);
+  add_pooling_kernels(registrar);
+  add_reduction_kernels(registrar);
+  add_normalization_kernels(registrar);
+  add_local_response_kernels(registrar);
+  add_resize_kernels(registrar);
+  add_movement_kernels(registrar);
+  add_gather_kernels(registrar);
+  add_attention_kernels(registrar);
+  add_lstm_kernels(registrar);
+  add_detection_kernels(registrar);
 }
 
-void Family::add(const LayerType& layer, const char* name, Make make,
-                 std::vector<Rule> rules) const {
+void Registrar::add(const LayerType& layer, const char* name, Make make,
+                    std::vector<Rule> rules) const {
   table_.add({&layer, name, std::move(rules),
               [make, set = set_](KernelContext& context) { return make(context, set); }});
 }
 
-void Family::add_float(const LayerType& layer, const char* name, Make make,
-                       std::vector<Rule> rules) const {
+void Registrar::add_float(const LayerType& layer, const char* name, Make make,
+                          std::vector<Rule> rules) const {
   rules.insert(rules.begin(), type_in(input(0), {DataType::Float32}));
   add(layer, (std::string(name) + " float32").c_str(), make, std::move(rules));
 }
 
-void Family::add_bytes(const LayerType& layer, const char* name, Make make,
-                       std::vector<Rule> rules) const {
+void Registrar::add_bytes(const LayerType& layer, const char* name, Make make,
+                          std::vector<Rule> rules) const {
   rules.insert(rules.begin(),
                {is_8_bit(input(0)), is_quantized(input(0)), is_per_tensor(input(0))});
   add(layer, (std::string(name) + " 8-bit").c_str(), make, std::move(rules));

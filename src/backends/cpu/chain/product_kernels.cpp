@@ -67,8 +67,8 @@ std::vector<Rule> window_rules() {
 
 /// A float32 row and an 8-bit row, which share `rules`.
 template <class Layer>
-void add_rows(KernelTable& table, InstructionSet set, const std::string& name, Make make,
-              const std::vector<Rule>& rules) {
+void add_float_and_8_bit(KernelTable& table, InstructionSet set, const std::string& name, Make make,
+                         const std::vector<Rule>& rules) {
   const auto add = [&](const char* type, std::vector<Rule> own) {
     own.insert(own.end(), rules.begin(), rules.end());
     table.add<Layer>(fmt::format("{} {}", name, type), std::move(own),
@@ -83,16 +83,18 @@ void add_rows(KernelTable& table, InstructionSet set, const std::string& name, M
 
 }  // namespace
 
-void add_dense_kernels(KernelTable& table, InstructionSet set) {
-  add_rows<Convolution2d>(table, set, "convolution", make_filter, window_rules<Convolution2d>());
-  add_rows<DepthwiseConvolution2d>(table, set, "depthwise", make_filter,
-                                   window_rules<DepthwiseConvolution2d>());
+void add_product_kernels(KernelTable& table, InstructionSet set) {
+  add_float_and_8_bit<Convolution2d>(table, set, "convolution", make_filter,
+                                     window_rules<Convolution2d>());
+  add_float_and_8_bit<DepthwiseConvolution2d>(table, set, "depthwise", make_filter,
+                                              window_rules<DepthwiseConvolution2d>());
   std::vector<Rule> transposed = window_rules<TransposeConvolution2d>();
   transposed.push_back(area_at_most("strides", &TransposeConvolution2d::strides, kMostPhases));
-  add_rows<TransposeConvolution2d>(table, set, "transposed", make_filter, transposed);
-  add_rows<FullyConnected>(table, set, "fully connected", make_filter, {});
-  add_rows<BatchMatMul>(table, set, "matmul", make_matmul,
-                        {field_in("adjoint_a", {"false"}), field_in("adjoint_b", {"false"})});
+  add_float_and_8_bit<TransposeConvolution2d>(table, set, "transposed", make_filter, transposed);
+  add_float_and_8_bit<FullyConnected>(table, set, "fully connected", make_filter, {});
+  add_float_and_8_bit<BatchMatMul>(
+      table, set, "matmul", make_matmul,
+      {field_in("adjoint_a", {"false"}), field_in("adjoint_b", {"false"})});
   table.add<MatMulInteger>("matmul integer", {},
                            [=](KernelContext& context) { return make_matmul(context, set); });
 }

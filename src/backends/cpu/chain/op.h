@@ -27,11 +27,11 @@ struct Rows {
   }
 };
 
-/// One call of a stage. Its rows are adjacent in `output` and `second`, and in `input` too if the
-/// stage is pointwise.
+/// One call of an op. Its rows are adjacent in `output` and `second`, and in `input` too if the
+/// op is pointwise.
 struct Job {
   Rows input;
-  Rows second;  ///< Has no data if the stage reads one tensor.
+  Rows second;  ///< Has no data if the op reads one tensor.
   Rows output;
   Interval rows;
   Share channels;
@@ -44,19 +44,19 @@ struct Job {
 };
 
 /// Computes some rows of a layer's output.
-class Stage {
+class ChainOp {
  public:
-  Stage() = default;
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
-  virtual ~Stage() = default;
+  ChainOp() = default;
+  ChainOp(const ChainOp&) = delete;
+  ChainOp& operator=(const ChainOp&) = delete;
+  virtual ~ChainOp() = default;
 
   virtual void run(const Job& job) const = 0;
   /// The size of `Job::work` for a call of up to so many rows.
   virtual size_t work_bytes(size_t /*rows*/) const { return 0; }
 };
 
-/// Weights or biases in the form that a stage reads: made at planning if they are constant, and
+/// Weights or biases in the form that an op reads: made at planning if they are constant, and
 /// otherwise in scratch at the start of each run. By default there are none.
 class Prepared {
  public:

@@ -9,7 +9,7 @@
 #include "core/float_mode.h"
 #include "lamina/session.h"
 #include "runtime/buffer.h"
-#include "runtime/engine.h"
+#include "runtime/model_impl.h"
 
 namespace lamina {
 
@@ -58,13 +58,13 @@ struct Frame {
 };
 
 /// Runs programs for one session, stage by stage, planning each as its inputs become known.
-class Interpreter {
+class PlanRunner {
  public:
   /// Called with each plan that is about to run, and its inputs.
   using StageObserver =
       std::function<void(const std::shared_ptr<const Plan>&, std::span<const Tensor>)>;
 
-  explicit Interpreter(Engine& engine, StageObserver observer = {});
+  explicit PlanRunner(ModelImpl& model, StageObserver observer = {});
 
   /// Starts the clock. `options` must last until the next call; its callbacks get the float mode
   /// that this is called in.
@@ -76,7 +76,7 @@ class Interpreter {
   void throw_if_cancelled() const;
   /// Frees all that earlier runs have left, in the session's only frame and in the model's cache.
   void start_afresh(Frame& frame);
-  const Limits& limits() const { return engine_.context().limits; }
+  const Limits& limits() const { return model_.context().limits; }
   const MemoryBudget& memory() const { return memory_; }
 
  private:
@@ -89,10 +89,10 @@ class Interpreter {
   void run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink);
   void run_call(const Plan& plan, const Call& call, std::byte* arena);
 
-  Engine& engine_;
+  ModelImpl& model_;
   StageObserver observer_;
   ThreadPool threads_;
-  MemoryBudget memory_ = engine_.context().memory.remainder();
+  MemoryBudget memory_ = model_.context().memory.remainder();
   /// In all the plans that the session's frames hold.
   size_t planned_layers_ = 0;
   Buffer arena_;

@@ -18,13 +18,13 @@ size_t count_columns(const Filter& filter, InstructionSet set) {
   return round_up(filter.taps() * filter.outputs(), float_lanes(set));
 }
 
-class UpsamplingStage final : public Stage {
+class UpsamplingOp final : public ChainOp {
  public:
-  UpsamplingStage(const StageRecipe& recipe, const Filter& filter)
+  UpsamplingOp(const OpRecipe& recipe, const Filter& filter)
       : filter_(filter),
         columns_(count_columns(filter, recipe.set)),
         gemm_(recipe.set, OperandTypes::Float, columns_, filter.inputs()),
-        move_(move_rows(recipe.set)) {
+        move_(move_kernels(recipe.set)) {
     const std::string key = filter.weight_key(recipe.layer.operation().input(1));
     const std::string format = fmt::format("cpu upsampling {} {}", name_of(recipe.set), key);
     weights_ =
@@ -77,7 +77,7 @@ class UpsamplingStage final : public Stage {
   Filter filter_;
   size_t columns_;
   Gemm gemm_;
-  const MoveRows& move_;
+  const MoveKernels& move_;
   Prepared weights_;
   Prepared biases_;
 };
@@ -94,16 +94,16 @@ bool suits_upsampling(const Operation& operation, InstructionSet set) {
          (!operation.has_input(2) || operation.input(2).constant);
 }
 
-void describe_upsampling(const Operation& operation, InstructionSet set, Link& link) {
+void describe_upsampling(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
-  kTransposed.describe(operation, set, link);
-  link.row_cycles = vector_cycles(as_size(filter.columns.input) * (filter.inputs() + 8),
-                                  count_columns(filter, set), set) /
-                    static_cast<double>(filter.rows.stride);
+  kTransposed.describe(operation, set, tensor);
+  tensor.row_cycles = vector_cycles(as_size(filter.columns.input) * (filter.inputs() + 8),
+                                    count_columns(filter, set), set) /
+                      static_cast<double>(filter.rows.stride);
 }
 
-std::unique_ptr<Stage> make_upsampling(const StageRecipe& recipe) {
-  return std::make_unique<UpsamplingStage>(recipe, *Filter::of(recipe.layer.operation()));
+std::unique_ptr<ChainOp> make_upsampling(const OpRecipe& recipe) {
+  return std::make_unique<UpsamplingOp>(recipe, *Filter::of(recipe.layer.operation()));
 }
 
 }  // namespace

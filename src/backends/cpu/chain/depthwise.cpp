@@ -37,7 +37,7 @@ void pack(const Filter& filter, const Quantization& quantization, size_t lanes, 
   }
 }
 
-Prepared prepare_weights(const StageRecipe& recipe, const Filter& filter) {
+Prepared prepare_weights(const OpRecipe& recipe, const Filter& filter) {
   const TensorInfo& info = recipe.layer.operation().input(1);
   const size_t lanes = depthwise_lanes(recipe.set, filter.outputs());
   return recipe.layer.prepare(
@@ -65,9 +65,9 @@ bool has_small_biases(const ChainLayer& layer, const Filter& filter) {
                              [&](int64_t bias) { return std::abs(bias) <= room; });
 }
 
-class DepthwiseStage final : public Stage {
+class DepthwiseOp final : public ChainOp {
  public:
-  DepthwiseStage(const StageRecipe& recipe, const Filter& filter)
+  DepthwiseOp(const OpRecipe& recipe, const Filter& filter)
       : rows_(filter.rows),
         line_{filter.outputs(),
               as_size(filter.columns.input),
@@ -80,8 +80,8 @@ class DepthwiseStage final : public Stage {
         lanes_(depthwise_lanes(recipe.set, line_.channels)),
         shares_(count_shares(line_.channels, recipe.set)),
         kernel_(depthwise_kernel(recipe.set, line_)),
-        tail_(recipe.tail),
-        epilogue_(tail_.epilogue(recipe.output)),
+        fused_(recipe.epilogue),
+        epilogue_(fused_.epilogue(recipe.output)),
         weights_(prepare_weights(recipe, filter)) {
     const ChainLayer& layer = recipe.layer;
     if (recipe.output == Format::Float) {
@@ -163,7 +163,7 @@ class DepthwiseStage final : public Stage {
   size_t lanes_;
   size_t shares_;
   ConvolveRow kernel_;
-  Tail tail_;
+  FusedEpilogue fused_;
   Epilogue epilogue_;
   Prepared weights_;
   Prepared biases_;
@@ -177,17 +177,18 @@ bool suits_depthwise(const Operation& operation, InstructionSet /*set*/) {
          static_cast<int64_t>(filter->taps()) <= kExactInFloat / kLargestProduct;
 }
 
-void describe_depthwise(const Operation& operation, InstructionSet set, Link& link) {
+void describe_depthwise(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
-  link.window = RowWindow::of(filter.rows);
-  link.is_pointwise = false;
-  link.row_cycles = vector_cycles(link.shape.width * (filter.taps() + 4), filter.outputs(), set);
-  link.weight_bytes = filter.taps() * filter.outputs() * sizeof(float);
-  link.channel_shares = count_shares(filter.outputs(), set);
+  tensor.window = RowWindow::of(filter.rows);
+  tensor.is_pointwise = false;
+  tensor.row_cycles =
+      vector_cycles(tensor.shape.width * (filter.taps() + 4), filter.outputs(), set);
+  tensor.weight_bytes = filter.taps() * filter.outputs() * sizeof(float);
+  tensor.channel_shares = count_shares(filter.outputs(), set);
 }
 
-std::unique_ptr<Stage> make_depthwise(const StageRecipe& recipe) {
-  return std::make_unique<DepthwiseStage>(recipe, *Filter::of(recipe.layer.operation()));
+std::unique_ptr<ChainOp> make_depthwise(const OpRecipe& recipe) {
+  return std::make_unique<DepthwiseOp>(recipe, *Filter::of(recipe.layer.operation()));
 }
 
 }  // namespace

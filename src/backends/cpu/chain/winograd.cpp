@@ -5,8 +5,8 @@
 #include <array>
 
 #include "cpu/chain/method.h"
-#include "cpu/chain/pace.h"
 #include "cpu/chain/padded_rows.h"
+#include "cpu/chain/tiling.h"
 #include "cpu/products/gemm.h"
 #include "cpu/products/winograd_tiles.h"
 #include "layers/arithmetic.h"
@@ -86,9 +86,9 @@ size_t choose_tile(const Operation& operation, InstructionSet set) {
   return best;
 }
 
-class WinogradStage final : public Stage {
+class WinogradOp final : public ChainOp {
  public:
-  WinogradStage(const StageRecipe& recipe, const Filter& filter, size_t tile)
+  WinogradOp(const OpRecipe& recipe, const Filter& filter, size_t tile)
       : filter_(filter),
         tile_(tile),
         planes_(count_planes(tile)),
@@ -105,8 +105,8 @@ class WinogradStage final : public Stage {
         chunk_tiles_(
             std::max(kFewestTiles, l2_bytes() / 4 / (planes_ * filter.inputs() * element_bytes_))),
         weight_step_(spaced(gemm_.packed_bytes())),
-        tail_(recipe.tail),
-        epilogue_(tail_.epilogue(recipe.output)),
+        fused_(recipe.epilogue),
+        epilogue_(fused_.epilogue(recipe.output)),
         biases_(recipe.layer.copy(2)),
         weights_(prepare_weights(recipe)) {}
 
@@ -149,7 +149,7 @@ class WinogradStage final : public Stage {
     return spaced(tiles * std::min(2 * kBlockChannels, filter_.outputs()) * sizeof(float));
   }
 
-  Prepared prepare_weights(const StageRecipe& recipe) const {
+  Prepared prepare_weights(const OpRecipe& recipe) const {
     const TensorInfo& info = recipe.layer.operation().input(1);
     const std::string format =
         fmt::format("cpu winograd {} {} {}", name_of(recipe.set), tile_, filter_.weight_key(info));
@@ -284,7 +284,7 @@ class WinogradStage final : public Stage {
   PaddedRows padded_;
   size_t chunk_tiles_;
   size_t weight_step_;
-  Tail tail_;
+  FusedEpilogue fused_;
   Epilogue epilogue_;
   Prepared biases_;
   Prepared weights_;
@@ -294,22 +294,22 @@ bool suits_winograd(const Operation& operation, InstructionSet set) {
   return choose_tile(operation, set) > 1;
 }
 
-void describe_winograd(const Operation& operation, InstructionSet set, Link& link) {
+void describe_winograd(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const size_t tile = choose_tile(operation, set);
-  kGemm.describe(operation, set, link);
-  link.row_cycles = image_cycles(filter, !operation.input(0).is_quantized(), tile, set) /
-                    static_cast<double>(round_up(link.shape.height, tile));
-  link.weight_bytes = link.weight_bytes / 9 * count_planes(tile);
-  link.fewest_pixels = kFewestTiles * tile * tile;
-  link.row_multiple = tile;
-  link.repeated_cycles *= 4;
+  kGemm.describe(operation, set, tensor);
+  tensor.row_cycles = image_cycles(filter, !operation.input(0).is_quantized(), tile, set) /
+                      static_cast<double>(round_up(tensor.shape.height, tile));
+  tensor.weight_bytes = tensor.weight_bytes / 9 * count_planes(tile);
+  tensor.fewest_pixels = kFewestTiles * tile * tile;
+  tensor.row_multiple = tile;
+  tensor.repeated_cycles *= 4;
 }
 
-std::unique_ptr<Stage> make_winograd(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make_winograd(const OpRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
-  return std::make_unique<WinogradStage>(recipe, *Filter::of(operation),
-                                         choose_tile(operation, recipe.set));
+  return std::make_unique<WinogradOp>(recipe, *Filter::of(operation),
+                                      choose_tile(operation, recipe.set));
 }
 
 }  // namespace

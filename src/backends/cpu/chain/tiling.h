@@ -4,19 +4,19 @@
 #include <span>
 #include <vector>
 
-#include "cpu/chain/link.h"
+#include "cpu/chain/tensor.h"
 
 namespace lamina::cpu {
 
-/// How a chain is run. Its last link is its output.
+/// How a chain is run. Its last tensor is its output.
 ///
 /// Depth first: each image is cut into `strips` of output rows, one for each task, and a strip is
-/// computed `band` rows at a time through all stages, so that the rows between them stay in cache.
+/// computed `band` rows at a time through all ops, so that the rows between them stay in cache.
 /// Neighbouring strips recompute the rows that both need, and threads meet only at the end.
 ///
-/// Stage by stage: the threads share each stage of a whole image and meet after it. This suits
+/// Op by op: the threads share each op of a whole image and meet after it. This suits
 /// small images with large weights, where strips would recompute much and each read every weight.
-struct Pace {
+struct Tiling {
   bool depth_first = true;
   bool threaded = false;
   size_t strips = 1;
@@ -24,18 +24,18 @@ struct Pace {
   double cycles = 0;  ///< An estimate, good for comparing ways to run the same layers.
 };
 
-Pace choose_pace(std::span<const Link> links, size_t batch, size_t threads);
+Tiling choose_tiling(std::span<const ChainTensor> tensors, size_t batch, size_t threads);
 
-/// How threads share one stage of a whole image.
+/// How threads share one op of a whole image.
 struct Split {
   size_t tasks = 1;
   bool by_channel = false;
 };
 
-Split choose_split(std::span<const Link> links, size_t link, size_t threads);
+Split choose_split(std::span<const ChainTensor> tensors, size_t tensor, size_t threads);
 
-/// The rows of each link that these rows of the last depend on.
-std::vector<Interval> rows_needed(std::span<const Link> links, Interval output);
+/// The rows of each tensor that these rows of the last depend on.
+std::vector<Interval> rows_needed(std::span<const ChainTensor> tensors, Interval output);
 
 /// The size of a core's second-level cache.
 size_t l2_bytes();

@@ -42,21 +42,21 @@ struct Phase {
   size_t offset = 0;  ///< Of its first group's packed weights.
 };
 
-/// What the two stages share: packed weights, and a product for each group of channels.
-class FilterStage : public Stage {
+/// What the two ops share: packed weights, and a product for each group of channels.
+class FilterOp : public ChainOp {
  protected:
-  FilterStage(const StageRecipe& recipe, const Filter& filter)
+  FilterOp(const OpRecipe& recipe, const Filter& filter)
       : filter_(filter),
         operands_(operands_of(recipe.layer.operation(), recipe.set)),
         element_bytes_(input_bytes(operands_)),
         zero_point_(operands_ == OperandTypes::Bytes
                         ? coding_of(recipe.layer.operation().input(0)).signed_zero_point()
                         : 0),
-        tail_(recipe.tail),
-        epilogue_(tail_.epilogue(recipe.output)),
+        fused_(recipe.epilogue),
+        epilogue_(fused_.epilogue(recipe.output)),
         biases_(recipe.layer.copy(2)) {}
 
-  void pack(const StageRecipe& recipe, std::string_view arrangement) {
+  void pack(const OpRecipe& recipe, std::string_view arrangement) {
     size_t bytes = 0;
     for (Phase& phase : phases_) {
       phase.offset = std::exchange(bytes, bytes + filter_.groups * phase.gemm.packed_bytes());
@@ -113,16 +113,16 @@ class FilterStage : public Stage {
         zero_points.size() > 1 ? zero_points.subspan(first, filter_.group_outputs) : zero_points};
   }
 
-  Tail tail_;
+  FusedEpilogue fused_;
   Epilogue epilogue_;
   Prepared biases_;
   Prepared weights_;
 };
 
-class ConvolutionStage final : public FilterStage {
+class ConvolutionOp final : public FilterOp {
  public:
-  ConvolutionStage(const StageRecipe& recipe, const Filter& filter)
-      : FilterStage(recipe, filter),
+  ConvolutionOp(const OpRecipe& recipe, const Filter& filter)
+      : FilterOp(recipe, filter),
         pointwise_(filter.is_pointwise()),
         rows_(RowWindow::of(filter.rows)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
@@ -203,10 +203,10 @@ std::vector<Tap> taps_reaching(const WindowAxis& axis, int64_t output) {
 
 /// Outputs a stride apart use the same taps on adjacent inputs, so each such phase is an ordinary
 /// convolution, and no product involves an inserted zero.
-class TransposedStage final : public FilterStage {
+class TransposedOp final : public FilterOp {
  public:
-  TransposedStage(const StageRecipe& recipe, const Filter& filter)
-      : FilterStage(recipe, filter),
+  TransposedOp(const OpRecipe& recipe, const Filter& filter)
+      : FilterOp(recipe, filter),
         rows_(reaching(filter.rows)),
         columns_(reaching(filter.columns)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
@@ -278,7 +278,7 @@ class TransposedStage final : public FilterStage {
   Format output_format_;
 };
 
-void describe_filter(const Operation& operation, InstructionSet set, Link& link) {
+void describe_filter(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const OperandTypes operands = operands_of(operation, set);
   const Gemm gemm(set, operands, filter.group_outputs, filter.taps() * filter.group_inputs);
@@ -286,19 +286,19 @@ void describe_filter(const Operation& operation, InstructionSet set, Link& link)
   if (filter.transposed) depth /= as_size(filter.rows.stride * filter.columns.stride);
   const size_t finishing = operands == OperandTypes::Float ? 1 : 3;
   const size_t steps = product_cost(set, operands, depth) + finishing;
-  link.window = filter.transposed ? reaching(filter.rows) : RowWindow::of(filter.rows);
-  link.is_pointwise = filter.is_pointwise() && !filter.transposed;
-  link.row_cycles =
-      vector_cycles(link.shape.width * filter.groups * steps, filter.group_outputs, set);
-  link.weight_bytes = filter.groups * gemm.packed_bytes();
-  link.fewest_pixels = kFewestPixels;
-  if (!link.is_pointwise)
-    link.repeated_cycles = vector_cycles(4, operation.input(0).elements(), set);
-  link.channel_shares = filter.groups == 1 ? gemm.panels() : filter.groups;
+  tensor.window = filter.transposed ? reaching(filter.rows) : RowWindow::of(filter.rows);
+  tensor.is_pointwise = filter.is_pointwise() && !filter.transposed;
+  tensor.row_cycles =
+      vector_cycles(tensor.shape.width * filter.groups * steps, filter.group_outputs, set);
+  tensor.weight_bytes = filter.groups * gemm.packed_bytes();
+  tensor.fewest_pixels = kFewestPixels;
+  if (!tensor.is_pointwise)
+    tensor.repeated_cycles = vector_cycles(4, operation.input(0).elements(), set);
+  tensor.channel_shares = filter.groups == 1 ? gemm.panels() : filter.groups;
 }
 
 template <class Kind>
-std::unique_ptr<Stage> make(const StageRecipe& recipe) {
+std::unique_ptr<ChainOp> make(const OpRecipe& recipe) {
   return std::make_unique<Kind>(recipe, *Filter::of(recipe.layer.operation()));
 }
 
@@ -313,8 +313,8 @@ bool is_transposed(const Operation& operation, InstructionSet /*set*/) {
 
 }  // namespace
 
-const Method kGemm{"gemm", is_filter, describe_filter, make<ConvolutionStage>, true, format_read};
-const Method kTransposed{"transposed",          is_transposed, describe_filter,
-                         make<TransposedStage>, true,          format_read};
+const Method kGemm{"gemm", is_filter, describe_filter, make<ConvolutionOp>, true, format_read};
+const Method kTransposed{"transposed",       is_transposed, describe_filter,
+                         make<TransposedOp>, true,          format_read};
 
 }  // namespace lamina::cpu

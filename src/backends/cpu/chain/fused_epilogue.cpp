@@ -1,4 +1,4 @@
-#include "cpu/chain/tail.h"
+#include "cpu/chain/fused_epilogue.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "cpu/chain/filter.h"
-#include "cpu/workloads/family.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/elementwise.h"
 
@@ -30,7 +30,7 @@ std::vector<float> per_channel(const Graph& graph, TensorId tensor, const Tensor
 
 }  // namespace
 
-Tail::Tail(const Operation& operation)
+FusedEpilogue::FusedEpilogue(const Operation& operation)
     : channels_(static_cast<size_t>(operation.output().shape.back())) {
   const TensorInfo& output = operation.output();
   if (!output.is_quantized()) return;
@@ -48,7 +48,7 @@ Tail::Tail(const Operation& operation)
   }
 }
 
-Epilogue Tail::epilogue(Format format) const {
+Epilogue FusedEpilogue::epilogue(Format format) const {
   Epilogue epilogue = epilogue_;
   epilogue.format = format;
   epilogue.zero_byte = (format == Format::SignedByte ? coding_.as_signed() : coding_).zero_byte();
@@ -58,7 +58,7 @@ Epilogue Tail::epilogue(Format format) const {
   return epilogue;
 }
 
-bool Tail::absorb(const Graph& graph, const Node& node, TensorId result) {
+bool FusedEpilogue::absorb(const Graph& graph, const Node& node, TensorId result) {
   const TensorInfo& info = graph.info(result);
   if (node.outputs.size() != 1 || graph.info(node.outputs[0]) != info) return false;
   if (node.layer.is<Activation>()) {
@@ -76,7 +76,7 @@ bool Tail::absorb(const Graph& graph, const Node& node, TensorId result) {
   return node.layer.is<ElementwiseBinary>() && absorb_binary(graph, node, result);
 }
 
-bool Tail::absorb_activation(const Layer& layer) {
+bool FusedEpilogue::absorb_activation(const Layer& layer) {
   const auto& [function, a, b] = layer.as<Activation>();
   if (function == ActivationFunction::LeakyRelu && std::isfinite(a)) {
     return absorb_curve(Curve::Prelu, std::vector(channels_, a));
@@ -84,7 +84,7 @@ bool Tail::absorb_activation(const Layer& layer) {
   return function == ActivationFunction::HardSwish && absorb_curve(Curve::HardSwish, {});
 }
 
-bool Tail::absorb_binary(const Graph& graph, const Node& node, TensorId result) {
+bool FusedEpilogue::absorb_binary(const Graph& graph, const Node& node, TensorId result) {
   const BinaryOperation operation = node.layer.as<ElementwiseBinary>().operation;
   if (operation != BinaryOperation::Add && operation != BinaryOperation::Mul) return false;
   if (residual_ != kAbsent || epilogue_.curve != Curve::None) return false;
@@ -112,14 +112,14 @@ bool Tail::absorb_binary(const Graph& graph, const Node& node, TensorId result) 
   return true;
 }
 
-bool Tail::absorb_curve(Curve curve, std::vector<float> slopes) {
+bool FusedEpilogue::absorb_curve(Curve curve, std::vector<float> slopes) {
   if (epilogue_.curve != Curve::None || clamps_) return false;
   epilogue_.curve = curve;
   slopes_ = std::move(slopes);
   return true;
 }
 
-void Tail::clamp(Bounds bounds) {
+void FusedEpilogue::clamp(Bounds bounds) {
   clamps_ = true;
   epilogue_.bounds = epilogue_.bounds.then(bounds);
 }

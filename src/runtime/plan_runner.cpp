@@ -1,4 +1,4 @@
-#include "runtime/interpreter.h"
+#include "runtime/plan_runner.h"
 
 #include <cstring>
 
@@ -52,20 +52,20 @@ void Frame::report(std::vector<Report>& reports, const PlanContext& context) con
   }
 }
 
-Interpreter::Interpreter(Engine& engine, StageObserver observer)
-    : engine_(engine),
+PlanRunner::PlanRunner(ModelImpl& model, StageObserver observer)
+    : model_(model),
       observer_(std::move(observer)),
-      threads_(static_cast<int>(engine.context().threads)) {}
+      threads_(static_cast<int>(model.context().threads)) {}
 
-void Interpreter::begin_run(const RunOptions& options) {
+void PlanRunner::begin_run(const RunOptions& options) {
   options_ = &options;
   callers_mode_ = current_float_mode();
   depth_ = 0;
   if (options.timeout_seconds > 0) started_ = Clock::now();
 }
 
-void Interpreter::run(const Program& program, Frame& frame, std::span<const Tensor> inputs,
-                      OutputSink& sink) {
+void PlanRunner::run(const Program& program, Frame& frame, std::span<const Tensor> inputs,
+                     OutputSink& sink) {
   const size_t outer_depth = depth_;
   frame.stages_used = 0;
   for (const Program* next = &program;;) {
@@ -103,21 +103,21 @@ void Interpreter::run(const Program& program, Frame& frame, std::span<const Tens
   }
 }
 
-std::shared_ptr<const Plan> Interpreter::first_plan(const Program& program,
-                                                    std::span<const Tensor> inputs) {
-  Engine::make_key(key_, program, inputs);
-  return engine_.plan(program, inputs, key_, depth_);
+std::shared_ptr<const Plan> PlanRunner::first_plan(const Program& program,
+                                                   std::span<const Tensor> inputs) {
+  ModelImpl::make_key(key_, program, inputs);
+  return model_.plan(program, inputs, key_, depth_);
 }
 
-void Interpreter::start_afresh(Frame& frame) {
+void PlanRunner::start_afresh(Frame& frame) {
   frame = {};
   arena_ = {};
   planned_layers_ = 0;
   depth_ = 0;
-  engine_.forget_plans();
+  model_.forget_plans();
 }
 
-void Interpreter::throw_if_cancelled() const {
+void PlanRunner::throw_if_cancelled() const {
   if (options_->cancelled) {
     const ScopedFloatMode mode(callers_mode_);
     if (options_->cancelled()) throw Cancelled("the run was cancelled");
@@ -128,13 +128,13 @@ void Interpreter::throw_if_cancelled() const {
   }
 }
 
-const Plan& Interpreter::current_plan(const Program& program, Frame::Stage& stage,
-                                      std::span<const Tensor> inputs) {
-  if (stage.plan && engine_.is_fixed() && &program == &engine_.main()) return *stage.plan;
-  Engine::make_key(key_, program, inputs);
+const Plan& PlanRunner::current_plan(const Program& program, Frame::Stage& stage,
+                                     std::span<const Tensor> inputs) {
+  if (stage.plan && model_.is_fixed() && &program == &model_.main()) return *stage.plan;
+  ModelImpl::make_key(key_, program, inputs);
   if (!stage.plan || key_ != stage.key) {
     const MemoryScope scope(&memory_);
-    std::shared_ptr<const Plan> plan = engine_.plan(program, inputs, key_, depth_);
+    std::shared_ptr<const Plan> plan = model_.plan(program, inputs, key_, depth_);
     stage.key.reserve(key_.size());  // Nothing may fail once the layers are counted.
     count_layers(stage.plan.get(), *plan);
     stage.key = key_;
@@ -144,7 +144,7 @@ const Plan& Interpreter::current_plan(const Program& program, Frame::Stage& stag
 }
 
 /// Each stage carries all that follows it, and each loop has its own plans of its body.
-void Interpreter::count_layers(const Plan* dropped, const Plan& added) {
+void PlanRunner::count_layers(const Plan* dropped, const Plan& added) {
   const size_t others = planned_layers_ - (dropped != nullptr ? dropped->count_layers() : 0);
   const size_t total = others + added.count_layers();
   if (others > 0 && total > limits().layers) {
@@ -155,7 +155,7 @@ void Interpreter::count_layers(const Plan* dropped, const Plan& added) {
 }
 
 /// Places the outputs, and returns the arena.
-std::byte* Interpreter::reserve_memory(const Plan& plan, OutputSink& sink) {
+std::byte* PlanRunner::reserve_memory(const Plan& plan, OutputSink& sink) {
   const MemoryScope scope(&memory_);
   std::byte* const arena = arena_.reserve(plan.schedule.arena_bytes);
   outputs_.resize(plan.outputs.size());
@@ -165,7 +165,7 @@ std::byte* Interpreter::reserve_memory(const Plan& plan, OutputSink& sink) {
   return arena;
 }
 
-void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink) {
+void PlanRunner::run_schedule(const Plan& plan, std::span<const Tensor> inputs, OutputSink& sink) {
   const Schedule& schedule = plan.schedule;
   std::byte* const arena = reserve_memory(plan, sink);
   const auto address = [&](const Location& location) -> const void* {
@@ -206,7 +206,7 @@ void Interpreter::run_schedule(const Plan& plan, std::span<const Tensor> inputs,
   }
 }
 
-void Interpreter::run_call(const Plan& plan, const Call& call, std::byte* arena) {
+void PlanRunner::run_call(const Plan& plan, const Call& call, std::byte* arena) {
   void* const* const first = addresses_.data() + call.first_location;
   const RunContext context{{first, call.input_count},
                            {first + call.input_count, call.outputs.size()},
