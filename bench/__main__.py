@@ -13,7 +13,7 @@ import lamina
 from bench import report
 from bench.engines import ENGINES, PEERS
 from bench.measure import Method, Result, measure
-from bench.suite import Case, find_models, read_case
+from bench.suite import Case, classify, find_models, read_case
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS_HEADING = "\n## Results\n"
@@ -46,12 +46,13 @@ def describe_machine(engines: list[str], ceiling: lamina.Ceiling) -> str:
     )
 
 
-def count_macs(case: Case) -> tuple[int, bool]:
-    """The model's multiply-adds, and whether they are quantised."""
+def survey(case: Case) -> tuple[int, bool, str]:
+    """The model's multiply-adds, whether they are quantised, and its class."""
     session = lamina.load(case.path, threads=1)
     session.run(case.inputs)
-    macs = sum(workload.macs for workload in session.explain().workloads)
-    return macs, any(port.quantization for port in session.inputs)
+    plan = session.explain()
+    macs = sum(workload.macs for workload in plan.workloads)
+    return macs, any(port.quantization for port in session.inputs), classify(case.path, plan)
 
 
 def run_suite(
@@ -62,15 +63,18 @@ def run_suite(
     for name, path in models.items():
         print(name, file=sys.stderr)
         case = read_case(path)
-        work = count_macs(case)
+        try:
+            work = survey(case)
+        except lamina.UnsupportedModel:
+            work = (0, False, "Refused")
         measured += [(name, threads, work, measure(case, threads, method)) for threads in counts]
         ceilings.append(lamina.measure_ceiling())
     # The best of all, since a shared machine is seldom quiet for long.
     best = max(ceilings, key=lambda ceiling: ceiling.int8)
     results = []
-    for name, threads, (macs, is_quantized), timings in measured:
+    for name, threads, (macs, is_quantized, kind), timings in measured:
         rate = threads * (best.int8 if is_quantized else best.float32)
-        results.append(Result(name, threads, 1000 * macs / rate, timings))
+        results.append(Result(name, threads, 1000 * macs / rate, timings, kind))
     return results, best
 
 
@@ -98,8 +102,9 @@ def main() -> int:
     print(machine, report.markdown(results, method.engines), sep="\n\n")
     if arguments.write_docs:
         write_docs(machine, results, method.engines)
+    loaded = [result for result in results if result.kind != "Refused"]
     wrong = {
-        r.model for r in results if "lamina" not in r.timings or not r.timings["lamina"].correct
+        r.model for r in loaded if "lamina" not in r.timings or not r.timings["lamina"].correct
     }
     if wrong:
         print("Lamina failed or is out of tolerance on", *sorted(wrong), file=sys.stderr)

@@ -29,6 +29,7 @@ class Result:
     threads: int
     ceiling_ms: float
     timings: dict[str, Timing] = field(default_factory=dict)
+    kind: str = "All"
 
     def ratio(self, figure: str) -> float | None:
         """The best correct peer's figure over Lamina's: above 1, Lamina leads."""

@@ -40,23 +40,21 @@ def by_threads(results: list[Result]) -> dict[str, list[Result]]:
 
 
 def summary(results: list[Result]) -> str:
+    """For each class of model, the geometric mean of a ratio and, in brackets, the worst."""
     groups = by_threads(results)
+    first = next(iter(groups.values()))
 
-    def row(title: str, name: str, worst: bool = False) -> list[str]:
-        cells = [title]
-        for group in groups.values():
-            ratios = [ratio for result in group if (ratio := result.ratio(name))]
-            combine = min if worst else statistics.geometric_mean
-            cells.append(ratio_text(combine(ratios) if ratios else None))
-        return cells
+    def spread(group: list[Result], kind: str, name: str) -> str:
+        ratios = [ratio for r in group if r.kind == kind and (ratio := r.ratio(name))]
+        return f"{statistics.geometric_mean(ratios):.2f} ({min(ratios):.2f})" if ratios else ""
 
-    rows = [
-        row("Run time, geometric mean", "run_ms"),
-        row("Run time, worst model", "run_ms", worst=True),
-        row("Load and first run, geometric mean", "load_ms"),
-        row("Peak memory, geometric mean", "memory_mb"),
-    ]
-    return table(["Best peer over Lamina", *groups], rows)
+    def row(kind: str) -> list[str]:
+        speeds = [spread(group, kind, "run_ms") for group in groups.values()]
+        rest = [spread(first, kind, name) for name in ("load_ms", "memory_mb")]
+        return [kind, str(sum(r.kind == kind for r in first)), *speeds, *rest]
+
+    header = ["Class", "Models", *(f"Run, {title}" for title in groups), "Load", "Memory"]
+    return table(header, map(row, sorted({result.kind for result in results})))
 
 
 def run_times(results: list[Result], engines: list[str]) -> str:
@@ -97,7 +95,7 @@ def chart(results: list[Result]) -> str:
     bottom = top + row_height * len(models)
 
     def x(ratio: float) -> float:
-        return 315 + 105 * math.log2(min(max(ratio, 0.5), 16))
+        return 440 + 72 * math.log2(min(max(ratio, 0.125), 16))
 
     def text(left: float, y: float, words: str, anchor: str, fill: str = "#222") -> str:
         place = f'x="{left:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
@@ -109,7 +107,7 @@ def chart(results: list[Result]) -> str:
         '<rect width="100%" height="100%" fill="#fff"/>',
         text(10, 20, "Lamina's speed-up over the fastest peer", "start"),
     ]
-    for tick in (0.5, 1, 2, 4, 8, 16):
+    for tick in (0.125, 0.25, 0.5, 1, 2, 4, 8, 16):
         parts.append(f'<path d="M{x(tick):.0f} {top - 5}V{bottom}" stroke="#bbb"/>')
         parts.append(text(x(tick), bottom + 15, f"{tick}x", "middle"))
     for row, model in enumerate(models):

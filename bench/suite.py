@@ -10,10 +10,13 @@ import numpy.typing as npt
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+import lamina
 from bench.engines import Arrays, bind_litert
 
 TOKENS = 128
-EXPORTED = ("mobilenet_v2", "resnet18", "resnet50", "minilm")
+EXPORTED = ("mobilenet_v2", "resnet18", "resnet50", "minilm", "vit_base", "whisper_tiny_encoder")
+# Lamina's kernels were not tuned on these, nor on the models in the corpus's `field` folder.
+NOT_TUNED = ("vit_base", "whisper_tiny_encoder")
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,32 @@ class Case:
 def find_models(corpus: Path | None, folder: Path) -> dict[str, Path]:
     """The corpus, or else what `make models` fetches; and what `make large-models` exports."""
     if corpus:
-        found = {path.parent.name: path for path in sorted(corpus.glob("models/*/model.*"))}
+        files = sorted(corpus.glob("models/*/model.*")) + sorted(
+            corpus.glob("field/models/*/model.*")
+        )
+        found = {path.parent.name: path for path in files}
     else:
         files = sorted(folder.glob("*"))
         found = {path.name: path for path in files if path.suffix in (".onnx", ".tflite")}
     found |= {name: folder / name / "model.onnx" for name in EXPORTED}
     return {name: path for name, path in found.items() if path.exists()}
+
+
+def classify(path: Path, report: lamina.Report) -> str:
+    """A model's class, going by the layers that it ran."""
+    types = " ".join(layer.type for layer in report.layers)
+    if "While" in types:
+        kind = "Loops"
+    elif any(layer.backend == "CpuRef" for layer in report.layers):
+        kind = "With layers that fall back to CpuRef"
+    elif "Lstm" in types:
+        kind = "With LSTM layers"
+    elif "Attention" in types:
+        kind = "Float transformers"
+    else:
+        kind = "Convolutional" if "Convolution" in types else "Dense"
+    is_tuned = path.parent.name not in NOT_TUNED and path.parents[2].name != "field"
+    return kind if is_tuned else f"{kind}, not tuned to"
 
 
 def read_case(path: Path) -> Case:

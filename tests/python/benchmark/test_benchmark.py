@@ -10,9 +10,9 @@ from bench.measure import Method, Result, Timing, measure
 from bench.suite import Case
 
 
-def result(model, **run_ms):
+def result(model, kind="Vision", **run_ms):
     timings = {name: Timing(ms > 0, 1.0, abs(ms), 1.0) for name, ms in run_ms.items()}
-    return Result(model, 1, 1.0, timings)
+    return Result(model, 1, 1.0, timings, kind)
 
 
 def test_only_correct_peers_count():
@@ -20,10 +20,11 @@ def test_only_correct_peers_count():
         result("a", lamina=2.0, litert=8.0, openvino=-1.0),
         result("b & c", lamina=2.0, litert=3.0, openvino=2.0),
         result("alone", lamina=2.0),
+        result("d", "Speech", lamina=2.0, litert=1.0),
     ]
     text = report.markdown(results, ["lamina", "litert", "openvino"])
-    assert "| Run time, geometric mean | 2.00 |" in text
-    assert "| Run time, worst model | 1.00 |" in text
+    assert "| Vision | 3 | 2.00 (1.00) |" in text
+    assert "| Speech | 1 | 0.50 (0.50) |" in text
     assert "| `a` | 2.00 | 8.00 | (1.00) | 4.00 | 50% |" in text
     assert "b & c" in ElementTree.fromstring(report.chart(results)).itertext()
 
