@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[3]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+MACHINE = re.compile(r"[\d.]+ [num]?s\b( \([\d.]+%\))?|\d+ threads?|[\d.]+ \w?B of working memory")
 
 
 def blocks(page, *languages):
@@ -17,6 +18,18 @@ def commands(page):
     text = "".join(blocks(page, "sh", "console")).replace("\\\n", " ")
     calls = re.findall(r"^(?:\$ )?((?:build/release/bin/)?lamina .*)$", text, re.MULTILINE)
     return [call for call in calls if not re.search(r"MODEL|FILE|\[", call)]
+
+
+def transcripts(page):
+    """Each command of a `console` block, and the lines that it prints."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M)
+
+
+def shows(printed, expected):
+    """Whether `expected` is among the lines printed, but for what depends on the machine."""
+    lines = [MACHINE.sub("#", line).rstrip() for line in expected.splitlines()]
+    parts = [r"(?:.*\n)*" if line.strip() == "..." else re.escape(line) + r" *\n" for line in lines]
+    return re.search("^" + "".join(parts), MACHINE.sub("#", printed), re.MULTILINE) is not None
 
 
 def cpp_programs(page):
