@@ -18,9 +18,8 @@ matching '\.pyi?$' | { grep -vE '^tests/|^python/lamina/layers\.py$' || true; } 
 [ -n "$(matching '\.(cpp|h)$')" ] || exit 0
 cmake --preset lint --log-level=WARNING >/dev/null
 cmake --build build/lint --target tflite_schema >/dev/null
-{
-  # A batch is a file that includes others.
-  grep -rlFf <(matching '\.cpp$' | sed "s|^|$PWD/|; \$a no file") --include='unity_*' build/lint || true
-  grep -oFf <(matching '\.cpp$' | sed "s|^|$PWD/|; \$a no file") build/lint/compile_commands.json || true
-} | sort -u | xargs -r ls -S | xargs -r -n 1 -P "$(nproc)" clang-tidy-19 -p build/lint --quiet \
+mapfile -t batches < <(find build/lint -name 'unity_*')
+for source in $(matching '\.cpp$'); do
+  grep -lF "$PWD/$source" "${batches[@]}" || echo "$source"
+done | sort -u | xargs -r ls -S | xargs -r -n 1 -P "$(nproc)" clang-tidy-19 -p build/lint --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
