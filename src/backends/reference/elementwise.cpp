@@ -30,13 +30,18 @@ Integer integer_bound(float bound, DataType type) {
 }
 
 template <class Integer>
-Integer integer_unary(const Layer& layer, DataType type, Integer x) {
-  if (const auto* activation = layer.get_if<Activation>()) {
-    if (activation->function == ActivationFunction::Relu) return maximum(x, Integer{0});
-    return minimum(maximum(x, integer_bound<Integer>(activation->a, type)),
-                   integer_bound<Integer>(activation->b, type));
-  }
-  switch (layer.as<ElementwiseUnary>().operation) {
+void run_integer_clamp(const Activation& layer, DataType type, const Source& x, const Sink& y,
+                       const Walk& walk) {
+  const bool is_relu = layer.function == ActivationFunction::Relu;
+  const auto low = integer_bound<Integer>(is_relu ? 0 : layer.a, type);
+  const auto high = integer_bound<Integer>(is_relu ? INFINITY : layer.b, type);
+  walk.for_each(
+      [&](const Offsets& at) { y.set(at[0], minimum(maximum(x.get<Integer>(at[1]), low), high)); });
+}
+
+template <class Integer>
+Integer integer_unary(UnaryOperation operation, Integer x) {
+  switch (operation) {
     case UnaryOperation::Abs:
       return is_negative(x) ? negated(x) : x;
     case UnaryOperation::Neg:
@@ -58,13 +63,16 @@ void run_unary(const Operation& operation, const Walk& walk, const RunContext& r
   const Layer& layer = operation.layer();
   const TensorInfo& info = operation.input(0);
   visit_number(info, [&]<class Number>(Number) {
-    walk.for_each([&](const Offsets& at) {
-      if constexpr (std::is_integral_v<Number>) {
-        y.set(at[0], integer_unary(layer, info.type, x.get<Number>(at[1])));
-      } else {
-        y.set(at[0], unary_value(layer, x.get<double>(at[1])));
-      }
-    });
+    if constexpr (!std::is_integral_v<Number>) {
+      walk.for_each(
+          [&](const Offsets& at) { y.set(at[0], unary_value(layer, x.get<double>(at[1]))); });
+    } else if (const auto* activation = layer.get_if<Activation>()) {
+      run_integer_clamp<Number>(*activation, info.type, x, y, walk);
+    } else {
+      const UnaryOperation function = layer.as<ElementwiseUnary>().operation;
+      walk.for_each(
+          [&](const Offsets& at) { y.set(at[0], integer_unary(function, x.get<Number>(at[1]))); });
+    }
   });
 }
 

@@ -69,6 +69,9 @@ class Source {
   template <class Number>
   Number get(int64_t index) const {
     if constexpr (std::is_integral_v<Number>) {
+      // Folding works out indices and masks with these for each new shape.
+      if (info_.type == DataType::Int64)
+        return static_cast<Number>(reinterpret_cast<const int64_t*>(data_)[index]);
       return static_cast<Number>(reader_.integer(index));
     } else {
       return static_cast<Number>(reader_.real(index));
@@ -100,7 +103,11 @@ class Sink {
   template <class Number>
   void set(int64_t index, Number value) const {
     if constexpr (std::is_integral_v<Number>) {
-      writer_.set_integer(index, static_cast<int64_t>(value));
+      if (info_.type == DataType::Int64) {
+        reinterpret_cast<int64_t*>(data_)[index] = static_cast<int64_t>(value);
+      } else {
+        writer_.set_integer(index, static_cast<int64_t>(value));
+      }
     } else {
       writer_.set_real(index, value);
     }
