@@ -17,10 +17,17 @@ namespace lamina {
 struct LAMINA_API EnumNames {
   std::string_view type;
   std::string_view comma_separated;
+  size_t count = count_names(comma_separated);
 
   /// The enumerators, in order of value.
   std::vector<std::string_view> values() const;
   std::string_view name_of(size_t value) const;
+
+  static constexpr size_t count_names(std::string_view names) {
+    size_t found = 1;
+    for (const char letter : names) found += letter == ',' ? 1 : 0;
+    return found;
+  }
 };
 
 template <class E>

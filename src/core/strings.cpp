@@ -74,8 +74,12 @@ std::vector<std::string_view> split_names(std::string_view comma_separated) {
 std::vector<std::string_view> EnumNames::values() const { return split_names(comma_separated); }
 
 std::string_view EnumNames::name_of(size_t value) const {
-  const std::vector<std::string_view> names = values();
-  return value < names.size() ? names[value] : "?";
+  if (value >= count) return "?";
+  // Rules ask for this each time that a layer is compiled, so it allocates nothing.
+  std::string_view rest = comma_separated;
+  for (; value > 0; --value) rest.remove_prefix(rest.find(',') + 1);
+  rest.remove_prefix(rest.starts_with(' ') ? 1 : 0);
+  return rest.substr(0, rest.find(','));
 }
 
 }  // namespace lamina

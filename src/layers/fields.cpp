@@ -117,7 +117,7 @@ FieldValue Field::get(const Layer& layer) const {
     case Kind::String:
       return member<std::string>(*this, layer);
     case Kind::Enum:
-      return std::string(enumeration.name_of(member<uint8_t>(*this, layer)));
+      return std::string(enumerator_of(*this, layer));
     case Kind::DataType:
       return member<DataType>(*this, layer);
     case Kind::Quantization:
@@ -130,6 +130,10 @@ Layer Field::with(const Layer& layer, const FieldValue& value) const {
   Layer changed = layer.type().make(&layer);
   Assignment(*this, changed, value).apply();
   return changed;
+}
+
+std::string_view enumerator_of(const Field& field, const Layer& layer) {
+  return field.enumeration.name_of(member<uint8_t>(field, layer));
 }
 
 std::string field_text(const Field& field, const Layer& layer) {
@@ -170,10 +174,7 @@ void append_key(std::string& key, const Layer& layer) {
 void check_enumerators(const Layer& layer) {
   for (const Field& field : layer.type().fields) {
     if (field.kind != Kind::Enum && field.kind != Kind::DataType) continue;
-    const size_t count =
-        field.kind == Kind::DataType
-            ? kDataTypes.size()
-            : static_cast<size_t>(std::ranges::count(field.enumeration.comma_separated, ',')) + 1;
+    const size_t count = field.kind == Kind::DataType ? kDataTypes.size() : field.enumeration.count;
     const uint8_t value = member<uint8_t>(field, layer);
     if (value >= count) invalid("{} has no value {}", field.name, value);
   }

@@ -15,4 +15,7 @@ void append_key(std::string& key, const Layer& layer);
 /// Throws InvalidModel if an enumeration or data type in the descriptor has no such value.
 void check_enumerators(const Layer& layer);
 
+/// The name of an enumeration field's value.
+std::string_view enumerator_of(const Field& field, const Layer& layer);
+
 }  // namespace lamina

@@ -130,6 +130,9 @@ Rule field_in(std::string field, std::vector<std::string> values) {
     if (field == type.fields.end()) {
       throw BackendError(fmt::format("a rule reads {}.{}, which does not exist", type.name, name));
     }
+    if (field->kind == Field::Kind::Enum &&
+        std::ranges::find(values, enumerator_of(*field, operation.layer())) != values.end())
+      return std::nullopt;
     std::string found = field_text(*field, operation.layer());
     if (std::ranges::find(values, found) != values.end()) return std::nullopt;
     return Refusal{"field", name, std::move(found), values};
