@@ -75,17 +75,20 @@ Json diagnosis_json(const Model& model, std::span<const Input> inputs, const Dia
   const auto output = [](const PortInfo& port) {
     return Json::object(tensor_members(port.name, port.info));
   };
-  return Json::object({{"layers", each(diagnosis.total.layers, layer)},
-                       {"shares", each(diagnosis.shares, share)},
-                       {"causes", each(diagnosis.causes, cause)},
-                       {"violations", report.violations},
-                       {"partitions", report.partitions},
-                       {"boundaries", each(report.boundaries, boundary_json)},
-                       {"copied_bytes", diagnosis.copied_bytes},
-                       {"weight_bytes", report.weight_bytes},
-                       {"arena_bytes", report.arena_bytes},
-                       {"inputs", inputs_json(model, inputs)},
-                       {"outputs", each(model.outputs(), output)}});
+  return Json::object(
+      {{"layers", each(diagnosis.total.layers, layer)},
+       {"shares", each(diagnosis.shares, share)},
+       {"causes", each(diagnosis.causes, cause)},
+       {"violations", report.violations},
+       {"partitions", report.partitions},
+       {"boundaries", each(report.boundaries, boundary_json)},
+       {"copied_bytes", diagnosis.copied_bytes},
+       {"weight_bytes", report.weight_bytes},
+       {"arena_bytes", report.arena_bytes},
+       {"simplified_for_each_shape",
+        report.simplified_for_each_shape.empty() ? Json() : Json(report.simplified_for_each_shape)},
+       {"inputs", inputs_json(model, inputs)},
+       {"outputs", each(model.outputs(), output)}});
 }
 
 }  // namespace lamina::cli

@@ -29,7 +29,7 @@ std::vector<double> parse_deviations(const std::string& text) {
 std::string describe_assumptions(const Model& model, std::span<const Input> inputs) {
   std::vector<std::string> assumed;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const auto& [name, info, usual_shape] = model.inputs()[index];
+    const auto& [name, info, usual_shape, axis_names] = model.inputs()[index];
     const bool safe = info.shape.is_static() && (is_float(info.type) || info.is_quantized());
     if (inputs[index].tensor || safe) continue;
     assumed.push_back(quote(name) + " as " + type_and_shape(info.with_shape(usual_shape)));
@@ -99,6 +99,8 @@ ExitStatus ModelCommand::run() {
     return run_on(model);
   } catch (const InvalidModel& error) {
     throw InvalidModel(about_file(error) + assumptions_);
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument(error.what() + assumptions_);
   } catch (const RunError& error) {
     throw RunError(about_file(error) + assumptions_);
   } catch (const UnsupportedModel& error) {

@@ -8,6 +8,7 @@
 #include "lamina/backend/backend.h"
 #include "lamina/backend/elements.h"
 #include "lamina/error.h"
+#include "lamina/layer_type.h"
 #include "lamina/session.h"
 #include "lamina/text.h"
 
@@ -49,6 +50,26 @@ std::vector<int64_t> indices_outside(int64_t extent, DataType type) {
   return indices;
 }
 
+/// Passes delete layers on the strength of this trait, after which nothing else can check it. It is
+/// asked about `open`, whose extents are unknown, and must hold for `real`.
+void check_axis_sources(const Operation& open, const Operation& real) {
+  const auto sources = open.layer().type().axis_sources;
+  for (size_t output = 0; sources != nullptr && output < open.outputs().size(); ++output) {
+    for (size_t axis = 0; axis < open.output(output).shape.rank(); ++axis) {
+      if (open.output(output).shape[axis] != kUnknown) continue;
+      std::optional<int64_t> extent;
+      for (const InputAxis source : sources(open, output, axis)) {
+        if (extent.value_or(1) == 1) extent = real.input(source.slot).shape[source.axis];
+      }
+      if (extent && extent != real.output(output).shape[axis]) {
+        throw Violation(
+            fmt::format("the layer's axis_sources give {} for axis {} of output {}, which is {}",
+                        *extent, axis, output, lamina::to_string(real.output(output).shape)));
+      }
+    }
+  }
+}
+
 /// One case on one backend.
 class Trial {
  public:
@@ -67,6 +88,7 @@ class Trial {
     std::vector<Shape> unknown;
     for (const Shape& shape : shapes_) unknown.push_back(Shape::unknown(shape.rank()));
     check_promise(unknown, shapes_, accepted);
+    check_axis_sources(only_layer(with_shapes(case_.graph, unknown)), only_layer(case_.graph));
     if (grown_) {
       const bool accepted_grown = accepts(with_shapes(case_.graph, *grown_));
       check_promise(either_of(shapes_, *grown_), shapes_, accepted);

@@ -37,8 +37,19 @@ Table layer_table(const Diagnosis& diagnosis) {
   return table;
 }
 
+/// "int64 [batch, length]".
+std::string type_and_axes(const PortInfo& port) {
+  if (port.axis_names.empty()) return type_and_shape(port.info);
+  std::vector<std::string> axes;
+  for (const std::string& name : port.axis_names) {
+    const int64_t extent = port.info.shape[axes.size()];
+    axes.push_back(extent != kUnknown ? std::to_string(extent) : name.empty() ? "?" : name);
+  }
+  return fmt::format("{} [{}]", to_string(port.info.type), join(axes));
+}
+
 void add_port(Table& table, std::string_view role, size_t index, const PortInfo& port) {
-  table.add_row({fmt::format("{} {}", role, index), type_and_shape(port.info), port.name});
+  table.add_row({fmt::format("{} {}", role, index), type_and_axes(port), port.name});
   if (port.info.is_quantized()) table.add_note(to_string(port.info.quantization));
 }
 

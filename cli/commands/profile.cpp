@@ -32,14 +32,24 @@ struct Profile {
   size_t runs = 0;
   /// For all threads.
   Ceiling ceiling;
-  /// The sums over the rows.
+  /// What a run takes besides its workloads: finding plans, branching, looping and copying.
+  double between_seconds = 0;
+  /// Before the first run, and what that takes beyond a later one.
+  double planning_seconds = 0;
+  /// Of a whole run.
   double seconds = 0;
   double macs = 0;
 };
 
-Profile summarize(const Profiler& profiler, size_t runs, int threads) {
+/// The times of runs that nothing observed.
+struct WholeRuns {
+  double first = 0;
+  std::vector<double> later;
+};
+
+Profile summarize(const Profiler& profiler, const WholeRuns& whole, int threads) {
   const Ceiling core = layer_support("CpuAcc").is_available() ? measure_ceiling() : Ceiling();
-  Profile profile{{}, runs, {core.float32 * threads, core.int8 * threads}};
+  Profile profile{{}, whole.later.size(), {core.float32 * threads, core.int8 * threads}};
   for (const auto& [workload, quantized, calls, seconds] : profiler.workloads()) {
     Row row{workload, calls, percentile(seconds, 0.5),
             static_cast<double>(workload.macs) * static_cast<double>(calls)};
@@ -50,6 +60,10 @@ Profile summarize(const Profiler& profiler, size_t runs, int threads) {
     profile.macs += row.macs;
     profile.rows.push_back(std::move(row));
   }
+  const double run = percentile(whole.later, 0.5);
+  profile.between_seconds = std::max(run - profile.seconds, 0.0);
+  profile.planning_seconds = std::max(whole.first - run, 0.0);
+  profile.seconds += profile.between_seconds;
   return profile;
 }
 
@@ -65,6 +79,9 @@ Table row_table(const Profile& profile) {
                    multiplies ? format_share(row.rate(), row.ceiling) : "", row.workload.backend,
                    fmt::format("{}{}: {}", row.workload.kernel, calls, join(row.workload.layers))});
   }
+  table.add_row({format_seconds(profile.between_seconds),
+                 format_share(profile.between_seconds, profile.seconds), "", "",
+                 std::string(kRuntime), "between workloads: plans, branches, loops and copies"});
   return table;
 }
 
@@ -85,6 +102,8 @@ Json profile_json(const Profile& profile, int threads, const Json& idle) {
   const Json ceiling = Json::object(
       {{"float32", profile.ceiling.float32 / 1e9}, {"int8", profile.ceiling.int8 / 1e9}});
   return Json::object({{"total_ms", 1000 * profile.seconds},
+                       {"between_ms", 1000 * profile.between_seconds},
+                       {"planning_ms", 1000 * profile.planning_seconds},
                        {"runs", profile.runs},
                        {"threads", threads},
                        {"ceiling_gmacs_per_s", ceiling},
@@ -106,12 +125,15 @@ class ProfileCommand final : public ModelCommand {
   ExitStatus run_on(const Model& model) override {
     if (trace_path_) destinations(model).claim(*trace_path_, FileKind::Trace);
     std::vector<Input> inputs = given_inputs(model);
+    const double start = now();
     plan_for_inputs(model, inputs, options().limits);
     Session session(model);
+    const double planning = now() - start;
     fill_at_random(model, inputs, options().limits);
     Profiler profiler;
-    const size_t runs = observe(session, tensors_of(inputs), profiler);
-    Profile profile = summarize(profiler, runs, model.threads());
+    Profile profile =
+        summarize(profiler, observe(session, tensors_of(inputs), profiler), model.threads());
+    profile.planning_seconds += planning;
     if (slowest_first_) std::ranges::sort(profile.rows, std::ranges::greater(), &Row::seconds);
     if (trace_path_) write_text(*trace_path_, profiler.trace().text());
     const Json idle = report_idle_backends(session);
@@ -123,17 +145,25 @@ class ProfileCommand final : public ModelCommand {
     return ExitStatus::Done;
   }
 
-  /// Returns the number of runs.
-  size_t observe(Session& session, std::span<const Tensor> inputs, Profiler& profiler) const {
+  /// Observed runs take turns with plain ones, since observing takes time between the workloads.
+  WholeRuns observe(Session& session, std::span<const Tensor> inputs, Profiler& profiler) const {
     std::vector<Tensor> outputs(session.model().outputs().size());
-    RunOptions options = run_options();
-    repetition_.warm_up([&] { run_again(session, inputs, outputs, options); });
-    options.observer = [&](const WorkloadRun& run) { profiler.record(run); };
-    const auto run = [&] {
-      profiler.begin_run();
-      run_again(session, inputs, outputs, options);
+    const RunOptions plain = run_options();
+    const auto time_run = [&] {
+      const double start = now();
+      run_again(session, inputs, outputs, plain);
+      return now() - start;
     };
-    return repetition_.measure(run).size();
+    WholeRuns whole{time_run(), {}};
+    repetition_.warm_up(time_run);
+    RunOptions observed = plain;
+    observed.observer = [&](const WorkloadRun& run) { profiler.record(run); };
+    repetition_.measure([&] {
+      whole.later.push_back(time_run());
+      profiler.begin_run();
+      run_again(session, inputs, outputs, observed);
+    });
+    return whole;
   }
 
   void print_text(const Profile& profile, int threads) const {
@@ -146,6 +176,8 @@ class ProfileCommand final : public ModelCommand {
                format_count(profile.macs),
                format_rate(profile.seconds > 0 ? profile.macs / profile.seconds : 0),
                format_rate(profile.ceiling.float32), format_rate(profile.ceiling.int8));
+    fmt::print("  Planning and warming up took {} more, once.\n",
+               format_seconds(profile.planning_seconds));
   }
 
   std::optional<std::string> trace_path_;

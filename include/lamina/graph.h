@@ -14,6 +14,8 @@
 
 namespace lamina {
 
+class DimNames;
+
 /// Names a tensor within one graph.
 enum class TensorId : uint32_t {};
 /// Fills the slot of an optional input that is not there.
@@ -37,6 +39,8 @@ struct Port {
   TensorId tensor;
   /// For an input: the shape to plan for when the caller gives none.
   Shape usual_shape{};
+  /// None, or one for each axis, which may be empty. Free axes with one name are usually equal.
+  std::vector<std::string> axis_names{};
 };
 
 /// A value that a session carries from run to run: `next` of one run is `current` of the next.
@@ -58,7 +62,8 @@ class LAMINA_API Graph {
  public:
   /// By default, unknown extents are 1 in the usual shape.
   TensorId add_input(std::string name, const TensorInfo& info,
-                     const Shape& usual_shape = Shape::unranked());
+                     const Shape& usual_shape = Shape::unranked(),
+                     std::vector<std::string> axis_names = {});
   TensorId add_constant(const Tensor& value, std::string name = {});
   TensorId add_constant(ConstantData value, std::string name = {});
   /// Adds a layer that has one output.
@@ -68,7 +73,7 @@ class LAMINA_API Graph {
                                   LayerOptions options = {});
   /// Adds all of `other`'s layers, fed by `inputs`, and returns what were its outputs.
   std::vector<TensorId> append(const Graph& other, std::span<const TensorId> inputs);
-  void add_output(std::string name, TensorId tensor);
+  void add_output(std::string name, TensorId tensor, std::vector<std::string> axis_names = {});
 
   /// Adds a state variable, and returns its value at the start of a run.
   TensorId add_state(std::string name, const Tensor& initial);
@@ -93,11 +98,21 @@ class LAMINA_API Graph {
 
  private:
   friend class GraphEditor;
+  friend class DimNames;
 
   struct Entry {
     TensorInfo info;
     std::string name{};
     ConstantData constant{};
+  };
+
+  /// Belongs to one object, and is not copied.
+  struct Attachment {
+    Attachment() = default;
+    Attachment(const Attachment& /*other*/) noexcept {}
+    Attachment& operator=(const Attachment& /*other*/) noexcept { return *this; }
+
+    DimNames* current = nullptr;
   };
 
   const Entry& entry(TensorId tensor) const;
@@ -111,6 +126,7 @@ class LAMINA_API Graph {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<StateVariable> states_;
+  Attachment names_;
 };
 
 }  // namespace lamina

@@ -70,9 +70,15 @@ struct ChannelAxes {
   size_t output;
 };
 
+/// One axis of one of a layer's inputs.
+struct InputAxis {
+  size_t slot;
+  size_t axis;
+};
+
 /// A layer's definition, written once for the importers, the support query and every backend.
-/// Passes go by the facts stated here, and keep no lists of layers. Every default is safe: a pass
-/// leaves alone what it knows nothing about.
+/// Passes go by the facts stated here, and keep no lists of layers. A pass leaves alone what it
+/// knows nothing about, so only `converts_type` and `is_pure` must be stated where they apply.
 struct LayerType {
   std::vector<Slot> inputs{"input"};
   std::vector<Slot> outputs{"output"};
@@ -86,6 +92,9 @@ struct LayerType {
   /// For a layer that names axes and follows a `Transpose` of this permutation: the layer that does
   /// the same ahead of it, if there is one.
   std::optional<Layer> (*ahead_of_transpose)(const Layer&, std::span<const int64_t>) = nullptr;
+  /// The input axes whose extents, broadcast, give that of this axis of this output at any size;
+  /// none if it is not so simple. Extents may be unknown. An elementwise layer has this already.
+  std::vector<InputAxis> (*axis_sources)(const Operation&, size_t output, size_t axis) = nullptr;
   /// Whether, given quantised inputs, it stays within a step of its float form.
   bool (*has_quantized_form)(const Layer&) = nullptr;
   /// For another spelling of some layer: that layer. Graphs and operations hold it instead.

@@ -23,6 +23,8 @@ struct PortInfo {
   TensorInfo info;
   /// For an input: the shape to use when the caller has no other.
   Shape usual_shape{};
+  /// None, or one for each axis: what the file calls it if it is free, and otherwise empty.
+  std::vector<std::string> axis_names{};
 };
 
 /// A graph with its backends, packed weights and plans. Copies share them, and any number of

@@ -65,9 +65,9 @@ struct BoundaryReport {
 };
 
 struct LAMINA_API Report {
-  std::vector<LayerReport> layers;
+  std::vector<LayerReport> layers{};
   /// Empty unless every layer has a backend.
-  std::vector<WorkloadReport> workloads;
+  std::vector<WorkloadReport> workloads{};
   /// Runs of consecutive layers on one backend.
   size_t partitions = 0;
   size_t arena_bytes = 0;
@@ -78,6 +78,9 @@ struct LAMINA_API Report {
   size_t weight_bytes = 0;
   /// The listed backends that are available, with their options, for asking further questions.
   std::vector<std::shared_ptr<const Backend>> backends{};
+  /// Why a model with free extents has to be simplified again for each shape, which makes a new
+  /// shape several times dearer. Empty if it does not.
+  std::string simplified_for_each_shape{};
 
   /// Whether every layer has a backend.
   bool is_placed() const;

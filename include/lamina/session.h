@@ -36,8 +36,8 @@ struct RunOptions {
 /// thread at a time. It keeps working in the child of a `fork`.
 class LAMINA_API Session {
  public:
-  /// Plans at once if the input shapes are known, and so may throw UnsupportedModel, which lists
-  /// every layer that nobody accepts.
+  /// Plans at once, with trial extents for any free axes, and so may throw UnsupportedModel, which
+  /// lists every layer that nobody accepts.
   explicit Session(Model model);
   /// A session that shares `other`'s recurrent state, as the signatures of one TFLite file share
   /// their variables: running, resetting or setting either changes both. Use the two from one

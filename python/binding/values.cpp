@@ -67,7 +67,7 @@ nb::object to_python(const TensorInfo& info) {
 
 nb::object to_python(const PortInfo& port) {
   return python_class("PortInfo")(to_python(port.name), to_python(port.info),
-                                  to_python(port.usual_shape));
+                                  to_python(port.usual_shape), to_tuple(port.axis_names));
 }
 
 nb::object to_python(const Refusal& refusal) {
@@ -95,6 +95,7 @@ nb::object to_python(const WorkloadReport& workload) {
 nb::object to_python(const Report& report) {
   return python_class("Report")(to_tuple(report.layers), to_tuple(report.workloads),
                                 report.partitions, report.arena_bytes, to_tuple(report.violations),
+                                to_python(report.simplified_for_each_shape),
                                 nb::cast(report, nb::rv_policy::copy));
 }
 

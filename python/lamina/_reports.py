@@ -107,13 +107,17 @@ class WorkloadRun:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A model's plan. It prints as a table of layers, backends and refusals."""
+    """A model's plan. It prints as a table of layers, backends and refusals.
+
+    `simplified_for_each_shape` is empty, or says why each new shape costs more than it should.
+    """
 
     layers: tuple[LayerReport, ...]
     workloads: tuple[WorkloadReport, ...]
     partitions: int
     arena_bytes: int
     violations: tuple[str, ...]
+    simplified_for_each_shape: str = ""
     _native: "_core.Report | None" = field(default=None, compare=False)
 
     def diagnose(self) -> "Diagnosis":
@@ -137,6 +141,8 @@ class Report:
         backends = [layer.backend or "nowhere" for layer in self.layers]
         shares = "".join(f", {count} on {name}" for name, count in Counter(backends).items())
         lines = [f"Layers: {len(self.layers)}{shares}".replace("on nowhere", "with no backend")]
+        if self.simplified_for_each_shape:
+            lines.append(f"Simplified again for each shape: {self.simplified_for_each_shape}")
         backend_width = max(map(len, backends), default=0)
         type_width = max((len(layer.type) for layer in self.layers), default=0)
         for backend, layer in zip(backends, self.layers, strict=True):

@@ -158,9 +158,11 @@ class TensorInfo:
             raise InvalidArgument(f"the array is {stored.dtype}, but the tensor is {self}")
         return _core.convert(dense(stored, self.dtype), self, TensorInfo(None))
 
+    def _extents(self) -> list[object]:
+        return ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
+
     def __str__(self) -> str:
-        extents = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
-        text = f"{self.type} [{', '.join(map(str, extents))}]"
+        text = f"{self.type} [{', '.join(map(str, self._extents()))}]"
         return f"{text} ({self.quantization})" if self.quantization else text
 
 
@@ -168,14 +170,25 @@ class TensorInfo:
 class PortInfo(TensorInfo):
     """An input or output of a model. An input's `usual_shape` is planned for by default.
 
+    `axis_names` has, for each axis, what the file calls it if it is free, and otherwise None.
     Its `quantize` also refuses numbers that are plainly on another scale than the port's.
     """
 
     name: str
     usual_shape: Shape
+    axis_names: tuple[str | None, ...]
 
-    def __init__(self, name: str, info: TensorInfo, usual_shape: Shape) -> None:
-        self.__dict__.update(vars(info), name=name, usual_shape=usual_shape)
+    def __init__(
+        self, name: str, info: TensorInfo, usual_shape: Shape, axis_names: Sequence[str] = ()
+    ) -> None:
+        names = tuple(axis or None for axis in axis_names) or (None,) * len(info.shape or ())
+        self.__dict__.update(vars(info), name=name, usual_shape=usual_shape, axis_names=names)
+
+    def _extents(self) -> list[object]:
+        extents = super()._extents()
+        for axis, name in enumerate(self.axis_names):
+            extents[axis] = name or extents[axis]
+        return extents
 
     def _check_reals(self, array: Array, source: TensorInfo) -> None:
         if not self.quantization:

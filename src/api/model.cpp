@@ -11,8 +11,6 @@
 #include "graph/editor.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/control_flow.h"
-#include "plan/look_ahead.h"
-#include "plan/reporting.h"
 #include "runtime/model_impl.h"
 
 namespace lamina {
@@ -143,12 +141,7 @@ std::span<const PortInfo> Model::outputs() const { return impl_->outputs(); }
 int Model::threads() const { return static_cast<int>(impl_->context().threads); }
 
 Report Model::explain(std::span<const Shape> shapes) const {
-  return api_call("planning the model", [&] {
-    const std::shared_ptr<const Plan> plan = impl_->plan_for_shapes(shapes);
-    const PlanContext& context = impl_->context();
-    const Report own = report_plan(*plan, context);
-    return combine_reports({&own, 1}, look_ahead(*plan, context), context);
-  });
+  return api_call("planning the model", [&] { return impl_->explain(shapes); });
 }
 
 std::string_view version() { return LAMINA_VERSION; }

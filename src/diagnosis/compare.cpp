@@ -9,7 +9,7 @@
 #include "api/make_model.h"
 #include "core/api_call.h"
 #include "core/strings.h"
-#include "diagnosis/compare_stage.h"
+#include "diagnosis/compare_steps.h"
 #include "diagnosis/difference.h"
 #include "lamina/error.h"
 #include "lamina/layers.h"
@@ -40,7 +40,7 @@ Options subject_options(Options options, const std::string& against) {
 }
 
 /// The caller's data under the model's descriptions, and then the initial state.
-std::vector<Tensor> program_inputs(const ModelImpl& model, const std::vector<Tensor>& given) {
+std::vector<Tensor> block_inputs(const ModelImpl& model, const std::vector<Tensor>& given) {
   if (given.size() != model.inputs().size()) {
     throw InvalidArgument(fmt::format("the model takes {}, but {} were given",
                                       plural(model.inputs().size(), "input"), given.size()));
@@ -53,7 +53,7 @@ std::vector<Tensor> program_inputs(const ModelImpl& model, const std::vector<Ten
 }
 
 HeldOutputs run(ModelImpl& model, const std::vector<Tensor>& inputs, const CompareOptions& how,
-                std::string_view task, size_t layers, PlanRunner::StageObserver observer = {}) {
+                std::string_view task, size_t layers, PlanRunner::PlanObserver observer = {}) {
   size_t done = 0;
   const RunOptions options{.observer = [&](const WorkloadRun& step) {
     done += step.workload.layers.size();
@@ -63,7 +63,10 @@ HeldOutputs run(ModelImpl& model, const std::vector<Tensor>& inputs, const Compa
   Frame frame;
   HeldOutputs outputs;
   runner.begin_run(options);
-  runner.run(model.main(), frame, program_inputs(model, inputs), outputs);
+  const std::vector<Tensor> tensors = block_inputs(model, inputs);
+  std::vector<Argument> arguments;
+  for (const Tensor& tensor : tensors) arguments.push_back({&tensor.info(), tensor.data()});
+  runner.run(model.main(), frame, arguments, outputs);
   return outputs;
 }
 
@@ -120,19 +123,21 @@ SubjectRun run_subject(ModelImpl& subject, const std::vector<Tensor>& inputs, si
                        const PlanContext& reference, const CompareOptions& how,
                        std::vector<WorkloadComparison>& workloads) {
   const MemoryBudget memory = subject.context().memory.remainder();
-  std::vector<std::pair<std::shared_ptr<const Plan>, std::vector<Tensor>>> stages;
+  std::vector<std::pair<std::shared_ptr<const Plan>, std::vector<Tensor>>> blocks;
   std::set<const Plan*> seen;
-  const auto keep = [&](const std::shared_ptr<const Plan>& plan, std::span<const Tensor> given) {
+  const auto keep = [&](const std::shared_ptr<const Plan>& plan, Arguments given) {
     if (!seen.insert(plan.get()).second) return;
     const MemoryScope scope(&memory);
-    stages.push_back({plan, {}});
-    for (const Tensor& input : given) stages.back().second.push_back(input.clone());
+    blocks.push_back({plan, {}});
+    for (const Argument& input : given) blocks.back().second.push_back(input.tensor().clone());
   };
   SubjectRun result{run(subject, inputs, how, "running the plan", layers, keep)};
   const MemoryScope scope(&memory);
-  for (const auto& [plan, given] : stages) {
-    std::ranges::move(compare_stage(*plan, given, reference, how), std::back_inserter(workloads));
-    result.tolerance = std::max(result.tolerance, output_tolerance(plan->graph, how));
+  for (const auto& [plan, given] : blocks) {
+    const std::shared_ptr<const Description> description = describe(*plan, subject.context());
+    std::ranges::move(compare_steps(*description, plan->works, given, reference, how),
+                      std::back_inserter(workloads));
+    result.tolerance = std::max(result.tolerance, output_tolerance(description->graph, how));
   }
   return result;
 }
@@ -165,10 +170,10 @@ PlanComparison compare_plans(const Graph& graph, const Options& options,
   const double tolerance = std::max(found.tolerance, output_tolerance(graph, how));
   bool outputs_are_finite = true;
   for (size_t index = 0; index < reference->outputs().size(); ++index) {
-    const Tensor& output = found.outputs.tensors[index];
+    const Tensor output = found.outputs[index].tensor();
     outputs_are_finite &= finiteness(output) == Finiteness::Finite;
     const OutputComparison& compared = comparison.outputs.emplace_back(compare_output(
-        reference->outputs()[index].name, output, expected.tensors[index], tolerance));
+        reference->outputs()[index].name, output, expected[index].tensor(), tolerance));
     if (!compared.is_within_tolerance && !comparison.first_wrong_output)
       comparison.first_wrong_output = compared.name;
   }

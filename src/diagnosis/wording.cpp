@@ -116,8 +116,10 @@ std::string summary(const Diagnosis& diagnosis, bool all) {
     text += line(
         2, fmt::format("{:{}}  {}", backend_name(share), width, describe_cost(share, diagnosis)));
   }
-  return text + line(2, describe_memory(diagnosis)) +
-         list_violations(diagnosis.report.violations, all) + list_causes(diagnosis, all);
+  text += line(2, describe_memory(diagnosis));
+  if (const std::string& reason = diagnosis.report.simplified_for_each_shape; !reason.empty())
+    text += line(2, "simplified again for each shape, since " + reason);
+  return text + list_violations(diagnosis.report.violations, all) + list_causes(diagnosis, all);
 }
 
 }  // namespace lamina

@@ -2,19 +2,22 @@
 
 #include <algorithm>
 #include <iterator>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
+#include "graph/dim_names.h"
 #include "graph/nodes.h"
+#include "graph/open_layers.h"
 #include "lamina/layers/movement.h"
 
 namespace lamina {
 namespace {
 
 /// Passes add and move these under their neighbours' names, so they neither give nor take credit.
-bool is_glue(const Node& node) { return node.layer.is<Transpose>() || node.layer.is<Reshape>(); }
+bool is_glue(const Node& node) { return node.layer.is<Transpose>() || is_reshape(node.layer); }
 
 /// Records on the added node that does the real work which of the model's layers it now covers.
 void credit(std::vector<Node>& added, std::vector<std::string> names, const Graph& graph) {
@@ -37,6 +40,14 @@ void credit(std::vector<Node>& added, std::vector<std::string> names, const Grap
   worker->absorbed = std::move(names);
 }
 
+void name_outputs(const Node& node, DimNames& names) {
+  names.pass_on(node);
+  if (!node.layer.is<OpenList>() && !node.layer.is<OpenReshape>()) return;
+  // Whatever takes the node's place may need the extents that it reads.
+  for (size_t slot = node.layer.is<OpenList>() ? 0 : 1; slot < node.inputs.size(); ++slot)
+    names.add_witness(node.inputs[slot]);
+}
+
 }  // namespace
 
 GraphEditor::GraphEditor(Graph& graph) : graph_(graph) {}
@@ -48,6 +59,9 @@ bool GraphEditor::sweep(const std::function<Replacement(const Node&)>& rewrite,
   for (const Node& node : pending) count_readers(node);
   for (const Port& port : graph_.outputs_) ++use(port.tensor).readers;
 
+  DimNames* const names = DimNames::of(graph_);
+  if (names != nullptr) names->editor_ = this;
+
   bool changed = false;
   const Allowance growth(Allowance::Kind::Layers, growth_limit);
   while (!pending.empty()) {
@@ -56,6 +70,7 @@ bool GraphEditor::sweep(const std::function<Replacement(const Node&)>& rewrite,
     Replacement replacement;
     try {
       refresh(node);
+      if (names != nullptr) name_outputs(node, *names);
       if (!is_unread(node)) replacement = rewrite(node);
     } catch (const Error&) {
       rethrow_with_context(describe(node));
@@ -69,6 +84,7 @@ bool GraphEditor::sweep(const std::function<Replacement(const Node&)>& rewrite,
     }
   }
   finish_sweep();
+  if (names != nullptr) names->editor_ = nullptr;
   return changed;
 }
 
@@ -80,6 +96,11 @@ const Node* GraphEditor::producer(TensorId tensor) const {
 
 uint32_t GraphEditor::readers(TensorId tensor) const {
   return index_of(tensor) < uses_.size() ? uses_[index_of(tensor)].readers : 0;
+}
+
+void GraphEditor::pin(TensorId tensor) {
+  graph_.outputs_.push_back({{}, tensor});
+  ++use(tensor).readers;
 }
 
 TensorId GraphEditor::add_placeholder(const TensorInfo& info) { return graph_.add_tensor({info}); }
@@ -103,14 +124,55 @@ void GraphEditor::select_nodes(std::span<const size_t> order) {
   graph_.nodes_ = std::move(selected);
 }
 
-void GraphEditor::set_ports(std::span<const TensorId> inputs, std::span<const TensorId> outputs) {
-  const auto ports = [&](std::span<const TensorId> tensors) {
-    std::vector<Port> result;
-    for (const TensorId tensor : tensors) result.push_back({graph_.name(tensor), tensor});
-    return result;
-  };
-  graph_.inputs_ = ports(inputs);
+std::vector<Port> GraphEditor::ports(std::span<const TensorId> tensors) const {
+  std::vector<Port> result;
+  for (const TensorId tensor : tensors) result.push_back({graph_.name(tensor), tensor});
+  return result;
+}
+
+void GraphEditor::set_inputs(std::span<const TensorId> inputs) { graph_.inputs_ = ports(inputs); }
+
+void GraphEditor::set_outputs(std::span<const TensorId> outputs) {
   graph_.outputs_ = ports(outputs);
+}
+
+std::vector<TensorInfo> GraphEditor::infer(const Node& node) const {
+  return graph_.infer(node.layer, node.inputs, stated_quantization(graph_, node));
+}
+
+void GraphEditor::set_info(TensorId tensor, const TensorInfo& info) {
+  graph_.tensors_[index_of(tensor)].info = info;
+}
+
+void GraphEditor::set_value(TensorId tensor, const ConstantData& value) {
+  set_info(tensor, value.info());
+  graph_.tensors_[index_of(tensor)].constant = value;
+}
+
+void GraphEditor::truncate(size_t nodes, size_t tensors) {
+  graph_.nodes_.erase(graph_.nodes_.begin() + static_cast<ptrdiff_t>(nodes), graph_.nodes_.end());
+  graph_.tensors_.resize(tensors);
+}
+
+Graph GraphEditor::excerpt(const Graph& graph, std::span<const size_t> nodes,
+                           std::span<const TensorId> inputs, std::span<const TensorId> outputs) {
+  Graph part;
+  std::unordered_map<TensorId, TensorId> copies{{kAbsent, kAbsent}};
+  const auto copy = [&](TensorId tensor) {
+    const auto [entry, is_new] =
+        copies.emplace(tensor, static_cast<TensorId>(part.tensors_.size()));
+    if (is_new) part.tensors_.push_back(graph.entry(tensor));
+    return entry->second;
+  };
+  for (const TensorId tensor : inputs) part.inputs_.push_back({graph.name(tensor), copy(tensor)});
+  Allowance::spend(Allowance::Kind::Layers, nodes.size());
+  for (const size_t index : nodes) {
+    Node& node = part.nodes_.emplace_back(graph.nodes_[index]);
+    std::ranges::transform(node.inputs, node.inputs.begin(), copy);
+    std::ranges::transform(node.outputs, node.outputs.begin(), copy);
+  }
+  for (const TensorId tensor : outputs) part.outputs_.push_back({graph.name(tensor), copy(tensor)});
+  return part;
 }
 
 void GraphEditor::drop_unused_tensors() {
@@ -189,8 +251,7 @@ void GraphEditor::refresh(Node& node) {
     input = now;
   }
   if (!changed) return;
-  std::vector<TensorInfo> outputs =
-      graph_.infer(node.layer, node.inputs, stated_quantization(graph_, node));
+  std::vector<TensorInfo> outputs = infer(node);
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
     TensorInfo& held = graph_.tensors_[index_of(node.outputs.at(slot))].info;
     use(node.outputs[slot]).changed |= held != outputs[slot];
@@ -221,6 +282,9 @@ void GraphEditor::replace(Node node, std::span<const TensorId> outputs,
     const TensorId old = node.outputs[slot];
     const TensorId now = outputs[slot];
     if (graph_.name(now).empty()) graph_.set_name(now, graph_.name(old));
+    if (DimNames* names = DimNames::of(graph_);
+        names != nullptr && !graph_.info(old).shape.is_static())
+      names->equate(now, names->dims(old));
     const Use was = use(old);
     use(now).readers += was.readers;
     use(now).changed |= was.changed;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "lamina/graph.h"
@@ -34,6 +35,8 @@ class GraphEditor {
   const Node* producer(TensorId tensor) const;
   /// During a sweep: how many input slots and graph outputs read `tensor`.
   uint32_t readers(TensorId tensor) const;
+  /// During a sweep: makes `tensor` a further output, so that whatever computes it stays.
+  void pin(TensorId tensor);
   /// A tensor that nothing computes.
   TensorId add_placeholder(const TensorInfo& info);
 
@@ -43,7 +46,11 @@ class GraphEditor {
   void set_input_value(size_t input, const ConstantData& value);
   /// Keeps only these nodes, in this order.
   void select_nodes(std::span<const size_t> order);
-  void set_ports(std::span<const TensorId> inputs, std::span<const TensorId> outputs);
+  void set_inputs(std::span<const TensorId> inputs);
+  void set_outputs(std::span<const TensorId> outputs);
+  /// A graph of just these nodes, with these tensors as its ports. It copies no other tensor.
+  static Graph excerpt(const Graph& graph, std::span<const size_t> nodes,
+                       std::span<const TensorId> inputs, std::span<const TensorId> outputs);
   /// Forgets the tensors that no node or port names, and numbers the rest anew.
   void drop_unused_tensors();
   /// Leaves only the constants' descriptions, so that the graph can no longer run.
@@ -54,6 +61,17 @@ class GraphEditor {
   void name_nodes();
   /// Gives `name` to the unnamed nodes from `first` on.
   static void name_nodes(Graph& graph, size_t first, const std::string& name);
+
+  // These change one thing and check nothing, so the caller must keep the graph valid.
+  /// What the node's outputs are, given its inputs as they are now.
+  std::vector<TensorInfo> infer(const Node& node) const;
+  void set_info(TensorId tensor, const TensorInfo& info);
+  void set_value(TensorId tensor, const ConstantData& value);
+  void set_layer(size_t node, const Layer& layer) { graph_.nodes_[node].layer = layer; }
+  std::vector<Node> take_nodes() { return std::exchange(graph_.nodes_, {}); }
+  void set_nodes(std::vector<Node> nodes) { graph_.nodes_ = std::move(nodes); }
+  /// Takes back all that was added after the graph had so many.
+  void truncate(size_t nodes, size_t tensors);
 
  private:
   static constexpr uint32_t kNone = UINT32_MAX;
@@ -80,6 +98,7 @@ class GraphEditor {
   bool is_unread(const Node& node);
   bool is_unread(const Node& node, size_t& slot);
   void finish_sweep();
+  std::vector<Port> ports(std::span<const TensorId> tensors) const;
 
   Graph& graph_;
   std::vector<Use> uses_;

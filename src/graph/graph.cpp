@@ -5,6 +5,7 @@
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
+#include "graph/dim_names.h"
 #include "graph/editor.h"
 #include "graph/nodes.h"
 #include "lamina/layers/control_flow.h"
@@ -24,9 +25,18 @@ void count_layer(const Node& node, size_t outputs) {
                    1 + (node.inputs.size() / kInputsPerLayer) + (outputs / kOutputsPerLayer));
 }
 
+void check_axis_names(const std::string& port, const Shape& shape,
+                      std::span<const std::string> names) {
+  if (!names.empty() && names.size() != shape.rank())
+    invalid("{} has shape {}, but {} names for its axes", quote(port), to_string(shape),
+            names.size());
+}
+
 }  // namespace
 
-TensorId Graph::add_input(std::string name, const TensorInfo& info, const Shape& usual_shape) {
+TensorId Graph::add_input(std::string name, const TensorInfo& info, const Shape& usual_shape,
+                          std::vector<std::string> axis_names) {
+  check_axis_names(name, info.shape, axis_names);
   Shape usual = usual_shape;
   if (!usual.is_static() || !usual.is_compatible_with(info.shape)) {
     usual = info.shape;
@@ -35,7 +45,7 @@ TensorId Graph::add_input(std::string name, const TensorInfo& info, const Shape&
     }
   }
   const TensorId tensor = add_tensor({info.with_shape(info.shape), name});
-  inputs_.push_back({std::move(name), tensor, usual});
+  inputs_.push_back({std::move(name), tensor, usual, std::move(axis_names)});
   return tensor;
 }
 
@@ -67,9 +77,8 @@ std::vector<TensorId> Graph::add_multi(Layer layer, std::vector<TensorId> inputs
   Node node{std::move(layer), std::move(inputs), {}, std::move(options.name)};
   try {
     std::vector<TensorInfo> outputs = infer(node.layer, node.inputs, options.quantization);
-    if (const auto* deferred = node.layer.get_if<Deferred>();
-        deferred != nullptr && can_expand(*this, node)) {
-      node.outputs = expand(*deferred, *this, node.inputs);
+    if (can_expand(*this, node)) {
+      node.outputs = expand(node.layer, *this, node.inputs);
       GraphEditor::name_nodes(*this, node_count, node.name);
       return node.outputs;
     }
@@ -83,6 +92,7 @@ std::vector<TensorId> Graph::add_multi(Layer layer, std::vector<TensorId> inputs
     nodes_.erase(nodes_.begin() + static_cast<ptrdiff_t>(node_count), nodes_.end());
     rethrow_with_context(describe(node));
   }
+  if (names_.current != nullptr) names_.current->pass_on(node);
   return nodes_.emplace_back(std::move(node)).outputs;
 }
 
@@ -117,9 +127,10 @@ std::vector<TensorId> Graph::append(const Graph& other, std::span<const TensorId
   return outputs;
 }
 
-void Graph::add_output(std::string name, TensorId tensor) {
+void Graph::add_output(std::string name, TensorId tensor, std::vector<std::string> axis_names) {
+  check_axis_names(name, info(tensor).shape, axis_names);
   if (this->name(tensor).empty()) set_name(tensor, name);
-  outputs_.push_back({std::move(name), tensor});
+  outputs_.push_back({std::move(name), tensor, {}, std::move(axis_names)});
 }
 
 TensorId Graph::add_state(std::string name, const Tensor& initial) {

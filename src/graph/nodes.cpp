@@ -5,6 +5,8 @@
 #include "core/budget.h"
 #include "core/checked.h"
 #include "core/errors.h"
+#include "graph/open_layers.h"
+#include "lamina/layer_type.h"
 #include "lamina/layers/structural.h"
 
 namespace lamina {
@@ -12,6 +14,9 @@ namespace lamina {
 std::string_view operator_name(const Layer& layer) {
   if (const auto* deferred = layer.get_if<Deferred>()) return deferred->name;
   if (const auto* stand_in = layer.get_if<StandIn>()) return stand_in->name;
+  if (const auto* slice = layer.get_if<OpenSlice>()) return slice->name;
+  if (layer.is<OpenReshape>()) return Reshape::layer_type().name;
+  if (layer.is<OpenList>()) return ShapeOf::layer_type().name;
   return layer.type_name();
 }
 
@@ -62,28 +67,39 @@ std::vector<const Graph*> subgraphs(const Layer& layer) {
   return {};
 }
 
+std::vector<int64_t> deciding_slots(const Layer& layer) {
+  if (!layer.type().is_control_flow) return {};
+  if (const auto* deferred = layer.get_if<Deferred>()) return deferred->value_inputs;
+  if (layer.is<OpenSlice>()) return {1, 2};
+  if (layer.is<If>()) return {0};
+  if (layer.is<Switch>()) return {1};
+  return {};
+}
+
 std::vector<TensorId> awaited_values(const Graph& graph, const Node& node) {
   std::vector<TensorId> awaited;
-  const auto await = [&](size_t slot) {
-    const TensorId tensor = slot < node.inputs.size() ? node.inputs[slot] : kAbsent;
+  for (const int64_t slot : deciding_slots(node.layer)) {
+    const TensorId tensor =
+        static_cast<size_t>(slot) < node.inputs.size() ? node.inputs[slot] : kAbsent;
     if (tensor != kAbsent && !graph.constant(tensor)) awaited.push_back(tensor);
-  };
-  if (const auto* deferred = node.layer.get_if<Deferred>()) {
-    for (const int64_t slot : deferred->value_inputs) await(static_cast<size_t>(slot));
-  } else if (node.layer.is<If>()) {
-    await(0);
-  } else if (node.layer.is<Switch>()) {
-    await(1);
   }
   return awaited;
 }
 
-bool can_expand(const Graph& graph, const Node& node) {
-  return are_static(graph, node.inputs) && awaited_values(graph, node).empty();
+bool is_expandable(const Layer& layer) {
+  return layer.type().is_control_flow && (layer.is<Deferred>() || is_open(layer));
 }
 
-std::vector<TensorId> expand(const Deferred& deferred, Graph& graph,
-                             std::span<const TensorId> inputs) {
+bool can_expand(const Graph& graph, const Node& node) {
+  return is_expandable(node.layer) && are_static(graph, node.inputs) &&
+         awaited_values(graph, node).empty();
+}
+
+bool is_reshape(const Layer& layer) { return layer.is<Reshape>() || layer.is<OpenReshape>(); }
+
+std::vector<TensorId> expand(const Layer& layer, Graph& graph, std::span<const TensorId> inputs) {
+  if (is_open(layer)) return {close(layer, graph, inputs)};
+  const auto& deferred = layer.as<Deferred>();
   std::vector<TensorId> outputs = deferred.expand(graph, inputs);
   if (outputs.size() != deferred.outputs.size()) {
     invalid("it gives {} outputs, but declares {}", outputs.size(), deferred.outputs.size());

@@ -31,12 +31,17 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
 bool is_opaque(const Layer& layer);
 /// The branches of an `If`, or the condition and body of a `While`.
 std::vector<const Graph*> subgraphs(const Layer& layer);
-/// The inputs whose values decide what a control-flow node turns into, and are not yet constant.
+/// The slots whose values decide what a control-flow layer turns into.
+std::vector<int64_t> deciding_slots(const Layer& layer);
+/// The inputs in those slots that are not yet constant.
 std::vector<TensorId> awaited_values(const Graph& graph, const Node& node);
-/// Whether a control-flow node has all the shapes and values that it waits for.
+/// Whether it turns into other layers once shapes and values are known: `Deferred`, or an open one.
+bool is_expandable(const Layer& layer);
+/// Whether the node is such a layer, and has all that it waits for.
 bool can_expand(const Graph& graph, const Node& node);
-/// Runs the expansion, and checks how many outputs it gives.
-std::vector<TensorId> expand(const Deferred& deferred, Graph& graph,
-                             std::span<const TensorId> inputs);
+/// Adds those layers, and gives their outputs.
+std::vector<TensorId> expand(const Layer& layer, Graph& graph, std::span<const TensorId> inputs);
+/// A `Reshape`, whether or not its extents are known yet.
+bool is_reshape(const Layer& layer);
 
 }  // namespace lamina

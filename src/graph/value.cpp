@@ -5,6 +5,8 @@
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "graph/dim_names.h"
+#include "graph/open_layers.h"
 #include "lamina/backend/elements.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/conversion.h"
@@ -45,6 +47,14 @@ int32_t new_axis(int64_t axis, int64_t rank) {
   return static_cast<int32_t>(resolve_axis(axis, static_cast<size_t>(rank + 1)));
 }
 
+Value listing(Graph& graph, const Dims& dims, const Integers& shape, DataType type,
+              std::vector<TensorId> inputs) {
+  if (are_numbers(dims))
+    return constant(graph, Tensor::of<int64_t>(Shape(shape), numbers_of(dims)).converted(type));
+  OpenList layer{ExtentList::of(dims, graph, inputs), shape, type};
+  return {graph, graph.add(std::move(layer), std::move(inputs))};
+}
+
 }  // namespace
 
 Graph& Value::graph() const {
@@ -54,14 +64,39 @@ Graph& Value::graph() const {
 
 Integers Value::shape() const {
   const Shape& shape = graph().info(id_).shape;
+  if (!shape.is_static()) known(kUnknown);
   return {shape.begin(), shape.end()};
+}
+
+int64_t Value::elements() const { return known(graph().info(id_).shape.elements()); }
+
+int64_t Value::known(int64_t extent) const {
+  if (extent == kUnknown && DimNames::of(graph()) != nullptr) throw NeedsNumber();
+  return extent;
+}
+
+Dims Value::dims() const {
+  const Shape& shape = graph().info(id_).shape;
+  DimNames* const names = DimNames::of(graph());
+  if (names == nullptr) return {shape.begin(), shape.end()};
+  if (!shape.is_ranked()) throw NeedsNumber();
+  return names->dims(id_);
+}
+
+Dims Value::listed() const {
+  if (DimNames::of(graph()) != nullptr && elements() <= kLongestList && is_integer(type()))
+    return DimNames::of(graph())->elements(id_);
+  const Integers numbers = integers();
+  return {numbers.begin(), numbers.end()};
 }
 
 int32_t Value::axis(int64_t axis) const {
   return static_cast<int32_t>(resolve_axis(axis, static_cast<size_t>(rank())));
 }
 
-int64_t Value::extent(int64_t axis) const { return graph().info(id_).shape[this->axis(axis)]; }
+int64_t Value::extent(int64_t axis) const {
+  return known(graph().info(id_).shape[this->axis(axis)]);
+}
 
 void Value::require_rank(std::string_view what, int64_t least, int64_t most) const {
   if (rank() >= least && rank() <= most) return;
@@ -70,6 +105,7 @@ void Value::require_rank(std::string_view what, int64_t least, int64_t most) con
 }
 
 Tensor Value::tensor() const {
+  if (!is_constant() && DimNames::of(graph()) != nullptr) throw NeedsNumber();
   if (!is_constant()) invalid("found {} where a constant is expected", to_string(info()));
   return graph().constant(id_).value();
 }
@@ -112,8 +148,19 @@ Values defer(std::string_view name, const Values& inputs, Integers value_inputs,
       Deferred{std::string(name), std::move(value_inputs), std::vector(outputs, unknown),
                [expand = std::move(expand)](Graph& graph, std::span<const TensorId> known) {
                  return ids_of(expand(values_of(graph, known)));
-               }},
+               },
+               true},
       inputs);
+}
+
+Dim unknown_dim(Graph& graph) {
+  DimNames* const names = DimNames::of(graph);
+  return names != nullptr ? names->fresh() : kUnknown;
+}
+
+Dim product(Graph& graph, const Dims& dims) {
+  const std::optional<Dim> found = quotient(dims, {});
+  return found ? *found : unknown_dim(graph);
 }
 
 Value constant(Graph& graph, const Tensor& tensor) { return {graph, graph.add_constant(tensor)}; }
@@ -134,6 +181,32 @@ Value vector_of(Graph& graph, const Integers& values) {
 
 Value filled(Graph& graph, DataType type, const Integers& shape, double value) {
   return add_layer(Fill{shape}, {scalar(graph, type, value)});
+}
+
+Value list_of(Graph& graph, const Dims& dims, const Integers& shape, DataType type) {
+  return listing(graph, dims, shape, type, {});
+}
+
+Value extents_of(Value source, const Dims& dims, DataType type) {
+  Graph& graph = source.graph();
+  // Reading the shape of a tensor makes one more reader, which may keep a pass from removing it.
+  const auto is_lost = [&](Dim dim) {
+    return !dim.is_number() && !DimNames::of(graph)->witness(dim);
+  };
+  std::vector<TensorId> inputs;
+  if (std::ranges::any_of(dims, is_lost)) inputs.push_back(source.id());
+  return listing(graph, dims, {std::ssize(dims)}, type, std::move(inputs));
+}
+
+Value filled_as(Value source, DataType type, const Dims& dims, double value) {
+  if (are_numbers(dims)) return filled(source.graph(), type, numbers_of(dims), value);
+  const auto fill = [type, value](Graph& graph, std::span<const TensorId> inputs) {
+    return ids_of({filled(graph, type, Value(graph, inputs[0]).integers(), value)});
+  };
+  const Value output =
+      add_layer(Deferred{"Fill", {0}, {{shape_of(dims), type}}, fill}, {extents_of(source, dims)});
+  DimNames::of(source.graph())->equate(output.id(), dims);
+  return output;
 }
 
 Value iota(Graph& graph, int64_t count, int64_t trailing, DataType type) {
@@ -236,22 +309,65 @@ Value reshape(Value x, const Integers& shape) {
   return add_layer(Reshape{shape}, {x});
 }
 
+Value reshape_as(Value x, Dims dims) {
+  const Dims own = x.dims();
+  if (dims == own) return x;
+  DimNames* const names = DimNames::of(x.graph());
+  if (names == nullptr) return reshape(x, numbers_of(dims));
+
+  // An entry that follows from all the others is left to do so, unless there are further names.
+  const auto is_lost = [&](Dim dim) {
+    return dim == -1 ||
+           (!dim.is_number() && !names->witness(dim) && std::ranges::count(own, dim) == 0);
+  };
+  const auto is_name = [](Dim dim) { return !dim.is_number(); };
+  const Dims wanted = dims;
+  auto open = std::ranges::find_if(dims, is_lost);
+  const bool must_follow = open != dims.end();
+  if (!must_follow) open = std::ranges::find_if(dims, is_name);
+  if (open != dims.end()) {
+    const Dim stated = std::exchange(*open, 1);
+    const Dim rest = std::ranges::count(dims, -1) == 0 ? quotient(own, dims).value_or(-1) : -1;
+    const bool is_plain = are_numbers(dims) && std::ranges::count(dims, 0) == 0;
+    if (is_plain && (must_follow || rest == stated)) {
+      *open = -1;
+    } else if (!must_follow) {
+      *open = stated;
+    } else {
+      // Where the others multiply to zero, -1 has no meaning.
+      if (rest == -1 && stated != -1) names->assume();
+      *open = rest;
+    }
+  }
+  Value output;
+  if (are_numbers(dims)) {
+    output = reshape(x, numbers_of(dims));
+  } else {
+    if (x.info().quantization.is_per_axis()) throw NeedsNumber();
+    std::vector<TensorId> inputs{x.id()};
+    OpenReshape layer{ExtentList::of(dims, x.graph(), inputs)};
+    output = {x.graph(), x.graph().add(std::move(layer), std::move(inputs))};
+  }
+  names->equate(output.id(), wanted);
+  return output;
+}
+
 Value as_scalar(Value x, std::string_view what) {
   if (x.elements() != 1) invalid("{} is {}; one value is expected", what, to_string(x.info()));
   return reshape(x, {});
 }
 
 Value unsqueeze(Value x, int64_t axis) {
-  Integers shape = x.shape();
-  shape.insert(shape.begin() + new_axis(axis, x.rank()), 1);
-  return reshape(x, shape);
+  Dims dims = x.dims();
+  dims.insert(dims.begin() + new_axis(axis, x.rank()), 1);
+  return reshape_as(x, std::move(dims));
 }
 
 Value squeeze(Value x, int64_t axis) {
   if (x.extent(axis) != 1) invalid("axis {} of {} is not of extent 1", axis, to_string(x.info()));
-  Integers shape = x.shape();
-  shape.erase(shape.begin() + x.axis(axis));
-  return reshape(x, shape);
+  Dims dims = x.dims();
+  dims.erase(dims.begin() + x.axis(axis));
+  return reshape_as(x, std::move(dims));
 }
 
 Value along(Value vector, int64_t axis, int64_t rank) {
@@ -272,7 +388,7 @@ Value move_axis(Value x, int64_t from, int64_t to) {
 }
 
 Value reverse(Value x, int64_t axis) {
-  return x.extent(axis) <= 1 ? x : add_layer(ReverseV2{{axis}}, {x});
+  return x.dim(axis) == 0 || x.dim(axis) == 1 ? x : add_layer(ReverseV2{{axis}}, {x});
 }
 
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {
@@ -288,9 +404,11 @@ Value broadcast_to(Value x, const Integers& shape) {
 }
 
 Value slice(Value x, int64_t axis, int64_t begin, int64_t size) {
-  if (begin == 0 && size == x.extent(axis)) return x;
+  if (begin == 0 && x.dim(axis) == size) return x;
   if (size < 0) invalid("axis {} of {} is too short", axis, to_string(x.info()));
-  Slice layer{Integers(x.rank()), x.shape()};
+  // An unknown extent reads as "to the end".
+  const Shape whole = x.info().shape;
+  Slice layer{Integers(x.rank()), {whole.begin(), whole.end()}};
   layer.begin[x.axis(axis)] = begin;
   layer.size[x.axis(axis)] = size;
   return add_layer(std::move(layer), {x});
@@ -301,11 +419,11 @@ Value pick(Value x, int64_t axis, int64_t index) { return squeeze(slice(x, axis,
 Value first_rows(std::string_view name, Value x, Value count) {
   Shape shape = x.info().shape;
   shape[x.axis(0)] = kUnknown;
-  const auto cut = [](Graph& graph, std::span<const TensorId> inputs) {
-    const Values known = values_of(graph, inputs);
-    return ids_of({slice(known[0], 0, 0, known[1].integer())});
+  const OpenSlice rows{std::string(name), {{.axis = 0, .ignores_begin = true}}};
+  const auto cut = [rows](Graph& graph, std::span<const TensorId> inputs) {
+    return std::vector{graph.add(rows, {inputs[0], inputs[1], inputs[1]})};
   };
-  return add_layer(Deferred{std::string(name), {1}, {x.info().with_shape(shape)}, cut}, {x, count});
+  return add_layer(Deferred{rows.name, {1}, {x.info().with_shape(shape)}, cut, true}, {x, count});
 }
 
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill) {

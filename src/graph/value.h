@@ -2,8 +2,9 @@
 
 // Layers written as expressions, so that importers and passes read like their formulas. Negative
 // axes count from the end, and a misfit throws InvalidModel. A function that takes an axis needs
-// the rank; extents may be `kUnknown` unless it has to compute with them. The layers have no names
-// until whoever asked for the expression gives them one.
+// the rank. In a graph with `DimNames`, reading an extent or a value that is not known throws
+// NeedsNumber, so code that has not thought about names is safe; in any other it gives `kUnknown`.
+// The layers have no names until whoever asked for the expression gives them one.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/dims.h"
 #include "lamina/graph.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/reduction.h"
@@ -37,10 +39,13 @@ class Value {
   DataType type() const { return graph().info(id_).type; }
   Integers shape() const;
   int64_t rank() const { return static_cast<int64_t>(graph().info(id_).shape.rank()); }
-  int64_t elements() const { return graph().info(id_).shape.elements(); }
+  int64_t elements() const;
   /// `axis` counted from the front.
   int32_t axis(int64_t axis) const;
   int64_t extent(int64_t axis) const;
+  /// The same, with a name for each extent that is not known.
+  Dims dims() const;
+  Dim dim(int64_t axis) const { return dims()[this->axis(axis)]; }
   /// Throws unless the rank is from `least` to `most`; `what` names the tensor.
   void require_rank(std::string_view what, int64_t least, int64_t most) const;
 
@@ -51,8 +56,13 @@ class Value {
   std::vector<double> reals() const { return tensor().to_reals(); }
   int64_t integer() const;
   double real() const;
+  /// Like `integers`, with a name for each element that is not known.
+  Dims listed() const;
 
  private:
+  /// Returns `extent`, which it has just read.
+  int64_t known(int64_t extent) const;
+
   Graph* graph_ = nullptr;
   TensorId id_ = kAbsent;
 };
@@ -70,6 +80,11 @@ Values add_multi(Layer layer, const Values& inputs);
 Values defer(std::string_view name, const Values& inputs, Integers value_inputs, size_t outputs,
              std::function<Values(const Values&)> expand);
 
+/// A name that says nothing.
+Dim unknown_dim(Graph& graph);
+/// The product, or else such a name.
+Dim product(Graph& graph, const Dims& dims);
+
 // Constants.
 
 Value constant(Graph& graph, const Tensor& tensor);
@@ -78,6 +93,12 @@ Value scalar(Graph& graph, DataType type, double value, const Quantization& quan
 Value scalar_like(Value like, double value);
 Value vector_of(Graph& graph, const Integers& values);
 Value filled(Graph& graph, DataType type, const Integers& shape, double value);
+// The next three are constants once the shapes are known.
+/// A tensor of these elements. Throws NeedsNumber if a name has no witness.
+Value list_of(Graph& graph, const Dims& dims, const Integers& shape, DataType type);
+/// A vector of `dims`, which are among the extents of `source`.
+Value extents_of(Value source, const Dims& dims, DataType type = DataType::Int64);
+Value filled_as(Value source, DataType type, const Dims& dims, double value);
 /// 0 to `count - 1`, followed by `trailing` axes of extent one.
 Value iota(Graph& graph, int64_t count, int64_t trailing = 0, DataType type = DataType::Int64);
 
@@ -125,6 +146,8 @@ Value cast(Value x, DataType type);
 /// `x` as float32 if it is a 16-bit float, so that a chain of layers rounds only once.
 Value widened(Value x);
 Value reshape(Value x, const Integers& shape);
+/// One of `dims` may be -1, or a name that no tensor has yet.
+Value reshape_as(Value x, Dims dims);
 /// A tensor of one element, without its axes. `what` names it if it has more.
 Value as_scalar(Value x, std::string_view what);
 Value unsqueeze(Value x, int64_t axis);

@@ -8,6 +8,10 @@ namespace {
 
 const CatalogEntry* first_entry = nullptr;
 
+AxisSources broadcast_sources(const Operation& operation, size_t /*output*/, size_t axis) {
+  return aligned_axes(operation, operation.inputs().size(), axis);
+}
+
 }  // namespace
 
 CatalogEntry::CatalogEntry(const LayerType& (*type)()) noexcept
@@ -19,6 +23,7 @@ const LayerType& keep_layer_type(LayerType&& type, std::string_view name,
   // C++ cannot call this descriptor Shape, but Arm NN does.
   type.name = name == "ShapeOf" ? "Shape" : name;
   type.fields = fields;
+  if (type.is_elementwise && type.axis_sources == nullptr) type.axis_sources = broadcast_sources;
   const std::vector<std::string_view> names = split_names(field_names);
   for (size_t i = 0; i < names.size(); ++i) type.fields[i].name = names[i];
   // Never freed, so that models in static storage can still use it while the process exits.

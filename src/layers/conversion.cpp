@@ -58,6 +58,10 @@ Outputs infer(const FakeQuantization& layer, const Operands& in) {
   return {in[0]};
 }
 
+AxisSources bitcast_sources(const Operation& operation, size_t, size_t axis) {
+  return kept_if(axis < operation.input(0).shape.rank(), axis);
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Quantize, .is_elementwise = true, .is_identity_if_alike = true);
@@ -65,8 +69,8 @@ LAMINA_DEFINE_LAYER(Dequantize, .is_elementwise = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(Cast, .is_elementwise = true, .is_identity_if_alike = true,
                     .converts_type = true, .takes_unranked = true);
 // Between types of two sizes, an element is a whole innermost axis on one side.
-LAMINA_DEFINE_LAYER(Bitcast, .is_elementwise = true, .is_identity_if_alike = true,
-                    .converts_type = true);
+LAMINA_DEFINE_LAYER(Bitcast, .axis_sources = bitcast_sources, .is_elementwise = true,
+                    .is_identity_if_alike = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(ConvertFp16ToFp32, .is_elementwise = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(ConvertFp32ToFp16, .is_elementwise = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(FakeQuantization, .is_elementwise = true);

@@ -105,6 +105,19 @@ std::optional<ChannelAxes> filter_axes(const Operation& operation) {
   return {{weight_axes(layer).outputs, channel_axis(layer.layout, layer.strides.size() + 2)}};
 }
 
+template <class T>
+AxisSources filter_sources(const Operation& operation, size_t, size_t axis) {
+  if constexpr (!TransposedConvolution<T>) {
+    const auto& layer = operation.as<T>();
+    const size_t spatial = axis - first_spatial_axis(layer.layout);
+    if (spatial < layer.strides.size()) {
+      const int64_t taps = operation.input(1).shape[weight_axes(layer).first_tap + spatial];
+      return kept_if(keeps_extent(layer, spatial, taps), axis);
+    }
+  }
+  return kept_if(axis == 0, axis);
+}
+
 std::vector<Slot> filter_slots() {
   return {"input", weight_slot("weights"), optional_weight_slot("bias")};
 }
@@ -112,17 +125,22 @@ std::vector<Slot> filter_slots() {
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Convolution2d, .inputs = filter_slots(), .macs = count_macs<Convolution2d>,
-                    .channel_axes = filter_axes<Convolution2d>);
+                    .channel_axes = filter_axes<Convolution2d>,
+                    .axis_sources = filter_sources<Convolution2d>);
 LAMINA_DEFINE_LAYER(DepthwiseConvolution2d, .inputs = filter_slots(),
                     .macs = count_macs<DepthwiseConvolution2d>,
-                    .channel_axes = filter_axes<DepthwiseConvolution2d>);
+                    .channel_axes = filter_axes<DepthwiseConvolution2d>,
+                    .axis_sources = filter_sources<DepthwiseConvolution2d>);
 LAMINA_DEFINE_LAYER(Convolution3d, .inputs = filter_slots(), .macs = count_macs<Convolution3d>,
-                    .channel_axes = filter_axes<Convolution3d>);
+                    .channel_axes = filter_axes<Convolution3d>,
+                    .axis_sources = filter_sources<Convolution3d>);
 LAMINA_DEFINE_LAYER(TransposeConvolution2d, .inputs = filter_slots(),
                     .macs = count_macs<TransposeConvolution2d>,
-                    .channel_axes = filter_axes<TransposeConvolution2d>);
+                    .channel_axes = filter_axes<TransposeConvolution2d>,
+                    .axis_sources = filter_sources<TransposeConvolution2d>);
 LAMINA_DEFINE_LAYER(TransposeConvolution3d, .inputs = filter_slots(),
                     .macs = count_macs<TransposeConvolution3d>,
-                    .channel_axes = filter_axes<TransposeConvolution3d>);
+                    .channel_axes = filter_axes<TransposeConvolution3d>,
+                    .axis_sources = filter_sources<TransposeConvolution3d>);
 
 }  // namespace lamina

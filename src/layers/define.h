@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "lamina/layer_type.h"
+#include "layers/axis_sources.h"
 #include "layers/extents.h"
 #include "layers/operands.h"
 #include "layers/permutation.h"
@@ -15,7 +16,12 @@
 /// Operands&)` above it, and any members of `LayerType` that differ from the defaults:
 ///
 ///     LAMINA_DEFINE_LAYER(Prelu, .inputs = {"input", "slope"});
-#define LAMINA_DEFINE_LAYER(Name, ...)                                                   \
+#define LAMINA_DEFINE_LAYER(Name, ...)            \
+  LAMINA_DEFINE_UNLISTED_LAYER(Name, __VA_ARGS__) \
+  static const CatalogEntry catalog_entry_##Name(&Name::layer_type)
+
+/// For a layer that only Lamina itself adds.
+#define LAMINA_DEFINE_UNLISTED_LAYER(Name, ...)                                          \
   const LayerType& Name::layer_type() {                                                  \
     static const LayerType& type =                                                       \
         define_layer<Name>(#Name, LayerType{__VA_ARGS__},                                \
@@ -23,8 +29,7 @@
                              return infer(layer.as<Name>(), operands);                   \
                            });                                                           \
     return type;                                                                         \
-  }                                                                                      \
-  static const CatalogEntry catalog_entry_##Name(&Name::layer_type)
+  }
 
 namespace lamina {
 

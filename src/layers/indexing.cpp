@@ -143,13 +143,35 @@ Outputs infer(const Range& layer, const Operands& in) {
   return {in.computed({layer.count})};
 }
 
+AxisSources gather_sources(const Operation& operation, size_t, size_t axis) {
+  const auto& layer = operation.as<Gather>();
+  const size_t indexed = resolve_axis(layer.axis, operation.input(0).shape.rank());
+  const size_t indices_rank = operation.input(1).shape.rank();
+  const size_t batch = batch_axes(layer, indices_rank);
+  if (axis < indexed) return {{0, axis}};
+  if (axis - indexed < indices_rank - batch) return {{1, axis - indexed + batch}};
+  return {{0, axis + 1 - (indices_rank - batch)}};
+}
+
+AxisSources gather_nd_sources(const Operation& operation, size_t, size_t axis) {
+  if (axis + 1 < operation.input(1).shape.rank()) return {{1, axis}};
+  return aligned_axes(operation, 1, axis);
+}
+
+AxisSources shape_of_indices(const Operation&, size_t, size_t axis) { return {{1, axis}}; }
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Gather, .inputs = {"data", "indices"}, .only_moves = true);
-LAMINA_DEFINE_LAYER(GatherNd, .inputs = {"data", "indices"}, .only_moves = true);
-LAMINA_DEFINE_LAYER(GatherElements, .inputs = {"data", "indices"}, .only_moves = true);
-LAMINA_DEFINE_LAYER(ScatterNd, .inputs = {"data", "indices", "updates"});
-LAMINA_DEFINE_LAYER(ScatterElements, .inputs = {"data", "indices", "updates"});
+LAMINA_DEFINE_LAYER(Gather, .inputs = {"data", "indices"}, .axis_sources = gather_sources,
+                    .only_moves = true);
+LAMINA_DEFINE_LAYER(GatherNd, .inputs = {"data", "indices"}, .axis_sources = gather_nd_sources,
+                    .only_moves = true);
+LAMINA_DEFINE_LAYER(GatherElements, .inputs = {"data", "indices"}, .axis_sources = shape_of_indices,
+                    .only_moves = true);
+LAMINA_DEFINE_LAYER(ScatterNd, .inputs = {"data", "indices", "updates"},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(ScatterElements, .inputs = {"data", "indices", "updates"},
+                    .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(OneHot, .inputs = {"indices", "on", "off"});
 LAMINA_DEFINE_LAYER(NonZero, .outputs = {"coordinates", "count"});
 LAMINA_DEFINE_LAYER(ShapeOf, .takes_unranked = true);

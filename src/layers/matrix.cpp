@@ -145,17 +145,33 @@ std::optional<ChannelAxes> matmul_axes(const Operation& operation) {
            operation.output().shape.rank() - 1}};
 }
 
+/// For a layer that replaces each row of its first input with another.
+AxisSources keeps_rows(const Operation& operation, size_t, size_t axis) {
+  return kept_if(axis + 1 < operation.output().shape.rank(), axis);
+}
+
+AxisSources product_sources(const Operation& operation, size_t, size_t axis) {
+  const size_t from_end = operation.output().shape.rank() - axis;
+  if (from_end > 2) return aligned_axes(operation, 2, axis);
+  const size_t slot = from_end == 2 ? 0 : 1;
+  const auto* layer = operation.layer().get_if<BatchMatMul>();
+  const bool is_transposed =
+      layer != nullptr && (slot == 0 ? layer->transpose_a : layer->transpose_b);
+  return {{slot, operation.input(slot).shape.rank() - (is_transposed ? 3 - from_end : from_end)}};
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(FullyConnected,
                     .inputs = {"input", weight_slot("weights"), optional_weight_slot("bias")},
-                    .macs = product_macs, .channel_axes = dense_axes);
+                    .macs = product_macs, .channel_axes = dense_axes, .axis_sources = keeps_rows);
 LAMINA_DEFINE_LAYER(BatchMatMul, .inputs = {"a", "b"}, .macs = product_macs,
-                    .extra_work = adjugate_work, .channel_axes = matmul_axes);
+                    .extra_work = adjugate_work, .channel_axes = matmul_axes,
+                    .axis_sources = product_sources);
 LAMINA_DEFINE_LAYER(MatMulInteger,
                     .inputs = {"a", "b", optional_slot("a_zero"), optional_slot("b_zero")},
-                    .macs = product_macs);
+                    .macs = product_macs, .axis_sources = product_sources);
 LAMINA_DEFINE_LAYER(Attention, .inputs = {"query", "key", "value", optional_slot("mask")},
-                    .macs = attention_macs);
+                    .macs = attention_macs, .axis_sources = keeps_rows);
 
 }  // namespace lamina

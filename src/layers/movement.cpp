@@ -262,30 +262,69 @@ std::optional<Layer> strided_slice_ahead(const Layer& layer, std::span<const int
                       permuted(slice.strides, back)};
 }
 
+AxisSources transpose_sources(const Operation& operation, size_t, size_t axis) {
+  return {{0, static_cast<size_t>(permutation_of(operation.layer())[axis])}};
+}
+
+AxisSources stack_sources(const Operation& operation, size_t, size_t axis) {
+  const size_t added = resolve_axis(operation.as<Stack>().axis, operation.output().shape.rank());
+  return kept_if(axis != added, axis < added ? axis : axis - 1);
+}
+
+AxisSources whole_axes(const Operation& operation, size_t, size_t axis) {
+  const auto& slice = operation.as<Slice>();
+  return kept_if(slice.begin[axis] == 0 && slice.size[axis] == -1, axis);
+}
+
+AxisSources whole_strided_axes(const Operation& operation, size_t, size_t axis) {
+  const auto& slice = operation.as<StridedSlice>();
+  if ((slice.shrink_axis_mask | slice.ellipsis_mask | slice.new_axis_mask) != 0) return {};
+  if (axis >= slice.strides.size()) return kept_if(true, axis);
+  const bool from_start = slice.begin[axis] == 0 || ((slice.begin_mask >> axis) & 1) != 0;
+  return kept_if(from_start && slice.strides[axis] == 1 && ((slice.end_mask >> axis) & 1) != 0,
+                 axis);
+}
+
+AxisSources unpadded_axes(const Operation& operation, size_t, size_t axis) {
+  const auto& pad = operation.as<Pad>();
+  return kept_if(pad.before[axis] == 0 && pad.after[axis] == 0, axis);
+}
+
+AxisSources untiled_axes(const Operation& operation, size_t, size_t axis) {
+  return kept_if(operation.as<Tile>().multiples[axis] == 1, axis);
+}
+
+AxisSources keeps_batch(const Operation&, size_t, size_t axis) { return kept_if(axis == 0, axis); }
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Reshape, .only_moves = true, .is_identity_if_alike = true);
-LAMINA_DEFINE_LAYER(Transpose, .only_moves = true);
+LAMINA_DEFINE_LAYER(Transpose, .axis_sources = transpose_sources, .only_moves = true);
 LAMINA_DEFINE_LAYER(Permute, .lower = as_transpose);
 LAMINA_DEFINE_LAYER(Concat, .inputs = {variadic_slot("inputs")},
-                    .ahead_of_transpose = move_axis<Concat>, .has_quantized_form = always,
+                    .ahead_of_transpose = move_axis<Concat>,
+                    .axis_sources = keeps_other_axes<Concat>, .has_quantized_form = always,
                     .is_identity_if_alike = true);
 LAMINA_DEFINE_LAYER(Splitter, .outputs = {variadic_slot("outputs")}, .output_count = count_pieces,
-                    .ahead_of_transpose = move_axis<Splitter>, .only_moves = true,
+                    .ahead_of_transpose = move_axis<Splitter>,
+                    .axis_sources = keeps_other_axes<Splitter>, .only_moves = true,
                     .is_identity_if_alike = true);
-LAMINA_DEFINE_LAYER(Stack, .inputs = {variadic_slot("inputs")});
-LAMINA_DEFINE_LAYER(Slice, .ahead_of_transpose = slice_ahead, .only_moves = true,
-                    .is_identity_if_alike = true);
-LAMINA_DEFINE_LAYER(StridedSlice, .ahead_of_transpose = strided_slice_ahead, .only_moves = true);
+LAMINA_DEFINE_LAYER(Stack, .inputs = {variadic_slot("inputs")}, .axis_sources = stack_sources);
+LAMINA_DEFINE_LAYER(Slice, .ahead_of_transpose = slice_ahead, .axis_sources = whole_axes,
+                    .only_moves = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(StridedSlice, .ahead_of_transpose = strided_slice_ahead,
+                    .axis_sources = whole_strided_axes, .only_moves = true);
 LAMINA_DEFINE_LAYER(Pad, .inputs = {"input", optional_slot("value")},
-                    .ahead_of_transpose = pad_ahead, .is_identity_if_alike = true);
-LAMINA_DEFINE_LAYER(ReverseV2, .only_moves = true);
-LAMINA_DEFINE_LAYER(Tile, .only_moves = true, .is_identity_if_alike = true);
+                    .ahead_of_transpose = pad_ahead, .axis_sources = unpadded_axes,
+                    .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(ReverseV2, .axis_sources = keeps_shape, .only_moves = true);
+LAMINA_DEFINE_LAYER(Tile, .axis_sources = untiled_axes, .only_moves = true,
+                    .is_identity_if_alike = true);
 LAMINA_DEFINE_LAYER(BroadcastTo, .only_moves = true, .is_identity_if_alike = true);
 LAMINA_DEFINE_LAYER(ChannelShuffle, .ahead_of_transpose = move_axis<ChannelShuffle>,
-                    .only_moves = true);
-LAMINA_DEFINE_LAYER(SpaceToDepth, .only_moves = true);
-LAMINA_DEFINE_LAYER(DepthToSpace, .only_moves = true);
+                    .axis_sources = keeps_shape, .only_moves = true);
+LAMINA_DEFINE_LAYER(SpaceToDepth, .axis_sources = keeps_batch, .only_moves = true);
+LAMINA_DEFINE_LAYER(DepthToSpace, .axis_sources = keeps_batch, .only_moves = true);
 LAMINA_DEFINE_LAYER(SpaceToBatchNd);
 LAMINA_DEFINE_LAYER(BatchToSpaceNd, .only_moves = true);
 

@@ -80,17 +80,22 @@ double neighbours_visited(const Operation& operation) {
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Softmax, .ahead_of_transpose = move_axis<Softmax>,
+LAMINA_DEFINE_LAYER(Softmax, .ahead_of_transpose = move_axis<Softmax>, .axis_sources = keeps_shape,
                     .has_quantized_form = always);
-LAMINA_DEFINE_LAYER(LogSoftmax);
+LAMINA_DEFINE_LAYER(LogSoftmax, .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(BatchNormalization,
                     .inputs = {"input", weight_slot("mean"), weight_slot("variance"),
-                               weight_slot("beta"), weight_slot("gamma")});
-LAMINA_DEFINE_LAYER(InstanceNormalization, .inputs = {"input", optional_weight_slot("gamma"),
-                                                      optional_weight_slot("beta")});
-LAMINA_DEFINE_LAYER(LayerNormalization, .inputs = {"input", optional_weight_slot("gamma"),
-                                                   optional_weight_slot("beta")});
-LAMINA_DEFINE_LAYER(L2Normalization);
-LAMINA_DEFINE_LAYER(Normalization, .extra_work = neighbours_visited);
+                               weight_slot("beta"), weight_slot("gamma")},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(InstanceNormalization,
+                    .inputs = {"input", optional_weight_slot("gamma"),
+                               optional_weight_slot("beta")},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(LayerNormalization,
+                    .inputs = {"input", optional_weight_slot("gamma"),
+                               optional_weight_slot("beta")},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(L2Normalization, .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(Normalization, .extra_work = neighbours_visited, .axis_sources = keeps_shape);
 
 }  // namespace lamina

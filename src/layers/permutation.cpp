@@ -49,13 +49,6 @@ Permutation swap_last_two(size_t rank) {
   return permutation;
 }
 
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const Permutation& permutation) {
-  std::vector<int64_t> result;
-  result.reserve(permutation.size());
-  for (const int64_t axis : permutation) result.push_back(values[static_cast<size_t>(axis)]);
-  return result;
-}
-
 bool keeps_element_order(const Shape& input, const Permutation& permutation) {
   Permutation moved = permutation;
   std::erase_if(moved, [&](int64_t axis) { return input[static_cast<size_t>(axis)] == 1; });

@@ -24,7 +24,13 @@ Permutation to_channels_last(size_t rank);
 Permutation swap_last_two(size_t rank);
 
 /// A list with an entry for each axis, rearranged as the axes are.
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const Permutation& permutation);
+template <class T = int64_t>
+std::vector<T> permuted(const std::vector<T>& values, const Permutation& permutation) {
+  std::vector<T> result;
+  result.reserve(permutation.size());
+  for (const int64_t axis : permutation) result.push_back(values[static_cast<size_t>(axis)]);
+  return result;
+}
 
 /// Whether only axes of extent 1 move, so that the elements stay where they are.
 bool keeps_element_order(const Shape& input, const Permutation& permutation);

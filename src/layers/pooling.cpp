@@ -37,10 +37,19 @@ double cells_visited(const Operation& operation) {
   return cells;
 }
 
+template <class T>
+AxisSources unpooled_axes(const Operation& operation, size_t, size_t axis) {
+  const auto& layer = operation.as<T>();
+  const size_t spatial = axis - first_spatial_axis(layer.layout);
+  return kept_if(
+      spatial >= layer.window.size() || keeps_extent(layer, spatial, layer.window[spatial]), axis);
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Pooling2d, .extra_work = cells_visited<Pooling2d>,
-                    .has_quantized_form = always);
-LAMINA_DEFINE_LAYER(Pooling3d, .extra_work = cells_visited<Pooling3d>);
+                    .axis_sources = unpooled_axes<Pooling2d>, .has_quantized_form = always);
+LAMINA_DEFINE_LAYER(Pooling3d, .extra_work = cells_visited<Pooling3d>,
+                    .axis_sources = unpooled_axes<Pooling3d>);
 
 }  // namespace lamina

@@ -217,6 +217,11 @@ int64_t count_macs(const Operation& operation) {
   return checked_mul(input.elements(0, input.rank() - 1), per_step);
 }
 
+AxisSources sequence_sources(const Operation&, size_t output, size_t axis) {
+  if (output == 0) return kept_if(axis < 2, axis);
+  return {{output == 1 ? kOutputState : kCellState, axis}};
+}
+
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Lstm, .inputs = slots(), .outputs = {"output_state", "cell_state"},
@@ -226,6 +231,7 @@ LAMINA_DEFINE_LAYER(QLstm, .inputs = slots(), .outputs = {"output_state", "cell_
 LAMINA_DEFINE_LAYER(QuantizedLstm, .inputs = slots(), .outputs = {"output_state", "cell_state"},
                     .macs = count_macs);
 LAMINA_DEFINE_LAYER(UnidirectionalSequenceLstm, .inputs = slots(),
-                    .outputs = {"output", "output_state", "cell_state"}, .macs = count_macs);
+                    .outputs = {"output", "output_state", "cell_state"}, .macs = count_macs,
+                    .axis_sources = sequence_sources);
 
 }  // namespace lamina

@@ -70,11 +70,26 @@ std::optional<Layer> reduce_ahead(const Layer& layer, std::span<const int64_t> p
 
 bool is_mean(const Layer& layer) { return layer.as<Reduce>().operation == ReduceOperation::Mean; }
 
+AxisSources unreduced_axes(const Operation& operation, size_t, size_t axis) {
+  const auto& layer = operation.as<Reduce>();
+  const auto reduced = reduced_axes(layer, operation.input(0).shape.rank());
+  if (layer.keep_dims) return kept_if(!reduced[axis], axis);
+  for (size_t source = 0; source <= axis; ++source) axis += reduced[source] ? 1 : 0;
+  return kept_if(true, axis);
+}
+
+AxisSources unsearched_axes(const Operation& operation, size_t, size_t axis) {
+  const size_t searched =
+      resolve_axis(operation.as<ArgMinMax>().axis, operation.input(0).shape.rank());
+  return kept_if(true, axis < searched ? axis : axis + 1);
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Reduce, .ahead_of_transpose = reduce_ahead, .has_quantized_form = is_mean);
-LAMINA_DEFINE_LAYER(ArgMinMax);
-LAMINA_DEFINE_LAYER(TopK, .outputs = {"values", "indices"});
-LAMINA_DEFINE_LAYER(CumSum);
+LAMINA_DEFINE_LAYER(Reduce, .ahead_of_transpose = reduce_ahead, .axis_sources = unreduced_axes,
+                    .has_quantized_form = is_mean);
+LAMINA_DEFINE_LAYER(ArgMinMax, .axis_sources = unsearched_axes);
+LAMINA_DEFINE_LAYER(TopK, .outputs = {"values", "indices"}, .axis_sources = keeps_other_axes<TopK>);
+LAMINA_DEFINE_LAYER(CumSum, .axis_sources = keeps_shape);
 
 }  // namespace lamina

@@ -25,9 +25,13 @@ Outputs infer(const Resize& layer, const Operands& in) {
   return {in.computed(shape)};
 }
 
+AxisSources unresized_axes(const Operation& operation, size_t, size_t axis) {
+  return kept_if(axis == 0 || axis == channel_axis(operation.as<Resize>().layout, 4), axis);
+}
+
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Resize, .has_quantized_form = always);
+LAMINA_DEFINE_LAYER(Resize, .axis_sources = unresized_axes, .has_quantized_form = always);
 
 // Coordinates are float32, as in TensorFlow: exact arithmetic would now and then pick another cell.
 ResizeSample resize_sample(const Resize& layer, int64_t index, int64_t input, int64_t output) {

@@ -107,7 +107,7 @@ void withdraw_partial_offers(const Graph& graph, std::span<Placement> placements
         fmt::format("{} is AllOrNothing, and would not run {}", listed.id, missing)};
     for (size_t index = 0; index < placements.size(); ++index) {
       if (placements[index].backend != backend) continue;
-      placements[index].refusals.push_back({listed.id, {refusal}});
+      placements[index].move_on({listed.id, {refusal}});
       place(placements[index], graph, graph.nodes()[index], context);
     }
   }

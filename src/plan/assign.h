@@ -14,6 +14,13 @@ struct Placement {
   /// Null if all refuse.
   const Backend* backend = nullptr;
   std::vector<Support> refusals;
+  /// Whether a backend that accepts the layer has lost it for some other reason.
+  bool has_moved = false;
+
+  void move_on(Support reason) {
+    refusals.push_back(std::move(reason));
+    has_moved = true;
+  }
 };
 
 /// Asks the backends that have not refused yet, in order, until one accepts.
@@ -29,7 +36,7 @@ struct Assignment {
 Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context);
 
 /// Moves layers on from each `AllOrNothing` backend that has only some of them. `is_whole_model`
-/// is false if the graph is one stage of several.
+/// is false if the graph is one block of several.
 void withdraw_partial_offers(const Graph& graph, std::span<Placement> placements,
                              bool is_whole_model, const PlanContext& context);
 

@@ -1,6 +1,7 @@
 #include "plan/bind.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "core/checked.h"
@@ -9,6 +10,7 @@
 #include "graph/nodes.h"
 #include "lamina/layers/conversion.h"
 #include "plan/demands.h"
+#include "plan/foresight.h"
 
 namespace lamina {
 namespace {
@@ -29,23 +31,18 @@ class Binder {
         graph_(editor.graph()),
         folder_(folder),
         context_(context),
-        speculate_(speculate) {}
+        speculate_(speculate) {
+    if (DimNames* names = DimNames::of(graph_))
+      foresight_.emplace(editor, *names, folder, context.limits);
+  }
 
   Replacement visit(const Node& node) {
     if (node.layer.is<Merge>()) return merge(node);
     if (reads_any(node, not_taken_)) return skip(node);
     if (reads_any(node, undecided_)) return leave_undecided(node);
-    if (node.layer.type().is_control_flow) return decide(node);
-    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      if (node.inputs[slot] == kAbsent) continue;
-      check_size(graph_.info(node.inputs[slot]), "input", slot, context_.limits);
-    }
-    for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
-      check_size(graph_.info(node.outputs[slot]), "output", slot, context_.limits);
-    }
-    // Quantised weights must stay so until QDQ groups have been recognised.
-    const bool keep = node.layer.is<Dequantize>() && graph_.info(node.inputs[0]).is_quantized();
-    return context_.simplify && !keep ? folder_.fold(graph_, node) : std::nullopt;
+    Replacement replacement = node.layer.type().is_control_flow ? decide(node) : fold(node);
+    if (!replacement && foresight_) replacement = foresight_->visit(node);
+    return replacement;
   }
 
   void check_outputs() const {
@@ -64,6 +61,19 @@ class Binder {
     return !tensors.empty() && std::ranges::any_of(node.inputs, [&](TensorId input) {
       return tensors.contains(input);
     });
+  }
+
+  Replacement fold(const Node& node) {
+    for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+      if (node.inputs[slot] == kAbsent) continue;
+      check_size(graph_.info(node.inputs[slot]), "input", slot, context_.limits);
+    }
+    for (size_t slot = 0; slot < node.outputs.size(); ++slot) {
+      check_size(graph_.info(node.outputs[slot]), "output", slot, context_.limits);
+    }
+    // Quantised weights must stay so until QDQ groups have been recognised.
+    const bool keep = node.layer.is<Dequantize>() && graph_.info(node.inputs[0]).is_quantized();
+    return context_.simplify && !keep ? folder_.fold(graph_, node) : std::nullopt;
   }
 
   bool condition(TensorId tensor) const {
@@ -85,10 +95,7 @@ class Binder {
       const Graph& branch = condition(node.inputs[0]) ? *choice->then_branch : *choice->else_branch;
       return graph_.append(branch, std::span(node.inputs).subspan(1));
     }
-    if (const auto* deferred = node.layer.get_if<Deferred>();
-        deferred != nullptr && can_expand(graph_, node)) {
-      return expand(*deferred, graph_, node.inputs);
-    }
+    if (can_expand(graph_, node)) return expand(node.layer, graph_, node.inputs);
     return std::nullopt;
   }
 
@@ -123,11 +130,26 @@ class Binder {
   ConstantFolder& folder_;
   const PlanContext& context_;
   const Speculation& speculate_;
+  std::optional<Foresight> foresight_;
   /// Behind the side of a `Switch` that is not taken.
   TensorSet not_taken_;
   /// Behind a `Switch` whose condition is not known yet.
   TensorSet undecided_;
 };
+
+/// The inputs' names become the graph's own.
+void name_inputs(const Graph& graph, std::span<const BoundInput> inputs, DimNames& names) {
+  std::unordered_map<uint32_t, Dim> own;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index].info.shape.is_static()) continue;
+    Dims dims = inputs[index].dims;
+    for (Dim& dim : dims) {
+      if (!dim.is_number()) dim = own.emplace(dim.name(), names.fresh()).first->second;
+    }
+    names.equate(graph.inputs()[index].tensor, dims);
+    names.add_witness(graph.inputs()[index].tensor);
+  }
+}
 
 }  // namespace
 
@@ -140,6 +162,7 @@ void bind(Graph& graph, std::span<const BoundInput> inputs, ConstantFolder& fold
     input.value ? editor.set_input_value(index, input.value)
                 : editor.set_input_info(index, input.info);
   }
+  if (DimNames* names = DimNames::of(graph)) name_inputs(graph, inputs, *names);
   if (context.simplify) folder.refuse_excess(graph);
   Binder binder(editor, folder, context, speculate);
   editor.sweep([&](const Node& node) { return binder.visit(node); }, context.limits.layers);

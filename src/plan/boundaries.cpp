@@ -136,7 +136,7 @@ bool return_islands(const Graph& graph, std::span<Placement> placements,
       const std::optional<double> seconds = seconds_on(*neighbour, graph, nodes, placed);
       if (!seconds || *seconds >= overhead) continue;
       for (Placement& placement : placed) {
-        placement.refusals.push_back(not_worth_it(*island, bytes, overhead, *neighbour, *seconds));
+        placement.move_on(not_worth_it(*island, bytes, overhead, *neighbour, *seconds));
         placement.backend = neighbour;
       }
       moved = true;

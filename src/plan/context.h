@@ -9,6 +9,7 @@
 #include "core/budget.h"
 #include "lamina/backend/backend.h"
 #include "lamina/options.h"
+#include "plan/plan_cache.h"
 #include "rewrite/constant_folder.h"
 
 namespace lamina {
@@ -36,6 +37,7 @@ struct PlanContext : FoldingContext {
   size_t max_partitions = 0;
   /// The model's constants, and all that its plans derive from them.
   MemoryBudget memory;
+  mutable PlanCache plans;
   /// Whether plans keep the weights as they were before packing, for a comparison.
   bool keeps_constants = false;
 

@@ -6,13 +6,14 @@
 #include <unordered_set>
 
 #include "graph/nodes.h"
+#include "graph/open_layers.h"
 #include "lamina/error.h"
 #include "lamina/layers.h"
 #include "lamina/text.h"
 #include "layers/index_geometry.h"
 #include "plan/bind.h"
+#include "plan/planner.h"
 #include "plan/reporting.h"
-#include "plan/stages.h"
 #include "rewrite/simplify.h"
 
 namespace lamina {
@@ -29,10 +30,6 @@ void leave_to_runtime(LayerReport& layer, std::string_view type) {
 /// Lists layers whose shapes are not known, as they were written.
 class UnboundLayers {
  public:
-  UnboundLayers(const Continuation& continuation, const PlanContext& context) : context_(context) {
-    if (continuation.loop) layers.push_back(report_loop(*continuation.loop));
-    for (const Program* program : continuation.programs()) add(program->graph, 0);
-  }
   UnboundLayers(const Graph& graph, const PlanContext& context) : context_(context) {
     add(graph, 0);
   }
@@ -143,6 +140,34 @@ class Sampler {
   std::unordered_map<TensorId, ConstantData> samples_;
 };
 
+/// Moves the layers whose shapes are still unknown, and all that follow them, to another graph.
+std::optional<Graph> split_off_unbound(Graph& graph) {
+  std::vector<bool> is_later(graph.tensor_count());
+  const auto waits = [&](TensorId input) { return input != kAbsent && is_later[index_of(input)]; };
+  std::vector<size_t> ready;
+  std::vector<size_t> waiting;
+  std::vector<TensorId> needed;
+  const auto need = [&](TensorId tensor) {
+    if (tensor != kAbsent && !waits(tensor) && !graph.constant(tensor)) needed.push_back(tensor);
+  };
+  for (size_t index = 0; index < graph.nodes().size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    const bool is_ready = !node.layer.type().is_control_flow && are_static(graph, node.outputs) &&
+                          std::ranges::none_of(node.inputs, waits);
+    (is_ready ? ready : waiting).push_back(index);
+    if (is_ready) continue;
+    std::ranges::for_each(node.inputs, need);
+    for (const TensorId output : node.outputs) is_later[index_of(output)] = true;
+  }
+  if (waiting.empty()) return std::nullopt;
+  std::ranges::for_each(graph.outputs(), need, &Port::tensor);
+  Graph rest = GraphEditor::excerpt(graph, waiting, {}, {});
+  GraphEditor editor(graph);
+  editor.select_nodes(ready);
+  editor.set_outputs(needed);
+  return rest;
+}
+
 /// What one look ahead shares. A graph that is called from several places is looked at once.
 struct Forecasts {
   const PlanContext& context;
@@ -165,7 +190,7 @@ class Forecaster {
     lamina::bind(graph, inputs, folder_, context,
                  [this](GraphEditor& editor, const Node& node) { return pass(editor, node); });
     check_layer_count(all_.layers += graph.nodes().size(), context.limits);
-    const std::optional<Continuation> rest = split_off_continuation(graph);
+    const std::optional<Graph> rest = split_off_unbound(graph);
     if (context.simplify) simplify(graph, Rewrites::All, folder_, context.limits);
     Assignment assignment = assign(graph, folder_, context);
     withdraw_partial_offers(graph, assignment.placements, false, context);
@@ -191,7 +216,7 @@ class Forecaster {
   Replacement pass(GraphEditor& editor, const Node& node) {
     Graph& graph = editor.graph();
     if (!are_static(graph, node.inputs)) return std::nullopt;
-    if (node.layer.is<Deferred>()) return expand_on_samples(editor, node);
+    if (is_expandable(node.layer)) return expand_on_samples(editor, node);
     std::optional<std::vector<TensorInfo>> outputs;
     if (const auto* choice = node.layer.get_if<If>()) {
       const std::vector<BoundInput> arguments = bound(graph, std::span(node.inputs).subspan(1), 0);
@@ -219,12 +244,14 @@ class Forecaster {
     if (!takes_samples_ || !std::ranges::all_of(awaited, small)) return std::nullopt;
     Sampler sampler(editor, folder_);
     std::vector<TensorId> inputs = node.inputs;
-    for (const int64_t slot : node.layer.as<Deferred>().value_inputs) {
+    for (const int64_t slot : deciding_slots(node.layer)) {
       if (std::cmp_less(slot, inputs.size()) && inputs[slot] != kAbsent)
         inputs[slot] = graph.add_constant(sampler.sample(inputs[slot]));
     }
+    if (node.layer.is<OpenSlice>())
+      return mark(graph, node, {graph.info(close(node.layer, graph, inputs))});
     graph.add_multi(Fused{std::string(kMark).append(operator_name(node.layer))}, awaited);
-    return expand(node.layer.as<Deferred>(), graph, inputs);
+    return expand(node.layer, graph, inputs);
   }
 
   static std::vector<TensorId> mark(Graph& graph, const Node& node,
@@ -283,52 +310,82 @@ void flatten(const Forecast& forecast, std::vector<LayerReport>& layers,
   for (const auto& called : forecast.called) flatten(*called, layers, seen);
 }
 
-/// The plan's loop and all that follows, as one graph whose inputs are the stage's values.
-Graph rest_of(const Plan& plan) {
-  Graph graph;
-  std::vector<TensorId> values;
-  for (const Port& port : plan.graph.inputs())
-    values.push_back(graph.add_input("", plan.graph.info(port.tensor)));
-  for (const TensorInfo& info : plan.outputs) values.push_back(graph.add_input("", info));
-  const auto pick = [&](std::span<const size_t> indices) {
+bool has_unknown_operator(const Graph& graph, std::unordered_set<const Graph*>& seen) {
+  return seen.insert(&graph).second && std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+           return is_opaque(node.layer) ||
+                  std::ranges::any_of(subgraphs(node.layer), [&](const Graph* inner) {
+                    return has_unknown_operator(*inner, seen);
+                  });
+         });
+}
+
+/// Plans a block's opening, and adds the rest of it to `preview.rest`. Returns its outputs there.
+std::vector<TensorId> unfold(Block& block, std::vector<TensorId> values, Preview& preview,
+                             const PlanContext& context) {
+  Graph& rest = preview.rest;
+  std::vector<Argument> arguments;
+  for (const TensorId value : values) arguments.push_back({&rest.info(value)});
+  std::string key;
+  const std::shared_ptr<const Plan> plan = block.plan(arguments, key, context);
+  if (!plan->routine) {
+    preview.opening = plan;
+    std::vector<TensorId> outputs;
+    for (const TensorInfo& info : plan->outputs) outputs.push_back(rest.add_input("", info));
+    // What follows from the shapes may decide a branch.
+    for (const OutputCopy& copy :
+         plan->schedule ? std::span(plan->schedule->copies) : std::span<const OutputCopy>()) {
+      if (copy.from.area != Location::Area::Constant) continue;
+      const std::shared_ptr<const void>& data = plan->constants[copy.from.index];
+      outputs[copy.output] =
+          rest.add_constant(Tensor::borrow(plan->outputs[copy.output], data.get(), data));
+    }
+    return outputs;
+  }
+  const Routine& routine = *plan->routine;
+  values.resize(routine.value_count);
+  const auto pick = [&](std::span<const uint32_t> indices) {
     std::vector<TensorId> picked;
-    for (const size_t index : indices) picked.push_back(values[index]);
+    for (const uint32_t index : indices) picked.push_back(values[index]);
     return picked;
   };
-  if (const std::optional<Loop>& loop = plan.continuation->loop) {
-    const While layer{{loop->condition, &loop->condition->graph},
-                      {loop->body, &loop->body->graph},
-                      static_cast<int32_t>(loop->carried)};
+  if (routine.has_opening) {
+    const Instruction& call = routine.instructions[0];
     const std::vector<TensorId> outputs =
-        graph.add_multi(layer, pick(loop->arguments), {loop->name});
-    values.insert(values.end(), outputs.begin(), outputs.end());
+        unfold(*call.blocks[0], pick(call.inputs), preview, context);
+    for (size_t slot = 0; slot < outputs.size(); ++slot) values[call.outputs[slot]] = outputs[slot];
   }
-  const Continuation& next = *plan.continuation;
-  for (const TensorId output : graph.append(next.program->graph, pick(next.arguments)))
-    graph.add_output("", output);
-  return graph;
+  return rest.append(routine.rest, pick(routine.rest_inputs));
 }
 
 }  // namespace
 
-std::vector<LayerReport> look_ahead(const Plan& plan, const PlanContext& context) {
-  if (!plan.continuation) return {};
-  const MemoryScope memory(&context.memory);
-  const Allowance work(Allowance::Kind::FoldingWork, context.limits.folding_work);
-  const auto rest = std::make_shared<const Graph>(rest_of(plan));
+Preview::Preview(Block& block, std::span<const TensorInfo> inputs, const PlanContext& context) {
+  std::vector<TensorId> values;
+  for (const TensorInfo& info : inputs) values.push_back(rest.add_input("", info));
+  for (const TensorId output : unfold(block, std::move(values), *this, context))
+    rest.add_output("", output);
+}
+
+std::vector<LayerReport> look_ahead(const Graph& rest, const PlanContext& context) {
+  if (rest.nodes().empty()) return {};
+  const PlanningScope scope(context);
   std::vector<BoundInput> inputs;
-  for (const Port& port : rest->inputs()) inputs.push_back({rest->info(port.tensor)});
+  for (const Port& port : rest.inputs()) inputs.push_back({rest.info(port.tensor)});
   std::vector<LayerReport> layers;
   std::unordered_set<const Forecast*> seen;
-  flatten(*Forecasts{context}.of(rest, inputs, 0), layers, seen);
+  flatten(*Forecasts{context}.of(std::make_shared<const Graph>(rest), inputs, 0), layers, seen);
   return layers;
 }
 
-std::vector<LayerReport> later_unknown_operators(const Plan& plan, const PlanContext& context) {
-  if (!plan.continuation ||
-      std::ranges::none_of(plan.continuation->programs(), &Program::has_unknown_operator))
-    return {};
-  std::vector<LayerReport> layers = UnboundLayers(*plan.continuation, context).layers;
+std::vector<LayerReport> unknown_operators(const Graph& graph, const PlanContext& context) {
+  std::unordered_set<const Graph*> seen;
+  if (!has_unknown_operator(graph, seen)) return {};
+  // Binding drops what nothing reads, and the branches that constants rule out.
+  const PlanningScope scope(context);
+  Graph bound = graph;
+  ConstantFolder folder(context);
+  lamina::bind(bound, {}, folder, context);
+  std::vector<LayerReport> layers = UnboundLayers(bound, context).layers;
   std::erase_if(layers, [](const LayerReport& layer) { return layer.backend.has_value(); });
   return layers;
 }

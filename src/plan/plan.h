@@ -3,31 +3,21 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <mutex>
 #include "core/float_mode.h"
 #include "lamina/backend/workload.h"
 #include "lamina/graph.h"
 #include "plan/assign.h"
+#include "plan/bind.h"
 
 namespace lamina {
 
-/// A graph that is waiting to be planned.
-struct Program {
-  explicit Program(Graph graph);
-
-  Graph graph;
-  /// The inputs whose values decide a shape or a branch, and so are part of a plan's identity.
-  std::vector<size_t> deciding_inputs;
-  /// These two take in its branches and loops.
-  size_t layers = 0;
-  bool has_unknown_operator = false;
-  /// Unique in the process.
-  uint64_t id;
-};
+struct Routine;
+class Tape;
 
 /// Where a tensor is during a run.
 struct Location {
@@ -40,19 +30,16 @@ struct Location {
   size_t bytes = 0;
 };
 
-/// One bound workload.
+/// Where one step finds its tensors.
 struct Call {
-  std::unique_ptr<Workload> workload;
+  size_t step = 0;
   /// Its inputs and then its outputs, in `Schedule::locations`.
   size_t first_location = 0;
   size_t input_count = 0;
-  std::vector<TensorInfo> outputs;
+  size_t output_count = 0;
   size_t scratch_offset = 0;
   /// If not null, to be held while it runs.
   std::mutex* turn = nullptr;
-  FloatMode mode = FloatMode::Standard;
-  /// Its entry in `Plan::steps`.
-  size_t step = 0;
 };
 
 /// For an output that no call writes in place: an input, a constant or another output.
@@ -61,35 +48,13 @@ struct OutputCopy {
   size_t output;
 };
 
-/// The flat list that a run walks.
+/// The flat list that a run walks. Plans for shapes that fit the same offsets share one.
 struct Schedule {
   std::vector<Call> calls;
   std::vector<Location> locations;
   std::vector<OutputCopy> copies;
-  std::vector<Tensor> constants;
+  std::vector<TensorId> constants;
   size_t arena_bytes = 0;
-};
-
-/// A `While` that is ready once a plan's calls have run.
-struct Loop {
-  std::string name;
-  std::shared_ptr<const Program> condition;
-  std::shared_ptr<const Program> body;
-  size_t carried = 0;
-  /// Indices into the stage's values. Constant arguments are part of the two programs instead.
-  std::vector<size_t> arguments;
-};
-
-/// What follows a stage that cannot reach the graph's outputs. A stage's values are its inputs,
-/// then its outputs, then its loop's outputs.
-struct Continuation {
-  std::optional<Loop> loop;
-  std::shared_ptr<const Program> program;
-  /// Indices into the stage's values.
-  std::vector<size_t> arguments;
-
-  /// The loop's two, if there is one, and then `program`.
-  std::vector<const Program*> programs() const;
 };
 
 /// What one workload reads, writes and covers.
@@ -101,29 +66,66 @@ struct StepRecord {
   const Backend* backend;
   std::string kernel;
   bool precompiled;
+  /// Whether its output gets its input's address, so that there is nothing to call.
+  bool is_view;
 };
 
-/// How to run a program, as far as its inputs' shapes and deciding values determine. Immutable.
-struct Plan {
-  Schedule schedule;
-  std::vector<TensorInfo> outputs;
-  std::optional<Continuation> continuation;
-  /// Why the plan cannot run; empty if it can.
-  std::string blockers;
-  /// Lets later plans find the constants that this one derived.
-  std::vector<std::shared_ptr<const void>> derived_constants;
+/// What a step runs.
+struct Work {
+  /// Null for a view, or if all of its outputs are empty.
+  std::shared_ptr<const Workload> workload;
+  FloatMode mode = FloatMode::Standard;
+};
 
-  // The rest is what reports are made from.
-  /// The layers that were compiled. Constants have lost their values, unless the context keeps
-  /// them.
+/// What reports are made from.
+struct Description {
+  /// The layers that were compiled. Constants have lost their values, unless the context keeps them
+  /// or other plans are to be derived from this one.
   Graph graph;
   Assignment assignment;
   /// Empty unless every layer has a backend.
   std::vector<StepRecord> steps;
+  /// Why the layers were simplified for these shapes alone, although others may come; or empty.
+  std::string simplified_alone;
   size_t weight_bytes = 0;
+};
 
-  /// Its own, and those that are still to be planned.
-  size_t count_layers() const;
+/// How a plan differs from the one that its description was made for.
+struct Derivation {
+  /// Null if it does not.
+  std::shared_ptr<const Tape> tape{};
+  std::vector<BoundInput> inputs{};
+  /// By step.
+  std::vector<std::pair<size_t, std::string>> other_kernels{};
+};
+
+/// How to run a block on inputs of some shapes. Immutable.
+struct Plan {
+  /// If the block has to stop for its own values. Such a plan has no schedule or description, and
+  /// its outputs' extents may be unknown.
+  std::shared_ptr<const Routine> routine;
+
+  std::shared_ptr<const Schedule> schedule;
+  /// By step.
+  std::vector<Work> works;
+  /// The values of `Schedule::constants`.
+  std::vector<std::shared_ptr<const void>> constants;
+  std::vector<TensorInfo> outputs;
+  /// Why the plan cannot run; empty if it can.
+  std::string blockers;
+  /// The inputs whose values it was made for.
+  std::vector<size_t> deciding_inputs;
+  /// Lets later plans find the constants that this one derived.
+  std::vector<std::shared_ptr<const void>> derived_constants;
+
+  /// Read these two through `describe`.
+  std::shared_ptr<const Description> description;
+  Derivation derivation;
+
+  /// Those that no enclosing plan has counted.
+  size_t layers = 0;
+  /// Roughly what dropping it would free, packed weights aside.
+  size_t bytes = 0;
 };
 
 }  // namespace lamina

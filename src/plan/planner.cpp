@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "core/out_of_memory.h"
 #include "core/strings.h"
+#include "graph/dim_names.h"
 #include "graph/nodes.h"
 #include "lamina/text.h"
 #include "plan/assign.h"
@@ -15,7 +16,6 @@
 #include "plan/look_ahead.h"
 #include "plan/reporting.h"
 #include "plan/schedule.h"
-#include "plan/stages.h"
 #include "rewrite/simplify.h"
 
 namespace lamina {
@@ -33,7 +33,8 @@ StepRecord record(const Graph& graph, const Step& step, const Backend& backend) 
   if (!step.workload) throw BackendError(fmt::format("kernel {} made no workload", step.kernel));
   if (step.layers.empty())
     throw BackendError(fmt::format("a step of {} covers no layer", backend.id()));
-  StepRecord record{step.inputs, step.outputs, {}, &backend, step.kernel, step.precompiled};
+  StepRecord record{step.inputs,      step.outputs,        {}, &backend, step.kernel,
+                    step.precompiled, is_view(graph, step)};
   for (const Node* node : step.layers) record.nodes.push_back(position_of(node, graph));
   return record;
 }
@@ -49,18 +50,18 @@ void move_on(const Region& region, std::span<Placement> placements, const std::s
                         {},
                         fmt::format("{} failed to compile its region: {}", backend, cause)};
   for (size_t index = 0; index < placements.size(); ++index) {
-    placements[index].refusals.push_back({backend, {refusal}});
+    placements[index].move_on({backend, {refusal}});
     place(placements[index], region.graph, region.nodes[index], context);
     if (!is_placed(placements[index])) rethrow_with_context(backend + " failed to compile");
   }
 }
 
 /// Nothing if a region had to move to another backend, so that the regions must be drawn again.
-std::optional<std::vector<Step>> compile(Plan& plan, const PlanContext& context) {
+std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& context) {
   const Graph& graph = plan.graph;
   const std::span<Placement> placements = plan.assignment.placements;
   const std::vector<uint32_t> readers = count_readers(graph);
-  std::vector<Step> steps;
+  std::vector<Work> works;
   plan.steps.clear();
   bool moved = false;
   for (const auto [first, count] : regions_of(placements)) {
@@ -70,7 +71,7 @@ std::optional<std::vector<Step>> compile(Plan& plan, const PlanContext& context)
     try {
       for (Step& step : backend.compile(region)) {
         plan.steps.push_back(record(graph, step, backend));
-        steps.push_back(std::move(step));
+        works.push_back(work_of(graph, step));
       }
     } catch (const Cancelled&) {
       throw;
@@ -85,19 +86,135 @@ std::optional<std::vector<Step>> compile(Plan& plan, const PlanContext& context)
     }
   }
   if (moved) return std::nullopt;
-  return steps;
+  return works;
 }
 
 /// Refuses before any constant is computed or packed.
-void require_room_for_ends(const Graph& graph, size_t weight_bytes, const Limits& limits) {
+void require_room_for_ends(const Graph& graph, const Limits& limits) {
   const auto bytes_of = [&](const Port& port) { return graph.info(port.tensor).bytes(); };
   const MemoryBudget alone(limits.memory_bytes);
-  const MemoryBudget::Charge weights = alone.charge(weight_bytes, "the weights");
+  const MemoryBudget::Charge weights = alone.charge(count_weight_bytes(graph), "the weights");
   if (const auto largest = std::ranges::max_element(graph.outputs(), {}, bytes_of);
       largest != graph.outputs().end()) {
     alone.require_room(output_bytes(graph),
                        fmt::format("{} and any other outputs", quote(largest->name)));
   }
+}
+
+/// Draws the regions and compiles them. Nothing if some layer has no backend.
+std::optional<std::vector<Work>> build_regions(Description& plan, bool is_whole_model,
+                                               const PlanContext& context) {
+  Graph& graph = plan.graph;
+  std::vector<Placement>& placements = plan.assignment.placements;
+  std::optional<std::vector<Work>> works;
+  while (!works) {
+    plan.steps.clear();
+    withdraw_partial_offers(graph, placements, is_whole_model, context);
+    gather_regions(graph, placements);
+    if (return_islands(graph, placements, context)) gather_regions(graph, placements);
+    if (!std::ranges::all_of(placements, is_placed)) break;
+    require_room_for_ends(graph, context.limits);
+    works = compile(plan, context);
+  }
+  return works;
+}
+
+/// For a layer's node, its tensors and its workload.
+constexpr size_t kBytesPerLayer = 2048;
+
+Plan plan_with(Rewrites rewrites, const Graph& source, const Role& role,
+               std::span<const BoundInput> inputs, const std::string& reason,
+               const PlanContext& context) {
+  const Allowance work(Allowance::Kind::FoldingWork, context.limits.folding_work);
+  Graph graph = source;
+  ConstantFolder folder(context);
+  {
+    std::optional<DimNames> names;
+    if (context.simplify) names.emplace(graph, DimNames::Trust::OnlyProofs);
+    bind_block(graph, role, inputs, folder, context);
+    if (needs_cutting(graph, {}, context)) return plan_routine(graph, role, folder, context);
+  }
+  if (context.simplify) simplify(graph, rewrites, folder, context.limits);
+  return plan_graph(std::move(graph), role, reason, folder, Reuse::None, context);
+}
+
+}  // namespace
+
+void bind_block(Graph& graph, const Role& role, std::span<const BoundInput> inputs,
+                ConstantFolder& folder, const PlanContext& context) {
+  GraphEditor(graph).name_nodes();
+  if (std::ranges::none_of(role.constants, &ConstantData::operator bool))
+    return lamina::bind(graph, inputs, folder, context);
+  std::vector<BoundInput> all;
+  std::vector<TensorId> arguments;
+  for (const ConstantData& constant : role.constants) {
+    all.push_back(constant ? BoundInput{constant.info(), constant} : inputs[arguments.size()]);
+    if (!constant) arguments.push_back(graph.inputs()[all.size() - 1].tensor);
+  }
+  lamina::bind(graph, all, folder, context);
+  GraphEditor(graph).set_inputs(arguments);
+}
+
+Plan plan_alone(const Graph& source, const Role& role, std::span<const BoundInput> inputs,
+                const std::string& reason, const PlanContext& context) {
+  Plan plan = plan_with(Rewrites::All, source, role, inputs, reason, context);
+  if (plan.blockers.empty() || plan.routine || !context.simplify) return plan;
+  // A backend's yes to the model's own layers holds even if it refuses what they were rewritten to.
+  Plan as_written = plan_with(Rewrites::FoldingOnly, source, role, inputs, reason, context);
+  return as_written.blockers.empty() ? std::move(as_written) : std::move(plan);
+}
+
+Plan plan_routine(const Graph& graph, const Role& role, ConstantFolder& folder,
+                  const PlanContext& context) {
+  Plan plan;
+  plan.routine = std::make_shared<const Routine>(cut(graph, role.standing, context));
+  plan.outputs = outputs_of(graph);
+  if (std::ranges::count(plan.routine->instructions, Instruction::Kind::Unknown,
+                         &Instruction::kind) > 0)
+    plan.blockers = describe_blockers({}, unknown_operators(graph, context), context);
+  if (!role.standing.is_fixed) plan.derived_constants = folder.take_results();
+  plan.layers = graph.nodes().size();
+  plan.bytes = 2 * kBytesPerLayer * (graph.nodes().size() + 1);
+  return plan;
+}
+
+Plan plan_graph(Graph graph, const Role& role, const std::string& reason, ConstantFolder& folder,
+                Reuse reuse, const PlanContext& context) {
+  Description description{std::move(graph), {}, {}, reason};
+  Graph& planned = description.graph;
+  description.assignment = assign(planned, folder, context);
+  if (reuse == Reuse::None) GraphEditor(planned).drop_unused_tensors();
+
+  Plan plan;
+  if (auto works = build_regions(description, role.standing.is_whole_model, context)) {
+    plan.works = std::move(*works);
+    plan.schedule = make_schedule(description, planned,
+                                  Room::exactly(planned, description.steps, plan.works), context);
+    // Constants come last, so that none is computed for a plan whose arena does not fit.
+    for (const TensorId tensor : plan.schedule->constants)
+      plan.constants.push_back(data_of(planned.constant(tensor)));
+    context.memory.require_room(saturating_add(plan.schedule->arena_bytes, output_bytes(planned)),
+                                "outputs, intermediate tensors and scratch space");
+  }
+  plan.outputs = outputs_of(planned);
+  plan.blockers = describe_blockers(description, {}, context);
+  if (!role.standing.is_fixed) plan.derived_constants = folder.take_results();
+  plan.layers = planned.nodes().size();
+  plan.bytes = kBytesPerLayer * (planned.nodes().size() + 1);
+  description.weight_bytes = count_weight_bytes(planned);
+  if (reuse == Reuse::None && !context.keeps_constants) GraphEditor(planned).drop_constant_values();
+  plan.description = std::make_shared<const Description>(std::move(description));
+  return plan;
+}
+
+std::vector<TensorInfo> outputs_of(const Graph& graph) {
+  std::vector<TensorInfo> outputs;
+  outputs.reserve(graph.outputs().size());
+  for (const Port& port : graph.outputs()) {
+    const TensorInfo& info = graph.info(port.tensor);
+    outputs.push_back(info.with_shape(info.shape));
+  }
+  return outputs;
 }
 
 size_t count_weight_bytes(const Graph& graph) {
@@ -111,70 +228,6 @@ size_t count_weight_bytes(const Graph& graph) {
     }
   }
   return bytes;
-}
-
-/// Draws the regions, and if `can_run`, compiles and schedules them.
-void build_regions(Plan& plan, bool can_run, bool is_whole_model, const PlanContext& context) {
-  Graph& graph = plan.graph;
-  std::vector<Placement>& placements = plan.assignment.placements;
-  std::optional<std::vector<Step>> steps;
-  while (!steps) {
-    withdraw_partial_offers(graph, placements, is_whole_model, context);
-    gather_regions(graph, placements);
-    if (return_islands(graph, placements, context)) gather_regions(graph, placements);
-    if (!can_run || !std::ranges::all_of(placements, is_placed)) return plan.steps.clear();
-    require_room_for_ends(graph, plan.weight_bytes, context.limits);
-    steps = compile(plan, context);
-  }
-  plan.schedule = make_schedule(graph, std::move(*steps), context);
-  for (const ListedBackend& listed : context.backends) {
-    if (!listed.turn) continue;
-    for (Call& call : plan.schedule.calls) {
-      if (plan.steps[call.step].backend == listed.backend.get()) call.turn = listed.turn.get();
-    }
-  }
-}
-
-Plan plan_with(Rewrites rewrites, const Graph& program, std::span<const BoundInput> inputs,
-               bool is_main, const PlanContext& context) {
-  const Allowance work(Allowance::Kind::FoldingWork, context.limits.folding_work);
-  Plan plan;
-  Graph& graph = plan.graph = program;
-  ConstantFolder folder(context);
-  bind(graph, inputs, folder, context);
-  plan.continuation = split_off_continuation(graph);
-  if (context.simplify) simplify(graph, rewrites, folder, context.limits);
-  plan.assignment = assign(graph, folder, context);
-  GraphEditor(graph).drop_unused_tensors();
-  plan.weight_bytes = count_weight_bytes(graph);
-  for (const Port& port : graph.outputs()) {
-    const TensorInfo& info = graph.info(port.tensor);
-    plan.outputs.push_back(info.with_shape(info.shape));
-  }
-
-  // A requirement is checked for the whole model at once, so that no run fails it halfway.
-  const std::vector<LayerReport> later = is_main && !context.require.empty()
-                                             ? look_ahead(plan, context)
-                                             : later_unknown_operators(plan, context);
-  const auto has_backend = [](const LayerReport& layer) { return layer.backend.has_value(); };
-  const bool can_run = std::ranges::all_of(later, has_backend);
-  build_regions(plan, can_run, is_main && !plan.continuation, context);
-  plan.blockers = describe_blockers(plan, later, context);
-  plan.derived_constants = folder.take_results();
-  if (!context.keeps_constants) GraphEditor(graph).drop_constant_values();
-  return plan;
-}
-
-}  // namespace
-
-Plan make_plan(const Graph& graph, std::span<const BoundInput> inputs, bool is_main,
-               const PlanContext& context) {
-  const MemoryScope memory(&context.memory);
-  Plan plan = plan_with(Rewrites::All, graph, inputs, is_main, context);
-  if (plan.blockers.empty() || !context.simplify) return plan;
-  // A backend's yes to the model's own layers holds even if it refuses what they were rewritten to.
-  Plan as_written = plan_with(Rewrites::FoldingOnly, graph, inputs, is_main, context);
-  return as_written.blockers.empty() ? std::move(as_written) : std::move(plan);
 }
 
 }  // namespace lamina

@@ -9,6 +9,7 @@
 #include "lamina/layers/structural.h"
 #include "lamina/text.h"
 #include "plan/boundaries.h"
+#include "plan/replanner.h"
 
 namespace lamina {
 namespace {
@@ -83,7 +84,7 @@ void add_extra_partitions(std::vector<std::string>& violations, std::span<const 
 }
 
 /// Far cheaper than the report that would say why not.
-bool surely_runs(const Plan& plan, const PlanContext& context) {
+bool surely_runs(const Description& plan, const PlanContext& context) {
   const std::span<const Placement> placements = plan.assignment.placements;
   const auto is_allowed = [&](const Placement& placement) {
     return placement.backend != nullptr &&
@@ -91,6 +92,22 @@ bool surely_runs(const Plan& plan, const PlanContext& context) {
   };
   return std::ranges::all_of(placements, is_allowed) &&
          (context.max_partitions == 0 || regions_of(placements).size() <= context.max_partitions);
+}
+
+Report report_layout(const Description& plan, const PlanContext& context) {
+  Report report;
+  report.layers = report_layers(plan.graph, plan.assignment, context);
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    report.workloads.push_back(report_workload(plan, step));
+    for (const size_t node : plan.steps[step].nodes) report.layers[node].workload = step;
+  }
+  if (!plan.steps.empty())
+    report.boundaries = report_boundaries(plan.graph, plan.assignment.placements);
+  report.simplified_for_each_shape = plan.simplified_alone;
+  report.weight_bytes = plan.weight_bytes;
+  add_misplaced(report.violations, report.layers, context.require);
+  add_extra_partitions(report.violations, report.layers, context.max_partitions);
+  return report;
 }
 
 }  // namespace
@@ -113,7 +130,7 @@ std::vector<LayerReport> report_layers(const Graph& graph, const Assignment& ass
   return layers;
 }
 
-WorkloadReport report_workload(const Plan& plan, size_t step) {
+WorkloadReport report_workload(const Description& plan, size_t step) {
   const StepRecord& record = plan.steps[step];
   const std::span<const Node> nodes = plan.graph.nodes();
   WorkloadReport report{record.backend->id(),
@@ -133,18 +150,8 @@ WorkloadReport report_workload(const Plan& plan, size_t step) {
 }
 
 Report report_plan(const Plan& plan, const PlanContext& context) {
-  Report report;
-  report.layers = report_layers(plan.graph, plan.assignment, context);
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
-    report.workloads.push_back(report_workload(plan, step));
-    for (const size_t node : plan.steps[step].nodes) report.layers[node].workload = step;
-  }
-  if (!plan.steps.empty())
-    report.boundaries = report_boundaries(plan.graph, plan.assignment.placements);
-  report.arena_bytes = plan.schedule.arena_bytes;
-  report.weight_bytes = plan.weight_bytes;
-  add_misplaced(report.violations, report.layers, context.require);
-  add_extra_partitions(report.violations, report.layers, context.max_partitions);
+  Report report = report_layout(*describe(plan, context), context);
+  if (plan.schedule) report.arena_bytes = plan.schedule->arena_bytes;
   return report;
 }
 
@@ -156,25 +163,31 @@ void append_layers(std::vector<LayerReport>& layers, std::span<const LayerReport
   }
 }
 
-Report combine_reports(std::span<const Report> stages, std::span<const LayerReport> later,
+Report combine_reports(std::span<const Report> parts, std::span<const LayerReport> later,
                        const PlanContext& context) {
   Report report;
   const auto append = [](auto& to, const auto& more) {
     to.insert(to.end(), more.begin(), more.end());
   };
-  for (const Report& stage : stages) {
-    append_layers(report.layers, stage.layers);
-    for (LayerReport& layer : std::span(report.layers).last(stage.layers.size())) {
+  for (const Report& part : parts) {
+    append_layers(report.layers, part.layers);
+    for (LayerReport& layer : std::span(report.layers).last(part.layers.size())) {
       if (layer.workload) *layer.workload += report.workloads.size();
     }
-    append(report.workloads, stage.workloads);
-    append(report.boundaries, stage.boundaries);
-    append(report.violations, stage.violations);
-    report.arena_bytes = std::max(report.arena_bytes, stage.arena_bytes);
-    report.weight_bytes += stage.weight_bytes;
+    append(report.workloads, part.workloads);
+    append(report.boundaries, part.boundaries);
+    append(report.violations, part.violations);
+    report.arena_bytes = std::max(report.arena_bytes, part.arena_bytes);
+    report.weight_bytes += part.weight_bytes;
+    if (report.simplified_for_each_shape.empty())
+      report.simplified_for_each_shape = part.simplified_for_each_shape;
   }
   append_layers(report.layers, later);
   add_misplaced(report.violations, later, context.require);
+  if (!report.is_placed()) {
+    report.workloads.clear();
+    for (LayerReport& layer : report.layers) layer.workload.reset();
+  }
   report.partitions = count_partitions(report.layers);
   for (const ListedBackend& listed : context.backends) {
     if (listed.backend) report.backends.push_back(listed.backend);
@@ -182,12 +195,14 @@ Report combine_reports(std::span<const Report> stages, std::span<const LayerRepo
   return report;
 }
 
-LayerReport report_loop(const Loop& loop) { return {loop.name, "While", std::string(kRuntime)}; }
+LayerReport report_instruction(const Instruction& instruction) {
+  return {instruction.name, printable(instruction.type), std::string(kRuntime)};
+}
 
-std::string describe_blockers(const Plan& plan, std::span<const LayerReport> later,
+std::string describe_blockers(const Description& plan, std::span<const LayerReport> later,
                               const PlanContext& context) {
   if (later.empty() && surely_runs(plan, context)) return {};
-  const Report own = report_plan(plan, context);
+  const Report own = report_layout(plan, context);
   const Report report = combine_reports({&own, 1}, later, context);
   constexpr size_t kMostShown = 50;
   size_t count = 0;

@@ -7,16 +7,17 @@
 #include "lamina/report.h"
 #include "plan/assign.h"
 #include "plan/plan.h"
+#include "plan/routine.h"
 
 namespace lamina {
 
 // Reports are made from a plan when somebody asks for one.
 
-/// A plan's own layers and workloads; not those of the stages after it.
+/// Of a plan that is no routine.
 Report report_plan(const Plan& plan, const PlanContext& context);
-WorkloadReport report_workload(const Plan& plan, size_t step);
+WorkloadReport report_workload(const Description& plan, size_t step);
 /// One report for the plans that a run follows, and the layers that it has not reached.
-Report combine_reports(std::span<const Report> stages, std::span<const LayerReport> later,
+Report combine_reports(std::span<const Report> parts, std::span<const LayerReport> later,
                        const PlanContext& context);
 
 /// One for each node of a graph.
@@ -24,11 +25,11 @@ std::vector<LayerReport> report_layers(const Graph& graph, const Assignment& ass
                                        const PlanContext& context);
 /// Appends `more`, and shifts its sources to match.
 void append_layers(std::vector<LayerReport>& layers, std::span<const LayerReport> more);
-LayerReport report_loop(const Loop& loop);
+LayerReport report_instruction(const Instruction& instruction);
 
 /// Why a plan cannot run: its own or `later` layers that nobody accepts, or else its violations.
 /// Empty if it can.
-std::string describe_blockers(const Plan& plan, std::span<const LayerReport> later,
+std::string describe_blockers(const Description& plan, std::span<const LayerReport> later,
                               const PlanContext& context);
 
 }  // namespace lamina

@@ -17,29 +17,31 @@ using Area = Location::Area;
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const PlanContext& context)
-      : graph_(graph),
+  Scheduler(const Description& description, const Graph& graph, const Room& room,
+            const PlanContext& context)
+      : description_(description),
+        graph_(graph),
+        room_(room),
         context_(context),
         is_threaded_(context.threads > 1),
         output_bytes_(output_bytes(graph)),
         storage_(graph.tensor_count()) {}
 
-  Schedule make(std::vector<Step> steps) {
+  Schedule make() {
+    const std::span<const StepRecord> steps = description_.steps;
     for (size_t index = 0; index < graph_.inputs().size(); ++index) {
       storage(graph_.inputs()[index].tensor).location = {Area::Input, index};
     }
     for (size_t index = 0; index < steps.size(); ++index) trace(steps[index], index);
     for (size_t index = 0; index < graph_.outputs().size(); ++index) place_output(index);
-    if (is_threaded_) keep_lines_with_cores(steps);
+    if (is_threaded_) keep_lines_with_cores();
     for (size_t index = 0; index < steps.size(); ++index) {
       try {
-        if (!is_view(steps[index])) add_call(steps[index], index);
+        if (!steps[index].is_view) add_call(steps[index], index);
       } catch (const LimitExceeded&) {
-        rethrow_with_context(describe(*steps[index].layers[0]));
+        rethrow_with_context(describe(description_.graph.nodes()[steps[index].nodes[0]]));
       }
     }
-    // Constants come last, so that none is computed for a plan whose arena does not fit.
-    for (const ConstantData& constant : constants_) schedule_.constants.push_back(constant.value());
     require_room_to_run(arena_.size());
     schedule_.arena_bytes = arena_.size();
     return std::move(schedule_);
@@ -60,31 +62,23 @@ class Scheduler {
   }
   Storage& storage(TensorId tensor) { return storage_[index_of(owner(tensor))]; }
 
-  /// A wider type could be misaligned at its source's address.
-  bool is_view(const Step& step) const {
-    return step.workload->is_view() && step.inputs.at(0) != kAbsent &&
-           size_of(graph_.info(step.inputs[0]).type) ==
-               size_of(graph_.info(step.outputs.at(0)).type);
-  }
-
   Storage& require_available(TensorId tensor) {
     Storage& held = storage(tensor);
     if (held.computed || held.location.area != Area::Nowhere) return held;
-    const ConstantData& constant = graph_.constant(owner(tensor));
-    if (!constant) {
+    if (!graph_.constant(owner(tensor))) {
       throw BackendError(fmt::format("tensor {} is needed, but no workload computes it in time",
                                      quote(graph_.name(tensor))));
     }
-    held.location = {Area::Constant, constants_.size()};
-    constants_.push_back(constant);
+    held.location = {Area::Constant, schedule_.constants.size()};
+    schedule_.constants.push_back(owner(tensor));
     return held;
   }
 
-  void trace(const Step& step, size_t index) {
+  void trace(const StepRecord& step, size_t index) {
     for (const TensorId input : step.inputs) {
-      if (input != kAbsent && !is_view(step)) require_available(input).last_use = index;
+      if (input != kAbsent && !step.is_view) require_available(input).last_use = index;
     }
-    if (is_view(step)) {
+    if (step.is_view) {
       storage_[index_of(step.outputs[0])].owner = owner(step.inputs[0]);
       return;
     }
@@ -120,39 +114,35 @@ class Scheduler {
   void release(size_t offset, size_t bytes) { arena_.release(offset, with_red_zone(bytes)); }
 
   /// All workloads get the same scratch, at the start, so each thread finds its part in its cache.
-  void keep_lines_with_cores(const std::vector<Step>& steps) {
+  void keep_lines_with_cores() {
     constexpr size_t kSpareBytes = size_t{4} << 20U;
     size_t scratch = 0;
-    for (const Step& step : steps) scratch = std::max(scratch, step.workload->scratch_bytes());
+    for (const size_t bytes : room_.scratch) scratch = std::max(scratch, bytes);
     arena_ = ArenaLayout(std::min(scratch + kSpareBytes, context_.limits.memory_bytes / 4));
     allocate(scratch);
   }
 
-  void add_call(Step& step, size_t index) {
-    Call call{.workload = std::move(step.workload),
-              .first_location = schedule_.locations.size(),
-              .input_count = step.inputs.size(),
-              .outputs = {},
-              .step = index};
-    if (call.workload->flushes_denormals()) call.mode = FloatMode::Flushing;
+  std::mutex* turn_of(const Backend* backend) const {
+    const auto is_it = [&](const ListedBackend& listed) { return listed.backend.get() == backend; };
+    return std::ranges::find_if(context_.backends, is_it)->turn.get();
+  }
+
+  void add_call(const StepRecord& step, size_t index) {
+    Call call{index, schedule_.locations.size(), step.inputs.size(), step.outputs.size()};
+    call.turn = turn_of(step.backend);
     for (const TensorId input : step.inputs) {
       schedule_.locations.push_back(input == kAbsent ? Location{} : storage(input).location);
     }
     for (const TensorId output : step.outputs) {
-      const TensorInfo& info = call.outputs.emplace_back(graph_.info(output));
+      const size_t bytes = room_.tensors[index_of(output)];
       Location& location = storage(output).location;
-      if (location.area == Area::Nowhere) {
-        location = {Area::Arena, allocate(info.bytes()), info.bytes()};
-      }
+      if (location.area == Area::Nowhere) location = {Area::Arena, allocate(bytes), bytes};
       schedule_.locations.push_back(location);
     }
-    const auto is_empty = [](const TensorInfo& info) { return info.elements() == 0; };
-    if (call.outputs.empty() || !std::ranges::all_of(call.outputs, is_empty)) {
-      const size_t scratch_bytes = is_threaded_ ? 0 : call.workload->scratch_bytes();
-      call.scratch_offset = allocate(scratch_bytes);
-      release(call.scratch_offset, scratch_bytes);
-      schedule_.calls.push_back(std::move(call));
-    }
+    const size_t scratch_bytes = is_threaded_ ? 0 : room_.scratch[index];
+    call.scratch_offset = allocate(scratch_bytes);
+    release(call.scratch_offset, scratch_bytes);
+    schedule_.calls.push_back(call);
     for (const TensorId input : step.inputs) release_after(input, index);
     for (const TensorId output : step.outputs) release_after(output, index);
   }
@@ -165,11 +155,12 @@ class Scheduler {
     held.location = {};
   }
 
+  const Description& description_;
   const Graph& graph_;
+  const Room& room_;
   const PlanContext& context_;
   bool is_threaded_;
   size_t output_bytes_;
-  std::vector<ConstantData> constants_;
   std::vector<Storage> storage_;
   ArenaLayout arena_;
   Schedule schedule_;
@@ -177,8 +168,42 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, std::vector<Step> steps, const PlanContext& context) {
-  return Scheduler(graph, context).make(std::move(steps));
+Room Room::exactly(const Graph& graph, std::span<const StepRecord> steps,
+                   std::span<const Work> works) {
+  Room room{std::vector<size_t>(graph.tensor_count()), {}};
+  for (const StepRecord& step : steps) {
+    for (const TensorId output : step.outputs)
+      room.tensors[index_of(output)] = graph.info(output).bytes();
+  }
+  for (const Work& work : works)
+    room.scratch.push_back(work.workload ? work.workload->scratch_bytes() : 0);
+  return room;
+}
+
+bool is_view(const Graph& graph, const Step& step) {
+  // A wider type could be misaligned at its source's address.
+  return step.workload->is_view() && step.inputs.at(0) != kAbsent &&
+         size_of(graph.info(step.inputs[0]).type) == size_of(graph.info(step.outputs.at(0)).type);
+}
+
+Work work_of(const Graph& graph, Step& step) {
+  const auto is_empty = [&](TensorId output) { return graph.info(output).elements() == 0; };
+  if (is_view(graph, step) ||
+      (!step.outputs.empty() && std::ranges::all_of(step.outputs, is_empty)))
+    return {};
+  const FloatMode mode =
+      step.workload->flushes_denormals() ? FloatMode::Flushing : FloatMode::Standard;
+  return {std::move(step.workload), mode};
+}
+
+std::shared_ptr<const void> data_of(const ConstantData& constant) {
+  const Tensor value = constant.value();
+  return {value.owner(), value.data()};
+}
+
+std::shared_ptr<const Schedule> make_schedule(const Description& description, const Graph& graph,
+                                              const Room& room, const PlanContext& context) {
+  return std::make_shared<const Schedule>(Scheduler(description, graph, room, context).make());
 }
 
 }  // namespace lamina

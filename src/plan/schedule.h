@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "lamina/backend/region.h"
@@ -8,8 +10,27 @@
 
 namespace lamina {
 
+/// The bytes that a schedule sets aside.
+struct Room {
+  /// By tensor; only for the outputs of steps.
+  std::vector<size_t> tensors;
+  /// By step.
+  std::vector<size_t> scratch;
+
+  static Room exactly(const Graph& graph, std::span<const StepRecord> steps,
+                      std::span<const Work> works);
+};
+
+/// Whether the step's output can simply have its input's address.
+bool is_view(const Graph& graph, const Step& step);
+/// Takes the step's workload, unless there is nothing to run.
+Work work_of(const Graph& graph, Step& step);
+std::shared_ptr<const void> data_of(const ConstantData& constant);
+
 /// Gives every tensor a place. Views share their source's, graph outputs are written straight to
-/// the caller's buffers, and the rest share an arena by lifetime.
-Schedule make_schedule(const Graph& graph, std::vector<Step> steps, const PlanContext& context);
+/// the caller's buffers, and the rest share an arena by lifetime. `graph` is the description's, or
+/// the same at other shapes.
+std::shared_ptr<const Schedule> make_schedule(const Description& description, const Graph& graph,
+                                              const Room& room, const PlanContext& context);
 
 }  // namespace lamina

@@ -49,25 +49,13 @@ bool is_exact_everywhere(const Layer& layer) {
          (binary != nullptr && binary->operation == BinaryOperation::Mul);
 }
 
-std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
-                             const std::vector<ConstantData>& constants) {
+/// The node's inputs are constants.
+std::vector<Tensor> run_once(const Backend& backend, const Graph& graph, const Node& node,
+                             const Operation& operation) {
   Allowance::spend(Allowance::Kind::FoldingWork, work_of(operation));
-  // This graph's layer is not one of the model's.
-  const Allowance own_layer(Allowance::Kind::Layers, 1);
-  Graph graph;
-  std::vector<TensorId> inputs(constants.size(), kAbsent);
-  for (size_t slot = 0; slot < constants.size(); ++slot) {
-    if (constants[slot]) inputs[slot] = graph.add_constant(constants[slot]);
-  }
-  LayerOptions options;
-  for (const TensorInfo& info : operation.outputs())
-    options.quantization.push_back(info.quantization);
-  graph.add_multi(operation.layer(), std::move(inputs), std::move(options));
-
   const ScopedFloatMode mode;
   WeightCache weights;
-  const std::vector<uint32_t> readers(graph.tensor_count(), 1);
-  const Step step = backend.build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);
+  const Step step = backend.build({graph, {&node, 1}, {}, 1, weights}, node);
   std::vector<Tensor> values;
   std::vector<const void*> input_data;
   for (const TensorId input : step.inputs) {
@@ -95,32 +83,54 @@ std::vector<Tensor> evaluate(const Backend& backend, const Operation& operation,
   return outputs;
 }
 
+std::vector<Tensor> run_once(const Backend& backend, const Operation& operation,
+                             const std::vector<ConstantData>& constants) {
+  // This graph's layer is not one of the model's.
+  const Allowance own_layer(Allowance::Kind::Layers, 1);
+  Graph graph;
+  std::vector<TensorId> inputs(constants.size(), kAbsent);
+  for (size_t slot = 0; slot < constants.size(); ++slot) {
+    if (constants[slot]) inputs[slot] = graph.add_constant(constants[slot]);
+  }
+  LayerOptions options;
+  for (const TensorInfo& info : operation.outputs())
+    options.quantization.push_back(info.quantization);
+  graph.add_multi(operation.layer(), std::move(inputs), std::move(options));
+  return run_once(backend, graph, graph.nodes()[0], operation);
+}
+
 /// How many computations stand behind a constant: the record that it holds, or else a new one of
-/// `depth`. The model keeps these, since a chain may go on from one stage's plan to the next's.
+/// `depth`. The model keeps these, since a chain may go on from one block's plan to the next's.
 std::shared_ptr<const int> record_depth(WeightCache& cache, const ConstantData& constant,
                                         int depth) {
   return cache.get("depth " + constant.key(), [depth] { return depth; });
 }
 
 /// `ShapeOf` and `Rank` need no values, only a shape.
-Replacement fold_shape_query(Graph& graph, const Node& node) {
+bool is_shape_query(const Layer& layer) { return layer.is<ShapeOf>() || layer.is<Rank>(); }
+
+/// Tests false if the shape is not known.
+Tensor answer_shape_query(const Graph& graph, const Node& node) {
   const Shape shape = graph.info(node.inputs[0]).shape;
   const auto rank = static_cast<int64_t>(shape.rank());
-  if (node.layer.is<Rank>() ? !shape.is_ranked() : !shape.is_static()) return std::nullopt;
+  if (node.layer.is<Rank>() ? !shape.is_ranked() : !shape.is_static()) return {};
   const Tensor value =
       node.layer.is<Rank>() ? Tensor::of<int64_t>({}, {rank}) : Tensor::of({rank}, shape.extents());
-  return {{graph.add_constant(value.converted(graph.info(node.outputs[0]).type))}};
+  return value.converted(graph.info(node.outputs[0]).type);
 }
 
 }  // namespace
 
 Replacement ConstantFolder::fold(Graph& graph, const Node& node) {
-  if (node.layer.is<ShapeOf>() || node.layer.is<Rank>()) return fold_shape_query(graph, node);
+  if (is_shape_query(node.layer)) {
+    const Tensor answer = answer_shape_query(graph, node);
+    return answer ? Replacement(std::vector{graph.add_constant(answer)}) : std::nullopt;
+  }
   const auto is_known = [&](TensorId input) { return input == kAbsent || graph.constant(input); };
   if (!std::ranges::all_of(node.inputs, is_known) || !node.layer.type().is_pure)
     return std::nullopt;
   const Operation operation = graph.operation(node);
-  if (inflates(operation) || !context_.reference->check(operation)) return std::nullopt;
+  if (inflates(operation) || !context_.reference->accepts(operation)) return std::nullopt;
 
   Constants inputs;
   inputs.reserve(node.inputs.size());
@@ -132,6 +142,22 @@ Replacement ConstantFolder::fold(Graph& graph, const Node& node) {
     outputs.push_back(graph.add_constant(std::move(result)));
   }
   return outputs;
+}
+
+std::optional<std::vector<Tensor>> ConstantFolder::evaluate(const Graph& graph,
+                                                            const Node& node) const {
+  if (is_shape_query(node.layer)) return {{answer_shape_query(graph, node)}};
+  const Operation operation = graph.operation(node);
+  if (inflates(operation)) return std::nullopt;
+  return run_once(*backend_for(operation), graph, node, operation);
+}
+
+const std::shared_ptr<const Backend>& ConstantFolder::backend_for(
+    const Operation& operation) const {
+  const bool in_bulk = context_.bulk_folder && output_bytes(operation) >= kSmallestOnDemand &&
+                       is_exact_everywhere(operation.layer()) &&
+                       context_.bulk_folder->accepts(operation);
+  return in_bulk ? context_.bulk_folder : context_.reference;
 }
 
 void ConstantFolder::refuse_excess(const Graph& graph) const {
@@ -180,10 +206,7 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
   promised_work_ = saturating_add(promised_work_, work_of(operation));
   check_work(promised_work_);
   const bool large = output_bytes(operation) >= kSmallestOnDemand;
-  const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
-                       context_.bulk_folder->check(operation);
-  const std::shared_ptr<const Backend>& backend =
-      in_bulk ? context_.bulk_folder : context_.reference;
+  const std::shared_ptr<const Backend>& backend = backend_for(operation);
 
   int depth = 1;
   for (const ConstantData& input : inputs) {
@@ -192,13 +215,13 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
   if (large && depth <= kDeepestOnDemand && operation.outputs().size() == 1) {
     const auto record = std::make_shared<std::shared_ptr<const int>>();
     ConstantData result(operation.output(), [backend, operation, inputs, record] {
-      return evaluate(*backend, operation, inputs)[0];
+      return run_once(*backend, operation, inputs)[0];
     });
     *record = record_depth(context_.weights, result, depth);
     return {std::move(result)};
   }
   Constants results;
-  for (const Tensor& value : evaluate(*backend, operation, inputs)) results.emplace_back(value);
+  for (const Tensor& value : run_once(*backend, operation, inputs)) results.emplace_back(value);
   return results;
 }
 

@@ -10,21 +10,31 @@ namespace {
 
 enum class Weights : uint8_t { KeepQuantized, Dequantize };
 
-bool sweep(Graph& graph, ConstantFolder& folder, const Limits& limits, Weights weights,
-           std::initializer_list<Rewrite> rewrites) {
-  GraphEditor editor(graph);
-  Rewriter rewriter(editor);
-  const auto rewrite_node = [&](const Node& node) -> Replacement {
-    if (weights == Weights::Dequantize || !node.layer.is<Dequantize>()) {
-      if (Replacement folded = folder.fold(graph, node)) return folded;
-    }
-    for (const Rewrite rewrite : rewrites) {
-      if (Replacement replacement = rewrite(rewriter, node)) return replacement;
-    }
-    return std::nullopt;
-  };
-  return editor.sweep(rewrite_node, rewriting_room(graph, limits));
-}
+struct Sweeper {
+  Graph& graph;
+  ConstantFolder& folder;
+  const Limits& limits;
+  std::optional<std::string> left_alone{};
+
+  void operator()(Weights weights, std::initializer_list<Rewrite> rewrites) {
+    GraphEditor editor(graph);
+    Rewriter rewriter(editor);
+    const auto rewrite_node = [&](const Node& node) -> Replacement {
+      if (weights == Weights::Dequantize || !node.layer.is<Dequantize>()) {
+        if (Replacement folded = folder.fold(graph, node)) return folded;
+      }
+      for (const Rewrite rewrite : rewrites) {
+        try {
+          if (Replacement replacement = rewrite(rewriter, node)) return replacement;
+        } catch (const NeedsNumber&) {
+          if (!left_alone) left_alone = describe(node);
+        }
+      }
+      return std::nullopt;
+    };
+    editor.sweep(rewrite_node, rewriting_room(graph, limits));
+  }
+};
 
 }  // namespace
 
@@ -34,23 +44,25 @@ size_t rewriting_room(const Graph& graph, const Limits& limits) {
   return std::max(limits.layers, kChurn * graph.nodes().size());
 }
 
-void simplify(Graph& graph, Rewrites rewrites, ConstantFolder& folder, const Limits& limits) {
+std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFolder& folder,
+                                    const Limits& limits) {
+  Sweeper sweep{graph, folder, limits};
   if (rewrites == Rewrites::FoldingOnly) {
-    sweep(graph, folder, limits, Weights::Dequantize, {});
-    return;
+    sweep(Weights::Dequantize, {});
+    return std::nullopt;
   }
   const auto quantizes = [](const Node& node) { return node.layer.is<Quantize>(); };
   if (std::ranges::any_of(graph.nodes(), quantizes)) {
-    sweep(graph, folder, limits, Weights::KeepQuantized, {remove_identity, fuse_qdq_group});
+    sweep(Weights::KeepQuantized, {remove_identity, fuse_qdq_group});
   }
   // Patterns are recognised before transposes start to move through them.
-  sweep(graph, folder, limits, Weights::Dequantize,
+  sweep(Weights::Dequantize,
         {remove_identity, canonicalize, recognize_activation, recognize_layer_normalization,
          recognize_attention, use_fully_connected, fold_padding, fold_into_weights});
-  sweep(graph, folder, limits, Weights::Dequantize,
+  sweep(Weights::Dequantize,
         {remove_identity, use_channels_last, sink_transpose, fold_into_weights});
-  sweep(graph, folder, limits, Weights::Dequantize,
-        {remove_identity, settle_transpose, convolve_pooled_image_once});
+  sweep(Weights::Dequantize, {remove_identity, settle_transpose, convolve_pooled_image_once});
+  return sweep.left_alone;
 }
 
 }  // namespace lamina

@@ -1,27 +1,24 @@
 #include "runtime/model_impl.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/checked.h"
-#include "core/constant_keys.h"
 #include "core/strings.h"
 #include "graph/editor.h"
 #include "graph/random_seed.h"
 #include "plan/demands.h"
+#include "plan/reporting.h"
+#include "runtime/free_axes.h"
 
 namespace lamina {
 namespace {
-
-/// The cache holds this many plans, and a few more for each stage of the longest run so far, so
-/// that one run never evicts its own.
-constexpr size_t kPlansKept = 16;
-constexpr size_t kPlansKeptPerStage = 4;
 
 std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> ports) {
   std::vector<PortInfo> infos;
   for (const Port& port : ports) {
     const TensorInfo& info = graph.info(port.tensor);
-    infos.push_back({port.name, info.with_shape(info.shape), port.usual_shape});
+    infos.push_back({port.name, info.with_shape(info.shape), port.usual_shape, port.axis_names});
   }
   return infos;
 }
@@ -37,10 +34,7 @@ std::optional<size_t> find_seed_state(const Graph& graph) {
   return std::nullopt;
 }
 
-Graph prepared(Graph graph, std::vector<Tensor>& initial_state) {
-  initial_state = GraphEditor(graph).expose_states();
-  return graph;
-}
+bool is_static(const PortInfo& port) { return port.info.shape.is_static(); }
 
 }  // namespace
 
@@ -50,10 +44,11 @@ ModelImpl::ModelImpl(Graph graph, std::unique_ptr<const PlanContext> context)
       inputs_(describe_ports(graph, graph.inputs())),
       outputs_(describe_ports(graph, graph.outputs())),
       seed_state_(find_seed_state(graph)),
-      main_(prepared(std::move(graph), initial_state_)),
-      fixed_(main_.deciding_inputs.empty() &&
-             std::ranges::all_of(
-                 inputs_, [](const PortInfo& port) { return port.info.shape.is_static(); })) {}
+      initial_state_(GraphEditor(graph).expose_states()),
+      is_fixed_(std::ranges::all_of(inputs_, is_static)),
+      main_(std::make_unique<Block>(
+          std::make_shared<const Graph>(std::move(graph)),
+          Role{.standing = {true, is_fixed_}, .expected = input_dims(inputs_)})) {}
 
 void ModelImpl::check_input(size_t index, DataType type, const Shape& shape) const {
   const PortInfo& port = inputs_[index];
@@ -78,110 +73,117 @@ Tensor ModelImpl::checked_input(size_t index, const Tensor& input) const {
   return Tensor::borrow(port.info.with_shape(input.shape()), input.data());
 }
 
-void ModelImpl::make_key(std::string& key, const Program& program, std::span<const Tensor> inputs) {
-  key.clear();
-  append_key(key, program.id);
-  for (const Tensor& input : inputs) append_key(key, input.info());
-  for (const size_t index : program.deciding_inputs) append_key(key, inputs[index].bytes());
-}
-
-std::shared_ptr<const Plan> ModelImpl::plan(const Program& program, std::span<const Tensor> inputs,
-                                            const std::string& key, size_t stage) {
-  if (fixed_ && &program == &main_) return fixed_plan();
-  if (auto found = find(key)) return found;
-  std::vector<BoundInput> bound;
-  for (const Tensor& input : inputs) bound.push_back({input.info().with_shape(input.shape())});
-  for (const size_t index : program.deciding_inputs) {
-    bound[index].value = ConstantData(inputs[index].clone());
-  }
-  return remember(key, plan_afresh(program, bound), stage);
-}
-
-std::shared_ptr<const Plan> ModelImpl::plan_for_shapes(std::span<const Shape> shapes) {
+Report ModelImpl::explain(std::span<const Shape> shapes) {
   if (!shapes.empty() && shapes.size() != inputs_.size()) {
     throw InvalidArgument(
         fmt::format("{} shapes were given for {} inputs", shapes.size(), inputs_.size()));
   }
-  std::vector<BoundInput> bound;
+  std::vector<Shape> chosen;
   for (size_t index = 0; index < inputs_.size(); ++index) {
     const PortInfo& port = inputs_[index];
-    const Shape& shape = shapes.empty() ? port.usual_shape : shapes[index];
+    const Shape& shape = chosen.emplace_back(shapes.empty() ? port.usual_shape : shapes[index]);
     if (!shape.is_ranked()) {
       throw InvalidArgument(
           fmt::format("the model gives input {} no rank; state its shape", quote(port.name)));
     }
     check_input(index, port.info.type, shape);
-    bound.push_back({port.info.with_shape(shape)});
   }
-  if (fixed_) return fixed_plan();
-  for (const Tensor& state : initial_state_) bound.push_back({state.info()});
-
-  // This is `make_key`'s key if no value decides anything, so a run finds the same plan.
-  std::string key;
-  append_key(key, main_.id);
-  for (const BoundInput& input : bound) append_key(key, input.info);
-  if (auto found = find(key)) return found;
-  return remember(key, plan_afresh(main_, bound), 0);
+  try {
+    const Preview planned = preview(chosen);
+    std::vector<Report> opening;
+    if (planned.opening) opening.push_back(report_plan(*planned.opening, *context_));
+    return combine_reports(opening, look_ahead(planned.rest, *context_), *context_);
+  } catch (const InvalidModel&) {
+    blame_shapes(chosen);
+  }
 }
 
-Plan ModelImpl::plan_afresh(const Program& program, std::span<const BoundInput> inputs) {
-  const auto attempt = [&] {
-    return make_plan(program.graph, inputs, &program == &main_, *context_);
-  };
-  try {
-    return attempt();
-  } catch (const LimitExceeded&) {
-    if (!forget_plans()) throw;
+void ModelImpl::require_runnable() {
+  if (!verdict().blockers.empty()) throw UnsupportedModel(verdict().blockers);
+}
+
+void ModelImpl::blame_shapes(std::span<const Shape> shapes) {
+  if (is_fixed_) throw;
+  // The culprit is a name whose axes, once they are as in a shape that fits, let the rest fit too.
+  constexpr size_t kMostSuspects = 8;
+  const std::vector<Shape>& valid = verdict().valid_shapes;
+  const std::vector<std::optional<Dims>> dims = input_dims(inputs_);
+  std::map<uint32_t, std::vector<Shape>> amended;
+  for (size_t input = 0; input < valid.size(); ++input) {
+    for (size_t axis = 0; axis < valid[input].rank(); ++axis) {
+      const uint32_t name = (*dims[input])[axis].name();
+      if (shapes[input][axis] != valid[input][axis] &&
+          (amended.size() < kMostSuspects || amended.contains(name)))
+        amended.try_emplace(name, shapes.begin(), shapes.end()).first->second[input][axis] =
+            valid[input][axis];
+    }
   }
-  return attempt();
+  std::optional<Dim> culprit;
+  if (!amended.empty() && !takes(shapes)) {
+    for (const auto& [name, others] : amended) {
+      if (!culprit && takes(others)) culprit = Dim::named(name);
+    }
+  }
+  try {
+    throw;
+  } catch (const InvalidModel& cause) {
+    throw InvalidArgument(fmt::format("{}, which the model does not take: {}",
+                                      describe_free_axes(inputs_, shapes, culprit), cause.what()));
+  }
 }
 
 bool ModelImpl::forget_plans() {
-  Recent forgotten;  // Destroyed after the lock is released.
-  const std::scoped_lock lock(mutex_);
-  by_key_.clear();
-  forgotten.swap(recent_);
-  return !forgotten.empty();
+  main_->forget();
+  return context_->plans.forget();
 }
 
-std::shared_ptr<const Plan> ModelImpl::fixed_plan() {
-  const std::scoped_lock lock(mutex_);
-  if (fixed_plan_) return fixed_plan_;
-  std::vector<BoundInput> bound;
-  for (const Port& port : main_.graph.inputs()) bound.push_back({main_.graph.info(port.tensor)});
-  Plan plan = make_plan(main_.graph, bound, true, *context_);
-  // Nothing will be planned again, so whatever the plan does not use itself can go: above all the
-  // weights as the file had them.
-  plan.derived_constants.clear();
-  fixed_plan_ = std::make_shared<const Plan>(std::move(plan));
-  main_.graph = Graph();
-  return fixed_plan_;
+Preview ModelImpl::preview(std::span<const Shape> shapes) {
+  std::vector<TensorInfo> infos;
+  for (const PortInfo& port : inputs_) infos.push_back(port.info.with_shape(shapes[infos.size()]));
+  for (const Tensor& state : initial_state_) infos.push_back(state.info());
+  return {*main_, infos, *context_};
 }
 
-std::shared_ptr<const Plan> ModelImpl::find(const std::string& key) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return nullptr;
-  recent_.splice(recent_.begin(), recent_, found->second);
-  return found->second->second;
-}
-
-std::shared_ptr<const Plan> ModelImpl::remember(const std::string& key, Plan plan, size_t stage) {
-  auto shared = std::make_shared<const Plan>(std::move(plan));
-  // The entry moves into the list only once nothing can fail, and what it evicts moves here, to be
-  // destroyed after the lock is released.
-  Recent outside;
-  outside.emplace_front(key, shared);
-  const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = by_key_.emplace(outside.front().first, outside.begin());
-  if (!is_new) return entry->second->second;
-  recent_.splice(recent_.begin(), outside);
-  most_stages_ = std::max(most_stages_, stage);
-  if (recent_.size() > kPlansKept + (kPlansKeptPerStage * most_stages_)) {
-    by_key_.erase(recent_.back().first);
-    outside.splice(outside.begin(), recent_, std::prev(recent_.end()));
+bool ModelImpl::takes(std::span<const Shape> shapes) {
+  try {
+    preview(shapes);
+    return true;
+  } catch (const InvalidModel&) {
+    return false;
+  } catch (const LimitExceeded&) {
+    return false;
   }
-  return shared;
+}
+
+std::string ModelImpl::blockers_at(std::span<const Shape> shapes) {
+  const Preview planned = preview(shapes);
+  // A requirement is checked for the whole model at once, so that no run fails it halfway.
+  const std::vector<LayerReport> later = context_->require.empty()
+                                             ? unknown_operators(planned.rest, *context_)
+                                             : look_ahead(planned.rest, *context_);
+  if (!planned.opening) return describe_blockers({}, later, *context_);
+  return later.empty()
+             ? planned.opening->blockers
+             : describe_blockers(*describe(*planned.opening, *context_), later, *context_);
+}
+
+ModelImpl::Verdict ModelImpl::try_out() {
+  Verdict found;
+  for (const std::vector<Shape>& shapes : trial_shapes(inputs_)) {
+    if (!is_fixed_ && !takes(shapes)) continue;
+    // A backend may refuse just these extents, so only a refusal of all counts.
+    std::string blockers = blockers_at(shapes);
+    if (found.valid_shapes.empty() || blockers.empty()) found = {std::move(blockers), shapes};
+    if (found.blockers.empty()) break;
+  }
+  if (is_fixed_ || !found.valid_shapes.empty()) return found;
+  return {describe_blockers({}, unknown_operators(*main_->graph(), *context_), *context_)};
+}
+
+const ModelImpl::Verdict& ModelImpl::verdict() {
+  const std::scoped_lock lock(mutex_);
+  if (!verdict_) verdict_ = try_out();
+  return *verdict_;
 }
 
 }  // namespace lamina

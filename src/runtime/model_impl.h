@@ -1,16 +1,15 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "lamina/model.h"
-#include "plan/planner.h"
+#include "plan/block.h"
+#include "plan/look_ahead.h"
 
 namespace lamina {
 
@@ -22,36 +21,41 @@ class ModelImpl {
   const PlanContext& context() const { return *context_; }
   std::span<const PortInfo> inputs() const { return inputs_; }
   std::span<const PortInfo> outputs() const { return outputs_; }
-  /// The main program takes these after the model's inputs, and gives them after its outputs.
+  /// The main block takes these after the model's inputs, and gives them after its outputs.
   std::span<const Tensor> initial_state() const { return initial_state_; }
   /// Which of them is `kRandomSeedState`, if any.
   std::optional<size_t> seed_state() const { return seed_state_; }
-  const Program& main() const { return main_; }
-  /// Whether one plan serves every run.
-  bool is_fixed() const { return fixed_; }
+  Block& main() { return *main_; }
 
   /// Throws InvalidArgument unless input `index` can have this type and shape.
   void check_input(size_t index, DataType type, const Shape& shape) const;
   /// The caller's data under the model's description. Throws InvalidArgument if they do not fit.
   Tensor checked_input(size_t index, const Tensor& input) const;
 
-  /// Sets `key` to what tells `program`'s plans apart. It allocates only if `key` must grow.
-  static void make_key(std::string& key, const Program& program, std::span<const Tensor> inputs);
-  /// The plan for these inputs, under their key. `stage` counts the plans before it in the run.
-  std::shared_ptr<const Plan> plan(const Program& program, std::span<const Tensor> inputs,
-                                   const std::string& key, size_t stage);
-  /// The main program's plan if only the model's input shapes are known; none means the usual ones.
-  std::shared_ptr<const Plan> plan_for_shapes(std::span<const Shape> shapes);
-  /// Makes room under the limit on memory. Returns whether there were any plans to forget.
+  /// For these shapes of the model's inputs; none means the usual ones.
+  Report explain(std::span<const Shape> shapes);
+  /// Plans the model, at shapes of its own choosing if it has to. Throws UnsupportedModel if it
+  /// could not run at any of them.
+  void require_runnable();
+  /// Call from a handler of InvalidModel, which planning for these shapes has thrown. If the caller
+  /// was free to choose them, it becomes an InvalidArgument that names the axes at fault.
+  [[noreturn]] void blame_shapes(std::span<const Shape> shapes);
+  /// Makes room under the limit on memory. Returns whether that may have freed anything.
   bool forget_plans();
 
  private:
-  using Recent = std::list<std::pair<std::string, std::shared_ptr<const Plan>>>;
+  /// What trying the model out has shown.
+  struct Verdict {
+    std::string blockers{};
+    /// Shapes that the model takes; empty if none were found.
+    std::vector<Shape> valid_shapes{};
+  };
 
-  Plan plan_afresh(const Program& program, std::span<const BoundInput> inputs);
-  std::shared_ptr<const Plan> fixed_plan();
-  std::shared_ptr<const Plan> find(const std::string& key);
-  std::shared_ptr<const Plan> remember(const std::string& key, Plan plan, size_t stage);
+  Preview preview(std::span<const Shape> shapes);
+  bool takes(std::span<const Shape> shapes);
+  std::string blockers_at(std::span<const Shape> shapes);
+  Verdict try_out();
+  const Verdict& verdict();
 
   std::unique_ptr<const PlanContext> context_;
   MemoryBudget::Charge own_memory_;
@@ -59,15 +63,11 @@ class ModelImpl {
   std::vector<PortInfo> outputs_;
   std::optional<size_t> seed_state_;
   std::vector<Tensor> initial_state_;
-  Program main_;
-  bool fixed_;
+  bool is_fixed_;
+  std::unique_ptr<Block> main_;
 
   std::mutex mutex_;
-  std::shared_ptr<const Plan> fixed_plan_;
-  /// Most recently used first.
-  Recent recent_;
-  std::unordered_map<std::string_view, Recent::iterator> by_key_;
-  size_t most_stages_ = 0;
+  std::optional<Verdict> verdict_;
 };
 
 }  // namespace lamina

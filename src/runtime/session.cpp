@@ -9,14 +9,13 @@
 #include "core/checked.h"
 #include "core/strings.h"
 #include "core/watch.h"
-#include "plan/look_ahead.h"
 #include "plan/reporting.h"
 #include "runtime/output_slot.h"
 #include "runtime/plan_runner.h"
 
 namespace lamina {
 /// The bytes of one of a run's inputs or outputs.
-struct Extent {
+struct ByteRange {
   uintptr_t begin = 0;
   uintptr_t end = 0;
   std::optional<size_t> output{};
@@ -32,16 +31,16 @@ namespace {
 
 constexpr const char* kRunning = "running the model";
 
-/// An output that overlaps anything else; inputs may overlap each other. Sorts `extents`.
-std::optional<size_t> find_overlap(std::span<Extent> extents) {
-  std::ranges::sort(extents, {}, &Extent::begin);
-  Extent furthest;
-  for (const Extent& extent : extents) {
+/// An output that overlaps anything else; inputs may overlap each other. Sorts `ranges`.
+std::optional<size_t> find_overlap(std::span<ByteRange> ranges) {
+  std::ranges::sort(ranges, {}, &ByteRange::begin);
+  ByteRange furthest;
+  for (const ByteRange& range : ranges) {
     // An output that reaches this far is `furthest`, or it would have overlapped that one.
-    if (extent.begin < furthest.end && (extent.output || furthest.output)) {
-      return std::max(extent.output, furthest.output);
+    if (range.begin < furthest.end && (range.output || furthest.output)) {
+      return std::max(range.output, furthest.output);
     }
-    if (extent.end > furthest.end) furthest = extent;
+    if (range.end > furthest.end) furthest = range;
   }
   return std::nullopt;
 }
@@ -72,7 +71,7 @@ void require_shareable(std::span<const Tensor> own, std::span<const Tensor> othe
 
 }  // namespace
 
-/// The boundary between a caller's tensors and the main program's, which include the state.
+/// The boundary between a caller's tensors and the main block's, which include the state.
 class SessionImpl final : private OutputSink {
  public:
   /// Shares the state of `other`, unless that is null.
@@ -93,7 +92,15 @@ class SessionImpl final : private OutputSink {
       const std::optional<size_t> seed = model_.seed_state();
       const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
       if (draws) inputs_[inputs.size() + *seed] = draw_seed();
-      run_making_room();
+      arguments_.clear();
+      for (const Tensor& input : inputs_) arguments_.push_back({&input.info(), input.data()});
+      try {
+        run_making_room();
+      } catch (const InvalidModel&) {
+        std::vector<Shape> shapes;
+        for (const Tensor& input : inputs) shapes.push_back(input.shape());
+        model_.blame_shapes(shapes);
+      }
       if (draws) state_->next[*seed].values<uint64_t>()[0] = 0;
     };
     api_call(kRunning, work);
@@ -122,12 +129,10 @@ class SessionImpl final : private OutputSink {
 
   /// Nothing before the first run.
   std::optional<Report> last_report() const {
-    if (frame_.stages_used == 0) return std::nullopt;
+    if (!frame_.plan) return std::nullopt;
     std::vector<Report> reports;
-    const PlanContext& context = model_.context();
-    frame_.report(reports, context);
-    const Plan& last = *frame_.stages[frame_.stages_used - 1]->plan;
-    return combine_reports(reports, look_ahead(last, context), context);
+    frame_.report(reports, model_.context());
+    return combine_reports(reports, {}, model_.context());
   }
 
  private:
@@ -137,14 +142,14 @@ class SessionImpl final : private OutputSink {
 
   /// A request that a new session could serve is never refused for what earlier ones left behind.
   void run_making_room() {
-    const bool has_run_before = !frame_.stages.empty();
+    const bool has_run_before = frame_.was_called;
     try {
-      return runner_.run(model_.main(), frame_, inputs_, *this);
+      return runner_.run(model_.main(), frame_, arguments_, *this);
     } catch (const LimitExceeded&) {
       if (!model_.forget_plans() && !has_run_before) throw;
     }
     runner_.start_afresh(frame_);
-    runner_.run(model_.main(), frame_, inputs_, *this);
+    runner_.run(model_.main(), frame_, arguments_, *this);
   }
 
   void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
@@ -178,17 +183,17 @@ class SessionImpl final : private OutputSink {
   }
 
   void check_overlaps(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    extents_.clear();
-    extents_.reserve(inputs.size() + outputs.size());
+    ranges_.clear();
+    ranges_.reserve(inputs.size() + outputs.size());
     const auto add = [&](const Tensor& tensor, std::optional<size_t> output) {
       const auto begin = reinterpret_cast<uintptr_t>(tensor.data());
       const size_t bytes = tensor ? tensor.bytes().size() : 0;
-      if (bytes > 0) extents_.push_back({begin, begin + bytes, output});
+      if (bytes > 0) ranges_.push_back({begin, begin + bytes, output});
     };
     for (size_t index = 0; index < outputs.size(); ++index) add(outputs[index], index);
-    if (extents_.empty()) return;
+    if (ranges_.empty()) return;
     for (const Tensor& input : inputs) add(input, std::nullopt);
-    if (const std::optional<size_t> index = find_overlap(extents_)) {
+    if (const std::optional<size_t> index = find_overlap(ranges_)) {
       throw InvalidArgument(
           fmt::format("the buffer for output {} ({}) overlaps an input or another output", *index,
                       quote(model_.outputs()[*index].name)));
@@ -226,8 +231,9 @@ class SessionImpl final : private OutputSink {
   Frame frame_;
   std::shared_ptr<SessionState> state_;
   std::vector<OutputSlot> slots_;
-  std::vector<Extent> extents_;
+  std::vector<ByteRange> ranges_;
   std::vector<Tensor> inputs_;
+  std::vector<Argument> arguments_;
   std::span<Tensor> outputs_;
   size_t new_output_bytes_ = 0;
   uint64_t drawn_seed_ = 0;
@@ -240,10 +246,7 @@ Session::Session(Model model, Session& other) : Session(std::move(model), other.
 Session::Session(Model model, const SessionImpl* sharing) : model_(std::move(model)) {
   api_call("creating a session", [&] {
     impl_ = std::make_unique<SessionImpl>(*model_.impl_, sharing);
-    const auto is_static = [](const PortInfo& port) { return port.info.shape.is_static(); };
-    if (!std::ranges::all_of(model_.inputs(), is_static)) return;
-    const std::shared_ptr<const Plan> plan = model_.impl_->plan_for_shapes({});
-    if (!plan->blockers.empty()) throw UnsupportedModel(plan->blockers);
+    model_.impl_->require_runnable();
   });
 }
 

@@ -64,6 +64,12 @@ Support Backend::check(const Operation& operation) const {
   return support;
 }
 
+bool Backend::accepts(const Operation& operation) const {
+  if (!takes_run_time_weights_ || operation.layer().type().is_control_flow)
+    return check(operation).supported();
+  return kernels_.find(operation) != nullptr;
+}
+
 std::vector<Step> Backend::compile(const Region& region) const {
   std::vector<Step> steps;
   steps.reserve(region.nodes.size());

@@ -13,7 +13,7 @@ CONVOLUTIONS = {"CONV_2D", "Conv"}
     [("CpuRef", 1), ("CpuRef", 2), (None, 1), (None, 2)],
     ids=["CpuRef-1", "CpuRef-2", "default-1", "default-2"],
 )
-@pytest.mark.parametrize("name", folders("models", "cases", "field/faults"))
+@pytest.mark.parametrize("name", folders("models", "cases", "field/faults", "field/exports"))
 def test_outputs_are_within_tolerance(corpus, name, backends, threads):
     folder = corpus / name
     outputs = lamina.load(model_path(folder), backends, threads).run(arrays(folder, "input"))

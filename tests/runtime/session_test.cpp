@@ -139,7 +139,13 @@ TEST(Session, ReplansWithoutPackingAgain) {
   session.run({random_floats({1, 16, 39, 2}, 1)});
   EXPECT_EQ(built, 80) << "a recent plan is kept";
   session.run({random_floats({1, 16, 1, 2}, 1)});
-  EXPECT_EQ(built, 82) << "an old plan is not";
+  EXPECT_EQ(built, 80) << "and so are many, while they are small";
+  for (int64_t height = 41; height <= 4000; ++height)
+    session.model().explain(std::vector<Shape>{{1, 16, height, 2}});
+  built = 0;
+  session.run({random_floats({1, 16, 2, 2}, 1)});
+  EXPECT_EQ(built, 2) << "but not all";
+  EXPECT_EQ(packed, 2);
 }
 
 TEST(Session, LetsGoOfTheOriginalWeightsOfAFixedModel) {

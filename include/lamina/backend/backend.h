@@ -60,6 +60,8 @@ class LAMINA_API Backend {
   virtual Costs costs() const { return {}; }
 
   Support check(const Operation& operation) const;
+  /// The same answer without the reasons, and so sooner.
+  bool accepts(const Operation& operation) const;
 
   /// Steps that carry out the region, in order. By default there is one for each layer; override
   /// this to fuse. If it throws, the planner offers the region to the next backend.

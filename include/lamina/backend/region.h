@@ -26,6 +26,9 @@ struct Region {
   /// The size of the pool that the workloads will be given.
   size_t threads;
   WeightCache& weights;
+  /// Whether these layers made one step at similar sizes. If they do again, a new shape costs only
+  /// this call, so a backend that searches for its steps can spare itself the search.
+  bool was_one_step = false;
 
   /// A tensor with one reader can be fused away.
   uint32_t readers(TensorId tensor) const { return reader_counts[index_of(tensor)]; }

@@ -47,7 +47,7 @@ struct Merge {
 /// a reshape whose target is computed, say. Backends thus only ever see fixed parameters.
 ///
 /// If all that is known when it is added, it expands at once. Otherwise it expands at planning; and
-/// if a value depends on a run's data, the run pauses there and plans what follows for that value.
+/// if a value depends on a run's data, the layers that follow are planned for each such value.
 struct Deferred {
   /// Adds the layers and returns their outputs. Each present input has a static shape, and those in
   /// `value_inputs` are constants. It may be called many times, from any thread. Weights keep their
@@ -61,6 +61,9 @@ struct Deferred {
   /// What is known of the outputs beforehand. The type of an unranked one is only a hint.
   std::vector<TensorInfo> outputs{};
   Expansion expand{};
+  /// Whether `expand` may also be tried as soon as the inputs' ranks are known. It must then give
+  /// layers that are right for any extents and values, or else throw InvalidModel to wait.
+  bool expands_early = false;
   LAMINA_LAYER(Deferred, name, value_inputs)
 };
 

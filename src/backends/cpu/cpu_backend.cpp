@@ -27,8 +27,12 @@ class CpuBackend final : public Backend {
 
   int preferred_threads() const override { return threads_; }
   std::vector<Step> compile(const Region& region) const override {
-    const std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
     std::vector<Step> steps;
+    if (const std::optional<cpu::Group> group = cpu::evident_group(region, set_)) {
+      steps.push_back(cpu::build_group(*this, kernels(), region, *group, set_));
+      return steps;
+    }
+    const std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
     for (const cpu::Group& group : cpu::find_groups(region, layers, set_)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
     }

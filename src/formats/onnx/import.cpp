@@ -33,6 +33,15 @@ Shape usual_shape(const Shape& declared) {
   return usual;
 }
 
+/// The declared names of the axes that `shape` leaves free.
+std::vector<std::string> axis_names(const Declaration& declared, const Shape& shape) {
+  if (shape.is_static() || shape.rank() != declared.axis_names.size()) return {};
+  std::vector<std::string> names;
+  for (const std::string_view name : declared.axis_names)
+    names.emplace_back(shape[names.size()] == kUnknown ? name : "");
+  return names;
+}
+
 void add_inputs(Scope& scope, const FileGraph& source) {
   std::vector<const Declaration*> fed;
   for (const Declaration& input : source.inputs) {
@@ -44,7 +53,8 @@ void add_inputs(Scope& scope, const FileGraph& source) {
     const std::string name(input->name);
     const Shape shape = input_shape(scope.options(), name, input->info.shape);
     scope.define(input->name, {scope.graph().add_input(name, input->info.with_shape(shape),
-                                                       usual_shape(input->info.shape))});
+                                                       usual_shape(input->info.shape),
+                                                       axis_names(*input, shape))});
   }
 }
 
@@ -69,7 +79,7 @@ Graph import_model(const SharedBytes& file, const Options& options, ExternalFile
   scope.add_nodes(model.graph);
   for (const Declaration& output : model.graph.outputs) {
     const Value value = as_declared(scope.result(output.name), trusted(output, options), output);
-    graph.add_output(std::string(output.name), value.id());
+    graph.add_output(std::string(output.name), value.id(), axis_names(output, value.info().shape));
   }
   return graph;
 }

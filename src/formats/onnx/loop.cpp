@@ -8,12 +8,12 @@
 namespace lamina::onnx {
 namespace {
 
-int64_t count_turns(const Values& sequences) {
+Dim count_turns(const Values& sequences) {
   if (sequences.empty()) invalid("it has nothing to scan");
-  const int64_t turns = sequences[0].extent(0);
+  const Dim turns = sequences[0].dim(0);
   for (const Value& sequence : sequences) {
-    if (sequence.extent(0) != turns) {
-      invalid("its sequences have {} and {} entries", turns, sequence.extent(0));
+    if (sequence.dim(0) != turns) {
+      invalid("its sequences have {} and {} entries", turns.number(), sequence.extent(0));
     }
   }
   return turns;
@@ -26,23 +26,24 @@ void require_next_states(const Values& outputs, const Turn& start) {
 }
 
 /// Gives a loop's output back the shape that was lost on the way, if the body knows it.
-Value with_known_shape(Value output, const Shape& in_body, const Integers& leading) {
-  if (!in_body.is_static()) return output;
-  return reshape(output, joined(leading, {in_body.begin(), in_body.end()}));
+Value with_known_shape(Value output, const Shape& in_body, Dims dims) {
+  dims.insert(dims.end(), in_body.begin(), in_body.end());
+  return in_body.is_static() && are_numbers(dims) ? reshape(output, numbers_of(dims)) : output;
 }
 
-std::shared_ptr<const Graph> fewer_turns_than(int64_t turns, const Values& arguments) {
+/// The first argument is the turn, and the last is the number of them.
+std::shared_ptr<const Graph> while_turns_remain(const Values& arguments) {
   auto graph = std::make_shared<Graph>();
   for (const Value& argument : arguments) graph->add_input("", argument.info());
   const Value turn(*graph, graph->inputs()[0].tensor);
-  graph->add_output("", (turn < static_cast<double>(turns)).id());
+  graph->add_output("", (turn < Value(*graph, graph->inputs().back().tensor)).id());
   return graph;
 }
 
 }  // namespace
 
 Values scan(const Turn& start, const std::function<Values(const Turn&)>& step) {
-  const int64_t turns = count_turns(start.sequences);
+  const Dim turns = count_turns(start.sequences);
   const auto body = std::make_shared<Graph>();
   Values arguments;
   const auto pass = [&](Value outer) {
@@ -64,16 +65,17 @@ Values scan(const Turn& start, const std::function<Values(const Turn&)>& step) {
       turn.invariants.push_back(outer.is_present() ? pass(outer) : outer);
     }
   }
+  pass(extents_of(start.sequences[0], {turns}));
   const Values next = step(turn);
   require_next_states(next, start);
   body->add_output("", (index + 1).id());
   for (const Value& output : next) body->add_output("", output.id());
 
   const auto carried = static_cast<int32_t>(start.states.size() + 1);
-  Values outputs = add_multi(While{fewer_turns_than(turns, arguments), body, carried}, arguments);
+  Values outputs = add_multi(While{while_turns_remain(arguments), body, carried}, arguments);
   outputs.erase(outputs.begin());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Integers leading = i < start.states.size() ? Integers{} : Integers{turns};
+    const Dims leading = i < start.states.size() ? Dims{} : Dims{turns};
     outputs[i] = with_known_shape(outputs[i], next[i].info().shape, leading);
   }
   return outputs;

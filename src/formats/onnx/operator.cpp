@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/strings.h"
+#include "graph/dim_names.h"
 #include "onnx/operators/translators.h"
 #include "onnx/reader/tensors.h"
 
@@ -21,8 +22,9 @@ const Translator* find_translator(std::string_view name) {
           indexing_translators(),    loss_translators(),          matrix_translators(),
           movement_translators(),    normalization_translators(), packing_translators(),
           pooling_translators(),     quantization_translators(),  random_translators(),
-          recurrent_translators(),   reduction_translators(),     resize_translators(),
-          sampling_translators(),    selection_translators(),     signal_translators()}) {
+          recurrent_translators(),   reduction_translators(),     reshaping_translators(),
+          resize_translators(),      sampling_translators(),      selection_translators(),
+          signal_translators()}) {
       for (const Translator& translator : family) table.emplace(translator.name, &translator);
     }
     return table;
@@ -40,6 +42,16 @@ std::vector<std::string_view> words(std::string_view text) {
   return found;
 }
 
+std::vector<int64_t> value_inputs(const Translator& translator, size_t input_count) {
+  const std::vector<std::string_view> names = words(translator.inputs);
+  std::vector<int64_t> slots;
+  for (size_t slot = 0; slot < input_count && !names.empty(); ++slot) {
+    if (names[std::min(slot, names.size() - 1)].starts_with('$'))
+      slots.push_back(static_cast<int64_t>(slot));
+  }
+  return slots;
+}
+
 Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs) {
   const Value first = inputs.empty() ? Value() : inputs[0];
   const bool widens = resolved.translator->trait == Trait::Widens;
@@ -55,6 +67,16 @@ Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs) {
     wanted.push_back(narrows ? cast(outputs[slot], first.type()) : outputs[slot]);
   }
   return wanted;
+}
+
+void postpone(DataType type, Dims dims) { throw NeedsNumber({{type, std::move(dims)}}); }
+
+bool Operator::is_bound() const {
+  const auto is_static = [](Value x) { return !x.is_present() || x.info().shape.is_static(); };
+  const auto is_known = [&](int64_t slot) { return !has(slot) || inputs_[slot].is_constant(); };
+  return DimNames::of(graph_) == nullptr ||
+         (std::ranges::all_of(inputs_, is_static) &&
+          std::ranges::all_of(value_inputs(*node_.translator, inputs_.size()), is_known));
 }
 
 Value Operator::operator[](size_t slot) const {

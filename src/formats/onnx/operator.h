@@ -58,8 +58,12 @@ struct Untranslatable {
   std::string reason;
 };
 
-/// A node whose inputs have static shapes, as its translator sees it. An input or attribute that is
-/// missing, or of the wrong kind, throws InvalidModel.
+/// Ends a translator that has to wait for numbers, with what it can tell of its one output.
+[[noreturn]] void postpone(DataType type, Dims dims);
+
+/// A node as its translator sees it. The translator is first tried when only ranks are sure to be
+/// known. If it reads an extent or a value that is not, it is called again for each shape. An input
+/// or attribute that is missing, or of the wrong kind, throws InvalidModel.
 class Operator {
  public:
   Operator(const ResolvedNode& resolved, Graph& graph, Values inputs)
@@ -73,6 +77,9 @@ class Operator {
   int64_t opset() const { return node_.opset; }
   const Limits& limits() const { return node_.limits; }
   uint64_t ordinal() const { return node_.ordinal; }
+
+  /// Whether every extent is known, and every value that the translator marks with `$`.
+  bool is_bound() const;
 
   const Values& inputs() const { return inputs_; }
   bool has(size_t slot) const { return optional(slot).is_present(); }
@@ -113,6 +120,9 @@ class Operator {
 
 /// The words of a translator's `inputs` or `attributes`.
 std::vector<std::string_view> words(std::string_view text);
+
+/// The slots that the translator marks with `$`.
+std::vector<int64_t> value_inputs(const Translator& translator, size_t input_count);
 
 /// Runs the node's translator, and gives the outputs that are wanted.
 Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs);

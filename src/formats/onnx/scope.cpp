@@ -48,19 +48,9 @@ std::string objection(const ResolvedNode& resolved, const FileNode& node,
   return {};
 }
 
-std::vector<int64_t> value_inputs(const Translator& translator, size_t input_count) {
-  const std::vector<std::string_view> names = words(translator.inputs);
-  std::vector<int64_t> slots;
-  for (size_t slot = 0; slot < input_count && !names.empty(); ++slot) {
-    if (names[std::min(slot, names.size() - 1)].starts_with('$'))
-      slots.push_back(static_cast<int64_t>(slot));
-  }
-  return slots;
-}
-
 Deferred deferred(ResolvedNode resolved, StandIn stand_in, size_t input_count) {
   Deferred layer{
-      stand_in.name, value_inputs(*resolved.translator, input_count), stand_in.outputs, {}};
+      stand_in.name, value_inputs(*resolved.translator, input_count), stand_in.outputs, {}, true};
   for (TensorInfo& output : layer.outputs) output.shape = Shape::unranked();
   layer.expand = [resolved = std::move(resolved), stand_in = std::move(stand_in)](
                      Graph& graph, std::span<const TensorId> inputs) {
@@ -126,9 +116,12 @@ TensorInfo trusted(const Declaration& declared, const Options& options) {
 
 Value as_declared(Value output, const TensorInfo& info, const Declaration& declared) {
   if (output.info().shape.is_ranked() || !declared.is_typed) return output;
-  const Deferred identity{"Identity", {}, {info}, [](Graph&, std::span<const TensorId> inputs) {
-                            return std::vector{inputs[0]};
-                          }};
+  const Deferred identity{
+      "Identity",
+      {},
+      {info},
+      [](Graph&, std::span<const TensorId> inputs) { return std::vector{inputs[0]}; },
+      true};
   Graph& graph = output.graph();
   return {graph, graph.add(identity, {output.id()}, {std::string(declared.name)})};
 }

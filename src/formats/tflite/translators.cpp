@@ -91,7 +91,9 @@ const Translator* find_translator(const FileOperator& op) {
 
 Tensors apply(const Translator& translator, Operator op, Graph& graph, const Tensors& inputs) {
   if (are_met(translator.needs, graph, inputs)) return convert_now(translator, op, graph, inputs);
-  Deferred deferred{.name = op.type, .outputs = result_infos(op)};
+  Deferred deferred{.name = op.type,
+                    .outputs = result_infos(op),
+                    .expands_early = translator.needs.can_leave_values};
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     if (translator.needs.values.contains(slot))
       deferred.value_inputs.push_back(static_cast<int64_t>(slot));

@@ -35,12 +35,14 @@ enum class Extents : uint8_t {
 };
 
 /// What must be known before a translator can run. Where it is not yet, the operator becomes a
-/// `Deferred` layer that runs the same translator later; a translator never has to tell the two
-/// apart.
+/// `Deferred` layer that runs the same translator later.
 struct Needs {
   /// The inputs that must be constants.
   Slots values{};
   Extents extents = Extents::None;
+  /// Whether it is also worth trying while some of those values are left to the run. Reading one
+  /// then makes it wait.
+  bool can_leave_values = false;
 };
 
 struct Translator {

@@ -85,7 +85,7 @@ Replacement recognize_activation(Rewriter& graph, const Node& node) {
   for (size_t index = 0; index < 2; ++index) {
     const TensorId x = product.tensors[index];
     const TensorId gate = product.tensors[1 - index];
-    if (graph.shape(x) != graph.shape(node.outputs[0])) continue;
+    if (graph.dims(x) != graph.dims(node.outputs[0])) continue;
     if (const std::optional<Function> function =
             gated_function(graph, product.coefficient, x, gate)) {
       return replaced_by(activate(*function, graph[x]));

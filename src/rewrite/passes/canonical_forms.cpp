@@ -32,7 +32,7 @@ Replacement use_square(Rewriter& graph, const Node& node) {
   const auto power = operands_of(node, BinaryOperation::Power);
   if (!power || graph.scalar(power->second) != 2.0) return std::nullopt;
   return replaced_by(
-      reshape(unary(UnaryOperation::Square, graph[power->first]), graph[node.outputs[0]].shape()));
+      reshape_as(unary(UnaryOperation::Square, graph[power->first]), graph.dims(node.outputs[0])));
 }
 
 }  // namespace

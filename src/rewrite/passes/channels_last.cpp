@@ -12,7 +12,7 @@ Replacement use_channels_last(Rewriter& graph, const Node& node) {
   if (layout == fields.end() || layout->get(node.layer) != FieldValue("ChannelsFirst")) {
     return std::nullopt;
   }
-  const Permutation permutation = to_channels_last(graph.shape(node.inputs[0]).rank());
+  const Permutation permutation = to_channels_last(graph.rank(node.inputs[0]));
   std::vector<TensorId> inputs = node.inputs;
   inputs[0] = transpose(graph[inputs[0]], permutation).id();
   // Only these two lay their weights out as they do their data.

@@ -5,8 +5,11 @@
 namespace lamina {
 namespace {
 
-bool same_description(const TensorInfo& a, const TensorInfo& b) {
-  return a.shape == b.shape && a.type == b.type && a.quantization == b.quantization;
+bool are_alike(const Rewriter& graph, TensorId first, TensorId second) {
+  const TensorInfo a = graph.info(first);
+  const TensorInfo b = graph.info(second);
+  return a.shape == b.shape && a.type == b.type && a.quantization == b.quantization &&
+         graph.dims(first) == graph.dims(second);
 }
 
 }  // namespace
@@ -14,8 +17,7 @@ bool same_description(const TensorInfo& a, const TensorInfo& b) {
 Replacement remove_identity(Rewriter& graph, const Node& node) {
   if (node.inputs.empty() || node.outputs.size() != 1) return std::nullopt;
   const TensorId input = node.inputs[0];
-  if (node.layer.type().is_identity_if_alike &&
-      same_description(graph.info(input), graph.info(node.outputs[0]))) {
+  if (node.layer.type().is_identity_if_alike && are_alike(graph, input, node.outputs[0])) {
     return {{input}};
   }
   if (node.layer.is<Transpose>()) {
@@ -26,13 +28,15 @@ Replacement remove_identity(Rewriter& graph, const Node& node) {
     return replaced_by(
         transpose(graph[earlier->inputs[0]], compose(permutation_of(earlier->layer), permutation)));
   }
-  if (const Node* earlier = node.layer.is<Reshape>() ? graph.made_by<Reshape>(input) : nullptr) {
-    return replaced_by(reshape(graph[earlier->inputs[0]], graph[node.outputs[0]].shape()));
+  if (const Node* earlier = is_reshape(node.layer) ? graph.reshaped_by(input) : nullptr) {
+    // The names that are about to lose their tensor may have no other.
+    if (graph.can_reshape(earlier->inputs[0], node.outputs[0]))
+      return replaced_by(reshape_as(graph[earlier->inputs[0]], graph.dims(node.outputs[0])));
   }
   if (const Node* earlier = node.layer.is<Bitcast>() ? graph.made_by<Bitcast>(input) : nullptr) {
     const TensorId source = earlier->inputs[0];
-    if (graph.shape(source) == graph.shape(input) &&
-        graph.shape(input) == graph.shape(node.outputs[0])) {
+    if (graph.rank(source) == graph.rank(input) &&
+        graph.rank(input) == graph.rank(node.outputs[0])) {
       return replaced_by(add_layer(node.layer, {graph[source]}));
     }
   }
@@ -43,9 +47,9 @@ Replacement settle_transpose(Rewriter& graph, const Node& node) {
   if (!node.layer.is<Transpose>()) return std::nullopt;
   const TensorId input = node.inputs[0];
   Permutation permutation = permutation_of(node.layer);
-  if (keeps_element_order(graph.shape(input), permutation) &&
+  if (keeps_element_order(graph.info(input).shape, permutation) &&
       !graph.info(input).quantization.is_per_axis()) {
-    return replaced_by(reshape(graph[input], graph[node.outputs[0]].shape()));
+    return replaced_by(reshape_as(graph[input], graph.dims(node.outputs[0])));
   }
   TensorId& shared =
       graph.transposes.try_emplace({input, std::move(permutation)}, kAbsent).first->second;

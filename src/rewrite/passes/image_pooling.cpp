@@ -23,7 +23,7 @@ TensorId repeated_pixel(const Rewriter& graph, TensorId tensor) {
   const Node* resize = graph.made_by<Resize>(tensor);
   const bool repeats = resize != nullptr &&
                        resize->layer.as<Resize>().layout == Layout::ChannelsLast &&
-                       graph.shape(resize->inputs[0]).elements(1, 3) == 1;
+                       graph.info(resize->inputs[0]).shape.elements(1, 3) == 1;
   return repeats ? resize->inputs[0] : kAbsent;
 }
 
@@ -44,7 +44,7 @@ Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node) {
   } image, pooled;
   int64_t first = 0;
   for (const TensorId part : parts) {
-    const int64_t channels = graph.shape(part)[3];
+    const int64_t channels = graph[part].extent(3);
     Side& side = is_pooled(part) ? pooled : image;
     side.inputs.push_back(graph[is_pooled(part) ? repeated_pixel(graph, part) : part]);
     side.weights.push_back(slice(graph[node.inputs[1]], 3, first, channels));

@@ -87,13 +87,14 @@ class Group {
   /// the quantised one must not.
   double room_for_bias(const Node& node, const TensorInfo& input, const TensorInfo& weights) const {
     const Operation operation = graph_.graph().operation(node);
-    const auto outputs = static_cast<double>(std::max<size_t>(operation.output().elements(), 1));
     // A transposed convolution's outputs have unequal numbers of terms, but no more than a filter.
-    const int64_t channels = weights.shape[node.layer.type().channel_axes(operation)->weights];
-    const double terms = node.layer.is<BatchMatMul>()
-                             ? static_cast<double>(operation.macs()) / outputs
-                             : static_cast<double>(weights.elements()) /
-                                   static_cast<double>(std::max<int64_t>(channels, 1));
+    const size_t channel_axis = node.layer.type().channel_axes(operation)->weights;
+    const Dims filter = graph_.dims(node.inputs[1]);
+    double terms = 1;
+    for (size_t axis = node.layer.is<BatchMatMul>() ? filter.size() - 2 : 0; axis < filter.size();
+         ++axis) {
+      if (axis != channel_axis) terms *= static_cast<double>(filter[axis].number());
+    }
     return INT32_MAX -
            (terms * static_cast<double>(largest_centred(input) * largest_centred(weights)));
   }
@@ -129,6 +130,7 @@ class Group {
 /// Whether a per-axis tensor's scales still lie along one axis after the reshape.
 bool keeps_scaled_axis(const TensorInfo& input, const Shape& output) {
   if (!input.quantization.is_per_axis()) return true;
+  if (!input.shape.is_static() || !output.is_static()) return false;
   const size_t scaled = input.quantization.axis();
   for (size_t axis = 0; axis < output.rank(); ++axis) {
     if (output[axis] == input.shape[scaled] &&
@@ -144,15 +146,17 @@ Replacement dequantize_later(Rewriter& graph, const Node& node) {
   const TensorId stored = stored_form(graph, node.inputs[0]);
   if (stored == kAbsent) return std::nullopt;
   const TensorInfo output = graph.info(node.outputs[0]);
-  if (node.layer.is<Reshape>() && !keeps_scaled_axis(graph.info(stored), output.shape))
+  if (is_reshape(node.layer) && !keeps_scaled_axis(graph.info(stored), output.shape))
     return std::nullopt;
-  return replaced_by(add_layer(Dequantize{output.type}, {add_layer(node.layer, {graph[stored]})}));
+  Values inputs = values_of(graph.graph(), node.inputs);
+  inputs[0] = graph[stored];
+  return replaced_by(add_layer(Dequantize{output.type}, {add_layer(node.layer, inputs)}));
 }
 
 }  // namespace
 
 Replacement fuse_qdq_group(Rewriter& graph, const Node& node) {
-  if (node.layer.is<Reshape>() || node.layer.is<Transpose>()) return dequantize_later(graph, node);
+  if (is_reshape(node.layer) || node.layer.is<Transpose>()) return dequantize_later(graph, node);
   const auto* target = node.layer.get_if<Quantize>();
   if (target == nullptr || !is_8_bit(target->type) || target->quantization.is_per_axis() ||
       !graph.is_float32(node.inputs[0])) {

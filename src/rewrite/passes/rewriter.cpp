@@ -1,6 +1,8 @@
 #include "rewrite/passes/rewriter.h"
 
-#include "graph/nodes.h"
+#include <algorithm>
+
+#include "graph/dim_names.h"
 
 namespace lamina {
 
@@ -22,6 +24,19 @@ const Node* Rewriter::producer(TensorId tensor) const {
   constexpr size_t kMostAbsorbed = 32;
   const Node* node = editor_.producer(tensor);
   return node != nullptr && node->absorbed.size() < kMostAbsorbed ? node : nullptr;
+}
+
+bool Rewriter::can_reshape(TensorId tensor, TensorId like) const {
+  const Dims own = dims(tensor);
+  return std::ranges::count_if(dims(like), [&](Dim dim) {
+           return !dim.is_number() && std::ranges::count(own, dim) == 0 &&
+                  !DimNames::of(graph_)->witness(dim);
+         }) <= 1;
+}
+
+const Node* Rewriter::reshaped_by(TensorId tensor) const {
+  const Node* node = producer(tensor);
+  return node != nullptr && is_reshape(node->layer) ? node : nullptr;
 }
 
 std::optional<Pair> Rewriter::operands(TensorId tensor, BinaryOperation operation) const {

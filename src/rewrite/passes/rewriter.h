@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/editor.h"
+#include "graph/nodes.h"
 #include "graph/value.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/elementwise.h"
@@ -28,7 +29,15 @@ class Rewriter {
 
   // By value, since adding a layer moves the graph's own.
   TensorInfo info(TensorId tensor) const { return graph_.info(tensor); }
-  Shape shape(TensorId tensor) const { return graph_.info(tensor).shape; }
+  size_t rank(TensorId tensor) const { return graph_.info(tensor).shape.rank(); }
+  /// Compare these, and never two shapes: one unknown extent looks like any other.
+  Dims dims(TensorId tensor) const { return Value(graph_, tensor).dims(); }
+  /// Throws NeedsNumber unless every extent is known.
+  Shape shape(TensorId tensor) const { return Shape(Value(graph_, tensor).shape()); }
+  /// Whether nothing that is known tells the two shapes apart.
+  bool may_be_alike(TensorId a, TensorId b) const {
+    return graph_.info(a).shape.is_compatible_with(graph_.info(b).shape);
+  }
   bool is_constant(TensorId tensor) const { return tensor != kAbsent && graph_.constant(tensor); }
   bool is_float32(TensorId tensor) const { return graph_.info(tensor).type == DataType::Float32; }
   /// The value of a float constant that has one element.
@@ -48,6 +57,11 @@ class Rewriter {
   const Node* solely_made_by(TensorId tensor) const {
     return readers(tensor) == 1 ? made_by<T>(tensor) : nullptr;
   }
+
+  /// Whether a reshape of `tensor` could find out the extents of `like`.
+  bool can_reshape(TensorId tensor, TensorId like) const;
+  /// The reshape that computes `tensor`, or null.
+  const Node* reshaped_by(TensorId tensor) const;
 
   /// The operands of the node that computes `tensor` with `operation`.
   std::optional<Pair> operands(TensorId tensor, BinaryOperation operation) const;

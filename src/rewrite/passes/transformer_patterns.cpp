@@ -24,7 +24,7 @@ std::optional<TrailingMean> trailing_mean(const Rewriter& graph, TensorId tensor
   const auto& reduce = node->layer.as<Reduce>();
   if (reduce.operation != ReduceOperation::Mean || !reduce.keep_dims || reduce.axes.empty())
     return std::nullopt;
-  const size_t rank = graph.shape(tensor).rank();
+  const size_t rank = graph.rank(tensor);
   uint32_t reduced = 0;
   size_t first = rank;
   for (const int64_t axis : reduce.axes) {
@@ -59,7 +59,7 @@ Replacement standardisation(Rewriter& graph, TensorId centred, TensorId sum) {
   const std::optional<double> epsilon = graph.scalar(terms->second);
   const std::optional<TrailingMean> variance = trailing_mean(graph, terms->first);
   if (!epsilon || !std::isfinite(*epsilon) || *epsilon < 0 || !variance ||
-      variance->axis != mean->axis || graph.shape(sum).rank() != graph.shape(centred).rank()) {
+      variance->axis != mean->axis || graph.rank(sum) != graph.rank(centred)) {
     return std::nullopt;
   }
   const std::optional<TrailingMean> squared =
@@ -78,7 +78,7 @@ Replacement absorb_parameter(Rewriter& graph, Pair operands, size_t slot) {
       input_of(*node, 2) != kAbsent) {
     return std::nullopt;
   }
-  const Shape shape = graph.shape(normalized);
+  const Shape shape = graph.info(normalized).shape;
   const Shape wanted(shape.extents().subspan(
       resolve_axis(node->layer.as<LayerNormalization>().axis, shape.rank())));
   const Shape given = graph.shape(parameter);
@@ -96,7 +96,7 @@ Replacement absorb_parameter(Rewriter& graph, Pair operands, size_t slot) {
 /// Splits a number off a tensor, multiplying `scale` by it.
 TensorId unscaled(const Rewriter& graph, TensorId tensor, double& scale) {
   const Product product = factors(graph, tensor);
-  if (product.tensors.size() != 1 || graph.shape(product.tensors[0]) != graph.shape(tensor))
+  if (product.tensors.size() != 1 || graph.dims(product.tensors[0]) != graph.dims(tensor))
     return tensor;
   scale *= product.coefficient;
   return product.tensors[0];
@@ -109,8 +109,14 @@ const BatchMatMul* plain_product(const Node* node) {
   return plain ? product : nullptr;
 }
 
+// An Attention layer is invalid unless its inputs agree and its mask fits its scores. So what is
+// not known can be assumed: a shape that proves it wrong is simplified by itself.
+
 bool same_leading_axes(const Shape& a, const Shape& b) {
-  return a.rank() == b.rank() && std::equal(a.begin(), a.end() - 2, b.begin());
+  const auto leading = [](const Shape& shape) {
+    return Shape(shape.extents().first(shape.rank() - 2));
+  };
+  return leading(a).is_compatible_with(leading(b));
 }
 
 Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId value) {
@@ -120,9 +126,10 @@ Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId 
   if (product == nullptr) return std::nullopt;
   const TensorId query = unscaled(graph, node->inputs[0], scale);
   TensorId key = unscaled(graph, node->inputs[1], scale);
-  const Shape shape = graph.shape(query);
-  if (!same_leading_axes(shape, graph.shape(key)) ||
-      !same_leading_axes(shape, graph.shape(value)) || !std::isfinite(static_cast<float>(scale))) {
+  const Shape shape = graph.info(query).shape;
+  if (!same_leading_axes(shape, graph.info(key).shape) ||
+      !same_leading_axes(shape, graph.info(value).shape) ||
+      !std::isfinite(static_cast<float>(scale))) {
     return std::nullopt;
   }
   if (!product->transpose_b) key = move_axis(graph[key], -1, -2).id();
@@ -134,14 +141,13 @@ Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId 
 Replacement weighted_by(Rewriter& graph, const Node& weights, TensorId value) {
   const auto& softmax = weights.layer.as<Softmax>();
   const TensorId scores = weights.inputs[0];
-  const Shape shape = graph.shape(scores);
-  if (softmax.beta != 1 || resolve_axis(softmax.axis, shape.rank()) != shape.rank() - 1)
-    return std::nullopt;
+  const size_t rank = graph.rank(scores);
+  if (softmax.beta != 1 || resolve_axis(softmax.axis, rank) != rank - 1) return std::nullopt;
 
   const std::optional<Pair> sum = graph.operands(scores, BinaryOperation::Add);
   if (!sum || graph.readers(scores) != 1) return attention(graph, scores, kAbsent, value);
   for (const auto& [unmasked, mask] : {*sum, Pair(sum->second, sum->first)}) {
-    if (graph.shape(unmasked) != shape) continue;
+    if (!graph.may_be_alike(unmasked, scores)) continue;
     if (Replacement found = attention(graph, unmasked, mask, value)) return found;
   }
   return std::nullopt;
@@ -157,7 +163,7 @@ const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
   const bool guards = test->layer.as<Comparison>().operation == ComparisonOperation::NotEqual &&
                       test->inputs == std::vector{weights, weights} &&
                       graph.scalar(select->inputs[1]) == 0.0 && graph.readers(weights) == 3 &&
-                      graph.shape(weights) == graph.shape(tensor);
+                      graph.dims(weights) == graph.dims(tensor);
   return guards ? graph.made_by<Softmax>(weights) : nullptr;
 }
 
@@ -168,23 +174,22 @@ Value guard_output(Value output, Value value) {
   return where(not_equal(output, output), unweighted, output);
 }
 
-bool same_last_two(const Shape& a, const Shape& b) {
-  return a.rank() >= 2 && b.rank() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
+bool same_last_two(const Dims& a, const Dims& b) {
+  return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
 }
 
 /// PyTorch transposes a stack of matrices by merging its leading axes, and splitting them again.
 Replacement unmerged_transpose(Rewriter& graph, const Node& split) {
   const Node* swap = graph.solely_made_by<Transpose>(split.inputs[0]);
-  const Node* merge = swap != nullptr ? graph.made_by<Reshape>(swap->inputs[0]) : nullptr;
+  const Node* merge = swap != nullptr ? graph.reshaped_by(swap->inputs[0]) : nullptr;
   if (merge == nullptr) return std::nullopt;
-  const Shape whole = graph.shape(merge->inputs[0]);
-  const Shape merged = graph.shape(merge->outputs[0]);
-  if (!same_last_two(whole, merged) ||
-      permutation_of(swap->layer) != swap_last_two(merged.rank())) {
+  const Dims merged = graph.dims(merge->outputs[0]);
+  if (!same_last_two(graph.dims(merge->inputs[0]), merged) ||
+      permutation_of(swap->layer) != swap_last_two(merged.size())) {
     return std::nullopt;
   }
   const Value swapped = move_axis(graph[merge->inputs[0]], -1, -2);
-  return replaced_by(reshape(swapped, graph[split.outputs[0]].shape()));
+  return replaced_by(reshape_as(swapped, graph.dims(split.outputs[0])));
 }
 
 }  // namespace
@@ -209,7 +214,7 @@ Replacement recognize_layer_normalization(Rewriter& graph, const Node& node) {
 }
 
 Replacement recognize_attention(Rewriter& graph, const Node& node) {
-  if (node.layer.is<Reshape>()) return unmerged_transpose(graph, node);
+  if (is_reshape(node.layer)) return unmerged_transpose(graph, node);
   const BatchMatMul* product = plain_product(&node);
   if (product == nullptr || product->transpose_b || !graph.is_float32(node.outputs[0]))
     return std::nullopt;

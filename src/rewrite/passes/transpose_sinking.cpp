@@ -23,11 +23,9 @@ const Node* movable_transpose(const Rewriter& graph, TensorId tensor) {
   return wanted ? node : nullptr;
 }
 
-Shape with_rank(const Shape& shape, size_t rank) {
-  Shape widened;
-  for (size_t axis = shape.rank(); axis < rank; ++axis) widened.push_back(1);
-  for (const int64_t extent : shape) widened.push_back(extent);
-  return widened;
+Dims with_rank(Dims dims, size_t rank) {
+  dims.insert(dims.begin(), rank - dims.size(), 1);
+  return dims;
 }
 
 /// Whether `tensor` can be had in the order before `permutation` without work at run time.
@@ -38,26 +36,30 @@ bool is_free_to_untranspose(const Rewriter& graph, TensorId tensor,
   const Node* source = graph.made_by<Transpose>(tensor);
   return graph.is_constant(tensor) ||
          (source != nullptr && permutation_of(source->layer) == permutation) ||
-         keeps_element_order(with_rank(info.shape, permutation.size()), inverse(permutation));
+         keeps_element_order(shape_of(with_rank(graph.dims(tensor), permutation.size())),
+                             inverse(permutation));
 }
 
 TensorId untransposed(Rewriter& graph, TensorId tensor, const Permutation& permutation) {
-  const Shape shape = graph.shape(tensor);
-  if (shape.rank() == 0) return tensor;
+  if (graph.rank(tensor) == 0) return tensor;
   const Node* source = graph.made_by<Transpose>(tensor);
   if (source != nullptr && permutation_of(source->layer) == permutation) return source->inputs[0];
-  const Shape full = with_rank(shape, permutation.size());
+  const Dims full = with_rank(graph.dims(tensor), permutation.size());
   const Permutation back = inverse(permutation);
-  const Integers extents(full.begin(), full.end());
-  if (!keeps_element_order(full, back))
-    return transpose(reshape(graph[tensor], extents), back).id();
+  if (!keeps_element_order(shape_of(full), back))
+    return transpose(reshape_as(graph[tensor], full), back).id();
   // Skipping the transposes ahead of it leaves none for this layer to chase a second time.
   while (source != nullptr &&
-         keeps_element_order(graph.shape(source->inputs[0]), permutation_of(source->layer))) {
+         keeps_element_order(graph.info(source->inputs[0]).shape, permutation_of(source->layer))) {
     tensor = source->inputs[0];
     source = graph.made_by<Transpose>(tensor);
   }
-  return reshape(graph[tensor], permuted(extents, back)).id();
+  return reshape_as(graph[tensor], permuted(full, back)).id();
+}
+
+/// Two names may well be one number, but a name is seldom 1.
+bool may_have_shape_of(const Rewriter& graph, TensorId tensor, TensorId other) {
+  return graph.info(tensor).shape == graph.info(other).shape;
 }
 
 /// The layer as it acts on its input before `permutation`, if it can and that is no slower.
@@ -75,28 +77,29 @@ std::optional<Layer> ahead_of(const Layer& layer, const Permutation& permutation
 
 /// For a reshape that only adds or drops axes of extent 1, as around a 1-D convolution.
 Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& source) {
-  const Shape from = graph.shape(node.inputs[0]);
-  const Shape to = graph.shape(node.outputs[0]);
+  const Dims from = graph.dims(node.inputs[0]);
+  const Dims to = graph.dims(node.outputs[0]);
   const Permutation permutation = permutation_of(source.layer);
   // For each output axis, a rank that orders it among the axes before the transpose. An axis of
   // extent 1 can go anywhere, and goes right after the batch, where a spatial axis would.
   std::vector<int64_t> order;
   size_t axis = 0;
-  for (size_t index = 0; index < to.rank(); ++index) {
+  for (size_t index = 0; index < to.size(); ++index) {
     if (to[index] == 1) {
       order.push_back(0);
       continue;
     }
-    while (axis < from.rank() && from[axis] == 1) ++axis;
-    if (axis == from.rank() || from[axis] != to[index]) return std::nullopt;
+    while (axis < from.size() && from[axis] == 1) ++axis;
+    if (axis == from.size() || from[axis] != to[index]) return std::nullopt;
     order.push_back(permutation[axis++]);
   }
-  if (from.elements() == 0) return std::nullopt;
-  Permutation back(to.rank());
+  while (axis < from.size() && from[axis] == 1) ++axis;
+  if (axis < from.size() || shape_of(from).elements() == 0) return std::nullopt;
+  Permutation back(to.size());
   std::iota(back.begin(), back.end(), 0);
   std::ranges::stable_sort(back, {},
                            [&](int64_t index) { return order[static_cast<size_t>(index)]; });
-  const Value early = reshape(graph[source.inputs[0]], permuted({to.begin(), to.end()}, back));
+  const Value early = reshape_as(graph[source.inputs[0]], permuted(to, back));
   return replaced_by(transpose(early, inverse(back)));
 }
 
@@ -105,7 +108,7 @@ Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& 
 Replacement sink_transpose(Rewriter& graph, const Node& node) {
   const LayerType& type = node.layer.type();
   const bool elementwise = type.is_elementwise;
-  if (!elementwise && type.ahead_of_transpose == nullptr && !node.layer.is<Reshape>())
+  if (!elementwise && type.ahead_of_transpose == nullptr && !is_reshape(node.layer))
     return std::nullopt;
   const bool all_are_data = elementwise || type.inputs[0].arity == Slot::Arity::Variadic;
   const size_t data_inputs = all_are_data ? node.inputs.size() : 1;
@@ -114,12 +117,12 @@ Replacement sink_transpose(Rewriter& graph, const Node& node) {
   const Node* source = nullptr;
   for (const TensorId input : data) {
     // Following a broadcast input would trade a small transpose for a large one.
-    const bool broadcast = elementwise && graph.shape(input) != graph.shape(node.outputs[0]);
+    const bool broadcast = elementwise && !may_have_shape_of(graph, input, node.outputs[0]);
     if (source == nullptr && !broadcast) source = movable_transpose(graph, input);
   }
   if (source == nullptr || graph.info(node.outputs[0]).quantization.is_per_axis())
     return std::nullopt;
-  if (node.layer.is<Reshape>()) return sink_through_reshape(graph, node, *source);
+  if (is_reshape(node.layer)) return sink_through_reshape(graph, node, *source);
 
   const Permutation permutation = permutation_of(source->layer);
   const std::optional<Layer> layer = ahead_of(node.layer, permutation);
@@ -133,10 +136,11 @@ Replacement sink_transpose(Rewriter& graph, const Node& node) {
     inputs[slot] = untransposed(graph, inputs[slot], permutation);
   std::vector<TensorId> outputs = graph.rebuild(node, *layer, std::move(inputs));
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
+    const Value moved = transpose(graph[outputs[slot]], permutation);
     // Only a reduction that drops its axes needs the reshape.
-    outputs[slot] =
-        reshape(transpose(graph[outputs[slot]], permutation), graph[node.outputs[slot]].shape())
-            .id();
+    outputs[slot] = graph.rank(outputs[slot]) == graph.rank(node.outputs[slot])
+                        ? moved.id()
+                        : reshape_as(moved, graph.dims(node.outputs[slot])).id();
   }
   return outputs;
 }

@@ -23,7 +23,7 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
   const Node* source = graph.readers(result) == 1 ? graph.producer(result) : nullptr;
   if (source == nullptr || !graph.is_constant(operand) || !graph.is_float32(result))
     return std::nullopt;
-  const Shape output = graph.shape(result);
+  const Shape output = graph.info(result).shape;
   const std::optional<ChannelAxes> axes = channel_axes(graph.graph(), *source);
   const bool takes_bias = source->layer.type().inputs.size() > 2;
   if (!axes || !takes_bias || !is_per_channel(graph.shape(operand), output, axes->output))
@@ -42,7 +42,7 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
     const std::vector<double> factors = graph.graph().constant(operand).value().to_reals();
     if (!std::ranges::all_of(factors, [](double factor) { return std::isfinite(factor); }))
       return std::nullopt;
-    Integers spread(graph.shape(weights).rank(), 1);
+    Integers spread(graph.rank(weights), 1);
     spread[axes->weights] = count;
     weights = (graph[weights] * reshape(graph[operand], spread)).id();
   }
@@ -79,15 +79,16 @@ Replacement fold_padding_into(Rewriter& graph, const Node& node) {
   layer.padding = Padding::Explicit;
   for (size_t axis = 0; axis < 2; ++axis) {
     const WindowAxis window =
-        window_axis(original, axis, graph.shape(node.inputs[0])[height + axis],
+        window_axis(original, axis, graph.info(node.inputs[0]).shape[height + axis],
                     graph.shape(node.inputs[1])[weights_height + axis]);
+    if (window.pad_before == kUnknown) return std::nullopt;
     const int64_t before = window.pad_before + pad.before[height + axis];
     const int64_t after = window.pad_after + pad.after[height + axis];
     if (std::max(before, after) > INT32_MAX) return std::nullopt;
     layer.pad_before[axis] = static_cast<int32_t>(before);
     layer.pad_after[axis] = static_cast<int32_t>(after);
   }
-  if (graph.shape(source->inputs[0]).elements() == 0) return std::nullopt;
+  if (graph.info(source->inputs[0]).shape.elements() == 0) return std::nullopt;
   std::vector<TensorId> inputs = node.inputs;
   inputs[0] = source->inputs[0];
   return graph.rebuild(node, layer, std::move(inputs));

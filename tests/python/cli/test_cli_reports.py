@@ -182,7 +182,7 @@ def test_profile_covers_every_layer_and_multiply_add():
     workloads = found["workloads"]
     assert {name for x in workloads for name in x["layers"]} == {name for name, *_ in LAYERS}
     assert sum(x["macs"] for x in workloads) == sum(macs for *_, macs in LAYERS)
-    assert found["total_ms"] == pytest.approx(sum(x["ms"] for x in workloads))
+    assert found["total_ms"] == pytest.approx(sum(x["ms"] for x in workloads) + found["between_ms"])
     first = workloads[0]
     assert first["gmacs_per_s"] == pytest.approx(first["macs"] / first["ms"] / 1e6)
     ceiling = found["ceiling_gmacs_per_s"]["int8"]

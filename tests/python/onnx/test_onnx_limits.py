@@ -155,8 +155,8 @@ def test_past_a_limit_the_refusal_needs_no_memory(case, tmp_path):
         (of_constant("MatMul", [64, 64], 2), "folding_work", 64**3, 2 * 64**3),
         (functions_that_double(7), "layers", 127, 400),
         (nested(5), "subgraph_depth", 4, 5),
-        # 100 layers, but each of the 20 stages holds those after it too.
-        (stages(20), "layers", 400, 2000),
+        # A model that stops 20 times holds each of its layers once.
+        (stages(20), "layers", 90, 400),
     ],
     ids=lambda value: "" if isinstance(value, onnx.ModelProto) else None,
 )

@@ -39,10 +39,10 @@ def filled(elements):
 
 
 def loops(count, body_layers):
-    """So many loops that share one body, and stop at once."""
-    values = [fed(F32(0)), *(result(F32) for _ in range(count))]
+    """So many loops that share one body. An odd number of layers makes a negative input stop it."""
+    x = fed(F32(0))
     options = {"cond_subgraph_index": 1, "body_subgraph_index": 2}
-    main = Graph([Op("WHILE", [values[i]], [values[i + 1]], options) for i in range(count)])
+    main = Graph([Op("WHILE", [x], [result(F32)], options) for _ in range(count)])
     condition = Graph([Op("LESS", [fed(F32(0)), F32(0)], [result(bool)])])
     steps = [fed(F32(0)), *(result(F32) for _ in range(body_layers))]
     body = Graph([Op("NEG", [steps[i]], [steps[i + 1]]) for i in range(body_layers)])
@@ -105,6 +105,6 @@ def test_a_file_past_the_limit_is_not_read(tmp_path):
 
 def test_loops_cannot_multiply_a_shared_body():
     limits = lamina.Limits(layers=1000)
-    assert lamina.load(loops(2, 100), limits=limits).run(F32(3))[0] == 3
+    assert lamina.load(loops(2, 101), limits=limits).run(F32(-3))[0] == 3
     with pytest.raises(lamina.LimitExceeded, match=r"Limits\.layers"):
-        lamina.load(loops(20, 100), limits=limits).run(F32(3))
+        lamina.load(loops(20, 101), limits=limits).run(F32(-3))

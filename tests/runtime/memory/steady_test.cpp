@@ -177,7 +177,9 @@ TEST(Memory, IsFlatOverShapesThatNeverRepeat) {
                                                   graph.add_constant(Tensor({{0, 0}}))}));
   Session session{Model(graph)};
   int64_t rows = 1000;
-  expect_flat(2000, [&] { session.run({Tensor({{1, ++rows, 0}})}); });
+  const auto run = [&] { session.run({Tensor({{1, ++rows, 0}})}); };
+  while (rows < 6000) run();  // Until the cache of plans is full.
+  expect_flat(2000, run);
 }
 
 }  // namespace

@@ -86,6 +86,14 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
       .cycles;
 }
 
+bool is_chain(const Region& region, FusedLayers layers) {
+  for (size_t first = 0; first + 1 < layers.size(); ++first) {
+    if (!hides_first_result(region, layers.subspan(first))) return false;
+  }
+  return layers.size() <= kLongestChain && std::ranges::all_of(layers, can_join) &&
+         std::ranges::any_of(layers, &FusedLayer::is_filter);
+}
+
 /// For each count of leading layers, where the last chain of their cheapest division begins.
 std::vector<size_t> divide(const Region& region, FusedLayers layers) {
   std::vector<size_t> starts(layers.size() + 1);
@@ -113,6 +121,7 @@ std::vector<size_t> divide(const Region& region, FusedLayers layers) {
 }  // namespace
 
 std::vector<FusedLayers> divide_into_chains(const Region& region, FusedLayers layers) {
+  if (layers.size() == 1 || (region.was_one_step && is_chain(region, layers))) return {layers};
   const std::vector<size_t> starts = divide(region, layers);
   std::vector<FusedLayers> chains;
   for (size_t end = layers.size(); end > 0; end = starts[end]) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "lamina/layer_type.h"
 #include "lamina/layers.h"
 
 namespace lamina::cpu {
@@ -77,6 +78,19 @@ std::vector<Group> find_groups(const Region& region, FusedLayers layers, Instruc
       joined.push_back(std::move(group));
   }
   return joined;
+}
+
+std::optional<Group> evident_group(const Region& region, InstructionSet set) {
+  const Node& first = region.nodes[0];
+  if (!region.was_one_step || first.layer.type().channel_axes != nullptr) return std::nullopt;
+  if (region.nodes.size() == 1) return Group{{&first}};
+  if (!first.layer.is<ElementwiseBinary>() || region.graph.info(first.outputs[0]).is_quantized())
+    return std::nullopt;
+  std::vector<const Node*> layers;
+  layers.reserve(region.nodes.size());
+  for (const Node& node : region.nodes) layers.push_back(&node);
+  std::optional<ElementwiseGroup> fused = ElementwiseGroup::of(region, layers, set);
+  return fused ? std::optional(Group{std::move(layers), std::move(*fused)}) : std::nullopt;
 }
 
 Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,

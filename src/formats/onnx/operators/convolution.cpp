@@ -12,40 +12,33 @@ namespace lamina::onnx {
 namespace {
 
 /// The window and groups, in any of the four convolutions' descriptors.
-template <class Descriptor>
-Descriptor describe(const Window& window, int32_t groups) {
-  Descriptor layer{.groups = groups, .layout = Layout::ChannelsFirst};
-  const auto values = [&](int64_t WindowAxis::* member) {
-    if constexpr (std::is_same_v<decltype(layer.strides), Size2>) {
-      return each2(window, member);
-    } else {
-      return each3(window, member);
-    }
-  };
-  layer.strides = values(&WindowAxis::stride);
-  layer.dilations = values(&WindowAxis::dilation);
-  layer.pad_before = values(&WindowAxis::pad_before);
-  layer.pad_after = values(&WindowAxis::pad_after);
+template <class Descriptor, class Each>
+Descriptor describe(const Operator& op, const Window& window, Each each, int32_t groups) {
+  Descriptor layer{.strides = each(window, &WindowAxis::stride),
+                   .dilations = each(window, &WindowAxis::dilation),
+                   .groups = groups,
+                   .layout = Layout::ChannelsFirst};
+  set_padding(layer, op, window, each);
   return layer;
 }
 
 template <class Planar, class Volumetric>
-Value apply_window(const Window& window, int32_t groups, Value x, Value weights, Value bias,
-                   const Quantization& output = {}) {
+Value apply_window(const Operator& op, const Window& window, int32_t groups, Value x, Value weights,
+                   Value bias, const Quantization& output = {}) {
   if (window.size() == 3) {
-    return add_layer(describe<Volumetric>(window, groups),
+    return add_layer(describe<Volumetric>(op, window, each3, groups),
                      {x, transpose(weights, {2, 3, 4, 1, 0}), bias}, output);
   }
   if (window.size() == 1) weights = unsqueeze(weights, 2);
   return as_image(x, [&](Value image) {
-    return add_layer(describe<Planar>(window, groups), {image, weights, bias}, output);
+    return add_layer(describe<Planar>(op, window, each2, groups), {image, weights, bias}, output);
   });
 }
 
 Values conv(const Operator& op) { return {convolve(op, op[0], op[1], op.optional(2))}; }
 
 Window transposed_window(const Operator& op) {
-  Window window = unresolved_window(op, part(op[0].shape(), 2), part(op[1].shape(), 2));
+  Window window = unresolved_window(op, image_of(op[0]), part(op[1].shape(), 2));
   const auto rank = std::ssize(window);
   const Integers extra = op.has("output_padding") ? op.integers("output_padding") : Integers(rank);
   Integers sizes = op.integers("output_shape");
@@ -60,6 +53,7 @@ Window transposed_window(const Operator& op) {
     WindowAxis& axis = window[i];
     const int64_t enlargement = checked_cast<int32_t>(extra[i], "output_padding");
     if (!sizes.empty() || padding != Padding::Explicit) {
+      axis.input = op[0].extent(2 + i);
       const int64_t wanted = sizes.empty() ? checked_mul(axis.input, axis.stride) : sizes[i];
       const int64_t full = checked_add(checked_mul(axis.input - 1, axis.stride),
                                        checked_mul(axis.size - 1, axis.dilation));
@@ -87,7 +81,7 @@ Values conv_transpose(const Operator& op) {
           : reshape(move_axis(reshape(stored, joined({groups, inputs, stored.extent(1)}, kernel)),
                               1, 2),
                     joined({checked_mul(groups, stored.extent(1)), inputs}, kernel));
-  return {apply_window<TransposeConvolution2d, TransposeConvolution3d>(window, groups, op[0],
+  return {apply_window<TransposeConvolution2d, TransposeConvolution3d>(op, window, groups, op[0],
                                                                        weights, op.optional(2))};
 }
 
@@ -103,7 +97,7 @@ Values causal_conv_with_state(const Operator& op) {
   const Value state = slice(samples, 2, x.extent(2), history);
   if (x.elements() == 0) return {x, state};
   const Value y = apply_window<Convolution2d, Convolution3d>(
-      {{.dilation = dilation}}, checked_cast<int32_t>(x.extent(1), "the number of channels"),
+      op, {{.dilation = dilation}}, checked_cast<int32_t>(x.extent(1), "the number of channels"),
       samples, op[1], op.optional(2));
   const bool activates = op.choice("activation", {"none", "silu", "swish"}) != 0;
   return {activates ? activate(ActivationFunction::Swish, y) : y, state};
@@ -140,9 +134,9 @@ constexpr Translator kConvolutionTranslators[] = {
 }  // namespace
 
 Value convolve(const Operator& op, Value x, Value weights, Value bias, const Quantization& output) {
-  const Window window = sliding_window(op, part(x.shape(), 2), part(weights.shape(), 2));
-  return apply_window<Convolution2d, Convolution3d>(window, op.count("group", 1), x, weights, bias,
-                                                    output);
+  const Window window = sliding_window(op, image_of(x), part(weights.shape(), 2));
+  return apply_window<Convolution2d, Convolution3d>(op, window, op.count("group", 1), x, weights,
+                                                    bias, output);
 }
 
 Translators convolution_translators() { return kConvolutionTranslators; }

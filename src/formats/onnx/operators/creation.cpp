@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/dim_names.h"
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/indexing.h"
 #include "onnx/operators/translators.h"
 
@@ -23,18 +25,24 @@ Values translate_constant(const Operator& op) {
 Values constant_of_shape(const Operator& op) {
   const Value value =
       op.has("value") ? op.tensor("value") : scalar(op.graph(), DataType::Float32, 0);
+  if (!op.is_bound()) postpone(value.type(), op[0].listed());
   return {add_layer(Fill{op[0].integers()}, {value})};
 }
 
 Values shape(const Operator& op) {
   const int64_t rank = op[0].rank();
   const auto bound = [&](int64_t axis) { return axis < 0 ? axis + rank : axis; };
-  return {vector_of(op.graph(), part(op[0].shape(), bound(op.integer("start", 0)),
-                                     bound(op.integer("end", rank))))};
+  const Dims all = op[0].dims();
+  Dims listed;
+  for (const int64_t axis :
+       part(axis_range(0, rank), bound(op.integer("start", 0)), bound(op.integer("end", rank))))
+    listed.push_back(all[axis]);
+  return {extents_of(op[0], listed)};
 }
 
 Values size(const Operator& op) {
-  return {constant(op.graph(), Tensor::of<int64_t>({}, {op[0].elements()}))};
+  if (op.is_bound()) return {constant(op.graph(), Tensor::of<int64_t>({}, {op[0].elements()}))};
+  return {reduce(ReduceOperation::Prod, extents_of(op[0], op[0].dims()), {0})};
 }
 
 int64_t count_steps(Value start, Value limit, Value delta) {
@@ -54,7 +62,25 @@ int64_t count_steps(Value start, Value limit, Value delta) {
   return divide_rounding_up(std::max<int64_t>(distance, 0), checked_mul(delta.integer(), sign));
 }
 
+/// In steps of 1, the start is mere data, and only the count has to be waited for.
+Value count_from(Value start, Value limit, Value delta) {
+  const auto expand = [](Graph& graph, std::span<const TensorId> inputs) {
+    const int64_t count = std::max<int64_t>(Value(graph, inputs[0]).integer(), 0);
+    return std::vector{graph.add(Range{count}, {inputs[1], inputs[2]})};
+  };
+  const Value count = cast(limit, DataType::Int64) - cast(start, DataType::Int64);
+  return add_layer(Deferred{"Range", {0}, {{{kUnknown}, start.type()}}, expand},
+                   {count, start, delta});
+}
+
 Values range(const Operator& op) {
+  if (!op.is_bound()) {
+    const bool counts = is_integer(op[0].type()) && op[2].is_constant() && op[2].integer() == 1;
+    if (counts && !op[0].is_constant()) return {count_from(op[0], op[1], op[2])};
+    const Dims limit = counts && op[0].integer() == 0 ? op[1].listed() : Dims();
+    const bool is_extent = limit.size() == 1 && DimNames::of(op.graph())->is_extent(limit[0]);
+    postpone(op[0].type(), {is_extent ? limit[0] : unknown_dim(op.graph())});
+  }
   return {add_layer(Range{count_steps(op[0], op[1], op[2])}, {op[0], op[2]})};
 }
 

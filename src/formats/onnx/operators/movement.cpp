@@ -3,63 +3,15 @@
 #include <algorithm>
 
 #include "core/strings.h"
+#include "graph/open_layers.h"
 #include "layers/extents.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
 namespace {
 
-/// Distinct axes of a tensor of `rank` axes, counted from the front.
-Integers resolve_axes(Integers axes, int64_t rank) {
-  std::vector<bool> seen(rank);
-  for (int64_t& axis : axes) {
-    axis = static_cast<int64_t>(resolve_axis(axis, seen.size()));
-    if (seen[axis]) invalid("axis {} is listed twice", axis);
-    seen[axis] = true;
-  }
-  return axes;
-}
-
-void require_length(const Integers& list, size_t length, std::string_view what) {
-  if (list.size() != length) invalid("{} has {} entries instead of {}", what, list.size(), length);
-}
-
-Values translate_reshape(const Operator& op) {
-  Integers shape = op[1].integers();
-  for (size_t axis = 0; axis < shape.size() && !op.flag("allowzero"); ++axis) {
-    if (shape[axis] == 0) shape[axis] = op[0].extent(static_cast<int64_t>(axis));
-  }
-  return {reshape(op[0], shape)};
-}
-
-Values flatten(const Operator& op) {
-  const Value x = op[0];
-  const int64_t given = op.integer("axis", 1);
-  const int64_t axis = given == x.rank() ? given : x.axis(given);
-  return {reshape(x, {product(part(x.shape(), 0, axis)), product(part(x.shape(), axis))})};
-}
-
-Values translate_squeeze(const Operator& op) {
-  const Value x = op[0];
-  const Integers axes = resolve_axes(op.integers(1, "axes"), x.rank());
-  Integers shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (axes.empty() ? x.extent(axis) != 1 : std::ranges::count(axes, axis) == 0) {
-      shape.push_back(x.extent(axis));
-    } else if (x.extent(axis) != 1) {
-      invalid("axis {} of {} is not of extent 1", axis, to_string(x.info()));
-    }
-  }
-  return {reshape(x, shape)};
-}
-
-Values translate_unsqueeze(const Operator& op) {
-  Integers axes = op.integers(1, "axes");
-  axes = resolve_axes(axes, op[0].rank() + std::ssize(axes));
-  std::ranges::sort(axes);
-  Integers shape = op[0].shape();
-  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
-  return {reshape(op[0], shape)};
+void require_length(size_t found, size_t length, std::string_view what) {
+  if (found != length) invalid("{} has {} entries instead of {}", what, found, length);
 }
 
 Values translate_transpose(const Operator& op) {
@@ -72,6 +24,11 @@ Values translate_concat(const Operator& op) { return {concat(op.inputs(), op.int
 
 Values split(const Operator& op) {
   const int32_t axis = op[0].axis(op.integer("axis", 0));
+  if (op.has(1) && !op[1].is_constant()) {
+    std::vector<Declared> pieces(op.output_count(), {op[0].type(), op[0].dims()});
+    for (Declared& piece : pieces) piece.dims[axis] = unknown_dim(op.graph());
+    throw NeedsNumber(std::move(pieces));
+  }
   Integers sizes = op.integers(1, "split");
   if (sizes.empty()) {
     const auto pieces = static_cast<int64_t>(op.output_count());
@@ -82,57 +39,44 @@ Values split(const Operator& op) {
     const int64_t size = divide_rounding_up(left, pieces);
     for (; std::ssize(sizes) < pieces; left -= sizes.back()) sizes.push_back(std::min(size, left));
   }
-  require_length(sizes, op.output_count(), "split");
+  require_length(sizes.size(), op.output_count(), "split");
   return add_multi(Splitter{axis, sizes}, {op[0]});
 }
 
-struct Stride {
-  int64_t begin;
-  int64_t count;
-  int64_t step;
-};
-
-Stride clamp_slice(int64_t start, int64_t end, int64_t step, int64_t extent) {
-  if (step == 0) invalid("a step is zero");
-  if (extent == 0) return {0, 0, 1};
-  // Exporters write these for "to the end", in either direction, and ONNX Runtime reads them so.
-  if (step < 0 && (end == INT32_MAX || end == INT64_MAX)) end = INT64_MIN;
-  step = std::clamp(step, -extent, extent);
-  const int64_t last = step > 0 ? extent : extent - 1;
-  start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, last);
-  end = std::clamp<int64_t>(end < 0 ? end + extent : end, step > 0 ? 0 : -1, last);
-  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
-  const int64_t count = divide_rounding_up(distance, std::abs(step));
-  return {count > 0 ? start : 0, count, count > 1 ? step : 1};
+/// Whether the bounds keep all of an axis, however long it is.
+bool keeps_whole(Dim begin, Dim end, int64_t step, Dim extent) {
+  return begin == 0 && step == 1 && (end == extent || end == INT64_MAX);
 }
 
 Values translate_slice(const Operator& op) {
   const Value x = op[0];
-  const Integers starts = op.integers(1, "starts");
-  const Integers ends = op.integers(2, "ends");
+  const auto bounds = [&](size_t slot, std::string_view name) {
+    return op.has(slot) ? op[slot] : vector_of(op.graph(), op.integers(name));
+  };
+  const Value starts = bounds(1, "starts");
+  const Value ends = bounds(2, "ends");
+  const auto count = static_cast<size_t>(starts.elements());
   const bool has_axes = op.has(3) || op.has("axes");
   const Integers axes =
-      resolve_axes(has_axes ? op.integers(3, "axes") : axis_range(0, std::ssize(starts)), x.rank());
-  const Integers steps = op.has(4) ? op[4].integers() : Integers(starts.size(), 1);
-  require_length(ends, starts.size(), "ends");
-  require_length(axes, starts.size(), "axes");
-  require_length(steps, starts.size(), "steps");
+      resolve_axes(has_axes ? op.integers(3, "axes") : axis_range(0, starts.elements()), x.rank());
+  const Integers steps = op.has(4) ? op[4].integers() : Integers(count, 1);
+  const Dims first = starts.listed();
+  const Dims last = ends.listed();
+  require_length(last.size(), count, "ends");
+  require_length(axes.size(), count, "axes");
+  require_length(steps.size(), count, "steps");
 
-  const Integers ones(x.rank(), 1);
-  StridedSlice layer{Integers(x.rank()), x.shape(), ones};
-  Integers sizes = x.shape();
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t axis = axes[i];
-    const auto [begin, count, step] = clamp_slice(starts[i], ends[i], steps[i], x.extent(axis));
-    layer.begin[axis] = begin;
-    layer.end[axis] = begin + (count * step);
-    layer.strides[axis] = step;
-    sizes[axis] = count;
-    // A negative end would count from the back.
-    if (layer.end[axis] < 0) layer.end_mask |= 1 << axis;
+  OpenSlice layer{"Slice"};
+  bool is_whole = true;
+  bool is_known = starts.is_constant() && ends.is_constant();
+  for (size_t i = 0; i < count; ++i) {
+    layer.axes.push_back({static_cast<size_t>(axes[i]), steps[i]});
+    is_whole = is_whole && keeps_whole(first[i], last[i], steps[i], x.dim(axes[i]));
+    is_known = is_known && x.dim(axes[i]).is_number();
   }
-  if (layer.strides != ones) return {add_layer(std::move(layer), {x})};
-  return {sizes == x.shape() ? x : add_layer(Slice{layer.begin, sizes}, {x})};
+  if (is_whole) return {x};
+  if (!is_known) return {add_layer(std::move(layer), {x, starts, ends})};
+  return {{op.graph(), add_slice(layer, numbers_of(first), numbers_of(last), op.graph(), x.id())}};
 }
 
 Value pad_value(const Operator& op) {
@@ -143,17 +87,34 @@ Value pad_value(const Operator& op) {
   return value == 0 ? Value() : scalar(op.graph(), op[0].type(), value);
 }
 
+[[noreturn]] void postpone_pad(const Operator& op, const Integers& axes) {
+  const Dims pads = op[1].listed();
+  require_length(pads.size(), 2 * axes.size(), "pads");
+  Dims dims = op[0].dims();
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (pads[i] != 0 || pads[axes.size() + i] != 0) dims[axes[i]] = unknown_dim(op.graph());
+  }
+  postpone(op[0].type(), dims);
+}
+
 Values translate_pad(const Operator& op) {
   constexpr std::array kModes = {PadMode::Constant, PadMode::Reflect, PadMode::Edge, PadMode::Wrap};
   Value x = op[0];
-  const Integers pads = op.integers(1, "pads");
   const Integers axes =
       op.has(3) ? resolve_axes(op[3].integers(), x.rank()) : axis_range(0, x.rank());
-  require_length(pads, 2 * axes.size(), "pads");
+  const auto cuts = [](int64_t amount) { return amount < 0; };
+  if (!op.is_bound() && op.has(1) &&
+      (!op[1].is_constant() || std::ranges::any_of(op[1].integers(), cuts)))
+    postpone_pad(op, axes);
+  const Integers pads = op.integers(1, "pads");
+  require_length(pads.size(), 2 * axes.size(), "pads");
   const Integers zeros(x.rank());
   Pad layer{zeros, zeros, kModes[op.choice("mode", {"constant", "reflect", "edge", "wrap"})]};
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = axes[i];
+    layer.before[axis] = pads[i];
+    layer.after[axis] = pads[axes.size() + i];
+    if (!cuts(layer.before[axis]) && !cuts(layer.after[axis])) continue;
     const int64_t extent = x.extent(axis);
     const int64_t total = checked_add(checked_add(extent, pads[i]), pads[axes.size() + i]);
     if (total < 0)
@@ -172,7 +133,7 @@ Values center_crop_pad(const Operator& op) {
   Value x = op[0];
   const Integers sizes = op[1].integers();
   const Integers axes = op.has("axes") ? op.integers("axes") : axis_range(0, x.rank());
-  require_length(sizes, axes.size(), "shape");
+  require_length(sizes.size(), axes.size(), "shape");
   for (size_t i = 0; i < axes.size(); ++i) {
     if (sizes[i] < 0) invalid("shape is {}", to_string(sizes));
     const int64_t growth = sizes[i] - x.extent(axes[i]);
@@ -182,9 +143,32 @@ Values center_crop_pad(const Operator& op) {
   return {x};
 }
 
-Values tile(const Operator& op) { return {add_layer(Tile{op[1].integers()}, {op[0]})}; }
+Values tile(const Operator& op) {
+  if (op[1].is_constant()) return {add_layer(Tile{op[1].integers()}, {op[0]})};
+  const Dims repeats = op[1].listed();
+  Dims dims = op[0].dims();
+  require_length(repeats.size(), dims.size(), "repeats");
+  for (size_t axis = 0; axis < dims.size(); ++axis)
+    dims[axis] = product(op.graph(), {dims[axis], repeats[axis]});
+  postpone(op[0].type(), dims);
+}
+
+Dims broadcast_dims(Graph& graph, Dims a, Dims b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  b.insert(b.begin(), a.size() - b.size(), 1);
+  for (size_t axis = 0; axis < a.size(); ++axis) {
+    if (b[axis] == 1 || b[axis] == a[axis] || (a[axis].is_number() && a[axis] != 1)) continue;
+    a[axis] = a[axis] == 1 || b[axis].is_number() ? b[axis] : unknown_dim(graph);
+  }
+  return a;
+}
 
 Values translate_expand(const Operator& op) {
+  if (!op.is_bound()) {
+    const Dims dims = broadcast_dims(op.graph(), op[0].dims(), op[1].listed());
+    if (dims == op[0].dims()) return {op[0]};
+    postpone(op[0].type(), dims);
+  }
   const Shape wanted(op[1].integers());
   if (!wanted.is_static()) invalid("shape is {}", to_string(op[1].integers()));
   const Shape shape = broadcast(op[0].info().shape, wanted);
@@ -217,19 +201,25 @@ constexpr Translator kMovementTranslators[] = {
     {"Concat", translate_concat, "inputs...", "axis"},
     {"DepthToSpace", depth_to_space, "input", "blocksize mode"},
     {"Expand", translate_expand, "input $shape"},
-    {"Flatten", flatten, "input", "axis"},
     {"Pad", translate_pad, "data $pads constant_value $axes", "mode pads value"},
-    {"Reshape", translate_reshape, "data $shape", "allowzero"},
     {"Slice", translate_slice, "data $starts $ends $axes $steps", "starts ends axes"},
     {"SpaceToDepth", space_to_depth, "input", "blocksize mode"},
     {"Split", split, "input $split", "axis split num_outputs"},
-    {"Squeeze", translate_squeeze, "data $axes", "axes"},
     {"Tile", tile, "input $repeats"},
     {"Transpose", translate_transpose, "data", "perm"},
-    {"Unsqueeze", translate_unsqueeze, "data $axes", "axes"},
 };
 
 }  // namespace
+
+Integers resolve_axes(Integers axes, int64_t rank) {
+  std::vector<bool> seen(rank);
+  for (int64_t& axis : axes) {
+    axis = static_cast<int64_t>(resolve_axis(axis, seen.size()));
+    if (seen[axis]) invalid("axis {} is listed twice", axis);
+    seen[axis] = true;
+  }
+  return axes;
+}
 
 Translators movement_translators() { return kMovementTranslators; }
 

@@ -15,7 +15,7 @@ constexpr float kEpsilon = 1e-5F;
 Value along_softmax_axis(const Operator& op, Value (*normalize)(Value, int32_t)) {
   const Value x = op[0];
   const int32_t axis = x.axis(op.integer("axis", op.opset() < 13 ? 1 : -1));
-  if (op.opset() >= 13) return normalize(x, axis);
+  if (op.opset() >= 13 || axis + 1 == x.rank()) return normalize(x, axis);
   const Integers merged = joined(part(x.shape(), 0, axis), {product(part(x.shape(), axis))});
   return reshape(normalize(reshape(x, merged), axis), x.shape());
 }
@@ -57,9 +57,9 @@ Values batch_normalization(const Operator& op) {
   const auto normalize = [&](Value mean, Value variance) {
     const BatchNormalization layer{op.real("epsilon", kEpsilon), Layout::ChannelsFirst};
     const auto vector = [&](Value v) { return reshape(cast(v, x.type()), {v.elements()}); };
-    return reshape(
+    return reshape_as(
         add_layer(layer, {x, vector(mean), vector(variance), vector(op[2]), vector(op[1])}),
-        op[0].shape());
+        op[0].dims());
   };
   if (!op.flag("training_mode")) return {normalize(op[3], op[4])};
 
@@ -81,7 +81,8 @@ Values instance_normalization(const Operator& op) {
 Values layer_normalization(const Operator& op) {
   const Value x = op[0];
   const LayerNormalization layer{op.real("epsilon", kEpsilon), x.axis(op.integer("axis", -1))};
-  const Integers tail = part(x.shape(), layer.axis);
+  const Dims dims = x.dims();
+  const Integers tail = numbers_of({dims.begin() + layer.axis, dims.end()});
   Value y;
   if (op[1].shape() == tail && (!op.has(2) || op[2].shape() == tail)) {
     y = add_layer(layer, {x, op[1], op.optional(2)});

@@ -10,37 +10,39 @@
 namespace lamina::onnx {
 namespace {
 
-Window pooling_window(const Operator& op) {
-  return sliding_window(op, part(op[0].shape(), 2), op.integers("kernel_shape"));
+Window pooling_window(const Operator& op, const Integers& image) {
+  return sliding_window(op, image, op.integers("kernel_shape"));
 }
+
+struct Pooling {
+  PoolingFunction function;
+  bool round_up;
+  bool count_padding;
+};
 
 template <class Descriptor, class Each>
-Descriptor describe(const Window& window, Each each, PoolingFunction function, bool round_up,
-                    bool count_padding) {
-  return {.function = function,
-          .window = each(window, &WindowAxis::size),
-          .strides = each(window, &WindowAxis::stride),
-          .dilations = each(window, &WindowAxis::dilation),
-          .pad_before = each(window, &WindowAxis::pad_before),
-          .pad_after = each(window, &WindowAxis::pad_after),
-          .round_up = round_up,
-          .count_padding = count_padding,
-          .layout = Layout::ChannelsFirst};
+Descriptor describe(const Operator& op, const Window& window, Each each, const Pooling& pooling) {
+  Descriptor layer{.function = pooling.function,
+                   .window = each(window, &WindowAxis::size),
+                   .strides = each(window, &WindowAxis::stride),
+                   .dilations = each(window, &WindowAxis::dilation),
+                   .round_up = pooling.round_up,
+                   .count_padding = pooling.count_padding,
+                   .layout = Layout::ChannelsFirst};
+  set_padding(layer, op, window, each);
+  return layer;
 }
 
-Value pool(Value x, const Window& window, PoolingFunction function, bool round_up,
-           bool count_padding) {
-  if (window.size() == 3)
-    return add_layer(describe<Pooling3d>(window, each3, function, round_up, count_padding), {x});
+Value pool(const Operator& op, Value x, const Window& window, const Pooling& pooling) {
+  if (window.size() == 3) return add_layer(describe<Pooling3d>(op, window, each3, pooling), {x});
   return as_image(x, [&](Value image) {
-    return add_layer(describe<Pooling2d>(window, each2, function, round_up, count_padding),
-                     {image});
+    return add_layer(describe<Pooling2d>(op, window, each2, pooling), {image});
   });
 }
 
 Values average_pool(const Operator& op) {
-  return {pool(op[0], pooling_window(op), PoolingFunction::Average, op.flag("ceil_mode"),
-               op.flag("count_include_pad"))};
+  return {pool(op, op[0], pooling_window(op, image_of(op[0])),
+               {PoolingFunction::Average, op.flag("ceil_mode"), op.flag("count_include_pad")})};
 }
 
 /// For each cell of a row-major image, its index in column-major order.
@@ -68,8 +70,8 @@ Value maxima_indices(const Operator& op, const Window& window, Value maxima) {
 }
 
 Values max_pool(const Operator& op) {
-  const Window window = pooling_window(op);
-  const Value maxima = pool(op[0], window, PoolingFunction::Max, op.flag("ceil_mode"), false);
+  const Window window = pooling_window(op, image_of(op[0]));
+  const Value maxima = pool(op, op[0], window, {PoolingFunction::Max, op.flag("ceil_mode"), false});
   return {maxima, op.wants(1) ? maxima_indices(op, window, maxima) : Value()};
 }
 
@@ -98,14 +100,14 @@ Value p_norm(const Operator& op, const std::function<Value(Value)>& sum) {
 
 Values lp_pool(const Operator& op) {
   // Padding a last, partial window out gives every average the same divisor.
-  Window window = pooling_window(op);
+  Window window = pooling_window(op, part(op[0].shape(), 2));
   for (WindowAxis& axis : window) {
     const int64_t reach = ((axis.output - 1) * axis.stride) + ((axis.size - 1) * axis.dilation) + 1;
     axis.pad_after = std::max(axis.pad_after, reach - axis.input - axis.pad_before);
   }
   const auto taps = static_cast<double>(product(each(window, &WindowAxis::size)));
   return {p_norm(op, [&](Value terms) {
-    return pool(terms, window, PoolingFunction::Average, false, true) * taps;
+    return pool(op, terms, window, {PoolingFunction::Average, false, true}) * taps;
   })};
 }
 

@@ -73,6 +73,7 @@ Values of_shape(const Operator& op) {
 
 template <Distribution kDraw>
 Values like_input(const Operator& op) {
+  if (!op.is_bound()) postpone(op.type("dtype", op[0].type()), op[0].dims());
   return {cast(kDraw(op, random_bits(op, op[0].shape())), op.type("dtype", op[0].type()))};
 }
 

@@ -249,7 +249,7 @@ Values recurrent(const Operator& op, const Cell& cell) {
   require_shape(op, kWeights, "W", {directions, cell.gates * units, x.extent(2)});
   require_shape(op, kRecurrentWeights, "R", {directions, cell.gates * units, units});
   require_shape(op, kBiases, "B", {directions, 2 * cell.gates * units});
-  require_shape(op, kLengths, "sequence_lens", {x.extent(1)});
+  if (op.has(kLengths)) require_shape(op, kLengths, "sequence_lens", {x.extent(1)});
   require_shape(op, kPeepholes, "P", {directions, 3 * units});
   const std::vector<GateFunction> functions = gate_functions(op, cell, directions);
   const size_t per_pass = functions.size() / directions;
@@ -265,7 +265,7 @@ Values recurrent(const Operator& op, const Cell& cell) {
               std::span(functions).subspan(index * per_pass, per_pass)};
     for (size_t slot = kFirstState; slot < kFirstState + cell.states; ++slot) {
       pass.states.push_back(op.has(slot) ? pass.own(swapped(op[slot]))
-                                         : filled(op.graph(), x.type(), {x.extent(1), units}, 0));
+                                         : filled_as(x, x.type(), {x.dim(1), units}, 0));
     }
     const Values results =
         fits_lstm_layer(pass) ? run_as_lstm_layer(pass) : run_as_loop(pass, cell);

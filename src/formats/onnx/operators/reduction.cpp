@@ -45,7 +45,7 @@ Values log_sum_exp(const Operator& op) {
   const Value x = as_real(op[0]);
   const Value shift = finite_shift(reduce(Max, x, reduced_axes(op), true));
   const Value sum = reduced(op, Sum, unary(Unary::Exp, x - shift));
-  return {cast(unary(Unary::Log, sum) + reshape(shift, sum.shape()), op[0].type())};
+  return {cast(unary(Unary::Log, sum) + reshape_as(shift, sum.dims()), op[0].type())};
 }
 
 template <Extreme kExtreme>
@@ -58,6 +58,11 @@ Values arg_extreme(const Operator& op) {
 
 Values top_k(const Operator& op) {
   const Extreme extreme = op.flag("largest", true) ? Extreme::Max : Extreme::Min;
+  if (op.has(1) && !op[1].is_constant()) {
+    Dims dims = op[0].dims();
+    dims[op[0].axis(op.integer("axis", -1))] = as_scalar(op[1], "K").listed()[0];
+    throw NeedsNumber({{op[0].type(), dims}, {DataType::Int64, dims}});
+  }
   const int64_t k = op.has(1) ? op[1].integer() : op.integer("k");
   return add_multi(TopK{k, op.int32("axis", -1), extreme, DataType::Int64}, {op[0]});
 }

@@ -275,8 +275,30 @@ void apply_region(std::span<Axis* const> axes, const std::vector<double>& region
   }
 }
 
+size_t aspect_policy(const Operator& op) {
+  return op.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+}
+
+/// What follows for the output from sizes or scales that may not be known.
+Dims resized_dims(const Operator& op) {
+  const Dims input = op[0].dims();
+  const bool has_sizes = op.has(3) && op[3].elements() > 0;
+  const Value scales = op.optional(op.opset() < 11 ? 1 : 2);
+  Dims dims = has_sizes && aspect_policy(op) == 0 ? op[3].listed() : Dims();
+  if (dims.size() == input.size() && !op.has("axes")) return dims;
+  const std::vector<double> factors = !has_sizes && scales.is_constant() && !op.has("axes")
+                                          ? scales.reals()
+                                          : std::vector<double>();
+  dims = input;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (axis >= factors.size() || factors[axis] != 1) dims[axis] = unknown_dim(op.graph());
+  }
+  return dims;
+}
+
 Values resize(const Operator& op) {
   const Value x = op[0];
+  if (!op.is_bound()) postpone(x.type(), resized_dims(op));
   std::vector<Axis> axes;
   for (const int64_t extent : x.shape()) axes.push_back({extent, extent});
   std::vector<Axis*> named;
@@ -287,8 +309,7 @@ Values resize(const Operator& op) {
     const std::vector<float> scales = op.reals("scales");
     apply_scales(named, {scales.begin(), scales.end()});
   } else if (op.has(3) && op[3].elements() > 0) {
-    apply_sizes(named, op[3].integers(),
-                op.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
+    apply_sizes(named, op[3].integers(), aspect_policy(op));
   } else {
     apply_scales(named, op[op.opset() < 11 ? 1 : 2].reals());
   }

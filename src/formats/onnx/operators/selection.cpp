@@ -1,5 +1,5 @@
 // Operators whose output shapes depend on their data. A layer gives a padded result and a count,
-// and what follows is planned once the count is known.
+// and what follows is planned for the count.
 
 #include <algorithm>
 
@@ -11,17 +11,17 @@
 namespace lamina::onnx {
 namespace {
 
-Value flattened(Value x) { return reshape(x, {x.elements()}); }
+Value flattened(Value x) { return reshape_as(x, {product(x.graph(), x.dims())}); }
 
 /// Calls `next` with the indices of a bool vector's true elements and then `others`, once it is
 /// known how many there are.
 Values with_true_positions(std::string_view name, Value flags, const Values& others, size_t outputs,
                            std::function<Values(Value, const Values&)> next) {
-  Values inputs = add_multi(NonZero{}, {flags});
+  const Values found = add_multi(NonZero{}, {flags});
+  Values inputs{first_rows(name, found[0], found[1])};
   inputs.insert(inputs.end(), others.begin(), others.end());
-  return defer(name, inputs, {1}, outputs, [next = std::move(next)](const Values& known) {
-    return next(flattened(slice(known[0], 0, 0, known[1].integer())),
-                {known.begin() + 2, known.end()});
+  return defer(name, inputs, {}, outputs, [next = std::move(next)](const Values& known) {
+    return next(flattened(known[0]), {known.begin() + 1, known.end()});
   });
 }
 

@@ -27,6 +27,7 @@ Translators quantization_translators();
 Translators random_translators();
 Translators recurrent_translators();
 Translators reduction_translators();
+Translators reshaping_translators();
 Translators resize_translators();
 Translators sampling_translators();
 Translators selection_translators();
@@ -39,6 +40,8 @@ inline constexpr std::string_view kConvAttributes =
 
 // Pieces that translators of other families build on.
 
+/// Distinct axes of a tensor of `rank` axes, counted from the front.
+Integers resolve_axes(Integers axes, int64_t rank);
 /// MatMul's promotion of vectors to matrices, around a product of matrices.
 Value promoted_product(Value a, Value b, const std::function<Value(Value, Value)>& multiply);
 /// With weights [O, I / groups, ...] and the node's window attributes.

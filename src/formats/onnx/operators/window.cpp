@@ -31,6 +31,11 @@ std::array<int32_t, kRank> descriptor_values(const Window& window, int64_t Windo
 
 }  // namespace
 
+Integers image_of(Value x) {
+  const Shape shape = x.info().shape;
+  return part({shape.begin(), shape.end()}, 2);
+}
+
 Window unresolved_window(const Operator& op, const Integers& image, const Integers& kernel) {
   const size_t rank = image.size();
 

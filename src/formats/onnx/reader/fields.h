@@ -62,7 +62,7 @@ enum class TypeProto_Tensor : uint32_t { elem_type = 1, shape = 2 };
 
 enum class TensorShapeProto : uint32_t { dim = 1 };
 
-enum class TensorShapeProto_Dimension : uint32_t { dim_value = 1 };
+enum class TensorShapeProto_Dimension : uint32_t { dim_value = 1, dim_param = 2 };
 
 enum class TensorProto : uint32_t {
   dims = 1,

@@ -41,15 +41,16 @@ void parse_opset(std::string_view bytes, int64_t& opset) {
   }
 }
 
-Shape parse_shape(std::string_view bytes) {
-  Shape shape;
+void parse_shape(std::string_view bytes, Declaration& value) {
+  using enum field::TensorShapeProto_Dimension;
+  value.info.shape = {};
   for (Message message(bytes); message.next();) {
     if (message.field<field::TensorShapeProto>() != field::TensorShapeProto::dim) continue;
-    const int64_t extent =
-        find_integer(message.bytes(), field::TensorShapeProto_Dimension::dim_value, kUnknown);
-    shape.push_back(extent < 0 ? kUnknown : extent);
+    const std::string_view dimension = message.bytes();
+    const int64_t extent = find_integer(dimension, dim_value, kUnknown);
+    value.info.shape.push_back(extent < 0 ? kUnknown : extent);
+    value.axis_names.push_back(extent < 0 ? find(dimension, dim_param).value_or("") : "");
   }
-  return shape;
 }
 
 void parse_type(std::string_view bytes, Declaration& value) {
@@ -58,9 +59,7 @@ void parse_type(std::string_view bytes, Declaration& value) {
     if (!bytes.empty()) value.foreign = "not a tensor";
     return;
   }
-  if (const auto shape = find(*tensor, field::TypeProto_Tensor::shape)) {
-    value.info.shape = parse_shape(*shape);
-  }
+  if (const auto shape = find(*tensor, field::TypeProto_Tensor::shape)) parse_shape(*shape, value);
   const int64_t number = find_integer(*tensor, field::TypeProto_Tensor::elem_type, 0);
   const ElementType element = element_type(number);
   value.is_typed = element.type.has_value();

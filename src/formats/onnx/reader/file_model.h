@@ -65,6 +65,8 @@ struct Declaration {
   bool is_typed = false;
   /// As in `StoredTensor`.
   std::string_view foreign;
+  /// One for each axis; empty where it has a number or nothing.
+  std::vector<std::string_view> axis_names{};
 };
 
 struct Initializer {

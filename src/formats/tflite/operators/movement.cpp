@@ -1,9 +1,11 @@
 #include "lamina/layers/movement.h"
 
+#include <algorithm>
 #include <bitset>
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "graph/open_layers.h"
 #include "lamina/layers/control_flow.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
@@ -102,7 +104,18 @@ Values unpack(Site& site) {
   return pieces;
 }
 
+/// Bounds that are not constant come from the run only if the input's shape is fixed. Otherwise
+/// they may follow from it, and are better waited for: the file says more of the output than a
+/// layer can.
+size_t static_rank(Site& site) { return site.in(0).shape().size(); }
+
 Values translate_slice(Site& site) {
+  if (!site.in(1).is_constant() || !site.in(2).is_constant()) {
+    OpenSlice layer{site.op().type};
+    for (size_t axis = 0; axis < static_rank(site); ++axis)
+      layer.axes.push_back({.axis = axis, .bound = OpenSlice::Bound::Size});
+    return {add_layer(std::move(layer), site.inputs())};
+  }
   return moved(site, Slice{site.integers(1), site.integers(2)});
 }
 
@@ -129,7 +142,33 @@ StridedSlice with_absolute_ends(StridedSlice layer, const Shape& input) {
   return layer;
 }
 
+/// The plain forms of a strided slice whose bounds a run supplies.
+Values open_strided_slice(Site& site) {
+  const Integers strides = site.integers(3);
+  if (site.option("ellipsis_mask") != 0 || site.option("new_axis_mask") != 0 ||
+      site.flag("offset") || strides.size() > static_rank(site) ||
+      !std::ranges::all_of(strides, [](int64_t step) { return step > 0; }))
+    throw NeedsNumber();
+  OpenSlice layer{site.op().type};
+  const auto has = [&](std::string_view mask, size_t axis) {
+    return ((site.option(mask) >> axis) & 1) != 0;
+  };
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    const auto bound =
+        has("shrink_axis_mask", axis) ? OpenSlice::Bound::Index : OpenSlice::Bound::Range;
+    layer.axes.push_back(
+        {axis, strides[axis], bound, has("begin_mask", axis), has("end_mask", axis)});
+  }
+  const Value cut = add_layer(std::move(layer), {site.in(0), site.in(1), site.in(2)});
+  Dims dims = cut.dims();
+  for (size_t axis = strides.size(); axis-- > 0;) {
+    if (has("shrink_axis_mask", axis)) dims.erase(dims.begin() + static_cast<ptrdiff_t>(axis));
+  }
+  return {reshape_as(cut, dims)};
+}
+
 Values strided_slice(Site& site) {
+  if (!site.in(1).is_constant() || !site.in(2).is_constant()) return open_strided_slice(site);
   const StridedSlice layer{site.integers(1),
                            site.integers(2),
                            site.integers(3),
@@ -236,7 +275,7 @@ constexpr Translator kMovementTranslators[] = {
      .needs = {.values = {1}},
      .takes_complex = true},
     {"REVERSE_V2", reverse_v2, {.values = {1}}},
-    {"SLICE", translate_slice, {.values = {1, 2}}},
+    {"SLICE", translate_slice, {.values = {1, 2}, .can_leave_values = true}},
     {"SPACE_TO_BATCH_ND", move_batches<SpaceToBatchNd>, {.values = {1, 2}}},
     {"SPACE_TO_DEPTH", move_blocks<SpaceToDepth>},
     {"SPLIT", split, {{0}, Extents::All}},
@@ -245,7 +284,7 @@ constexpr Translator kMovementTranslators[] = {
      .convert = translate_squeeze,
      .needs = {.extents = Extents::All},
      .takes_complex = true},
-    {"STRIDED_SLICE", strided_slice, {.values = {1, 2, 3}}},
+    {"STRIDED_SLICE", strided_slice, {.values = {1, 2, 3}, .can_leave_values = true}},
     {"TILE", tile, {.values = {1}}},
     {"TRANSPOSE", translate_transpose, {.values = {1}}},
     {"UNPACK", unpack, {.extents = Extents::All}},

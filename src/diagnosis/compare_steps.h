@@ -11,7 +11,8 @@ namespace lamina {
 
 /// Compares each workload of a plan that has kept its constants. Each layer's reference is the
 /// first of `reference`'s backends that accepts it.
-std::vector<WorkloadComparison> compare_stage(const Plan& plan, std::span<const Tensor> inputs,
+std::vector<WorkloadComparison> compare_steps(const Description& plan, std::span<const Work> works,
+                                              std::span<const Tensor> inputs,
                                               const PlanContext& reference,
                                               const CompareOptions& how);
 

@@ -1,4 +1,4 @@
-#include "diagnosis/compare_stage.h"
+#include "diagnosis/compare_steps.h"
 
 #include <algorithm>
 
@@ -14,9 +14,9 @@
 namespace lamina {
 namespace {
 
-class StageComparer {
+class StepComparer {
  public:
-  StageComparer(const Plan& plan, const PlanContext& reference, const CompareOptions& how)
+  StepComparer(const Description& plan, const PlanContext& reference, const CompareOptions& how)
       : plan_(plan),
         graph_(plan.graph),
         reference_(reference),
@@ -28,22 +28,21 @@ class StageComparer {
     }
   }
 
-  std::vector<WorkloadComparison> compare(std::span<const Tensor> inputs) {
+  std::vector<WorkloadComparison> compare(std::span<const Work> works,
+                                          std::span<const Tensor> inputs) {
     for (size_t index = 0; index < inputs.size(); ++index)
       expected_[graph_.inputs()[index].tensor] = inputs[index];
     accumulated_ = expected_;
 
-    std::vector<const Workload*> workloads(plan_.steps.size());
-    for (const Call& call : plan_.schedule.calls) workloads[call.step] = call.workload.get();
     std::vector<WorkloadComparison> results;
-    for (size_t index = 0; index < workloads.size(); ++index) {
-      how_.progress("comparing workloads", index, workloads.size());
+    for (size_t index = 0; index < works.size(); ++index) {
+      how_.progress("comparing workloads", index, works.size());
       StepRecord step = plan_.steps[index];
       std::ranges::sort(step.nodes);
       for (const size_t node : step.nodes) run_reference(graph_.nodes()[node]);
       const WorkloadReport report = report_workload(plan_, index);
       try {
-        results.push_back(compare_step(step, workloads[index], report));
+        results.push_back(compare_step(step, works[index].workload.get(), report));
       } catch (const Error&) {
         rethrow_with_context(describe_layer(report.layers[0], report.type));
       }
@@ -164,7 +163,7 @@ class StageComparer {
     return std::nullopt;
   }
 
-  const Plan& plan_;
+  const Description& plan_;
   const Graph& graph_;
   const PlanContext& reference_;
   const CompareOptions& how_;
@@ -177,10 +176,11 @@ class StageComparer {
 
 }  // namespace
 
-std::vector<WorkloadComparison> compare_stage(const Plan& plan, std::span<const Tensor> inputs,
+std::vector<WorkloadComparison> compare_steps(const Description& plan, std::span<const Work> works,
+                                              std::span<const Tensor> inputs,
                                               const PlanContext& reference,
                                               const CompareOptions& how) {
-  return StageComparer(plan, reference, how).compare(inputs);
+  return StepComparer(plan, reference, how).compare(works, inputs);
 }
 
 }  // namespace lamina

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/dim_names.h"
+#include "plan/bind.h"
+
+namespace lamina {
+
+/// One unknown extent of a simplified graph.
+struct NamedExtent {
+  TensorId tensor;
+  uint32_t axis;
+  uint32_t name;
+  /// What the name was assumed to be at least.
+  uint32_t least;
+};
+
+/// A graph that has been simplified with names in place of some extents.
+struct Simplified {
+  /// Outputs past `outputs` only keep layers whose shapes were guessed.
+  Simplified(const Graph& named, DimNames& names, size_t outputs);
+
+  Graph graph;
+  size_t outputs;
+  /// Those of one name are adjacent.
+  std::vector<NamedExtent> extents;
+  /// Why the passes have to look at it again for each shape; or empty.
+  std::string unfinished;
+  std::vector<std::shared_ptr<const void>> derived_constants;
+};
+
+/// A record of what it took to bind a simplified graph to some shapes. Replaying it binds the same
+/// graph to other shapes in place, and touches only the layers that they change.
+class Tape {
+ public:
+  /// Binds `graph`, a copy of `simplified.graph`, and leaves in it only the layers that must run.
+  /// Throws InvalidModel if the shapes do not fit it, or break what its names say.
+  Tape(Graph& graph, const Simplified& simplified, std::span<const BoundInput> inputs,
+       ConstantFolder& folder, const PlanContext& context);
+
+  /// Why the passes should look at the bound graph again; or empty.
+  const std::string& unfinished() const { return unfinished_; }
+
+  /// Call before the first replay. The graph's nodes may have been reordered.
+  void attach(const Graph& graph);
+  /// Returns false if these shapes need other layers; the graph is then fit only for another
+  /// replay. If it throws, as the constructor does, the graph is lost.
+  bool replay(Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context);
+  /// Whether the replays since `settle` have changed its descriptor, its shapes or its constants.
+  bool has_changed(const Node& node) const;
+  bool has_changed(TensorId tensor) const {
+    return tensor != kAbsent && changes_[index_of(tensor)] != 0;
+  }
+  void settle();
+
+ private:
+  enum class Action : uint8_t { Infer, Fold, Expand };
+  /// Bits of `changes_`.
+  enum Change : uint8_t { kTensor = 1, kItsLayer = 2 };
+
+  struct Entry {
+    Action action;
+    /// Of an expansion, the outputs are the tensors that it gave.
+    Node node;
+    /// What an expansion added: these tensors, and the nodes of the entries after it.
+    uint32_t first_tensor = 0;
+    uint32_t tensors = 0;
+    uint32_t nodes = 0;
+  };
+  /// An output of a deferred layer, and what the passes took it to be.
+  struct Promise {
+    TensorId tensor;
+    TensorInfo info;
+  };
+
+  void record(GraphEditor& editor, Node node, ConstantFolder& folder, const PlanContext& context);
+  std::vector<TensorId> record_expansion(GraphEditor& editor, Node node, ConstantFolder& folder,
+                                         const PlanContext& context);
+  void keep_live_nodes(GraphEditor& editor);
+  void check(const Graph& graph) const;
+
+  bool is_due(const Entry& entry) const;
+  void infer_again(GraphEditor& editor, const Node& node, const Limits& limits);
+  bool fold_again(GraphEditor& editor, const Node& node, const ConstantFolder& folder);
+  bool expand_again(GraphEditor& editor, size_t index);
+  void set_value(GraphEditor& editor, TensorId tensor, const ConstantData& value);
+
+  std::vector<Entry> entries_;
+  std::vector<NamedExtent> extents_;
+  std::vector<Promise> promises_;
+  std::string unfinished_;
+  /// By tensor.
+  std::vector<uint8_t> changes_;
+  std::vector<uint32_t> producers_;
+};
+
+}  // namespace lamina
