@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <memory>
 
+#include "core/budget.h"
 #include "core/poison.h"
 #include "lamina/tensor.h"
 
@@ -13,22 +14,28 @@ class Buffer {
  public:
   /// Its content is lost if it has to grow.
   std::byte* reserve(size_t bytes) {
-    if (!block_ || bytes > capacity_) {
-      block_ = {};
-      capacity_ = 0;
-      block_ = Tensor::uninitialized({{static_cast<int64_t>(bytes) + 1}, DataType::UInt8});
-      capacity_ = bytes;
-    }
-    poison(block_.data(), capacity_ + 1);
-    unpoison(block_.data(), bytes);
-    return static_cast<std::byte*>(block_.data());
+    if (data_ == nullptr || bytes > capacity_) grow(bytes);
+    poison(data_, capacity_ + 1);
+    unpoison(data_, bytes);
+    return data_;
   }
 
-  Tensor tensor(const TensorInfo& info) { return Tensor::borrow(info, reserve(info.bytes())); }
-
  private:
-  Tensor block_;
+  struct Unmap {
+    size_t bytes;
+    void operator()(std::byte* pages) const;
+  };
+
+  void grow(size_t bytes);
+  void remap(size_t bytes);
+
+  std::byte* data_ = nullptr;
   size_t capacity_ = 0;
+  Tensor small_;
+  /// A large one is mapped, so that it keeps its pages when it grows. The system clears each new
+  /// page, which takes as long as several layers take to write it.
+  std::unique_ptr<std::byte, Unmap> pages_{nullptr, {0}};
+  MemoryBudget::Charge charge_;
 };
 
 }  // namespace lamina

@@ -1,0 +1,70 @@
+#include "runtime/buffer.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
+
+#include "core/rounding.h"
+
+namespace lamina {
+namespace {
+
+constexpr size_t kHugePageBytes = size_t{2} << 20U;
+
+/// Untouched pages that start at a huge page's boundary.
+std::byte* map_aligned(size_t bytes) {
+  const size_t padded = bytes + kHugePageBytes;
+  void* const mapped =
+      mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  const auto address = reinterpret_cast<uintptr_t>(mapped);
+  const size_t skipped = round_up(address, kHugePageBytes) - address;
+  std::byte* const start = static_cast<std::byte*>(mapped) + skipped;
+  if (skipped > 0) munmap(mapped, skipped);
+  munmap(start + bytes, kHugePageBytes - skipped);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return start;
+}
+
+}  // namespace
+
+void Buffer::Unmap::operator()(std::byte* pages) const {
+  unpoison(pages, bytes);
+  munmap(pages, bytes);
+}
+
+void Buffer::grow(size_t bytes) {
+  data_ = nullptr;
+  small_ = {};
+  charge_ = MemoryBudget::Charge();
+  // One byte more gives an empty buffer an address, and lets AddressSanitizer see an overrun.
+  if (bytes < kHugePageBytes) {
+    pages_.reset();
+    small_ = Tensor::uninitialized({{static_cast<int64_t>(bytes) + 1}, DataType::UInt8});
+    data_ = static_cast<std::byte*>(small_.data());
+  } else {
+    MemoryBudget::Charge charge = MemoryScope::charge(bytes + 1, "a tensor");
+    remap(round_up(bytes + 1, static_cast<size_t>(sysconf(_SC_PAGESIZE))));
+    charge_ = std::move(charge);
+    data_ = pages_.get();
+  }
+  capacity_ = bytes;
+}
+
+void Buffer::remap(size_t bytes) {
+  std::unique_ptr<std::byte, Unmap> larger(map_aligned(bytes), {bytes});
+  if (const size_t held = pages_ ? pages_.get_deleter().bytes : 0; held > 0 && held <= bytes) {
+    unpoison(pages_.get(), held);
+    if (mremap(pages_.get(), held, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger.get()) ==
+        MAP_FAILED) {
+      // The target may be gone by now, and its address another thread's.
+      static_cast<void>(larger.release());
+      throw std::bad_alloc();
+    }
+    static_cast<void>(pages_.release());
+  }
+  pages_ = std::move(larger);
+}
+
+}  // namespace lamina
