@@ -1,8 +1,11 @@
-.PHONY: bench bench-growth bench-scaling
+.PHONY: bench bench-changing bench-growth bench-scaling
 
 bench: build-all $(if $(LAMINA_CORPUS),,models) ## Time Lamina beside its peers; BENCH=--help lists the options
 	@.venv/bin/python -m pip install --quiet --no-deps -r bench/requirements.txt
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
+
+bench-changing: build-all ## Time runs that each have a new shape or value, beside ONNX Runtime
+	PYTHONPATH=build/release/python .venv/bin/python -m bench.changing $(BENCH)
 
 bench-scaling: corpus build-all ## Time larger batches and images; needs LAMINA_CORPUS
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.scaling
