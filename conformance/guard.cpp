@@ -19,14 +19,18 @@ struct Extent {
   size_t alignment = 1;
 };
 
-std::vector<Extent> extents_of(const Graph& graph, std::span<const TensorId> tensors) {
-  std::vector<Extent> extents(tensors.size());
-  for (size_t slot = 0; slot < tensors.size(); ++slot) {
-    if (tensors[slot] == kAbsent) continue;
-    const TensorInfo& info = graph.info(tensors[slot]);
-    extents[slot] = {info.bytes(), size_of(info.type)};
-  }
+std::vector<Extent> extents_of(std::span<const TensorInfo* const> infos) {
+  std::vector<Extent> extents;
+  for (const TensorInfo* info : infos)
+    extents.push_back(info != nullptr ? Extent{info->bytes(), size_of(info->type)} : Extent{});
   return extents;
+}
+
+std::vector<Extent> extents_of(const Graph& graph, std::span<const TensorId> tensors) {
+  std::vector<const TensorInfo*> infos;
+  for (const TensorId tensor : tensors)
+    infos.push_back(tensor != kAbsent ? &graph.info(tensor) : nullptr);
+  return extents_of(infos);
 }
 
 class GuardedWorkload final : public Workload {
@@ -38,6 +42,18 @@ class GuardedWorkload final : public Workload {
         outputs_(extents_of(graph, step.outputs)),
         guard_(std::move(guard)) {}
 
+  GuardedWorkload(const GuardedWorkload& earlier, std::unique_ptr<Workload> inner,
+                  const Resizing& tensors)
+      : inner_(std::move(inner)),
+        kernel_(earlier.kernel_),
+        inputs_(extents_of(tensors.inputs)),
+        outputs_(extents_of(tensors.outputs)),
+        guard_(earlier.guard_) {}
+
+  std::unique_ptr<Workload> resized(const Resizing& tensors) const override {
+    std::unique_ptr<Workload> inner = inner_->resized(tensors);
+    return inner ? std::make_unique<GuardedWorkload>(*this, std::move(inner), tensors) : nullptr;
+  }
   size_t scratch_bytes() const override { return inner_->scratch_bytes(); }
   bool is_view() const override { return inner_->is_view(); }
   bool flushes_denormals() const override { return inner_->flushes_denormals(); }

@@ -139,10 +139,15 @@ bool is_open(const Layer& layer) {
          (layer.is<OpenList>() || layer.is<OpenReshape>() || layer.is<OpenSlice>());
 }
 
+Reshape closed(const OpenReshape& layer, const Graph& graph, std::span<const TensorId> inputs) {
+  return {resolved(layer.shape,
+                   [&](size_t slot) -> const Shape& { return graph.info(inputs[slot]).shape; })};
+}
+
 TensorId close(const Layer& layer, Graph& graph, std::span<const TensorId> inputs) {
   const auto shape_at = [&](size_t slot) -> const Shape& { return graph.info(inputs[slot]).shape; };
   if (const auto* open = layer.get_if<OpenReshape>())
-    return graph.add(Reshape{resolved(open->shape, shape_at)}, {inputs[0]});
+    return graph.add(closed(*open, graph, inputs), {inputs[0]});
   if (const auto* open = layer.get_if<OpenList>()) {
     const Tensor list = Tensor::of<int64_t>(Shape(open->shape), resolved(open->list, shape_at));
     return graph.add_constant(open->type == DataType::Int64 ? list : list.converted(open->type));

@@ -77,6 +77,7 @@ struct OpenSlice {
 };
 
 bool is_open(const Layer& layer);
+Reshape closed(const OpenReshape& layer, const Graph& graph, std::span<const TensorId> inputs);
 /// Adds what an open layer stands for. The inputs' shapes must be known, and a slice's bounds.
 TensorId close(const Layer& layer, Graph& graph, std::span<const TensorId> inputs);
 /// Adds a `Slice` or a `StridedSlice`, unless the layer keeps everything. The extents of the axes

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lamina/layers/movement.h"
 #include "plan/planner.h"
 
 namespace lamina {
@@ -12,12 +13,16 @@ namespace {
 constexpr size_t kSmallTensorBytes = size_t{128} << 10U;
 constexpr size_t kBytesPerWorkload = 1024;
 
-size_t largest_result(const Graph& graph) {
-  size_t bytes = 0;
+/// `kAbsent` if nothing is computed.
+TensorId largest_result(const Graph& graph) {
+  TensorId largest = kAbsent;
   for (const Node& node : graph.nodes()) {
-    for (const TensorId output : node.outputs) bytes = std::max(bytes, graph.info(output).bytes());
+    for (const TensorId output : node.outputs) {
+      if (largest == kAbsent || graph.info(output).bytes() > graph.info(largest).bytes())
+        largest = output;
+    }
   }
-  return bytes;
+  return largest;
 }
 
 /// Leaves room to grow, so that a sequence that gets longer seldom needs new offsets.
@@ -77,7 +82,7 @@ Replanner::Replanner(Plan first, std::shared_ptr<const Tape> tape,
     : first_(std::move(first)),
       tape_(std::move(tape)),
       likeness_(Likeness::of(inputs)),
-      largest_bytes_(largest_result(first_.description->graph)) {}
+      largest_(largest_result(first_.description->graph)) {}
 
 Replanner::Workspace::Workspace(const Plan& first, const Tape& recorded)
     : graph(first.description->graph),
@@ -109,14 +114,14 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
   for (size_t step = 0; step < steps.size(); ++step) {
     const std::span<const Node> nodes = later.first(steps[step].nodes.size());
     later = later.subspan(nodes.size());
-    if (std::ranges::any_of(nodes, [&](const Node& node) { return work.tape.has_changed(node); })) {
-      if (!compile_again(step, nodes, context)) return std::nullopt;
-      plan.bytes += steps[step].is_view ? 0 : kBytesPerWorkload * nodes.size();
-    }
+    const auto has_changed = [&](const Node& node) { return work.tape.has_changed(node); };
+    if (std::ranges::any_of(nodes, has_changed) && !compile_again(step, nodes, context))
+      return std::nullopt;
     if (work.kernels[step] != steps[step].kernel)
       plan.derivation.other_kernels.emplace_back(step, work.kernels[step]);
   }
-  plan.bytes += update_schedule(context) + kBytesPerWorkload + (steps.size() * sizeof(Work));
+  update_schedule(context);
+  plan.bytes = std::exchange(work.new_bytes, 0) + kBytesPerWorkload + (steps.size() * sizeof(Work));
   work.tape.settle();
 
   plan.schedule = work.schedule;
@@ -132,7 +137,9 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
 
 /// Backends group layers to suit their sizes, so that is done afresh when those double or halve.
 bool Replanner::is_of_similar_size() const {
-  const auto [smaller, larger] = std::minmax({largest_bytes_, largest_result(work_->graph)});
+  if (largest_ == kAbsent) return true;
+  const auto [smaller, larger] = std::minmax(
+      {first_.description->graph.info(largest_).bytes(), work_->graph.info(largest_).bytes()});
   return larger <= kSmallTensorBytes || larger < 2 * smaller;
 }
 
@@ -144,16 +151,23 @@ bool Replanner::compile_again(size_t step, std::span<const Node> nodes,
     return is_first_to_accept(*record.backend, work.graph, node, context);
   };
   if (!std::ranges::all_of(nodes, stays)) return false;
-  std::vector<Step> compiled = record.backend->compile(
-      {work.graph, nodes, work.readers, context.threads, context.weights, true});
-  if (compiled.size() != 1) return false;
-  Step& fresh = compiled[0];
-  if (!fresh.workload || fresh.inputs != record.inputs || fresh.outputs != record.outputs ||
-      is_view(work.graph, fresh) != record.is_view)
-    return false;
-  work.kernels[step] = std::move(fresh.kernel);
-  work.works[step] = work_of(work.graph, fresh);
-  if (record.is_view) return true;
+  if (record.is_view && nodes.size() == 1 && nodes[0].layer.is<Reshape>()) return true;
+  if (std::unique_ptr<Workload> resized = resize(step, nodes, context)) {
+    work.works[step].workload = std::move(resized);
+    work.new_bytes += kBytesPerWorkload;
+  } else {
+    std::vector<Step> compiled = record.backend->compile(
+        {work.graph, nodes, work.readers, context.threads, context.weights, true});
+    if (compiled.size() != 1) return false;
+    Step& fresh = compiled[0];
+    if (!fresh.workload || fresh.inputs != record.inputs || fresh.outputs != record.outputs ||
+        is_view(work.graph, fresh) != record.is_view)
+      return false;
+    work.kernels[step] = std::move(fresh.kernel);
+    work.works[step] = work_of(work.graph, fresh);
+    if (record.is_view) return true;
+    work.new_bytes += kBytesPerWorkload * nodes.size();
+  }
   for (const TensorId output : record.outputs)
     work.is_cramped |=
         make_room(work.room.tensors[index_of(output)], work.graph.info(output).bytes());
@@ -162,21 +176,39 @@ bool Replanner::compile_again(size_t step, std::span<const Node> nodes,
   return true;
 }
 
-/// Returns the bytes that it has taken.
-size_t Replanner::update_schedule(const PlanContext& context) {
+std::unique_ptr<Workload> Replanner::resize(size_t step, std::span<const Node> nodes,
+                                            const PlanContext& context) {
   Workspace& work = *work_;
-  size_t bytes = 0;
+  const auto is_only_reshaped = [&](const Node& node) {
+    return work.tape.has_only_new_shapes(work.graph, node);
+  };
+  const std::shared_ptr<const Workload>& earlier = work.works[step].workload;
+  if (!earlier || !std::ranges::all_of(nodes, is_only_reshaped)) return nullptr;
+  const StepRecord& record = first_.description->steps[step];
+  work.infos.clear();
+  for (const TensorId input : record.inputs)
+    work.infos.push_back(input != kAbsent ? &work.graph.info(input) : nullptr);
+  for (const TensorId output : record.outputs) {
+    if (work.infos.emplace_back(&work.graph.info(output))->elements() == 0) return nullptr;
+  }
+  const std::span infos(work.infos);
+  return earlier->resized(
+      {infos.first(record.inputs.size()), infos.last(record.outputs.size()), context.threads});
+}
+
+void Replanner::update_schedule(const PlanContext& context) {
+  Workspace& work = *work_;
   if (std::exchange(work.is_cramped, false)) {
     work.schedule = make_schedule(*first_.description, work.graph, work.room, context);
-    bytes += work.schedule->locations.size() * 2 * sizeof(Location);
+    work.new_bytes += work.schedule->locations.size() * 2 * sizeof(Location);
   }
   for (size_t index = 0; index < work.constants.size(); ++index) {
     const TensorId tensor = work.schedule->constants[index];
     if (!work.tape.has_changed(tensor)) continue;
     work.constants[index] = data_of(work.graph.constant(tensor));
-    bytes += work.graph.info(tensor).bytes();
+    work.new_bytes += work.graph.info(tensor).bytes();
   }
-  return bytes + (work.constants.size() * sizeof(work.constants[0]));
+  work.new_bytes += work.constants.size() * sizeof(work.constants[0]);
 }
 
 std::shared_ptr<const Description> describe(const Plan& plan, const PlanContext& context) {

@@ -58,16 +58,23 @@ class Replanner {
     std::vector<std::shared_ptr<const void>> constants;
     /// Whether a step has outgrown the schedule.
     bool is_cramped = false;
+    /// Roughly what the next plan will hold that the last one does not.
+    size_t new_bytes = 0;
+    /// Only room to work in.
+    std::vector<const TensorInfo*> infos;
   };
 
   bool is_of_similar_size() const;
   bool compile_again(size_t step, std::span<const Node> nodes, const PlanContext& context);
-  size_t update_schedule(const PlanContext& context);
+  std::unique_ptr<Workload> resize(size_t step, std::span<const Node> nodes,
+                                   const PlanContext& context);
+  void update_schedule(const PlanContext& context);
 
   Plan first_;
   std::shared_ptr<const Tape> tape_;
   Likeness likeness_;
-  size_t largest_bytes_;
+  /// In the first plan.
+  TensorId largest_;
   std::optional<Workspace> work_;
 };
 

@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/errors.h"
 #include "graph/nodes.h"
+#include "graph/open_layers.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/text.h"
@@ -22,6 +23,14 @@ bool needs_passes(const Layer& layer) {
   const auto layout = std::ranges::find(fields, "layout", &Field::name);
   return layer.type().channel_axes != nullptr || layer.is<Quantize>() || layer.is<Dequantize>() ||
          (layout != fields.end() && layout->get(layer) == FieldValue("ChannelsFirst"));
+}
+
+/// Rows of a large table, such as embeddings of positions, are no sooner read from a copy.
+bool is_lookup(const Graph& graph, const Node& node) {
+  constexpr size_t kSmallestTable = size_t{64} << 10U;
+  if (!node.layer.is<Gather>()) return false;
+  const TensorInfo& table = graph.info(node.inputs[0]);
+  return is_float(table.type) && table.bytes() >= kSmallestTable;
 }
 
 bool are_equal(const Layer& a, const Layer& b) {
@@ -99,11 +108,11 @@ Tape::Tape(Graph& graph, const Simplified& simplified, std::span<const BoundInpu
     update(outputs.emplace_back(port.tensor));
   editor.set_outputs(outputs);
   keep_live_nodes(editor);
+  varying_.clear();
 }
 
 void Tape::record(GraphEditor& editor, Node node, ConstantFolder& folder,
                   const PlanContext& context) {
-  Graph& graph = editor.graph();
   if (node.layer.type().is_control_flow) invalid("it waits for the run");
   const std::vector<TensorInfo> outputs = editor.infer(node);
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
@@ -111,10 +120,32 @@ void Tape::record(GraphEditor& editor, Node node, ConstantFolder& folder,
     check_tensor_bytes(outputs[slot], context.limits);
     editor.set_info(node.outputs[slot], outputs[slot]);
   }
-  const Replacement folded = folder.fold(graph, node);
-  for (size_t slot = 0; folded && slot < folded->size(); ++slot)
-    editor.set_value(node.outputs[slot], graph.constant((*folded)[slot]));
-  entries_.push_back({folded ? Action::Fold : Action::Infer, std::move(node)});
+  const bool is_folded = fold(editor, node, folder);
+  entries_.push_back({is_folded ? Action::Fold : Action::Infer, std::move(node)});
+}
+
+/// What follows from the shapes is computed as a replay would. The rest may be weights, which have
+/// to keep their identity.
+bool Tape::fold(GraphEditor& editor, const Node& node, ConstantFolder& folder) {
+  Graph& graph = editor.graph();
+  const auto is_known = [&](TensorId input) { return input == kAbsent || graph.constant(input); };
+  const auto varies = [&](TensorId input) { return varying_.contains(input); };
+  if (std::ranges::none_of(node.inputs, varies)) {
+    const Replacement folded = folder.fold(graph, node);
+    for (size_t slot = 0; folded && slot < folded->size(); ++slot)
+      editor.set_value(node.outputs[slot], graph.constant((*folded)[slot]));
+    return folded.has_value();
+  }
+  if (!node.layer.type().is_pure || !std::ranges::all_of(node.inputs, is_known) ||
+      is_lookup(graph, node))
+    return false;
+  hold_constants(graph, node);
+  const std::optional<std::vector<Tensor>> values = folder.evaluate(graph, node);
+  for (size_t slot = 0; values && slot < values->size(); ++slot) {
+    editor.set_value(node.outputs[slot], ConstantData((*values)[slot]));
+    varying_.insert(node.outputs[slot]);
+  }
+  return values.has_value();
 }
 
 std::vector<TensorId> Tape::record_expansion(GraphEditor& editor, Node node, ConstantFolder& folder,
@@ -141,7 +172,19 @@ std::vector<TensorId> Tape::record_expansion(GraphEditor& editor, Node node, Con
     if (&piece == &added.back()) piece.absorbed = node.absorbed;
     record(editor, std::move(piece), folder, context);
   }
+  for (const TensorId output : outputs) {
+    if (index_of(output) < first || !graph.constant(output)) continue;
+    varying_.insert(output);
+    hold_constants(graph, node);
+  }
   return outputs;
+}
+
+void Tape::hold_constants(const Graph& graph, const Node& node) {
+  for (const TensorId input : node.inputs) {
+    if (input != kAbsent && graph.constant(input) && !varying_.contains(input))
+      held_.push_back(graph.constant(input).value().owner());
+  }
 }
 
 void Tape::keep_live_nodes(GraphEditor& editor) {
@@ -225,6 +268,17 @@ bool Tape::has_changed(const Node& node) const {
   return std::ranges::any_of(node.inputs, changed) || std::ranges::any_of(node.outputs, changed);
 }
 
+bool Tape::has_only_new_shapes(const Graph& graph, const Node& node) const {
+  const auto is_new_constant = [&](TensorId input) {
+    return has_changed(input) && graph.constant(input);
+  };
+  const auto is_redescribed = [&](TensorId output) {
+    return (changes_[index_of(output)] & kItsLayer) != 0;
+  };
+  return std::ranges::none_of(node.inputs, is_new_constant) &&
+         std::ranges::none_of(node.outputs, is_redescribed);
+}
+
 void Tape::settle() { std::ranges::fill(changes_, 0); }
 
 bool Tape::is_due(const Entry& entry) const {
@@ -269,6 +323,11 @@ void Tape::set_value(GraphEditor& editor, TensorId tensor, const ConstantData& v
 bool Tape::expand_again(GraphEditor& editor, size_t index) {
   Graph& graph = editor.graph();
   const Entry& entry = entries_[index];
+  // The commonest by far, and always one layer.
+  if (const auto* open = entry.node.layer.get_if<OpenReshape>()) {
+    set_layer(editor, entries_[index + 1], closed(*open, graph, entry.node.inputs));
+    return true;
+  }
   const size_t node_count = graph.nodes().size();
   const size_t tensor_count = graph.tensor_count();
   const std::vector<TensorId> outputs = expand(entry.node.layer, graph, entry.node.inputs);
@@ -297,13 +356,17 @@ bool Tape::expand_again(GraphEditor& editor, size_t index) {
     Entry& old = recorded[offset];
     // Folding weights again would also pack them again.
     if (old.action == Action::Fold && are_equal(old.node.layer, added[offset].layer)) continue;
-    old.node.layer = added[offset].layer;
-    const size_t output = index_of(old.node.outputs[0]);
-    changes_[output] |= kItsLayer;
-    if (producers_[output] != kNoProducer) editor.set_layer(producers_[output], old.node.layer);
+    set_layer(editor, old, added[offset].layer);
   }
   editor.truncate(node_count, tensor_count);
   return is_alike;
+}
+
+void Tape::set_layer(GraphEditor& editor, Entry& entry, Layer layer) {
+  entry.node.layer = std::move(layer);
+  const size_t output = index_of(entry.node.outputs[0]);
+  changes_[output] |= kItsLayer;
+  if (producers_[output] != kNoProducer) editor.set_layer(producers_[output], entry.node.layer);
 }
 
 }  // namespace lamina

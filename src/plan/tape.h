@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/dim_names.h"
@@ -56,6 +57,8 @@ class Tape {
   bool has_changed(TensorId tensor) const {
     return tensor != kAbsent && changes_[index_of(tensor)] != 0;
   }
+  /// Whether its descriptor and its constants are as they were.
+  bool has_only_new_shapes(const Graph& graph, const Node& node) const;
   void settle();
 
  private:
@@ -81,6 +84,8 @@ class Tape {
   void record(GraphEditor& editor, Node node, ConstantFolder& folder, const PlanContext& context);
   std::vector<TensorId> record_expansion(GraphEditor& editor, Node node, ConstantFolder& folder,
                                          const PlanContext& context);
+  bool fold(GraphEditor& editor, const Node& node, ConstantFolder& folder);
+  void hold_constants(const Graph& graph, const Node& node);
   void keep_live_nodes(GraphEditor& editor);
   void check(const Graph& graph) const;
 
@@ -88,12 +93,17 @@ class Tape {
   void infer_again(GraphEditor& editor, const Node& node, const Limits& limits);
   bool fold_again(GraphEditor& editor, const Node& node, const ConstantFolder& folder);
   bool expand_again(GraphEditor& editor, size_t index);
+  void set_layer(GraphEditor& editor, Entry& entry, Layer layer);
   void set_value(GraphEditor& editor, TensorId tensor, const ConstantData& value);
 
   std::vector<Entry> entries_;
   std::vector<NamedExtent> extents_;
   std::vector<Promise> promises_;
   std::string unfinished_;
+  /// The values that replays fold from, which might otherwise be computed for each.
+  std::vector<std::shared_ptr<const void>> held_;
+  /// While recording: the constants that follow from the shapes.
+  std::unordered_set<TensorId> varying_;
   /// By tensor.
   std::vector<uint8_t> changes_;
   std::vector<uint32_t> producers_;

@@ -149,15 +149,8 @@ std::optional<std::vector<Tensor>> ConstantFolder::evaluate(const Graph& graph,
   if (is_shape_query(node.layer)) return {{answer_shape_query(graph, node)}};
   const Operation operation = graph.operation(node);
   if (inflates(operation)) return std::nullopt;
-  return run_once(*backend_for(operation), graph, node, operation);
-}
-
-const std::shared_ptr<const Backend>& ConstantFolder::backend_for(
-    const Operation& operation) const {
-  const bool in_bulk = context_.bulk_folder && output_bytes(operation) >= kSmallestOnDemand &&
-                       is_exact_everywhere(operation.layer()) &&
-                       context_.bulk_folder->accepts(operation);
-  return in_bulk ? context_.bulk_folder : context_.reference;
+  const bool is_fast = context_.bulk_folder && context_.bulk_folder->accepts(operation);
+  return run_once(is_fast ? *context_.bulk_folder : *context_.reference, graph, node, operation);
 }
 
 void ConstantFolder::refuse_excess(const Graph& graph) const {
@@ -206,7 +199,10 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
   promised_work_ = saturating_add(promised_work_, work_of(operation));
   check_work(promised_work_);
   const bool large = output_bytes(operation) >= kSmallestOnDemand;
-  const std::shared_ptr<const Backend>& backend = backend_for(operation);
+  const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
+                       context_.bulk_folder->accepts(operation);
+  const std::shared_ptr<const Backend>& backend =
+      in_bulk ? context_.bulk_folder : context_.reference;
 
   int depth = 1;
   for (const ConstantData& input : inputs) {

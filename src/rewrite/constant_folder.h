@@ -27,8 +27,9 @@ class ConstantFolder {
   explicit ConstantFolder(const FoldingContext& context) : context_(context) {}
 
   Replacement fold(Graph& graph, const Node& node);
-  /// The results of a pure node whose inputs are constants, computed now and not remembered.
-  /// Nothing if they are too large to be worth keeping.
+  /// The results of a pure node whose inputs are constants that follow from the shapes. They are
+  /// computed now, as fast as a run would, and not remembered. Nothing if they are too large to
+  /// keep.
   std::optional<std::vector<Tensor>> evaluate(const Graph& graph, const Node& node) const;
   /// Throws LimitExceeded, before anything is computed, if folding the graph would pass the limit.
   void refuse_excess(const Graph& graph) const;
@@ -39,7 +40,6 @@ class ConstantFolder {
  private:
   using Constants = std::vector<ConstantData>;
 
-  const std::shared_ptr<const Backend>& backend_for(const Operation& operation) const;
   void check_work(size_t work) const;
   Constants compute(const Operation& operation, const Constants& inputs);
   Constants compute_or_recall(const Operation& operation, const Constants& inputs);

@@ -8,6 +8,7 @@
 #include "lamina/backend/checkpoint.h"
 #include "lamina/backend/thread_pool.h"
 #include "lamina/export.h"
+#include "lamina/tensor.h"
 
 namespace lamina {
 
@@ -31,6 +32,14 @@ struct RunContext {
   }
 };
 
+/// A workload's tensors at other shapes.
+struct Resizing {
+  /// In slot order; null if the input is absent or was packed.
+  std::span<const TensorInfo* const> inputs;
+  std::span<const TensorInfo* const> outputs;
+  size_t threads;
+};
+
 /// One or more layers, ready to run on fixed shapes. Sessions share it, so it is immutable.
 class LAMINA_API Workload {
  public:
@@ -46,6 +55,9 @@ class LAMINA_API Workload {
   /// Whether to run it, on all threads, with denormals taken as zero. Many processors are a hundred
   /// times slower on them, but docs/numerics.md allows this only in sums of products.
   virtual bool flushes_denormals() const { return false; }
+  /// A short cut for a new shape: the workload that compiling would give, or null to be compiled.
+  /// The layers' descriptors and constants are as they were, and the backend still accepts them.
+  virtual std::unique_ptr<Workload> resized(const Resizing& /*tensors*/) const { return nullptr; }
 };
 
 /// A workload from a function of `const RunContext&`.

@@ -59,6 +59,8 @@ Number minimum(Number a, Number b) {
   return b < a || std::isnan(b) ? b : a;
 }
 
+inline bool is_64_bit(DataType type) { return type == DataType::Int64 || type == DataType::UInt64; }
+
 /// One input of a run.
 class Source {
  public:
@@ -70,7 +72,7 @@ class Source {
   Number get(int64_t index) const {
     if constexpr (std::is_integral_v<Number>) {
       // Folding works out indices and masks with these for each new shape.
-      if (info_.type == DataType::Int64)
+      if (is_64_bit(info_.type))
         return static_cast<Number>(reinterpret_cast<const int64_t*>(data_)[index]);
       return static_cast<Number>(reader_.integer(index));
     } else {
@@ -103,7 +105,7 @@ class Sink {
   template <class Number>
   void set(int64_t index, Number value) const {
     if constexpr (std::is_integral_v<Number>) {
-      if (info_.type == DataType::Int64) {
+      if (is_64_bit(info_.type)) {
         reinterpret_cast<int64_t*>(data_)[index] = static_cast<int64_t>(value);
       } else {
         writer_.set_integer(index, static_cast<int64_t>(value));

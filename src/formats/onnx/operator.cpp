@@ -71,6 +71,16 @@ Values expand(const ResolvedNode& resolved, Graph& graph, Values inputs) {
 
 void postpone(DataType type, Dims dims) { throw NeedsNumber({{type, std::move(dims)}}); }
 
+Value Operator::defer_with(std::string attribute, Integers integers, const Values& inputs) const {
+  ResolvedNode other = node_;
+  Attribute& added = other.attributes.emplace_back();
+  added.name = std::move(attribute);
+  added.kind = Kind::Ints;
+  added.integers = std::move(integers);
+  return defer(name(), inputs, value_inputs(*node_.translator, inputs.size()), 1,
+               [other](const Values& known) { return expand(other, known[0].graph(), known); })[0];
+}
+
 bool Operator::is_bound() const {
   const auto is_static = [](Value x) { return !x.is_present() || x.info().shape.is_static(); };
   const auto is_known = [&](int64_t slot) { return !has(slot) || inputs_[slot].is_constant(); };

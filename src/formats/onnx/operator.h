@@ -72,6 +72,10 @@ class Operator {
   /// The same node on other inputs.
   Operator with_inputs(Values inputs) const { return {node_, graph_, std::move(inputs)}; }
 
+  /// Adds the same node, of one output, on other inputs and with a further attribute. It waits
+  /// there.
+  Value defer_with(std::string attribute, Integers integers, const Values& inputs) const;
+
   Graph& graph() const { return graph_; }
   std::string_view name() const { return node_.translator->name; }
   int64_t opset() const { return node_.opset; }

@@ -176,6 +176,13 @@ class FreeGraph:
     def then_resize(self, x):
         return self.add("Resize", x, "", np.float32([1, 2, 1]))
 
+    def then_resize_image(self, x):
+        image = self.add("Unsqueeze", self.add("Transpose", x, perm=[2, 0, 1]), [0])
+        sizes = self.listed(1, CHANNELS, self.extent(self.other(), 0), 3)
+        how = self.random.choice([("", np.float32([1, 1, 2, 1.5])), ("", "", sizes)])
+        image = self.add("Resize", image, *how, mode=self.random.choice(["nearest", "linear"]))
+        return self.add("Transpose", self.add("Squeeze", image, [0]), perm=[1, 2, 0])
+
     def then_select(self, x):
         positive = self.add(
             "Greater", self.add("ReduceSum", x, [0, 2], keepdims=0), np.float32(0.01)

@@ -25,7 +25,7 @@ size_t Chain::add_source(const ChainTensor& tensor, size_t input) {
 
 size_t Chain::add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op) {
   tensors_.push_back(tensor);
-  ops_.push_back(std::move(op));
+  ops_->push_back(std::move(op));
   places_.push_back(0);
   return tensors_.size() - 1;
 }
@@ -47,25 +47,52 @@ void Chain::finish(size_t batch, size_t threads, bool flushes_denormals) {
   workers_ = tiling_.threaded ? threads : 1;
   schedule_ = schedule_bands(tensors_, tiling_);
   for (size_t tensor = 0; !tiling_.depth_first && tensor < tensors_.size(); ++tensor) {
-    splits_.push_back(ops_[tensor] ? choose_split(tensors_, tensor, threads) : Split{});
+    splits_.push_back(op(tensor) ? choose_split(tensors_, tensor, threads) : Split{});
   }
   lay_out_scratch();
 }
 
+std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {
+  const TensorInfo& output = *tensors.outputs[0];
+  const ImageShape image = ImageShape::of(output);
+  const ImageShape before = tensors_.back().shape;
+  // A single row may have another kernel.
+  if (!preparations_.empty() || !std::ranges::all_of(tensors_, &ChainTensor::is_pointwise) ||
+      image.width != before.width || std::min(image.height, before.height) < 2 ||
+      output.elements() == 0)
+    return nullptr;
+  const auto rows_of = [](const Shape& shape) { return shape.extents().first(shape.rank() - 1); };
+  for (size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
+    if (op(tensor) != nullptr) continue;
+    const Shape& source = tensors.inputs[places_[tensor]]->shape;
+    if (!std::ranges::equal(rows_of(source), rows_of(output.shape)) ||
+        as_size(source.back()) != tensors_[tensor].shape.channels)
+      return nullptr;
+  }
+  auto chain = std::make_unique<Chain>(*this, image.height);
+  chain->finish(batch_of(output), tensors.threads, flushes_denormals_);
+  return chain;
+}
+
+Chain::Chain(const Chain& other, size_t height)
+    : tensors_(other.tensors_), ops_(other.ops_), places_(other.places_) {
+  for (ChainTensor& tensor : tensors_) tensor.shape.height = height;
+}
+
 void Chain::lay_out_scratch() {
   for (size_t tensor = 0; tensor + 1 < tensors_.size(); ++tensor) {
-    if (!ops_[tensor]) continue;
+    if (!op(tensor)) continue;
     places_[tensor] = ring_bytes_;
     ring_bytes_ += padded(schedule_.ring_rows[tensor] * tensors_[tensor].row_bytes());
   }
   const auto reserve_work = [&](size_t tensor, size_t rows) {
-    work_bytes_ = std::max(work_bytes_, padded(ops_[tensor]->work_bytes(rows)));
+    work_bytes_ = std::max(work_bytes_, padded(op(tensor)->work_bytes(rows)));
   };
   for (const std::vector<BandCall>& strip : schedule_.strips) {
     for (const BandCall& call : strip) reserve_work(call.tensor, call.rows.size());
   }
   for (size_t tensor = 0; tensor < splits_.size(); ++tensor) {
-    if (ops_[tensor]) reserve_work(tensor, tensors_[tensor].shape.height);
+    if (op(tensor)) reserve_work(tensor, tensors_[tensor].shape.height);
   }
 }
 
@@ -91,7 +118,7 @@ Rows Chain::rows_of(const Workspace& workspace, size_t tensor, size_t origin) co
   Rows rows{nullptr, tensors_[tensor].row_bytes(), schedule_.ring_rows[tensor], origin};
   if (tensor + 1 == tensors_.size()) {
     rows.data = workspace.context.output<std::byte>() + workspace.image * tensors_[tensor].bytes();
-  } else if (ops_[tensor]) {
+  } else if (op(tensor)) {
     rows.data = workspace.rings + places_[tensor];
   } else {
     // Ops write only to their own output, which a source never is.
@@ -103,10 +130,11 @@ Rows Chain::rows_of(const Workspace& workspace, size_t tensor, size_t origin) co
 
 void Chain::call(const Workspace& workspace, const BandCall& call, Share channels) const {
   const ChainTensor& tensor = tensors_[call.tensor];
-  ops_[call.tensor]->run({rows_of(workspace, tensor.input, call.input_origin),
-                          rows_of(workspace, tensor.second, call.second_origin),
-                          rows_of(workspace, call.tensor, call.origin), call.rows, channels,
-                          workspace.work, workspace.prepared});
+  op(call.tensor)
+      ->run({rows_of(workspace, tensor.input, call.input_origin),
+             rows_of(workspace, tensor.second, call.second_origin),
+             rows_of(workspace, call.tensor, call.origin), call.rows, channels, workspace.work,
+             workspace.prepared});
   checkpoint(static_cast<size_t>(tensor.row_cycles) * call.rows.size());
 }
 
@@ -125,7 +153,7 @@ void Chain::run_depth_first(const RunContext& context) const {
 
 void Chain::run_op_by_op(const RunContext& context, size_t image) const {
   for (size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
-    if (!ops_[tensor]) continue;
+    if (!op(tensor)) continue;
     const Split split = splits_[tensor];
     context.threads.parallel_for(split.tasks, [&](size_t task, size_t worker) {
       const Share share{task, split.tasks};

@@ -20,6 +20,10 @@ class Chain final : public Workload {
  public:
   using Prepare = std::function<void(const void* from, std::byte* to)>;
 
+  Chain() = default;
+  /// The same ops on another number of rows, still to be finished.
+  Chain(const Chain& other, size_t height);
+
   /// These return the new tensor's index. `input` indexes `RunContext::inputs`.
   size_t add_source(const ChainTensor& tensor, size_t input);
   size_t add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op);
@@ -32,8 +36,12 @@ class Chain final : public Workload {
   void run(const RunContext& context) const override;
   size_t scratch_bytes() const override;
   bool flushes_denormals() const override { return flushes_denormals_; }
+  /// Only if it is pointwise, and just the number of rows has changed.
+  std::unique_ptr<Workload> resized(const Resizing& tensors) const override;
 
  private:
+  using Ops = std::vector<std::unique_ptr<const ChainOp>>;
+
   struct Preparation {
     size_t input;
     size_t offset;
@@ -48,6 +56,8 @@ class Chain final : public Workload {
     std::byte* work;
   };
 
+  const ChainOp* op(size_t tensor) const { return (*ops_)[tensor].get(); }
+
   // Scratch holds each worker's own part, and then what they share.
   void lay_out_scratch();
   size_t own_bytes() const;
@@ -60,7 +70,8 @@ class Chain final : public Workload {
   void run_op_by_op(const RunContext& context, size_t image) const;
 
   std::vector<ChainTensor> tensors_;
-  std::vector<std::unique_ptr<const ChainOp>> ops_;  // Null for a source.
+  // Null for a source. Resized chains share them.
+  std::shared_ptr<Ops> ops_ = std::make_shared<Ops>();
   std::vector<size_t> places_;  // A source's input, or a ring's offset among the rings.
   std::vector<Preparation> preparations_;
 

@@ -205,16 +205,21 @@ class Resampler {
 
   /// The Resize layer that samples the same cells, if one does: backends have fast kernels for it.
   std::optional<Resize> equivalent_layer(Value x, const std::vector<Axis>& axes) const {
-    if (axes.size() != 4 || axes[0].changes() || axes[1].changes() || crops()) return {};
-    if (std::max(axes[2].output, axes[3].output) > INT32_MAX) return {};
-    const bool is_bilinear = mode_ == Mode::Linear && is_float(x.type()) &&
-                             tap_count(axes[2]) == 2 && tap_count(axes[3]) == 2;
+    if (axes.size() != 4 || axes[0].changes() || crops()) return {};
+    const bool is_channels_last = op_.has("axes") ? !axes[3].changes() : axes[1].changes();
+    if (axes[is_channels_last ? 3 : 1].changes()) return {};
+    const Axis& rows = axes[is_channels_last ? 1 : 2];
+    const Axis& columns = axes[is_channels_last ? 2 : 3];
+    if (std::max(rows.output, columns.output) > INT32_MAX) return {};
+    const bool is_bilinear = mode_ == Mode::Linear && is_float(x.type()) && tap_count(rows) == 2 &&
+                             tap_count(columns) == 2;
     if (mode_ != Mode::Nearest && !is_bilinear) return {};
-    const Size2 size{static_cast<int32_t>(axes[2].output), static_cast<int32_t>(axes[3].output)};
+    const Size2 size{static_cast<int32_t>(rows.output), static_cast<int32_t>(columns.output)};
     for (const auto& [corners, centres] : {std::pair{false, false}, {false, true}, {true, false}}) {
       const Resize layer{size, is_bilinear ? ResizeMethod::Bilinear : ResizeMethod::Nearest,
-                         corners, centres, Layout::ChannelsFirst};
-      if (samples_alike(layer, axes[2]) && samples_alike(layer, axes[3])) return layer;
+                         corners, centres,
+                         is_channels_last ? Layout::ChannelsLast : Layout::ChannelsFirst};
+      if (samples_alike(layer, rows) && samples_alike(layer, columns)) return layer;
     }
     return {};
   }
@@ -280,30 +285,44 @@ size_t aspect_policy(const Operator& op) {
 }
 
 /// What follows for the output from sizes or scales that may not be known.
-Dims resized_dims(const Operator& op) {
-  const Dims input = op[0].dims();
+Dims resized_dims(const Operator& op, const Integers& axes) {
   const bool has_sizes = op.has(3) && op[3].elements() > 0;
   const Value scales = op.optional(op.opset() < 11 ? 1 : 2);
-  Dims dims = has_sizes && aspect_policy(op) == 0 ? op[3].listed() : Dims();
-  if (dims.size() == input.size() && !op.has("axes")) return dims;
-  const std::vector<double> factors = !has_sizes && scales.is_constant() && !op.has("axes")
-                                          ? scales.reals()
-                                          : std::vector<double>();
-  dims = input;
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (axis >= factors.size() || factors[axis] != 1) dims[axis] = unknown_dim(op.graph());
+  const Dims sizes = has_sizes && aspect_policy(op) == 0 ? op[3].listed() : Dims();
+  const std::vector<double> factors =
+      !has_sizes && scales.is_constant() ? scales.reals() : std::vector<double>();
+  Dims dims = op[0].dims();
+  for (size_t entry = 0; entry < axes.size(); ++entry) {
+    Dim& dim = dims[op[0].axis(axes[entry])];
+    if (entry < sizes.size()) {
+      dim = sizes[entry];
+    } else if (entry >= factors.size() || factors[entry] != 1) {
+      dim = unknown_dim(op.graph());
+    }
   }
   return dims;
 }
 
+/// An image waits with its channels last, so that the passes need not see it again.
+Value resize_later(const Operator& op, const Integers& axes) {
+  const Value x = op[0];
+  const Dims dims = resized_dims(op, axes);
+  if (op.has("axes") || x.rank() != 4 || dims[0] != x.dim(0) || dims[1] != x.dim(1))
+    postpone(x.type(), dims);
+  const Resampler checked(op);  // What has no translation must show now.
+  Values inputs = op.inputs();
+  inputs[0] = transpose(x, {0, 2, 3, 1});
+  return transpose(op.defer_with("axes", {0, 3, 1, 2}, inputs), {0, 3, 1, 2});
+}
+
 Values resize(const Operator& op) {
   const Value x = op[0];
-  if (!op.is_bound()) postpone(x.type(), resized_dims(op));
+  const Integers listed = op.has("axes") ? op.integers("axes") : axis_range(0, x.rank());
+  if (!op.is_bound()) return {resize_later(op, listed)};
   std::vector<Axis> axes;
   for (const int64_t extent : x.shape()) axes.push_back({extent, extent});
   std::vector<Axis*> named;
-  for (const int64_t axis : op.has("axes") ? op.integers("axes") : axis_range(0, x.rank()))
-    named.push_back(&axes[x.axis(axis)]);
+  for (const int64_t axis : listed) named.push_back(&axes[x.axis(axis)]);
 
   if (op.has("scales")) {
     const std::vector<float> scales = op.reals("scales");

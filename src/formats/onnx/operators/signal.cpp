@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "lamina/layers/control_flow.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
@@ -61,11 +63,16 @@ Value fourier(Value signal, const Transform& transform) {
   // All but the first and the middle frequency also stand for their mirror images.
   if (gives_reals) matrix = where(equal(floor_mod(input_index * 2, period), 0), matrix, matrix * 2);
 
-  const Integers outer = part(signal.shape(), 0, signal.rank() - 2);
-  const Value rows = reshape(cast(slice(signal, -2, 0, inputs), DataType::Float64),
-                             {product(outer), inputs * parts});
+  Dims dims = signal.dims();
+  dims.pop_back();
+  dims.back() = inputs * parts;
+  dims.insert(dims.begin(), 1);
+  const Value rows = reshape_as(cast(slice(signal, -2, 0, inputs), DataType::Float64), dims);
   const Value y = matmul(rows, reshape(matrix, {inputs * parts, outputs * output_parts}));
-  return cast(reshape(y, joined(outer, {outputs, output_parts})), signal.type());
+  dims.erase(dims.begin());
+  dims.back() = outputs;
+  dims.emplace_back(output_parts);
+  return cast(reshape_as(y, dims), signal.type());
 }
 
 Values dft(const Operator& op) {
@@ -84,13 +91,18 @@ Values stft(const Operator& op) {
   const int64_t step = op[1].integer();
   int64_t length = op.has(2) ? op[2].elements() : signal.extent(1);
   if (op.has(3)) length = op[3].integer();
-  if (step < 1 || length < 1 || length > signal.extent(1)) {
-    invalid("frames of {} samples, {} apart, do not fit {}", length, step,
-            to_string(signal.info()));
-  }
-  const Value starts =
-      iota(op.graph(), ((signal.extent(1) - length) / step) + 1, 1) * static_cast<double>(step);
-  Value frames = gather(signal, starts + iota(op.graph(), length), 1);
+  // Only the samples' places wait for the signal's length.
+  const auto places = [length, step](Graph& graph, std::span<const TensorId> inputs) {
+    const Value samples(graph, inputs[0]);
+    if (step < 1 || length < 1 || length > samples.extent(1))
+      invalid("frames of {} samples, {} apart, do not fit {}", length, step,
+              to_string(samples.info()));
+    const Value starts =
+        iota(graph, ((samples.extent(1) - length) / step) + 1, 1) * static_cast<double>(step);
+    return ids_of({starts + iota(graph, length)});
+  };
+  const TensorInfo table{{kUnknown, std::max<int64_t>(length, 0)}, DataType::Int64};
+  Value frames = gather(signal, add_layer(Deferred{"STFT", {}, {table}, places}, {signal}), 1);
   if (op.has(2)) frames = frames * unsqueeze(op[2], 1);
   return {fourier(frames, {length, false, op.flag("onesided", true)})};
 }
