@@ -29,7 +29,8 @@ def one_round(ort: Any, stream: Stream) -> list[list[float]]:
     peer = ort.InferenceSession(stream.model, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in peer.get_inputs()]
     session = lamina.load(stream.model, threads=1)
-    rows, results = [], []
+    rows = []
+    results: list[tuple[Any, Any]] = []
     for inputs in stream.runs:
         feeds = dict(zip(names, inputs, strict=True))
         own, found = timed(partial(session.run, feeds))

@@ -89,7 +89,8 @@ bool Form::try_names(DimNames::Trust trust, const PlanContext& context) {
   simplified_.emplace(graph, names, source_->outputs().size());
   simplified_->derived_constants = folder.take_results();
   if (left_alone) simplified_->unfinished = "simplifying " + *left_alone + " needs its extents";
-  drop_unawaited(role_.deciding_inputs, graph);
+  // A shape that breaks an assumption is planned from the source, which still waits for them all.
+  if (!names.has_assumed()) drop_unawaited(role_.deciding_inputs, graph);
   return true;
 }
 

@@ -191,10 +191,10 @@ void Tape::keep_live_nodes(GraphEditor& editor) {
   std::vector<bool> is_read(editor.graph().tensor_count());
   for (const Port& port : editor.graph().outputs()) is_read[index_of(port.tensor)] = true;
   std::vector<Node> live;
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    Node& node = entry->node;
+  for (size_t index = entries_.size(); index-- > 0;) {
+    Node& node = entries_[index].node;
     const auto is_needed = [&](TensorId output) { return is_read[index_of(output)]; };
-    if (entry->action != Action::Infer ||
+    if (entries_[index].action != Action::Infer ||
         (!node.outputs.empty() && std::ranges::none_of(node.outputs, is_needed)))
       continue;
     for (const TensorId input : node.inputs) {

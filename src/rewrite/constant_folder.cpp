@@ -43,10 +43,17 @@ bool inflates(const Operation& operation) {
   return output_bytes(operation) > std::max(kLargestInflated, kMostInflation * input_bytes);
 }
 
-bool is_exact_everywhere(const Layer& layer) {
+/// A rounded result could decide a shape, so every way of folding must give the same bits.
+bool is_exact_everywhere(const Operation& operation) {
+  const Layer& layer = operation.layer();
   const auto* binary = layer.get_if<ElementwiseBinary>();
-  return layer.type().only_moves || layer.is<Dequantize>() ||
-         (binary != nullptr && binary->operation == BinaryOperation::Mul);
+  const auto holds_floats = [](const std::optional<TensorInfo>& info) {
+    return info && is_float(info->type);
+  };
+  return layer.type().only_moves || layer.is<Dequantize>() || layer.is<Cast>() ||
+         layer.is<Comparison>() || layer.is<Select>() ||
+         (binary != nullptr && binary->operation <= BinaryOperation::Mul) ||
+         (layer.type().is_elementwise && std::ranges::none_of(operation.inputs(), holds_floats));
 }
 
 /// The node's inputs are constants.
@@ -149,7 +156,8 @@ std::optional<std::vector<Tensor>> ConstantFolder::evaluate(const Graph& graph,
   if (is_shape_query(node.layer)) return {{answer_shape_query(graph, node)}};
   const Operation operation = graph.operation(node);
   if (inflates(operation)) return std::nullopt;
-  const bool is_fast = context_.bulk_folder && context_.bulk_folder->accepts(operation);
+  const bool is_fast = context_.bulk_folder && is_exact_everywhere(operation) &&
+                       context_.bulk_folder->accepts(operation);
   return run_once(is_fast ? *context_.bulk_folder : *context_.reference, graph, node, operation);
 }
 
@@ -199,7 +207,7 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
   promised_work_ = saturating_add(promised_work_, work_of(operation));
   check_work(promised_work_);
   const bool large = output_bytes(operation) >= kSmallestOnDemand;
-  const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation.layer()) &&
+  const bool in_bulk = large && context_.bulk_folder && is_exact_everywhere(operation) &&
                        context_.bulk_folder->accepts(operation);
   const std::shared_ptr<const Backend>& backend =
       in_bulk ? context_.bulk_folder : context_.reference;

@@ -28,7 +28,7 @@ class ConstantFolder {
 
   Replacement fold(Graph& graph, const Node& node);
   /// The results of a pure node whose inputs are constants that follow from the shapes. They are
-  /// computed now, as fast as a run would, and not remembered. Nothing if they are too large to
+  /// computed now, and not remembered. Nothing if they are too large to
   /// keep.
   std::optional<std::vector<Tensor>> evaluate(const Graph& graph, const Node& node) const;
   /// Throws LimitExceeded, before anything is computed, if folding the graph would pass the limit.

@@ -84,13 +84,13 @@ Replacement sink_through_reshape(Rewriter& graph, const Node& node, const Node& 
   // extent 1 can go anywhere, and goes right after the batch, where a spatial axis would.
   std::vector<int64_t> order;
   size_t axis = 0;
-  for (size_t index = 0; index < to.size(); ++index) {
-    if (to[index] == 1) {
+  for (const Dim dim : to) {
+    if (dim == 1) {
       order.push_back(0);
       continue;
     }
     while (axis < from.size() && from[axis] == 1) ++axis;
-    if (axis == from.size() || from[axis] != to[index]) return std::nullopt;
+    if (axis == from.size() || from[axis] != dim) return std::nullopt;
     order.push_back(permutation[axis++]);
   }
   while (axis < from.size() && from[axis] == 1) ++axis;

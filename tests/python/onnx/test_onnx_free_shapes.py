@@ -162,3 +162,58 @@ def test_a_slice_takes_its_bounds_from_the_run(axes, steps):
     feeds = [{"x": floats(4, 5, 3), "starts": starts, "ends": ends} for starts, ends in bounds]
     constants = {"axes": ints(*axes), "steps": ints(*steps)}
     assert_matches(model(nodes, feeds[0], constants=constants), *feeds)
+
+
+def with_target(operator):
+    inputs = [declare("x", shape=["rows", 4]), declare("target", np.int64, [2])]
+    return model([node(operator, ["x", "target"], ["r"]), node("Neg", ["r"], ["y"])], inputs)
+
+
+def doubled_columns():
+    """A reshape to [rows of x, twice the length of w]."""
+    nodes = [
+        node("Shape", ["x"], ["rows"], end=1),
+        node("Shape", ["w"], ["half"]),
+        node("Add", ["half", "half"], ["columns"]),
+        node("Concat", ["rows", "columns"], ["target"], axis=0),
+        node("Reshape", ["x", "target"], ["y"]),
+    ]
+    return model(nodes, [declare("x", shape=["rows", 4]), declare("w", shape=["half"])])
+
+
+def test_a_computed_extent_is_not_taken_from_the_others():
+    feeds = [{"x": floats(rows, 4), "w": floats(half)} for rows, half in [(3, 2), (0, 3), (0, 2)]]
+    session = assert_matches(doubled_columns(), *feeds)
+    with pytest.raises(lamina.InvalidArgument, match="cannot be reshaped"):
+        session.run([floats(3, 4), floats(3)])
+
+
+@pytest.mark.parametrize("operator", ["Reshape", "Expand"])
+def test_a_target_that_does_not_fit_is_an_error(operator):
+    session = assert_matches(with_target(operator), {"x": floats(3, 4), "target": ints(3, 4)})
+    with pytest.raises(lamina.InvalidArgument, match=f"'r' .{operator}"):
+        session.run([floats(3, 4), ints(3, 5)])
+
+
+def test_a_refusal_after_a_computed_target_names_the_layer():
+    nodes = [node("Reshape", ["x", "target"], ["r"]), node("Erf", ["r"], ["y"], name="erf")]
+    inputs = [declare("x", np.float64, ["rows", 4]), declare("target", np.int64, [1])]
+    with pytest.raises(lamina.UnsupportedModel, match="'erf'"):
+        load(model(nodes, inputs), backends="CpuAcc").run([np.ones((3, 4)), ints(12)])
+
+
+def test_extents_that_depend_on_rounding_are_the_same_on_every_path():
+    nodes = [node("Shape", ["x"], ["t0"]), node("Cast", ["t0"], ["t1"], to=1)]
+    nodes += [node("Log", ["t1"], ["t2"]), node("Exp", ["t2"], ["t3"])]
+    nodes += [node("Cast", ["t3"], ["t4"], to=7), node("ConstantOfShape", ["t4"], ["y"])]
+    proto = model(nodes, [declare("x", shape=["n"])])
+    session, reference = load(proto), load(proto, backends="CpuRef", simplify=False)
+    for x in map(floats, range(1, 60)):
+        assert session.run(x)[0].shape == reference.run(x)[0].shape
+
+
+def test_a_range_takes_its_start_from_the_run():
+    bounds = [(3, 7), (9, 13), (5, 5), (7, 3), (2**63 - 2, 1 - 2**63)]
+    feeds = [{"start": np.array(start), "limit": np.array(limit)} for start, limit in bounds]
+    nodes = [node("Range", ["start", "limit", "one"], ["y"])]
+    assert_matches(model(nodes, feeds[0], constants={"one": np.array(1)}), *feeds)

@@ -57,18 +57,20 @@ int64_t count_steps(Value start, Value limit, Value delta) {
     return count > 0 ? static_cast<int64_t>(count) : 0;
   }
   const int64_t sign = delta.integer() > 0 ? 1 : -1;
+  if (sign > 0 ? limit.integer() <= start.integer() : limit.integer() >= start.integer()) return 0;
   const int64_t distance =
       checked_add(checked_mul(limit.integer(), sign), checked_mul(start.integer(), -sign));
-  return divide_rounding_up(std::max<int64_t>(distance, 0), checked_mul(delta.integer(), sign));
+  return divide_rounding_up(distance, checked_mul(delta.integer(), sign));
 }
 
 /// In steps of 1, the start is mere data, and only the count has to be waited for.
 Value count_from(Value start, Value limit, Value delta) {
   const auto expand = [](Graph& graph, std::span<const TensorId> inputs) {
-    const int64_t count = std::max<int64_t>(Value(graph, inputs[0]).integer(), 0);
+    const int64_t count = Value(graph, inputs[0]).integer();
+    if (count < 0) invalid("its limit is too far from its start");
     return std::vector{graph.add(Range{count}, {inputs[1], inputs[2]})};
   };
-  const Value count = cast(limit, DataType::Int64) - cast(start, DataType::Int64);
+  const Value count = cast(maximum(limit, start), DataType::Int64) - cast(start, DataType::Int64);
   return add_layer(Deferred{"Range", {0}, {{{kUnknown}, start.type()}}, expand},
                    {count, start, delta});
 }

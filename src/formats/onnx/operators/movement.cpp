@@ -165,9 +165,13 @@ Dims broadcast_dims(Graph& graph, Dims a, Dims b) {
 
 Values translate_expand(const Operator& op) {
   if (!op.is_bound()) {
-    const Dims dims = broadcast_dims(op.graph(), op[0].dims(), op[1].listed());
-    if (dims == op[0].dims()) return {op[0]};
-    postpone(op[0].type(), dims);
+    const Dims own = op[0].dims();
+    const Dims wanted = op[1].listed();
+    const auto keeps = [](Dim target, Dim extent) { return target == 1 || target == extent; };
+    if (wanted.size() <= own.size() &&
+        std::equal(wanted.rbegin(), wanted.rend(), own.rbegin(), keeps))
+      return {op[0]};
+    postpone(op[0].type(), broadcast_dims(op.graph(), own, wanted));
   }
   const Shape wanted(op[1].integers());
   if (!wanted.is_static()) invalid("shape is {}", to_string(op[1].integers()));

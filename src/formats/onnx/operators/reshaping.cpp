@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "graph/dim_names.h"
+#include "lamina/layers/control_flow.h"
+#include "lamina/layers/movement.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
@@ -38,21 +40,40 @@ Target read_target(const Operator& op) {
   return target;
 }
 
+/// Adds a layer with no outputs, which fails for any shape at which the target does not fit.
+void check_later(const Operator& op) {
+  DimNames::of(op.graph())->assume();
+  const auto check = [copies = !op.flag("allowzero")](Graph& graph,
+                                                      std::span<const TensorId> inputs) {
+    const Integers own = Value(graph, inputs[0]).integers();
+    Integers target = Value(graph, inputs[1]).integers();
+    for (size_t axis = 0; copies && axis < std::min(own.size(), target.size()); ++axis) {
+      if (target[axis] == 0) target[axis] = own[axis];
+    }
+    const Operation valid(Reshape{std::move(target)}, {TensorInfo{Shape(own)}});
+    return std::vector<TensorId>();
+  };
+  add_multi(Deferred{"Reshape", {0, 1}, {}, check}, {extents_of(op[0], op[0].dims()), op[1]});
+}
+
 Values translate_reshape(const Operator& op) {
   Target target = read_target(op);
   if (op.is_bound()) return {reshape(op[0], numbers_of(target.dims))};
   DimNames& names = *DimNames::of(op.graph());
-  const bool needs_trust = target.is_computed || !target.doubtful.empty();
-  if (needs_trust && names.may_assume()) {
-    names.assume();
-    for (const Dim dim : std::exchange(target.doubtful, {})) names.assume_positive(dim);
-  }
   const auto is_lost = [&](Dim dim) {
     return !dim.is_number() && !names.witness(dim) && std::ranges::count(op[0].dims(), dim) == 0;
   };
-  if ((!needs_trust || names.may_assume()) && target.open <= 1 &&
-      std::ranges::none_of(target.dims, is_lost))
+  const bool is_proven = !target.is_computed && target.doubtful.empty();
+  if ((is_proven || names.may_assume()) && target.open <= 1 &&
+      !(target.is_computed && std::ranges::count(target.dims, 0) > 0) &&
+      std::ranges::none_of(target.dims, is_lost)) {
+    // An entry follows from the others only if none of them is 0.
+    for (const Dim dim : target.is_computed ? target.dims : target.doubtful) {
+      if (!dim.is_number()) names.assume_positive(dim);
+    }
+    if (target.is_computed) check_later(op);
     return {reshape_as(op[0], target.dims)};
+  }
   for (Dim& dim : target.dims) {
     if (dim == -1 || std::ranges::count(target.doubtful, dim) != 0) dim = names.fresh();
   }
