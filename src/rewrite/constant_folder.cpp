@@ -43,16 +43,23 @@ bool inflates(const Operation& operation) {
   return output_bytes(operation) > std::max(kLargestInflated, kMostInflation * input_bytes);
 }
 
+bool never_rounds(UnaryOperation operation) {
+  using enum UnaryOperation;
+  return operation == Abs || operation == Neg || operation == Sign || operation == Ceil;
+}
+
 /// A rounded result could decide a shape, so every way of folding must give the same bits.
 bool is_exact_everywhere(const Operation& operation) {
   const Layer& layer = operation.layer();
   const auto* binary = layer.get_if<ElementwiseBinary>();
+  const auto* unary = layer.get_if<ElementwiseUnary>();
   const auto holds_floats = [](const std::optional<TensorInfo>& info) {
     return info && is_float(info->type);
   };
   return layer.type().only_moves || layer.is<Dequantize>() || layer.is<Cast>() ||
          layer.is<Comparison>() || layer.is<Select>() ||
          (binary != nullptr && binary->operation <= BinaryOperation::Mul) ||
+         (unary != nullptr && never_rounds(unary->operation)) ||
          (layer.type().is_elementwise && std::ranges::none_of(operation.inputs(), holds_floats));
 }
 

@@ -121,7 +121,9 @@ class Sink {
 
   /// Copies an element of this type, and requantises it if its scale or zero point differs.
   void copy(int64_t index, const Source& source, int64_t from) const {
-    if (source.scale() == scale() && source.zero_point() == store_.zero_point) {
+    if (is_64_bit(info_.type) && !info_.is_quantized()) {
+      set(index, source.get<int64_t>(from));
+    } else if (source.scale() == scale() && source.zero_point() == store_.zero_point) {
       std::memcpy(data_ + (index * size_of(info_.type)), source.address(from), size_of(info_.type));
     } else {
       store(index, static_cast<float>(source.steps(from)) * (source.scale() / scale()));
