@@ -14,7 +14,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Most of a small file's time goes on the headers that its neighbours read too, so files are compiled
 # in batches: large enough to share that cost, and small enough that an edit rebuilds in seconds.
 option(CMAKE_UNITY_BUILD "Compile files in batches" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Files in a batch; 0 means a whole target")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24 CACHE STRING "Files in a batch; 0 means a whole target")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
