@@ -26,8 +26,13 @@ enum class DataType : uint8_t {
   Int64,
   UInt64,
   Bool,  ///< One byte; anything but zero reads as true, and true is written as one.
+  /// These two hold weights, two to a byte with the first in the low bits, and no padding between
+  /// rows. Only a layer that `takes_4_bit` reads or writes them, and no input or output of a model.
+  Int4,
+  UInt4,
 };
 
+/// The types of one byte or more, which any tensor may have.
 inline constexpr std::array kDataTypes = {
     DataType::Float32, DataType::Float16, DataType::BFloat16, DataType::Float64, DataType::Int8,
     DataType::UInt8,   DataType::Int16,   DataType::UInt16,   DataType::Int32,   DataType::UInt32,
@@ -36,10 +41,15 @@ inline constexpr std::array kDataTypes = {
 /// NumPy's name for the type: "float32", "uint8".
 LAMINA_API std::string_view to_string(DataType type);
 
+constexpr bool is_4_bit(DataType type) { return type == DataType::Int4 || type == DataType::UInt4; }
+
+/// In bytes, rounded up. `TensorInfo::bytes` gives a whole tensor's size.
 constexpr size_t size_of(DataType type) {
   constexpr std::array<uint8_t, kDataTypes.size()> kSizes = {4, 2, 2, 8, 1, 1, 2, 2, 4, 4, 8, 8, 1};
-  return kSizes[static_cast<size_t>(type)];
+  return is_4_bit(type) ? 1 : kSizes[static_cast<size_t>(type)];
 }
+
+constexpr size_t bits_of(DataType type) { return is_4_bit(type) ? 4 : 8 * size_of(type); }
 
 constexpr bool is_float(DataType type) { return type <= DataType::Float64; }
 constexpr bool is_integer(DataType type) { return !is_float(type) && type != DataType::Bool; }

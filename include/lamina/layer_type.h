@@ -109,6 +109,8 @@ struct LayerType {
   bool converts_type = false;
   /// Whether `infer` copes with inputs of unknown rank; otherwise checking waits for planning.
   bool takes_unranked = false;
+  /// Whether its inputs and outputs may be int4 or uint4.
+  bool takes_4_bit = false;
   /// False if the descriptor holds more than its fields show, or running it has an effect: such a
   /// layer is never folded.
   bool is_pure = true;

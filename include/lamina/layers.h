@@ -1,5 +1,7 @@
 #pragma once
 
+#include "lamina/layers/attention.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/convolution.h"

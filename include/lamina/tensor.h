@@ -26,7 +26,9 @@ struct LAMINA_API TensorInfo {
   bool is_quantized() const { return static_cast<bool>(quantization); }
   /// These two need a static shape.
   size_t elements() const { return static_cast<size_t>(shape.elements()); }
-  size_t bytes() const { return elements() * size_of(type); }
+  size_t bytes() const {
+    return is_4_bit(type) ? (elements() + 1) / 2 : elements() * size_of(type);
+  }
 
   /// A run-time tensor of this type and quantisation with another shape.
   TensorInfo with_shape(const Shape& other) const { return {other, type, quantization}; }

@@ -17,7 +17,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 // These caches are guarded by the GIL, and last as long as the interpreter.
 
 nb::handle dtype_of(DataType type) {
-  static std::array<nb::handle, kDataTypes.size()> dtypes;
+  static std::array<nb::handle, static_cast<size_t>(DataType::UInt4) + 1> dtypes;
   nb::handle& dtype = dtypes[static_cast<size_t>(type)];
   if (!dtype.is_valid()) dtype = nb::object(to_python(type).attr("dtype")).release();
   return dtype;

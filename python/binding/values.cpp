@@ -121,6 +121,9 @@ std::string to_text(nb::handle value, std::string_view what) {
 
 DataType to_data_type(nb::handle type) {
   const std::string name = to_text(python_class("DataType")(type), "a type");
+  for (const DataType known : {DataType::Int4, DataType::UInt4}) {
+    if (name == to_string(known)) return known;
+  }
   return *std::ranges::find(kDataTypes, name, [](DataType known) { return to_string(known); });
 }
 

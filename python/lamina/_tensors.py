@@ -39,6 +39,8 @@ class DataType(str, enum.Enum):
     Int64 = "int64"
     UInt64 = "uint64"
     Bool = "bool"
+    Int4 = "int4"
+    UInt4 = "uint4"
 
     __str__ = str.__str__
 
@@ -52,6 +54,8 @@ class DataType(str, enum.Enum):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype. That of bfloat16 comes from the `ml_dtypes` package."""
+        if self in (DataType.Int4, DataType.UInt4):
+            raise InvalidArgument(f"no array holds {self}; Bitcast makes it from pairs in uint8")
         if self is DataType.BFloat16:
             importlib.import_module("ml_dtypes")
         return np.dtype(self.value)

@@ -3,9 +3,9 @@
 namespace lamina {
 
 std::string_view to_string(DataType type) {
-  constexpr std::array<std::string_view, kDataTypes.size()> kNames = {
-      "float32", "float16", "bfloat16", "float64", "int8",   "uint8", "int16",
-      "uint16",  "int32",   "uint32",   "int64",   "uint64", "bool"};
+  constexpr std::array kNames = {"float32", "float16", "bfloat16", "float64", "int8",
+                                 "uint8",   "int16",   "uint16",   "int32",   "uint32",
+                                 "int64",   "uint64",  "bool",     "int4",    "uint4"};
   return kNames.at(static_cast<size_t>(type));
 }
 
@@ -13,6 +13,10 @@ IntegerRange range_of(DataType type) {
   switch (type) {
     case DataType::Bool:
       return {0, 1};
+    case DataType::Int4:
+      return {-8, 7};
+    case DataType::UInt4:
+      return {0, 15};
     case DataType::Int8:
       return {INT8_MIN, INT8_MAX};
     case DataType::UInt8:

@@ -21,6 +21,18 @@ double read(const void* data, size_t index) {
 
 double read_bool(const void* data, size_t index) { return read<uint8_t>(data, index) != 0 ? 1 : 0; }
 
+template <int kSignBit>
+double read_4_bit(const void* data, size_t index) {
+  const int bits = (static_cast<const uint8_t*>(data)[index / 2] >> (index % 2 * 4)) & 15;
+  return (bits ^ kSignBit) - kSignBit;
+}
+
+auto reader_of(DataType type) {
+  if (type == DataType::Bool) return &read_bool;
+  if (is_4_bit(type)) return type == DataType::Int4 ? &read_4_bit<8> : &read_4_bit<0>;
+  return visit_storage_type(type, []<class T>(T) { return &read<T>; });
+}
+
 template <class T>
 T saturate(double value) {
   if constexpr (std::is_integral_v<T>) {
@@ -47,9 +59,7 @@ size_t channel_of(const TensorInfo& info, size_t stride, size_t index) {
 ElementReader::ElementReader(const TensorInfo& info, const void* data)
     : info_(&info),
       data_(data),
-      read_(info.type == DataType::Bool
-                ? read_bool
-                : visit_storage_type(info.type, []<class T>(T) { return &read<T>; })),
+      read_(reader_of(info.type)),
       channel_stride_(channel_stride(info)) {}
 
 double ElementReader::real(size_t index) const {
@@ -71,6 +81,10 @@ ElementWriter::ElementWriter(const TensorInfo& info, void* data)
     : info_(&info), data_(data), channel_stride_(channel_stride(info)) {}
 
 void ElementWriter::set_real(size_t index, double value) const {
+  if (is_4_bit(info_->type)) {
+    const IntegerRange range = range_of(info_->type);
+    return set_integer(index, std::clamp(saturate<int64_t>(value), range.min, range.max));
+  }
   if (info_->type == DataType::Bool) value = value != 0 ? 1 : 0;
   if (const Quantization& quantization = info_->quantization) {
     const size_t channel = channel_of(*info_, channel_stride_, index);
@@ -82,6 +96,12 @@ void ElementWriter::set_real(size_t index, double value) const {
 }
 
 void ElementWriter::set_integer(size_t index, int64_t value) const {
+  if (is_4_bit(info_->type)) {
+    uint8_t& pair = static_cast<uint8_t*>(data_)[index / 2];
+    const size_t shift = index % 2 * 4;
+    pair = static_cast<uint8_t>((pair & (0xF0U >> shift)) | ((value & 15) << shift));
+    return;
+  }
   if (info_->type == DataType::Bool) value = value != 0 ? 1 : 0;
   visit_storage_type(info_->type, [&]<class T>(T) {
     using Number = std::conditional_t<std::is_class_v<T>, double, T>;

@@ -53,7 +53,8 @@ void require_size(const TensorInfo& info, size_t bytes) {
 void TensorInfo::validate() const {
   shape.elements();
   if (!quantization) return;
-  if (!is_integer(type)) invalid("a {} tensor cannot be quantised", to_string(type));
+  if (!is_integer(type) || is_4_bit(type))
+    invalid("a {} tensor cannot be quantised", to_string(type));
   const IntegerRange range = range_of(type);
   for (const int32_t zero_point : quantization.zero_points()) {
     if (zero_point < range.min || zero_point > range.max) {
@@ -91,6 +92,8 @@ Tensor Tensor::uninitialized(const TensorInfo& info) {
   unpoison(data, bytes);
   // Huge pages fault in several times as fast, and spare the TLB. Only whole ones are asked for.
   if (bytes >= kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  // An odd number of 4-bit elements leaves half a byte that nothing writes.
+  if (is_4_bit(info.type) && bytes > 0) static_cast<std::byte*>(data)[bytes - 1] = {};
   return borrow(info, data, std::move(owner));
 }
 

@@ -7,7 +7,7 @@
 namespace lamina {
 
 /// Calls `visitor` with a zero of the C++ type that stores `type`. Bool is stored as uint8_t, since
-/// a caller's byte may hold any value.
+/// a caller's byte may hold any value. So are pairs of 4-bit integers.
 template <class Visitor>
 decltype(auto) visit_storage_type(DataType type, const Visitor& visitor) {
   switch (type) {
@@ -35,6 +35,8 @@ decltype(auto) visit_storage_type(DataType type, const Visitor& visitor) {
       return visitor(uint64_t{});
     case DataType::UInt8:
     case DataType::Bool:
+    case DataType::Int4:
+    case DataType::UInt4:
       break;
   }
   return visitor(uint8_t{});

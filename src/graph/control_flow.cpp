@@ -109,17 +109,17 @@ Outputs infer(const Deferred& layer, const Operands&) {
 }  // namespace
 
 LAMINA_DEFINE_LAYER(If, .inputs = {"condition", variadic_slot("arguments")},
-                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true, .is_pure = false,
-                    .is_control_flow = true);
+                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true,
+                    .takes_4_bit = true, .is_pure = false, .is_control_flow = true);
 LAMINA_DEFINE_LAYER(While, .inputs = {variadic_slot("inputs")},
-                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true, .is_pure = false,
-                    .is_control_flow = true);
+                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true,
+                    .takes_4_bit = true, .is_pure = false, .is_control_flow = true);
 LAMINA_DEFINE_LAYER(Switch, .inputs = {"input", "condition"}, .outputs = {"if_false", "if_true"},
                     .takes_unranked = true, .is_pure = false, .is_control_flow = true);
 LAMINA_DEFINE_LAYER(Merge, .inputs = {variadic_slot("inputs")}, .takes_unranked = true,
                     .is_pure = false, .is_control_flow = true);
 LAMINA_DEFINE_LAYER(Deferred, .inputs = {variadic_slot("inputs")},
-                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true, .is_pure = false,
-                    .is_control_flow = true);
+                    .outputs = {variadic_slot("outputs")}, .takes_unranked = true,
+                    .takes_4_bit = true, .is_pure = false, .is_control_flow = true);
 
 }  // namespace lamina

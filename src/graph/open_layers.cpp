@@ -80,11 +80,11 @@ AxisSlice clamped_range(int64_t begin, int64_t end, int64_t step, int64_t extent
 
 }  // namespace
 
-LAMINA_DEFINE_UNLISTED_LAYER(OpenList, .inputs = {variadic_slot("inputs")}, .is_pure = false,
-                             .is_control_flow = true)
+LAMINA_DEFINE_UNLISTED_LAYER(OpenList, .inputs = {variadic_slot("inputs")}, .takes_4_bit = true,
+                             .is_pure = false, .is_control_flow = true)
 LAMINA_DEFINE_UNLISTED_LAYER(OpenReshape, .inputs = {"input", variadic_slot("others")},
                              .axis_sources = reshape_sources, .only_moves = true,
-                             .is_identity_if_alike = true, .is_pure = false,
+                             .is_identity_if_alike = true, .takes_4_bit = true, .is_pure = false,
                              .is_control_flow = true)
 LAMINA_DEFINE_UNLISTED_LAYER(OpenSlice, .inputs = {"input", "begins", "ends"},
                              .ahead_of_transpose = open_slice_ahead, .axis_sources = slice_sources,

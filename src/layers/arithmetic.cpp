@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <algorithm>
+#include "layers/extents.h"
 #include "layers/type_checks.h"
 
 namespace lamina {
@@ -58,6 +59,31 @@ void require_product_types(const Operands& in, size_t channel_axis) {
              "a float type, a quantised type or an integer of 32 or 64 bits");
   in.require_same_type(1);
   in.require_same_type(2);
+}
+
+Shape dense_shape(const Operands& in, size_t channel_axis) {
+  in.require_rank_at_least(0, 1);
+  in.require_rank(1, 2);
+  const Shape& weights = in[1].shape;
+  Shape shape = in[0].shape;
+  merge_extents(shape.back(), weights[1 - channel_axis], "the input's and the weights' depths");
+  in.require_shape(2, {weights[channel_axis]});
+  shape[shape.rank() - 1] = weights[channel_axis];
+  return shape;
+}
+
+void require_codes(const Operands& in, size_t codes_slot, size_t scales_slot,
+                   const Shape& parameters) {
+  const TensorInfo& codes = in[codes_slot];
+  in.require((is_4_bit(codes.type) || is_8_bit(codes.type)) && !codes.is_quantized(), codes_slot,
+             "plain int4, uint4, int8 or uint8");
+  in.require_type(scales_slot, {DataType::Float32});
+  in.require_shape(scales_slot, parameters);
+  const size_t zeros_slot = scales_slot + 1;
+  if (!in.has(zeros_slot)) return;
+  in.require_type(zeros_slot, {range_of(codes.type).min < 0 ? DataType::Int8 : DataType::UInt8});
+  require_plain_integer(in, zeros_slot);
+  in.require_shape(zeros_slot, parameters);
 }
 
 int64_t largest_centred(const TensorInfo& info) {

@@ -26,6 +26,14 @@ void require_real_data(const Operands& in, size_t slot);
 /// is one. `channel_axis` is the weights' axis of output channels.
 void require_product_types(const Operands& in, size_t channel_axis);
 
+/// The output's shape, for data [..., I], a matrix of weights and an optional bias [O].
+Shape dense_shape(const Operands& in, size_t channel_axis);
+
+/// Codes as `Decompress` takes them, with their scales, and zero points in the slot after those.
+/// `parameters` is the shape of the last two.
+void require_codes(const Operands& in, size_t codes_slot, size_t scales_slot,
+                   const Shape& parameters);
+
 constexpr size_t channel_axis(Layout layout, size_t rank) {
   return layout == Layout::ChannelsLast ? rank - 1 : 1;
 }

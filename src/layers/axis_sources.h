@@ -19,6 +19,11 @@ inline AxisSources keeps_shape(const Operation& /*operation*/, size_t /*output*/
   return kept_if(true, axis);
 }
 
+/// For a layer that replaces each row of its first input with another.
+inline AxisSources keeps_rows(const Operation& operation, size_t /*output*/, size_t axis) {
+  return kept_if(axis + 1 < operation.output().shape.rank(), axis);
+}
+
 /// For a layer that changes only the extent of its `axis`.
 template <class T>
 AxisSources keeps_other_axes(const Operation& operation, size_t /*output*/, size_t axis) {

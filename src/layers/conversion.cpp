@@ -26,8 +26,8 @@ Outputs infer(const Dequantize& layer, const Operands& in) {
 Outputs infer(const Cast& layer, const Operands& in) { return {{in[0].shape, layer.type}}; }
 
 Outputs infer(const Bitcast& layer, const Operands& in) {
-  const auto from = static_cast<int64_t>(size_of(in[0].type));
-  const auto to = static_cast<int64_t>(size_of(layer.type));
+  const auto from = static_cast<int64_t>(bits_of(in[0].type));
+  const auto to = static_cast<int64_t>(bits_of(layer.type));
   Shape shape = in[0].shape;
   if (from > to) shape.push_back(from / to);
   if (from < to) {
@@ -70,7 +70,7 @@ LAMINA_DEFINE_LAYER(Cast, .is_elementwise = true, .is_identity_if_alike = true,
                     .converts_type = true, .takes_unranked = true);
 // Between types of two sizes, an element is a whole innermost axis on one side.
 LAMINA_DEFINE_LAYER(Bitcast, .axis_sources = bitcast_sources, .is_elementwise = true,
-                    .is_identity_if_alike = true, .converts_type = true);
+                    .is_identity_if_alike = true, .converts_type = true, .takes_4_bit = true);
 LAMINA_DEFINE_LAYER(ConvertFp16ToFp32, .is_elementwise = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(ConvertFp32ToFp16, .is_elementwise = true, .converts_type = true);
 LAMINA_DEFINE_LAYER(FakeQuantization, .is_elementwise = true);

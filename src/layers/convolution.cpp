@@ -58,15 +58,21 @@ void check_empty_factor(const Operands& in, size_t slot, size_t first_axis) {
   in.require(cells <= kMostCells, slot, fmt::format("some data, or at most {} cells,", kMostCells));
 }
 
-template <OneOf<Convolution2d, DepthwiseConvolution2d, Convolution3d, TransposeConvolution2d,
-                TransposeConvolution3d>
+template <OneOf<Convolution2d, CompressedConvolution2d, DepthwiseConvolution2d, Convolution3d,
+                TransposeConvolution2d, TransposeConvolution3d>
               T>
 Outputs infer(const T& layer, const Operands& in) {
   const size_t rank = layer.strides.size() + 2;
   in.require_rank(0, rank);
   in.require_rank(1, rank);
   const WeightAxes axes = weight_axes(layer);
-  require_product_types(in, axes.outputs);
+  if constexpr (std::is_same_v<T, CompressedConvolution2d>) {
+    in.require_type(0, {DataType::Float32});
+    in.require_same_type(2);
+    require_codes(in, 1, 3, {in[1].shape[axes.outputs]});
+  } else {
+    require_product_types(in, axes.outputs);
+  }
 
   const Shape& weights = in[1].shape;
   const int64_t outputs = weights[axes.outputs];
@@ -127,6 +133,9 @@ std::vector<Slot> filter_slots() {
 LAMINA_DEFINE_LAYER(Convolution2d, .inputs = filter_slots(), .macs = count_macs<Convolution2d>,
                     .channel_axes = filter_axes<Convolution2d>,
                     .axis_sources = filter_sources<Convolution2d>);
+LAMINA_DEFINE_LAYER(CompressedConvolution2d, .inputs = compressed_slots(),
+                    .macs = count_macs<CompressedConvolution2d>,
+                    .axis_sources = filter_sources<CompressedConvolution2d>);
 LAMINA_DEFINE_LAYER(DepthwiseConvolution2d, .inputs = filter_slots(),
                     .macs = count_macs<DepthwiseConvolution2d>,
                     .channel_axes = filter_axes<DepthwiseConvolution2d>,

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/convolution.h"
 #include "layers/define.h"
 
@@ -14,7 +15,8 @@ struct WeightAxes {
   size_t first_tap;
 };
 
-constexpr WeightAxes weight_axes(const OneOf<Convolution2d, TransposeConvolution2d> auto& layer) {
+constexpr WeightAxes weight_axes(
+    const OneOf<Convolution2d, CompressedConvolution2d, TransposeConvolution2d> auto& layer) {
   return layer.layout == Layout::ChannelsLast ? WeightAxes{0, 3, 1} : WeightAxes{0, 1, 2};
 }
 constexpr WeightAxes weight_axes(const DepthwiseConvolution2d&) { return {3, 0, 1}; }

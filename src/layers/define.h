@@ -42,6 +42,12 @@ inline Slot variadic_slot(const char* name) { return {name, Slot::Arity::Variadi
 inline Slot weight_slot(const char* name) { return {name, Slot::Arity::Required, true}; }
 inline Slot optional_weight_slot(const char* name) { return {name, Slot::Arity::Optional, true}; }
 
+/// The inputs of a product whose weights are codes.
+inline std::vector<Slot> compressed_slots() {
+  return {"input", weight_slot("weights"), optional_weight_slot("bias"),
+          optional_weight_slot("scales"), optional_weight_slot("zero_points")};
+}
+
 /// For a trait that does not depend on the descriptor.
 inline bool always(const Layer& /*layer*/) { return true; }
 

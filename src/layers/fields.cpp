@@ -174,7 +174,8 @@ void append_key(std::string& key, const Layer& layer) {
 void check_enumerators(const Layer& layer) {
   for (const Field& field : layer.type().fields) {
     if (field.kind != Kind::Enum && field.kind != Kind::DataType) continue;
-    const size_t count = field.kind == Kind::DataType ? kDataTypes.size() : field.enumeration.count;
+    const size_t count = field.kind == Kind::DataType ? static_cast<size_t>(DataType::UInt4) + 1
+                                                      : field.enumeration.count;
     const uint8_t value = member<uint8_t>(field, layer);
     if (value >= count) invalid("{} has no value {}", field.name, value);
   }

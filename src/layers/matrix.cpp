@@ -38,16 +38,9 @@ Matrices product(const Matrices& a, const Matrices& b) {
 }
 
 Outputs infer(const FullyConnected& layer, const Operands& in) {
-  in.require_rank_at_least(0, 1);
-  in.require_rank(1, 2);
   const size_t output_axis = layer.inputs_major ? 1 : 0;
   require_product_types(in, output_axis);
-  const Shape& weights = in[1].shape;
-  Shape shape = in[0].shape;
-  merge_extents(shape.back(), weights[1 - output_axis], "the input's and the weights' depths");
-  in.require_shape(2, {weights[output_axis]});
-  shape[shape.rank() - 1] = weights[output_axis];
-  return {in.computed(shape)};
+  return {in.computed(dense_shape(in, output_axis))};
 }
 
 Matrices as_factor(const Operands& in, size_t slot, bool transpose, bool adjoint) {
@@ -86,41 +79,12 @@ Outputs infer(const MatMulInteger&, const Operands& in) {
   return {{result.shape(), DataType::Int32}};
 }
 
-void check_mask(const Operands& in, const Shape& scores) {
-  const Shape& mask = in[3].shape;
-  bool fits = mask.rank() <= scores.rank();
-  for (size_t axis = 0; fits && axis < mask.rank(); ++axis) {
-    const int64_t wanted = scores[scores.rank() - mask.rank() + axis];
-    fits = mask[axis] == 1 || mask[axis] == wanted || mask[axis] == kUnknown || wanted == kUnknown;
-  }
-  if (!fits) in.require(false, 3, "a shape that broadcasts to " + to_string(scores));
-}
-
-Outputs infer(const Attention& layer, const Operands& in) {
-  require_finite(layer.scale, "scale");
-  in.require_float(0);
-  for (size_t slot = 1; slot <= 3; ++slot) in.require_same_type(slot);
-  const Matrices query = as_matrices(in, 0);
-  const Matrices key = as_matrices(in, 1);
-  const Matrices value = as_matrices(in, 2);
-  in.require_shape(1, Matrices{query.batch, kUnknown, query.columns}.shape());
-  in.require_shape(2, Matrices{query.batch, key.rows, kUnknown}.shape());
-  if (in.has(3)) check_mask(in, Matrices{query.batch, query.rows, key.rows}.shape());
-  return {in.computed(Matrices{query.batch, query.rows, value.columns}.shape())};
-}
-
 /// For a product whose first factor has its depth last, unless the layer transposes it.
 int64_t product_macs(const Operation& operation) {
   const Shape& a = operation.input(0).shape;
   const auto* layer = operation.layer().get_if<BatchMatMul>();
   const int64_t depth = layer != nullptr && layer->transpose_a ? a[a.rank() - 2] : a.back();
   return checked_mul(operation.output().shape.elements(), depth);
-}
-
-int64_t attention_macs(const Operation& operation) {
-  const Shape& key = operation.input(1).shape;
-  return checked_mul(operation.input(0).shape.elements() + operation.output().shape.elements(),
-                     key[key.rank() - 2]);
 }
 
 /// Each element of an adjugate is a determinant.
@@ -145,11 +109,6 @@ std::optional<ChannelAxes> matmul_axes(const Operation& operation) {
            operation.output().shape.rank() - 1}};
 }
 
-/// For a layer that replaces each row of its first input with another.
-AxisSources keeps_rows(const Operation& operation, size_t, size_t axis) {
-  return kept_if(axis + 1 < operation.output().shape.rank(), axis);
-}
-
 AxisSources product_sources(const Operation& operation, size_t, size_t axis) {
   const size_t from_end = operation.output().shape.rank() - axis;
   if (from_end > 2) return aligned_axes(operation, 2, axis);
@@ -171,7 +130,5 @@ LAMINA_DEFINE_LAYER(BatchMatMul, .inputs = {"a", "b"}, .macs = product_macs,
 LAMINA_DEFINE_LAYER(MatMulInteger,
                     .inputs = {"a", "b", optional_slot("a_zero"), optional_slot("b_zero")},
                     .macs = product_macs, .axis_sources = product_sources);
-LAMINA_DEFINE_LAYER(Attention, .inputs = {"query", "key", "value", optional_slot("mask")},
-                    .macs = attention_macs, .axis_sources = keeps_rows);
 
 }  // namespace lamina

@@ -298,7 +298,7 @@ AxisSources keeps_batch(const Operation&, size_t, size_t axis) { return kept_if(
 
 }  // namespace
 
-LAMINA_DEFINE_LAYER(Reshape, .only_moves = true, .is_identity_if_alike = true);
+LAMINA_DEFINE_LAYER(Reshape, .only_moves = true, .is_identity_if_alike = true, .takes_4_bit = true);
 LAMINA_DEFINE_LAYER(Transpose, .axis_sources = transpose_sources, .only_moves = true);
 LAMINA_DEFINE_LAYER(Permute, .lower = as_transpose);
 LAMINA_DEFINE_LAYER(Concat, .inputs = {variadic_slot("inputs")},

@@ -47,7 +47,7 @@ Outputs infer(const InstanceNormalization& layer, const Operands& in) {
   return normalized(in);
 }
 
-Outputs infer(const LayerNormalization& layer, const Operands& in) {
+Outputs infer(const OneOf<LayerNormalization, RmsNormalization> auto& layer, const Operands& in) {
   require_not_negative(layer.epsilon, "epsilon");
   const Shape& shape = in[0].shape;
   const Shape tail(shape.extents().subspan(resolve_axis(layer.axis, shape.rank())));
@@ -94,6 +94,8 @@ LAMINA_DEFINE_LAYER(InstanceNormalization,
 LAMINA_DEFINE_LAYER(LayerNormalization,
                     .inputs = {"input", optional_weight_slot("gamma"),
                                optional_weight_slot("beta")},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(RmsNormalization, .inputs = {"input", optional_weight_slot("gamma")},
                     .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(L2Normalization, .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(Normalization, .extra_work = neighbours_visited, .axis_sources = keeps_shape);

@@ -127,6 +127,9 @@ Outputs infer_outputs(const Layer& layer, const InputInfos& inputs,
   for (size_t slot = 0; slot < inputs.size() && !type.takes_unranked; ++slot) {
     operands.require(!operands.has(slot) || operands[slot].shape.is_ranked(), slot, "a known rank");
   }
+  for (size_t slot = 0; slot < inputs.size() && !type.takes_4_bit; ++slot) {
+    operands.require(!inputs[slot] || !is_4_bit(inputs[slot]->type), slot, "a type of whole bytes");
+  }
   Outputs outputs = type.infer(layer, operands);
   if (output_quantization.size() > outputs.size()) {
     invalid("it has {} outputs, but {} quantisations", outputs.size(), output_quantization.size());
@@ -135,6 +138,7 @@ Outputs infer_outputs(const Layer& layer, const InputInfos& inputs,
     TensorInfo& output = outputs[slot];
     output.constant = false;
     output.validate();
+    if (is_4_bit(output.type) && !type.takes_4_bit) invalid("it cannot give {}", to_string(output));
     const Quantization asked = operands.asked_quantization(slot);
     if (asked && asked != output.quantization) {
       invalid("output {} is {}, so it cannot have {}", slot, to_string(output), to_string(asked));

@@ -32,7 +32,7 @@ LAMINA_DEFINE_LAYER(Unmap, .outputs = {}, .is_pure = false);
 LAMINA_DEFINE_LAYER(Debug, .is_pure = false);
 LAMINA_DEFINE_LAYER(StandIn, .inputs = {variadic_slot("inputs")},
                     .outputs = {variadic_slot("outputs")}, .takes_unranked = true,
-                    .is_pure = false);
+                    .takes_4_bit = true, .is_pure = false);
 LAMINA_DEFINE_LAYER(PreCompiled, .inputs = {variadic_slot("inputs")},
                     .outputs = {variadic_slot("outputs")}, .takes_unranked = true,
                     .is_pure = false);

@@ -18,6 +18,8 @@ std::vector<PortInfo> describe_ports(const Graph& graph, std::span<const Port> p
   std::vector<PortInfo> infos;
   for (const Port& port : ports) {
     const TensorInfo& info = graph.info(port.tensor);
+    if (is_4_bit(info.type))
+      invalid("{} is {}; a type of whole bytes is expected", quote(port.name), to_string(info));
     infos.push_back({port.name, info.with_shape(info.shape), port.usual_shape, port.axis_names});
   }
   return infos;

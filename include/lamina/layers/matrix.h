@@ -28,12 +28,4 @@ struct MatMulInteger {
   LAMINA_LAYER(MatMulInteger)
 };
 
-/// softmax(scale * query x transposed key + mask) x value, in floats. Query [..., Q, D], key
-/// [..., K, D] and value [..., K, V] have the same leading axes and give [..., Q, V]. The optional
-/// mask broadcasts to [..., Q, K]. Except in float64, a masked score is rounded to float32.
-struct Attention {
-  float scale = 1;
-  LAMINA_LAYER(Attention, scale)
-};
-
 }  // namespace lamina

@@ -44,6 +44,14 @@ struct LayerNormalization {
   LAMINA_LAYER(LayerNormalization, epsilon, axis)
 };
 
+/// x / sqrt(mean of squares + epsilon), over `axis` and all later axes, times the optional gamma,
+/// which has those axes' shape.
+struct RmsNormalization {
+  float epsilon = 1e-5F;
+  int32_t axis = -1;
+  LAMINA_LAYER(RmsNormalization, epsilon, axis)
+};
+
 /// x / sqrt(max(sum of squares along `axis`, epsilon)).
 struct L2Normalization {
   float epsilon = 1e-12F;

@@ -9,6 +9,8 @@ namespace lamina::reference {
 
 void add_convolution_kernels(KernelTable& table);
 void add_matrix_kernels(KernelTable& table);
+void add_attention_kernels(KernelTable& table);
+void add_compressed_kernels(KernelTable& table);
 void add_pooling_kernels(KernelTable& table);
 void add_normalization_kernels(KernelTable& table);
 void add_resize_kernels(KernelTable& table);

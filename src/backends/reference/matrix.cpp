@@ -5,26 +5,13 @@
 #include <limits>
 #include <numeric>
 
+#include "numerics/attention.h"
 #include "reference/adjugate.h"
 #include "reference/decoded.h"
 #include "reference/kernels.h"
 
 namespace lamina::reference {
 namespace {
-
-/// The element of a tensor of shape `from` that lands at `index` when it is broadcast to `to`.
-size_t broadcast_source(size_t index, const Shape& from, const Shape& to) {
-  size_t source = 0;
-  size_t stride = 1;
-  for (size_t back = 1; back <= from.rank(); ++back) {
-    const auto extent = static_cast<size_t>(from[from.rank() - back]);
-    const auto wanted = static_cast<size_t>(to[to.rank() - back]);
-    if (extent != 1) source += index % wanted * stride;
-    index /= wanted;
-    stride *= extent;
-  }
-  return source;
-}
 
 Shape batch_of(const Shape& shape) { return Shape(shape.extents().first(shape.rank() - 2)); }
 size_t rows_of(const Shape& shape) { return static_cast<size_t>(shape[shape.rank() - 2]); }
@@ -196,87 +183,12 @@ std::unique_ptr<Workload> make_mat_mul_integer(KernelContext& context) {
       scratch.bytes());
 }
 
-void softmax_in_place(std::span<double> scores) {
-  double largest = -std::numeric_limits<double>::infinity();
-  for (const double score : scores) largest = std::max(largest, score);
-  double sum = 0;
-  for (double& score : scores) {
-    score = std::exp(score - largest);
-    sum += score;
-  }
-  for (double& score : scores) score /= sum;
-}
-
-class AttentionWorkload final : public Workload {
- public:
-  explicit AttentionWorkload(KernelContext& context)
-      : operation_(context.operation()),
-        query_(context, scratch_, 0),
-        key_(context, scratch_, 1),
-        value_(context, scratch_, 2, transposed_if(true, operation_.input(2).shape.rank())),
-        mask_(context, scratch_, 3),
-        scores_(scratch_.reserve<double>(rows_of(operation_.input(1).shape))),
-        scores_shape_(operation_.output().shape) {
-    scores_shape_[scores_shape_.rank() - 1] = static_cast<int64_t>(scores_.size);
-  }
-
-  size_t scratch_bytes() const override { return scratch_.bytes(); }
-
-  void run(const RunContext& run) const override {
-    const double* query = query_.read(run).data();
-    const double* key = key_.read(run).data();
-    const double* value = value_.read(run).data();
-    const std::span<const double> mask = mask_.read(run);
-    const std::span<double> scores = scores_.in(run);
-    const TensorInfo& output = operation_.output();
-    const ElementWriter writer(output, run.output());
-    const double scale = operation_.as<Attention>().scale;
-    const size_t depth = columns_of(operation_.input(0).shape);
-    const size_t keys = scores.size();
-    const size_t width = columns_of(output.shape);
-
-    for (size_t row = 0; row < output.elements() / width; ++row) {
-      const size_t matrix = row / rows_of(output.shape);
-      for (size_t k = 0; k < keys; ++k) {
-        scores[k] =
-            scale * dot(query + (row * depth), key + (((matrix * keys) + k) * depth), depth);
-        if (mask.empty()) continue;
-        scores[k] +=
-            mask[broadcast_source((row * keys) + k, operation_.input(3).shape, scores_shape_)];
-        // A large mask swallows the score, as it does where the layers are separate.
-        if (output.type != DataType::Float64) scores[k] = static_cast<float>(scores[k]);
-      }
-      softmax_in_place(scores);
-      checkpoint(keys * (depth + width));
-      for (size_t v = 0; v < width; ++v) {
-        const double* column = value + (((matrix * width) + v) * keys);
-        writer.set_real((row * width) + v, dot(scores.data(), column, keys));
-      }
-    }
-  }
-
- private:
-  Operation operation_;
-  ScratchPlan scratch_;
-  Decoded<double> query_;
-  Decoded<double> key_;
-  Decoded<double> value_;
-  Decoded<double> mask_;
-  /// One query's.
-  ScratchArray<double> scores_;
-  /// Of all queries' together.
-  Shape scores_shape_;
-};
-
 }  // namespace
 
 void add_matrix_kernels(KernelTable& table) {
   table.add<FullyConnected>("product", {}, make_product<FullyConnected>);
   table.add<BatchMatMul>("product", {has_small_adjugates}, make_batch_mat_mul);
   table.add<MatMulInteger>("product", {}, make_mat_mul_integer);
-  table.add<Attention>("attention", {}, [](KernelContext& context) {
-    return std::make_unique<AttentionWorkload>(context);
-  });
 }
 
 }  // namespace lamina::reference

@@ -200,6 +200,16 @@ void normalize(const LayerNormalization& layer, const Tensors& t) {
   });
 }
 
+void normalize(const RmsNormalization& layer, const Tensors& t) {
+  t.for_each_line(resolve_axis(layer.axis, t.shape.rank()), t.shape.rank(), [&](const Line& line) {
+    const double root =
+        std::sqrt((t.sum_of_squares(line) / static_cast<double>(line.length)) + layer.epsilon);
+    for (size_t i = 0; i < line.length; ++i) {
+      t.output.set_real(line[i], t.input.real(line[i]) / root * t.parameter(1, i, 1));
+    }
+  });
+}
+
 void normalize(const L2Normalization& layer, const Tensors& t) {
   t.for_each_line(layer.axis, [&](const Line& line) {
     const double norm = std::sqrt(std::max<double>(t.sum_of_squares(line), layer.epsilon));
@@ -254,7 +264,7 @@ void add_normalizations(KernelTable& table) {
 
 void add_normalization_kernels(KernelTable& table) {
   add_normalizations<Softmax, LogSoftmax, BatchNormalization, InstanceNormalization,
-                     LayerNormalization, L2Normalization, Normalization>(table);
+                     LayerNormalization, RmsNormalization, L2Normalization, Normalization>(table);
 }
 
 }  // namespace lamina::reference

@@ -21,6 +21,8 @@ KernelTable kernels() {
   KernelTable table;
   add_convolution_kernels(table);
   add_matrix_kernels(table);
+  add_attention_kernels(table);
+  add_compressed_kernels(table);
   add_pooling_kernels(table);
   add_normalization_kernels(table);
   add_resize_kernels(table);

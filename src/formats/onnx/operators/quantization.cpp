@@ -84,8 +84,17 @@ Values quantize_linear(const Operator& op) {
       quantize(op[0], affine, op.type("output_dtype", op.has(2) ? op[2].type() : DataType::UInt8))};
 }
 
+Value in_whole_bytes(Value x) {
+  if (!x.is_present() || !is_4_bit(x.type())) return x;
+  const Value values = add_layer(Decompress{}, {reshape(x, {x.elements()})});
+  return reshape(cast(values, x.type() == DataType::Int4 ? DataType::Int8 : DataType::UInt8),
+                 x.shape());
+}
+
 Values dequantize_linear(const Operator& op) {
-  return {dequantize(op[0], linear_parameters(op), op.type("output_dtype", op[1].type()))};
+  Affine affine = linear_parameters(op);
+  affine.zero = in_whole_bytes(affine.zero);
+  return {dequantize(in_whole_bytes(op[0]), affine, op.type("output_dtype", op[1].type()))};
 }
 
 Values dynamic_quantize_linear(const Operator& op) {

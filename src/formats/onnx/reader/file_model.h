@@ -19,7 +19,7 @@ namespace lamina::onnx {
 struct StoredTensor {
   /// Empty if Lamina cannot hold the values.
   ConstantData data{};
-  /// What it is, unless Lamina has its type: "string". 4-bit integers have data too, as bytes.
+  /// What it is, unless Lamina has its type: "string". 4-bit integers count, yet have data.
   std::string_view foreign{};
 };
 

@@ -94,11 +94,11 @@ Tensor read_external(const ExternalData& external, const TensorInfo& info, const
 
 /// Types without a field of their own keep their bits in the low bytes of an integer.
 Tensor narrowed(std::span<const int64_t> integers, const TensorInfo& info) {
-  if (integers.size() != info.elements()) {
+  const size_t size = size_of(info.type);
+  if (integers.size() * size != info.bytes()) {
     invalid("it has {} values, which do not fit {}", integers.size(), to_string(info));
   }
   Tensor tensor = Tensor::uninitialized(info);
-  const size_t size = size_of(info.type);
   for (size_t i = 0; i < integers.size(); ++i) {
     std::memcpy(&tensor.bytes()[i * size], &integers[i], size);
   }
@@ -116,32 +116,17 @@ Tensor read_values(const TensorFields& fields, const TensorInfo& info, const Sou
   return narrowed(fields.integers, info);
 }
 
-Tensor read_nibbles(const TensorFields& fields, const TensorInfo& info, const Source& source) {
-  const Shape packed_shape{divide_rounding_up<int64_t>(info.shape.elements(), 2)};
-  const Tensor packed = read_values(fields, {packed_shape, DataType::UInt8}, source);
-  const std::span<const uint8_t> pairs = packed.values<uint8_t>();
-  const int sign = info.type == DataType::Int8 ? 8 : 0;
-  Tensor tensor = Tensor::uninitialized(info);
-  const std::span<std::byte> bytes = tensor.bytes();
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    const int nibble = (pairs[i / 2] >> (i % 2 * 4)) & 15;
-    bytes[i] = static_cast<std::byte>((nibble ^ sign) - sign);
-  }
-  return tensor;
-}
-
 StoredTensor decode(const TensorFields& fields, const Source& source) {
   const ElementType element = element_type(fields.type);
   const bool is_4_bit = fields.type == kUInt4 || fields.type == kInt4;
   if (fields.type == 0) invalid("it has no element type");
   if (!element.type && !is_4_bit) return {.foreign = element.name};
 
-  const DataType byte = fields.type == kInt4 ? DataType::Int8 : DataType::UInt8;
-  const TensorInfo info{Shape(fields.extents), element.type.value_or(byte)};
+  const DataType packed = fields.type == kInt4 ? DataType::Int4 : DataType::UInt4;
+  const TensorInfo info{Shape(fields.extents), element.type.value_or(packed)};
   if (!info.shape.is_static()) invalid("its shape is {}", to_string(fields.extents));
   check_tensor_bytes(info, source.limits);
-  if (is_4_bit) return {ConstantData(read_nibbles(fields, info, source)), element.name};
-  return {ConstantData(read_values(fields, info, source))};
+  return {ConstantData(read_values(fields, info, source)), is_4_bit ? element.name : ""};
 }
 
 }  // namespace

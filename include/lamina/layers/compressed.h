@@ -1,0 +1,64 @@
+// Layers whose data are float32, and whose weights stay in fewer bits.
+#pragma once
+
+#include "lamina/layers/convolution.h"
+
+namespace lamina {
+
+/// Codes of plain int4, uint4, int8 or uint8 give the float32 values `scale * (code - zero point)`.
+///
+/// The optional float32 scales have the codes' shape, but one entry for each block along `axis`.
+/// They may be negative or zero. The optional zero points have that shape too, and are int8 for
+/// signed codes and uint8 for unsigned ones.
+struct Decompress {
+  int32_t axis = -1;
+  /// The codes in a block, of which the last may have fewer. 0 makes the whole axis one block.
+  int32_t block = 0;
+  /// For every block, if there are no zero points.
+  int32_t zero_point = 0;
+  LAMINA_LAYER(Decompress, axis, block, zero_point)
+};
+
+/// Quantises float32 values to plain uint8, over their own range. The other two outputs are the
+/// float32 scale and the uint8 zero point, as scalars. docs/numerics.md has the formula.
+struct DynamicQuantize {
+  LAMINA_LAYER(DynamicQuantize)
+};
+
+LAMINA_ENUM(InputQuantization,
+            None,     // The input stays in floats.
+            ByBlock,  // To 8 bits, with a scale for each 32 values of a row.
+            ByTensor  // As `DynamicQuantize` does.
+)
+
+/// `FullyConnected` on float32. The inputs are the data, the weights, and optionally a float32
+/// bias, scales and zero points.
+///
+/// The weights are float16 or bfloat16, or else codes as for `Decompress`, with blocks along the
+/// depth: their scales are [O, blocks], or [blocks, O] with `inputs_major`. Only codes can have the
+/// input quantised. `ByBlock` needs blocks of a multiple of 32, or one block, and `ByTensor` needs
+/// 8-bit codes in one block.
+struct CompressedFullyConnected {
+  bool inputs_major = false;
+  int32_t block = 0;
+  int32_t zero_point = 0;
+  InputQuantization input_quantization = InputQuantization::None;
+  LAMINA_LAYER(CompressedFullyConnected, inputs_major, block, zero_point, input_quantization)
+};
+
+/// `Convolution2d` on float32, which is quantised as `DynamicQuantize` does. The inputs are the
+/// data, weights of plain int8 or uint8, and optionally a float32 bias, float32 scales and zero
+/// points of the weights' type, each [O].
+struct CompressedConvolution2d {
+  Size2 strides{1, 1};
+  Size2 dilations{1, 1};
+  Padding padding = Padding::Explicit;
+  Size2 pad_before{};
+  Size2 pad_after{};
+  int32_t groups = 1;
+  Layout layout = Layout::ChannelsLast;
+  LAMINA_LAYER(CompressedConvolution2d, strides, dilations, padding, pad_before, pad_after, groups,
+               layout)
+};
+
+}  // namespace lamina
