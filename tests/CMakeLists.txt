@@ -37,6 +37,9 @@ endforeach()
 
 target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_executable(products_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/products.cpp)
+target_link_libraries(products_bench PRIVATE test_support)
+
 enable_language(C)
 lamina_test(nnapi_threads_test nnapi/threads.c)
 target_link_libraries(nnapi_threads_test PRIVATE neuralnetworks)

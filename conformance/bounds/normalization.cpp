@@ -1,4 +1,5 @@
 #include "lamina/layers/normalization.h"
+#include "lamina/layers/attention.h"
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,5 @@
 #include "lamina/layers/matrix.h"
+#include "lamina/layers/attention.h"
 
 #include <cmath>
 #include <limits>

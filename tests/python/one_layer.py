@@ -57,7 +57,10 @@ def instruction_sets():
             return False
         return True
 
-    return ["Baseline", *filter(runs, ["DotProd", "I8MM", "AVX2", "AVX512", "AVX512VNNI"])]
+    return [
+        "Baseline",
+        *filter(runs, ["DotProd", "I8MM", "AVX2", "AVXVNNI", "AVX512", "AVX512VNNI"]),
+    ]
 
 
 def assert_matches_reference(graph, inputs, tolerance=0.0):

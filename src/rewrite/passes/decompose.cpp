@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "lamina/layers/attention.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lamina/layers/attention.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"

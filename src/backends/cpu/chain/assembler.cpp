@@ -38,8 +38,12 @@ size_t Assembler::tensor_in(Value value, Format format) {
   ChainTensor tensor{ImageShape::of(info), size_of(format), forms[0].tensor};
   tensor.row_multiple = chain_->tensor(tensor.input).row_multiple;
   tensor.row_cycles = vector_cycles(2, tensor.shape.row_elements(), set_);
-  forms.push_back({format, chain_->add_op(tensor, make_conversion(set_, forms[0].format, format,
-                                                                  coding_of(info)))});
+  const bool is_dynamic = !info.is_quantized();
+  if (is_dynamic) chain_->measure_range(set_);
+  forms.push_back(
+      {format, chain_->add_op(tensor, is_dynamic ? make_dynamic_quantization(set_, format)
+                                                 : make_conversion(set_, forms[0].format, format,
+                                                                   coding_of(info)))});
   return forms.back().tensor;
 }
 

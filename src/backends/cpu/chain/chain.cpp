@@ -4,7 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/panel.h"
+#include "cpu/workloads/compressed.h"
 
 namespace lamina::cpu {
 namespace {
@@ -75,7 +76,10 @@ std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {
 }
 
 Chain::Chain(const Chain& other, size_t height)
-    : tensors_(other.tensors_), ops_(other.ops_), places_(other.places_) {
+    : tensors_(other.tensors_),
+      ops_(other.ops_),
+      places_(other.places_),
+      measures_with_(other.measures_with_) {
   for (ChainTensor& tensor : tensors_) tensor.shape.height = height;
 }
 
@@ -106,11 +110,16 @@ size_t Chain::shared_offset() const {
   return (workers_ - 1) * round_up(own_bytes(), kWorkerSpacing) + own_bytes();
 }
 
-Chain::Workspace Chain::workspace(const RunContext& context, size_t image, size_t worker) const {
+Chain::Workspace Chain::workspace(const RunContext& context, DynamicRange range, size_t image,
+                                  size_t worker) const {
   std::byte* const own = context.scratch + worker * round_up(own_bytes(), kWorkerSpacing);
   std::byte* const prepared = context.scratch + shared_offset();
-  return {context, image, prepared,
-          tiling_.depth_first ? own + work_bytes_ : prepared + prepared_bytes_, own};
+  return {context,
+          range,
+          image,
+          prepared,
+          tiling_.depth_first ? own + work_bytes_ : prepared + prepared_bytes_,
+          own};
 }
 
 Rows Chain::rows_of(const Workspace& workspace, size_t tensor, size_t origin) const {
@@ -134,13 +143,13 @@ void Chain::call(const Workspace& workspace, const BandCall& call, Share channel
       ->run({rows_of(workspace, tensor.input, call.input_origin),
              rows_of(workspace, tensor.second, call.second_origin),
              rows_of(workspace, call.tensor, call.origin), call.rows, channels, workspace.work,
-             workspace.prepared});
+             workspace.prepared, workspace.range});
   checkpoint(static_cast<size_t>(tensor.row_cycles) * call.rows.size());
 }
 
-void Chain::run_depth_first(const RunContext& context) const {
+void Chain::run_depth_first(const RunContext& context, DynamicRange range) const {
   const auto run_strip = [&](size_t task, size_t worker) {
-    const Workspace own = workspace(context, task / tiling_.strips, worker);
+    const Workspace own = workspace(context, range, task / tiling_.strips, worker);
     for (const BandCall& step : schedule_.strips[task % tiling_.strips]) call(own, step, {});
   };
   const size_t tasks = batch_ * tiling_.strips;
@@ -151,13 +160,13 @@ void Chain::run_depth_first(const RunContext& context) const {
   }
 }
 
-void Chain::run_op_by_op(const RunContext& context, size_t image) const {
+void Chain::run_op_by_op(const RunContext& context, DynamicRange range, size_t image) const {
   for (size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
     if (!op(tensor)) continue;
     const Split split = splits_[tensor];
     context.threads.parallel_for(split.tasks, [&](size_t task, size_t worker) {
       const Share share{task, split.tasks};
-      call(workspace(context, image, worker),
+      call(workspace(context, range, image, worker),
            {tensor, tensors_[tensor].rows(split.by_channel ? Share{} : share)},
            split.by_channel ? share : Share{});
     });
@@ -169,10 +178,17 @@ void Chain::run(const RunContext& context) const {
     preparation.function(context.input(preparation.input),
                          context.scratch + shared_offset() + preparation.offset);
   }
+  DynamicRange range;
+  if (measures_with_) {
+    range =
+        find_range(*measures_with_,
+                   {context.input<float>(places_[0]), batch_ * tensors_[0].bytes() / sizeof(float)},
+                   context.threads);
+  }
   if (tiling_.depth_first) {
-    run_depth_first(context);
+    run_depth_first(context, range);
   } else {
-    for (size_t image = 0; image < batch_; ++image) run_op_by_op(context, image);
+    for (size_t image = 0; image < batch_; ++image) run_op_by_op(context, range, image);
   }
 }
 
@@ -181,9 +197,14 @@ Prepared ChainLayer::prepare(size_t slot, std::string_view format, size_t bytes,
   if (!operation().has_input(slot)) return {};
   const ConstantData constant = context.constant(slot);
   if (!constant) return chain.prepare(first_input + slot, bytes, function);
-  return Prepared(context.pack(format, {slot}, [&] {
+  return pack({slot}, format, bytes, [&](std::byte* to) { function(constant.value().data(), to); });
+}
+
+Prepared ChainLayer::pack(std::initializer_list<size_t> slots, std::string_view format,
+                          size_t bytes, const std::function<void(std::byte* to)>& fill) const {
+  return Prepared(context.pack(format, slots, [&] {
     Tensor result = Tensor::uninitialized({{static_cast<int64_t>(bytes)}, DataType::UInt8});
-    function(constant.value().data(), result.bytes().data());
+    fill(result.bytes().data());
     return result;
   }));
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Chain final : public Workload {
   size_t add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op);
   /// Has `function` fill `bytes` of scratch from an input at the start of each run.
   Prepared prepare(size_t input, size_t bytes, Prepare function);
+  /// Has each run start by finding the range of the first source, which holds floats.
+  void measure_range(InstructionSet set) { measures_with_ = set; }
   void finish(size_t batch, size_t threads, bool flushes_denormals);
 
   const ChainTensor& tensor(size_t index) const { return tensors_[index]; }
@@ -50,6 +53,7 @@ class Chain final : public Workload {
   /// One image, and the memory in which one thread works on it.
   struct Workspace {
     const RunContext& context;
+    DynamicRange range;
     size_t image;
     const std::byte* prepared;
     std::byte* rings;
@@ -63,11 +67,12 @@ class Chain final : public Workload {
   size_t own_bytes() const;
   size_t shared_offset() const;
 
-  Workspace workspace(const RunContext& context, size_t image, size_t worker) const;
+  Workspace workspace(const RunContext& context, DynamicRange range, size_t image,
+                      size_t worker) const;
   Rows rows_of(const Workspace& workspace, size_t tensor, size_t origin) const;
   void call(const Workspace& workspace, const BandCall& call, Share channels) const;
-  void run_depth_first(const RunContext& context) const;
-  void run_op_by_op(const RunContext& context, size_t image) const;
+  void run_depth_first(const RunContext& context, DynamicRange range) const;
+  void run_op_by_op(const RunContext& context, DynamicRange range, size_t image) const;
 
   std::vector<ChainTensor> tensors_;
   // Null for a source. Resized chains share them.
@@ -75,6 +80,7 @@ class Chain final : public Workload {
   std::vector<size_t> places_;  // A source's input, or a ring's offset among the rings.
   std::vector<Preparation> preparations_;
 
+  std::optional<InstructionSet> measures_with_;
   size_t batch_ = 0;
   size_t workers_ = 1;
   bool flushes_denormals_ = false;
@@ -97,6 +103,9 @@ struct ChainLayer {
   /// apart everything but the input's values that the result depends on.
   Prepared prepare(size_t slot, std::string_view format, size_t bytes,
                    const Chain::Prepare& function) const;
+  /// The same for constants, which `fill` reads for itself.
+  Prepared pack(std::initializer_list<size_t> slots, std::string_view format, size_t bytes,
+                const std::function<void(std::byte* to)>& fill) const;
   /// An input as it is.
   Prepared copy(size_t slot) const;
 };

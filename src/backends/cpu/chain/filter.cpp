@@ -92,6 +92,17 @@ std::optional<Filter> Filter::of(const Operation& operation) {
   }
   if (const auto* found = layer.get_if<FullyConnected>())
     return matrix(found->inputs_major, operation);
+  if (const auto* found = layer.get_if<CompressedFullyConnected>()) {
+    Filter filter = matrix(found->inputs_major, operation);
+    filter.compression = found->input_quantization;
+    return filter;
+  }
+  if (const auto* found = layer.get_if<CompressedConvolution2d>()) {
+    Filter filter =
+        with_channels_last_weights(with_windows(*found, operation), found->groups, operation);
+    filter.compression = InputQuantization::ByTensor;
+    return filter;
+  }
   const auto* product = layer.get_if<BatchMatMul>();
   if (product != nullptr && has_one_matrix(*product, operation)) {
     return matrix(!product->transpose_b, operation);
@@ -118,8 +129,8 @@ std::string Filter::weight_key(const TensorInfo& weights) const {
 }
 
 Format format_of(const TensorInfo& info) {
-  if (info.type == DataType::Int8) return Format::Int8;
-  if (info.type == DataType::UInt8) return Format::UInt8;
+  if (info.type == DataType::Int8 || info.type == DataType::Int4) return Format::Int8;
+  if (info.type == DataType::UInt8 || info.type == DataType::UInt4) return Format::UInt8;
   return info.type == DataType::Int32 ? Format::Int32 : Format::Float;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpu/products/epilogue.h"
 #include "cpu/products/row_kernels.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/window.h"
 #include "lamina/operation.h"
 
@@ -24,6 +25,8 @@ struct Filter {
   size_t output_step = 0;
   size_t tap_step = 0;
   size_t input_step = 0;
+  /// Whether it is a compressed layer, and what that does with its float input.
+  std::optional<InputQuantization> compression{};
 
   /// Nothing if the layer is none of these.
   static std::optional<Filter> of(const Operation& operation);
@@ -32,11 +35,12 @@ struct Filter {
   size_t outputs() const { return groups * group_outputs; }
   size_t taps() const { return static_cast<size_t>(rows.size * columns.size); }
   bool is_pointwise() const;
+  bool is_dynamic() const { return compression == InputQuantization::ByTensor; }
   /// Tells apart the ways in which the same constant can be read as this filter's weights.
   std::string weight_key(const TensorInfo& weights) const;
 };
 
-/// The format of a float32, int32, int8 or uint8 tensor.
+/// The format of a float32, int32, int8 or uint8 tensor. 4-bit codes count as bytes.
 Format format_of(const TensorInfo& info);
 
 /// How an 8-bit tensor with one zero point is stored.

@@ -51,7 +51,8 @@ FusedEpilogue::FusedEpilogue(const Operation& operation)
 Epilogue FusedEpilogue::epilogue(Format format) const {
   Epilogue epilogue = epilogue_;
   epilogue.format = format;
-  epilogue.zero_byte = (format == Format::SignedByte ? coding_.as_signed() : coding_).zero_byte();
+  epilogue.zero_byte =
+      (format == Format::ProductByte ? coding_.for_products() : coding_).zero_byte();
   epilogue.scales = scales_.empty() ? nullptr : scales_.data();
   epilogue.shifts = shifts_.data();
   epilogue.slopes = slopes_.data();

@@ -101,8 +101,7 @@ class MatMul final : public Workload {
         gemm_(set, operands_, b_.columns, b_.rows),
         rows_(row_kernels(set)),
         fused_(context.operation()),
-        narrows_(output_.is_quantized() && !can_requantize_to(format_of(output_))),
-        epilogue_(fused_.epilogue(narrows_ ? Format::CentredInt16 : format_of(output_))),
+        epilogue_(fused_.epilogue(format_of(output_))),
         batches_(output_.elements() / (a_.rows * b_.columns)) {
     if (static_cast<size_t>(context.operation().macs()) >= kFewestThreadedMacs) {
       workers_ = context.threads();
@@ -121,7 +120,6 @@ class MatMul final : public Workload {
         reserve(copies_a ? a_.rows * a_.columns * input_bytes(operands_) + kMostBytesPastRun : 0);
     b_offset_ = reserve(packed_ ? 0 : gemm_.packed_bytes());
     zeros_offset_ = reserve(std::max(a_.zero_inputs, b_.zero_inputs) * sizeof(int32_t));
-    centred_offset_ = reserve(narrows_ ? a_.rows * b_.columns * sizeof(int16_t) : 0);
   }
 
   size_t scratch_bytes() const override { return workers_ * worker_bytes_; }
@@ -207,21 +205,16 @@ class MatMul final : public Workload {
     const ByteCoding coding = ByteCoding::of(a_.format, zero_point);
     const auto* bytes = static_cast<const uint8_t*>(from);
     if (operands_ == OperandTypes::Bytes) {
-      convert_row(rows_.to_signed, bytes, coding, coding.signed_zero_point(),
-                  static_cast<int8_t*>(matrix) + first);
-    } else {
-      convert_row(rows_.widen, bytes, coding, 0, static_cast<int16_t*>(matrix) + first);
+      uint8_t* to = static_cast<uint8_t*>(matrix) + first;
+      const uint8_t flip = coding.product_flip();
+      if (step == 1) return rows_.flip(bytes, flip, to, a_.columns);
+      for (size_t k = 0; k < a_.columns; ++k) to[k] = bytes[k * step] ^ flip;
+      return;
     }
-  }
-
-  /// `zero` is what stands for zero in the result.
-  template <class T>
-  void convert_row(void (*kernel)(const uint8_t*, ByteCoding, T*, size_t), const uint8_t* from,
-                   ByteCoding coding, int32_t zero, T* to) const {
-    if (a_.column_step == 1) return kernel(from, coding, to, a_.columns);
-    for (size_t k = 0; k < a_.columns; ++k) {
-      to[k] = static_cast<T>((from[k * a_.column_step] ^ coding.flip) - coding.offset + zero);
-    }
+    int16_t* to = static_cast<int16_t*>(matrix) + first;
+    if (step == 1) return rows_.widen(bytes, coding, to, a_.columns);
+    for (size_t k = 0; k < a_.columns; ++k)
+      to[k] = static_cast<int16_t>((bytes[k * step] ^ coding.flip) - coding.offset);
   }
 
   void multiply(const RunContext& context, size_t batch, Share columns, std::byte* scratch) const {
@@ -236,19 +229,12 @@ class MatMul final : public Workload {
                     right_operand(context, batch, columns, scratch),
                     nullptr,
                     &epilogue_,
-                    {narrows_ ? scratch + centred_offset_ : output},
+                    {output},
                     width,
                     0,
                     columns,
                     nullptr,
-                    ByteCoding::of(a_.format, zero_point).signed_zero_point()});
-    if (!narrows_) return;
-    const Interval own = gemm_.columns_of(columns);
-    const ByteCoding coding = coding_of(output_);
-    for (size_t first = own.begin; first < a_.rows * width; first += width) {
-      rows_.narrow(reinterpret_cast<const int16_t*>(scratch + centred_offset_) + first, coding,
-                   reinterpret_cast<uint8_t*>(output) + first, own.size());
-    }
+                    ByteCoding::of(a_.format, zero_point).product_zero_point()});
   }
 
   TensorInfo output_;
@@ -258,7 +244,6 @@ class MatMul final : public Workload {
   Gemm gemm_;
   const RowKernels& rows_;
   FusedEpilogue fused_;
-  bool narrows_;  // Whether the result passes through `CentredInt16`.
   Epilogue epilogue_;
   size_t batches_;
   size_t workers_ = 1;
@@ -270,7 +255,6 @@ class MatMul final : public Workload {
   size_t a_offset_;
   size_t b_offset_;
   size_t zeros_offset_;
-  size_t centred_offset_;
 };
 
 }  // namespace

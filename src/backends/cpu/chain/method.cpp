@@ -3,15 +3,17 @@
 namespace lamina::cpu {
 
 const Method* method_for(const Operation& operation, InstructionSet set) {
-  for (const Method* method : {&kUpsampling, &kTransposed, &kDepthwise, &kWinograd, &kGemm,
-                               &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
+  for (const Method* method :
+       {&kCompressed, &kDynamic, &kUpsampling, &kTransposed, &kDepthwise, &kWinograd, &kGemm,
+        &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
     if (method->suits(operation, set)) return method;
   }
   return nullptr;
 }
 
 Format input_format(const Method& method, const Operation& operation, InstructionSet set) {
-  const bool converts = operation.output().is_quantized() && method.reads != nullptr;
+  const bool converts =
+      (operation.output().is_quantized() && method.reads != nullptr) || &method == &kDynamic;
   return converts ? method.reads(operation, set) : format_of(operation.input(0));
 }
 

@@ -37,6 +37,8 @@ struct Method {
   Format (*reads)(const Operation& operation, InstructionSet set) = always<Format::CentredInt16>;
 };
 
+extern const Method kCompressed;
+extern const Method kDynamic;
 extern const Method kDepthwise;
 extern const Method kUpsampling;
 extern const Method kTransposed;

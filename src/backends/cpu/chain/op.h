@@ -7,6 +7,7 @@
 #include "cpu/products/share.h"
 
 #include "lamina/tensor.h"
+#include "numerics/dynamic_range.h"
 
 namespace lamina::cpu {
 
@@ -37,6 +38,7 @@ struct Job {
   Share channels;
   std::byte* work;
   const std::byte* prepared;  ///< The part of scratch that `Prepared` refers to.
+  DynamicRange range;         ///< Of the chain's first input, if it measures that.
 
   Destination destination(size_t row) const {
     return {output.at(row), second.data == nullptr ? nullptr : second.at<float>(row)};

@@ -14,11 +14,10 @@ namespace lamina::cpu {
 /// the tiles need no border cases. Beside a dense convolution's arithmetic the copy costs little.
 class PaddedRows {
  public:
-  /// Covers the input's columns from `first_column` to before `end_column`. Each byte of the
-  /// padding is `zero`.
+  /// Covers the input's columns from `first_column` to before `end_column`.
   PaddedRows(const ImageShape& input, size_t element_bytes, int64_t first_column,
-             int64_t end_column, uint8_t zero = 0)
-      : height_(static_cast<int64_t>(input.height)), zero_(zero) {
+             int64_t end_column)
+      : height_(static_cast<int64_t>(input.height)) {
     const auto width = static_cast<int64_t>(input.width);
     const size_t pixel_bytes = input.channels * element_bytes;
     const auto bytes = [&](int64_t pixels) { return static_cast<size_t>(pixels) * pixel_bytes; };
@@ -35,9 +34,9 @@ class PaddedRows {
   size_t row_bytes() const { return row_bytes_; }
 
   /// Rows `first` to before `end`, which may lie outside the image: in `work`, or where they are.
-  /// `spare` rows of zeros follow them.
+  /// Each byte of the padding is `zero`, as are `spare` rows that follow them.
   const std::byte* gather(const Rows& input, int64_t first, int64_t end, std::byte* work,
-                          size_t spare = 0) const {
+                          uint8_t zero, size_t spare = 0) const {
     if (in_place_ && spare == 0 && first >= 0 && end <= height_ &&
         input.slot(static_cast<size_t>(first)) + static_cast<size_t>(end - first) <=
             input.capacity) {
@@ -46,20 +45,19 @@ class PaddedRows {
     std::byte* to = work;
     for (int64_t row = first; row < end; ++row, to += row_bytes_) {
       if (row < 0 || row >= height_) {
-        std::memset(to, zero_, row_bytes_);
+        std::memset(to, zero, row_bytes_);
         continue;
       }
-      std::memset(to, zero_, left_);
+      std::memset(to, zero, left_);
       std::memcpy(to + left_, input.at(static_cast<size_t>(row)) + skipped_, copied_);
-      std::memset(to + left_ + copied_, zero_, row_bytes_ - left_ - copied_);
+      std::memset(to + left_ + copied_, zero, row_bytes_ - left_ - copied_);
     }
-    std::memset(to, zero_, spare * row_bytes_);
+    std::memset(to, zero, spare * row_bytes_);
     return work;
   }
 
  private:
   int64_t height_;
-  uint8_t zero_;
   bool in_place_;
   size_t width_;
   size_t row_bytes_;

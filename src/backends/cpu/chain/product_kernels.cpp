@@ -65,6 +65,38 @@ std::vector<Rule> window_rules() {
           has_small_border<Windowed>};
 }
 
+/// A tile takes up to eight codes of a block at once.
+std::optional<Refusal> has_whole_steps(const Operation& operation) {
+  const int32_t block = operation.as<CompressedFullyConnected>().block;
+  if (block % 8 == 0) return std::nullopt;
+  return Refusal{"field", "block", std::to_string(block), {"a multiple of 8"}};
+}
+
+/// A dynamic product sums in int32, which 255 * 255 * 33,025 would pass.
+std::optional<Refusal> has_exact_sums(const Operation& operation) {
+  constexpr int64_t kMostTerms = int64_t{1} << 15;
+  const auto* dense = operation.layer().get_if<CompressedFullyConnected>();
+  if (dense != nullptr && dense->input_quantization != InputQuantization::ByTensor)
+    return std::nullopt;
+  const Shape& weights = operation.input(1).shape;
+  const int64_t terms =
+      dense != nullptr ? weights[dense->inputs_major ? 0 : 1] : weights.elements(1, 4);
+  if (terms != kUnknown && terms <= kMostTerms) return std::nullopt;
+  return Refusal{"depth",
+                 "the number of products in a sum",
+                 terms == kUnknown ? "unknown" : std::to_string(terms),
+                 {fmt::format("at most {}", kMostTerms)}};
+}
+
+template <class Layer>
+void add_compressed(KernelTable& table, InstructionSet set, const char* name,
+                    std::vector<Rule> rules) {
+  rules.insert(rules.end(), {is_constant(input(1)), is_constant(input(3)), is_constant(input(4)),
+                             has_exact_sums});
+  table.add<Layer>(name, std::move(rules),
+                   [=](KernelContext& context) { return make_filter(context, set); });
+}
+
 /// A float32 row and an 8-bit row, which share `rules`.
 template <class Layer>
 void add_float_and_8_bit(KernelTable& table, InstructionSet set, const std::string& name, Make make,
@@ -95,6 +127,10 @@ void add_product_kernels(KernelTable& table, InstructionSet set) {
   add_float_and_8_bit<BatchMatMul>(
       table, set, "matmul", make_matmul,
       {field_in("adjoint_a", {"false"}), field_in("adjoint_b", {"false"})});
+  add_compressed<CompressedFullyConnected>(table, set, "compressed fully connected",
+                                           {has_whole_steps});
+  add_compressed<CompressedConvolution2d>(table, set, "compressed convolution",
+                                          window_rules<CompressedConvolution2d>());
   table.add<MatMulInteger>("matmul integer", {},
                            [=](KernelContext& context) { return make_matmul(context, set); });
 }

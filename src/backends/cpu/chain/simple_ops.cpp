@@ -182,15 +182,33 @@ std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format
                                          ByteCoding coding) {
   const RowKernels& kernels = row_kernels(set);
   if (from != Format::CentredInt16) {
-    if (to == Format::SignedByte) return recode(kernels.to_signed, coding);
+    if (to == Format::ProductByte) {
+      return make_op([flip = kernels.flip, bits = coding.product_flip()](const Job& job) {
+        flip(job.input.at<uint8_t>(job.rows.begin), bits, job.output.at<uint8_t>(job.rows.begin),
+             count_of<uint8_t>(job));
+      });
+    }
     return to == Format::CentredInt16 ? recode(kernels.widen, coding)
                                       : recode(kernels.widen_to_floats, coding);
   }
-  if (to == Format::SignedByte) return recode(kernels.narrow, coding.as_signed());
+  if (to == Format::ProductByte) return recode(kernels.narrow, coding.for_products());
   if (to != Format::CentredFloat) return recode(kernels.narrow, coding);
   return make_op([convert = kernels.to_floats](const Job& job) {
     convert(job.input.at<int16_t>(job.rows.begin), job.output.at<float>(job.rows.begin),
             count_of<float>(job));
+  });
+}
+
+std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to) {
+  return make_op([kernels = &row_kernels(set), to](const Job& job) {
+    const float* from = job.input.at<float>(job.rows.begin);
+    if (to == Format::CentredInt16) {
+      kernels->quantize_to_int16(from, job.range, job.output.at<int16_t>(job.rows.begin),
+                                 count_of<int16_t>(job));
+    } else {
+      kernels->quantize_to_bytes(from, job.range, ByteCoding{}.product_flip(),
+                                 job.output.at<uint8_t>(job.rows.begin), count_of<uint8_t>(job));
+    }
   });
 }
 

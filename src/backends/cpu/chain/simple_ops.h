@@ -11,4 +11,7 @@ namespace lamina::cpu {
 std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format to,
                                          ByteCoding coding);
 
+/// Quantises floats by `Job::range`, to `CentredInt16` or `ProductByte`.
+std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to);
+
 }  // namespace lamina::cpu

@@ -46,14 +46,15 @@ double image_cycles(const Filter& filter, bool is_float, size_t tile, Instructio
   const size_t planes = tile == 1 ? 9 : count_planes(tile);
   const OperandTypes integers = tile == 1 ? quantized_operands(set) : OperandTypes::Int16;
   const OperandTypes operands = is_float ? OperandTypes::Float : integers;
-  const size_t depth = product_cost(set, operands, filter.inputs());
+  const auto depth =
+      static_cast<size_t>(Gemm(set, operands, filter.outputs(), filter.inputs()).cost());
   const double products = vector_cycles(tiles * planes * depth, filter.outputs(), set);
   // A transform takes about five operations for each plane, and so does a product's set-up.
   const double transforms =
       tile == 1 ? 0
                 : vector_cycles(tiles * planes * 5, filter.inputs() + 2 * filter.outputs(), set);
   // Large weights come from memory at some five bytes a cycle, small ones from the shared cache.
-  const size_t bytes = planes * filter.inputs() * filter.outputs() * weight_bytes(operands);
+  const size_t bytes = planes * filter.inputs() * filter.outputs() * weight_bits(operands) / 8;
   const double fetch = static_cast<double>(bytes) / (bytes > 4 * l2_bytes() ? 5 : 20);
   return std::max(products, fetch) + transforms;
 }
@@ -125,7 +126,7 @@ class WinogradOp final : public ChainOp {
     const int64_t top = static_cast<int64_t>(job.rows.begin) - filter_.rows.pad_before;
     // Rows past the job's own windows may not exist yet; they reach only outputs that are dropped.
     const std::byte* image =
-        padded_.gather(job.input, top, top + static_cast<int64_t>(job.rows.size() + 2), job.work,
+        padded_.gather(job.input, top, top + static_cast<int64_t>(job.rows.size() + 2), job.work, 0,
                        tile_rows * tile_ - job.rows.size());
     if (is_float_ && has_outlier(job, reinterpret_cast<const float*>(image))) {
       return convolve_directly(job, image);

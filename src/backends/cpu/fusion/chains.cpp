@@ -35,8 +35,9 @@ class Names {
 };
 
 /// Tall tiles would be cut at the bands of a longer chain, and have arithmetic enough to run alone.
+/// A dynamic product cannot start before it has seen all of its input.
 bool can_join(const FusedLayer& layer) {
-  return layer.method != nullptr && layer.tensor.row_multiple == 1;
+  return layer.method != nullptr && layer.method != &kDynamic && layer.tensor.row_multiple == 1;
 }
 
 /// Whether the later layers of a chain are the only readers of its first layer's result.

@@ -1,5 +1,7 @@
 #include "cpu/fusion/groups.h"
 
+#include "layers/permutation.h"
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -23,9 +25,18 @@ std::vector<Group> group_chains(const Region& region, FusedLayers layers) {
   return groups;
 }
 
-bool exchanges_heads_and_rows(const Node& node) {
+bool moves_whole_rows(const Node& node) {
   const auto* layer = node.layer.get_if<Transpose>();
-  return layer != nullptr && layer->permutation == std::vector<int64_t>{0, 2, 1, 3};
+  if (layer == nullptr) return false;
+  const Permutation permutation = permutation_of(node.layer);
+  return !permutation.empty() && permutation.back() + 1 == std::ssize(permutation);
+}
+
+AxisOrder order_of(const Permutation& permutation) {
+  AxisOrder order;
+  std::ranges::transform(permutation, order.axes.begin(),
+                         [](int64_t axis) { return static_cast<uint8_t>(axis); });
+  return order;
 }
 
 void group_attention(const Region& region, std::vector<Group>& groups) {
@@ -34,15 +45,15 @@ void group_attention(const Region& region, std::vector<Group>& groups) {
   std::unordered_map<TensorId, Group*> writing;
   for (Group& group : groups) {
     const Node& node = *group.layers[0];
-    if (exchanges_heads_and_rows(node)) reading[node.inputs[0]] = writing[node.outputs[0]] = &group;
+    if (moves_whole_rows(node)) reading[node.inputs[0]] = writing[node.outputs[0]] = &group;
   }
   for (Group& group : groups) {
     if (group.layers.empty() || !group.layers[0]->layer.is<Attention>()) continue;
     const Node& node = *group.layers[0];
     if (region.graph.info(node.outputs[0]).elements() == 0) continue;
     AttentionGroup fused{&node, node.inputs};
-    for (size_t slot = 0; slot < fused.interleaved.size(); ++slot) {
-      const bool is_output = slot == kInterleavedOutput;
+    for (size_t slot = 0; slot < fused.orders.size(); ++slot) {
+      const bool is_output = slot == kOutputOrder;
       const TensorId tensor = is_output ? node.outputs[0] : node.inputs[slot];
       Group* const neighbour = (is_output ? reading : writing)[tensor];
       if (neighbour == nullptr || neighbour->layers.empty() || region.readers(tensor) != 1)
@@ -50,7 +61,8 @@ void group_attention(const Region& region, std::vector<Group>& groups) {
       const Node* const transpose = std::exchange(neighbour->layers, {})[0];
       group.layers.insert(group.layers.end() - (is_output ? 0 : 1), transpose);
       if (!is_output) fused.inputs[slot] = transpose->inputs[0];
-      fused.interleaved[slot] = true;
+      const Permutation permutation = permutation_of(transpose->layer);
+      fused.orders[slot] = order_of(is_output ? permutation : inverse(permutation));
     }
     group.fusion = std::move(fused);
   }
@@ -82,7 +94,10 @@ std::vector<Group> find_groups(const Region& region, FusedLayers layers, Instruc
 
 std::optional<Group> evident_group(const Region& region, InstructionSet set) {
   const Node& first = region.nodes[0];
-  if (!region.was_one_step || first.layer.type().channel_axes != nullptr) return std::nullopt;
+  const bool is_product = first.layer.type().channel_axes != nullptr ||
+                          first.layer.is<CompressedFullyConnected>() ||
+                          first.layer.is<CompressedConvolution2d>();
+  if (!region.was_one_step || is_product) return std::nullopt;
   if (region.nodes.size() == 1) return Group{{&first}};
   if (!first.layer.is<ElementwiseBinary>() || region.graph.info(first.outputs[0]).is_quantized())
     return std::nullopt;
@@ -100,8 +115,8 @@ Step build_group(const Backend& backend, const KernelTable& kernels, const Regio
   const std::vector<TensorId>& outputs = group.layers.back()->outputs;
   if (const auto* fused = std::get_if<AttentionGroup>(&group.fusion)) {
     const Operation operation = region.graph.operation(*fused->attention);
-    return {make_attention(operation, fused->interleaved, region.threads, set), fused->inputs,
-            outputs, group.layers, kernels.find(operation)->name};
+    return {make_attention(operation, fused->orders, region.threads, set), fused->inputs, outputs,
+            group.layers, kernels.find(operation)->name};
   }
   if (const auto* fused = std::get_if<ElementwiseGroup>(&group.fusion)) {
     return {fused->workload(region.graph.info(outputs[0])), fused->inputs, outputs, group.layers,

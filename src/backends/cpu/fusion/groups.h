@@ -17,7 +17,7 @@ namespace lamina::cpu {
 struct AttentionGroup {
   const Node* attention;
   std::vector<TensorId> inputs;
-  Interleaving interleaved{};
+  AxisOrders orders{};
 };
 
 struct Group {

@@ -9,8 +9,8 @@
 
 #include <cstring>
 
-#include "cpu/products/epilogue-inl.h"
-#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/byte_dots-inl.h"
+#include "cpu/products/panel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -23,6 +23,7 @@ struct FloatProducts {
   using Sums = Floats;
   static constexpr size_t kDepthStep = 1;
   static constexpr bool kSingleRow = false;
+  static constexpr bool kHasTerms = false;
   static constexpr bool kUnrolls = HWY_TARGET != HWY_SSSE3;
 
   static HWY_INLINE Floats weights(const float* from) { return hn::LoadU(kFloats, from); }
@@ -42,6 +43,7 @@ struct IntegerProducts {
   using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
   static constexpr size_t kDepthStep = 2;
   static constexpr bool kSingleRow = sizeof(Weight) == 1;
+  static constexpr bool kHasTerms = false;
   static constexpr bool kUnrolls = false;
 
   static HWY_INLINE Shorts weights(const Weight* from) {
@@ -54,9 +56,7 @@ struct IntegerProducts {
     }
   }
   static HWY_INLINE Shorts broadcast(const int16_t* from) {
-    int32_t pair = 0;
-    std::memcpy(&pair, from, sizeof pair);
-    return hn::BitCast(hn::ScalableTag<int16_t>(), hn::Set(kInts, pair));
+    return hn::BitCast(hn::ScalableTag<int16_t>(), broadcast_word(from));
   }
   static HWY_INLINE Ints accumulate(Shorts input, Shorts weights, Ints sums) {
     Ints odd = hn::Zero(kInts);
@@ -68,16 +68,87 @@ struct IntegerProducts {
 #if HWY_TARGET == HWY_AVX3
 /// The same sums in one instruction instead of two. Highway has it only in a target that needs
 /// extensions which the first VNNI processors lack, and that would compile every kernel again.
-template <class StoredWeight>
-struct VnniProducts : IntegerProducts<StoredWeight> {
-  using Shorts = typename IntegerProducts<StoredWeight>::Shorts;
-
+struct VnniProducts : IntegerProducts<int16_t> {
   static HWY_INLINE Ints accumulate(Shorts input, Shorts weights, Ints sums) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(input.raw), "v"(weights.raw));
     return sums;
   }
 };
 #endif
+
+/// The zero points' part in products whose weights are bytes; see ColumnTerms.
+template <class Base>
+struct WithTerms : Base {
+  using Input = typename Base::Input;
+  static constexpr bool kSingleRow = false;
+  static constexpr bool kHasTerms = true;
+
+  /// Moves `window_sums` on to the next tile's, unless it is null.
+  template <size_t kPixels, size_t kSize>
+  static HWY_INLINE void centre_weights(const PanelProduct& product, const int32_t*& window_sums,
+                                        Ints (&sums)[kSize]) {
+    if (window_sums == nullptr) return;
+    constexpr size_t kVectors = kSize / kPixels;
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kSize; ++i) {
+      const Ints zero_points = hn::LoadU(kInts, column_terms(product, i % kVectors).zero_points);
+      sums[i] = in_register(
+          hn::Sub(sums[i], hn::Mul(zero_points, hn::Set(kInts, window_sums[i / kVectors]))));
+    }
+    window_sums += kPixels;
+  }
+
+  /// Sums are products with weights of one.
+  static HWY_NOINLINE void sum_windows(const PanelProduct& product) {
+    const hn::ScalableTag<Input> d;
+    using Operand = decltype(Base::broadcast(nullptr));
+    const Windows& windows = product.windows;
+    const size_t whole = windows.run_length / hn::Lanes(d) * hn::Lanes(d);
+    const auto add = [&](hn::Vec<decltype(d)> values, Ints sums) LAMINA_INLINE_LAMBDA {
+      const hn::DFromV<Operand> operands;
+      return Base::accumulate(hn::BitCast(operands, values), hn::BitCast(operands, hn::Set(d, 1)),
+                              sums);
+    };
+    const auto* line =
+        static_cast<const Input*>(product.input) - product.column * windows.pixel_step;
+    for (size_t pixel = 0, column = product.column; pixel < product.pixels; ++pixel) {
+      Ints sums = hn::Zero(kInts);
+      for (const size_t start : windows.run_starts) {
+        const Input* run = line + column * windows.pixel_step + start;
+        for (size_t k = 0; k < whole; k += hn::Lanes(d)) sums = add(hn::LoadU(d, run + k), sums);
+        if (whole < windows.run_length)
+          sums = add(load_first(d, run + whole, windows.run_length - whole), sums);
+      }
+      product.window_sums->values[pixel] = hn::GetLane(hn::SumOfLanes(kInts, sums));
+      if (++column == windows.line_pixels) column = 0, line += windows.line_step;
+    }
+  }
+};
+
+#if LAMINA_HAS_BYTE_DOTS
+/// Each lane adds four products of an unsigned input and a signed weight.
+struct FourProducts {
+  using Input = uint8_t;
+  using Weight = int8_t;
+  using Bias = int32_t;
+  using Sums = Ints;
+  static constexpr size_t kDepthStep = 4;
+  static constexpr bool kUnrolls = false;
+
+  static HWY_INLINE Ints weights(const int8_t* from) {
+    return hn::BitCast(kInts, hn::LoadU(hn::ScalableTag<int8_t>(), from));
+  }
+  static HWY_INLINE Ints broadcast(const uint8_t* from) { return broadcast_word(from); }
+  static HWY_INLINE Ints accumulate(Ints input, Ints weights, Ints sums) {
+    return add_byte_dots(input, weights, sums);
+  }
+};
+
+using DotProducts = WithTerms<FourProducts>;
+#endif
+
+/// How far ahead a single row asks for its weights, which it uses once and so gets from memory.
+constexpr size_t kStreamingBytes = 4096;
 
 /// One step in depth for a whole tile.
 template <class Products, size_t kPixels, size_t kSize>
@@ -94,6 +165,13 @@ HWY_INLINE void accumulate_step(const typename Products::Input* const (&pixels)[
       if (p == 0) panel[v] = Products::weights(weights + v * kLanes * Products::kDepthStep);
       sums[p * kVectors + v] = Products::accumulate(input, panel[v], sums[p * kVectors + v]);
     }
+  }
+  if constexpr (kPixels <= 2) {
+    constexpr size_t kStepBytes = kVectors * kLanes * Products::kDepthStep * sizeof *weights;
+    LAMINA_UNROLL
+    for (size_t line = 0; line < kStepBytes; line += 64)
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(weights) + kStreamingBytes + line, 0,
+                         2);
   }
   weights += kVectors * kLanes * Products::kDepthStep;
 }
@@ -112,10 +190,12 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   LAMINA_UNROLL
   for (Sums& sum : odd) sum = hn::Zero(hn::DFromV<Sums>());
   const auto* weights = static_cast<const typename Products::Weight*>(product.weights);
+  if constexpr (Products::kHasTerms) weights += kSize / kPixels * sizeof(ColumnTerms<kLanes>);
+  const size_t run_length = round_up(product.windows.run_length, kStep);
   const size_t* run = product.windows.run_starts.data();
   do {
     size_t k = offset + *run;
-    const size_t end = k + product.windows.run_length;
+    const size_t end = k + run_length;
     if constexpr (kSplit) {
       for (; k + kStep < end; k += 2 * kStep) {
         accumulate_step<Products>(pixels, k, weights, sums);

@@ -17,8 +17,8 @@ double best_rate(cpu::InstructionSet set, OperandTypes operands) {
   constexpr size_t kPanelBytes = size_t{16} * 1024;
   constexpr size_t kKernels = 240;
   const bool is_float = operands == OperandTypes::Float;
-  const size_t columns = cpu::float_lanes(set) * (cpu::has_32_registers(set) ? 4 : 2);
-  const size_t depth = kPanelBytes / columns / cpu::weight_bytes(operands);
+  const size_t columns = cpu::float_lanes(set) * cpu::product_kernel(set, operands)->tile.vectors;
+  const size_t depth = 8 * kPanelBytes / columns / cpu::weight_bits(operands);
   Tensor output({{static_cast<int64_t>(columns)}});
   const cpu::Gemm gemm(set, operands, columns, depth);
   const Tensor zeros({{static_cast<int64_t>(gemm.packed_bytes())}, DataType::UInt8});

@@ -49,6 +49,7 @@ struct PartVector {
 template <size_t kPixels, size_t kVectors, class Access>
 struct TilePlace {
   static constexpr size_t kSize = kPixels * kVectors;
+  static constexpr size_t kWidth = kVectors;
 
   [[no_unique_address]] Access access;
   size_t channel;
@@ -185,6 +186,15 @@ HWY_INLINE auto narrow(Ints v) {
 #endif
 }
 
+HWY_INLINE auto low_bytes(Ints v) {
+  const hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> bytes;
+#if HWY_TARGET == HWY_AVX3
+  return hn::Vec<decltype(bytes)>{_mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw)};
+#else
+  return hn::TruncateTo(bytes, hn::BitCast(hn::ScalableTag<uint32_t>(), v));
+#endif
+}
+
 #if HWY_ARCH_ARM_A64
 /// Stores the bytes of four sums from `first` on: at once, where they are adjacent.
 template <size_t kPixels, size_t kVectors, class Access>
@@ -225,6 +235,14 @@ HWY_INLINE void store_bytes(void* data, const Place& place, uint8_t zero, Value 
     asm volatile("");
   }
 }
+#else
+template <class Place, class Value>
+HWY_INLINE void store_bytes(void* data, const Place& place, uint8_t zero, Value centred) {
+  const Ints zeros = hn::Set(kInts, zero);
+  store_tile<uint8_t>(data, place, [&](size_t i) LAMINA_INLINE_LAMBDA {
+    return low_bytes(hn::Add(centred(i), zeros));
+  });
+}
 #endif
 
 /// Scales, clamps and rounds whole sums. Clamping first gives the same result, since the bounds are
@@ -237,14 +255,10 @@ HWY_INLINE void requantize(Floats (&sums)[Place::kSize], const Epilogue& epilogu
   const auto scaled = [&](size_t i) LAMINA_INLINE_LAMBDA {
     return clamp(hn::Mul(sums[i], place.per_channel(scales, i)));
   };
-#if HWY_ARCH_ARM_A64
   if (size_of(epilogue.format) == 1) {
     store_bytes(to.data, place, epilogue.zero_byte,
                 [&](size_t i) LAMINA_INLINE_LAMBDA { return round_in_range(scaled(i)); });
-    return;
-  }
-#endif
-  if (epilogue.format == Format::CentredFloat) {
+  } else if (epilogue.format == Format::CentredFloat) {
     store_tile<float>(to.data, place,
                       [&](size_t i) LAMINA_INLINE_LAMBDA { return hn::Round(scaled(i)); });
   } else {

@@ -17,19 +17,19 @@ enum class Format : uint8_t {
   Int32,         ///< Sums that are not requantised.
   Int8,
   UInt8,
-  /// What products of bytes read: int8 values, or uint8 ones less 128. These are not centred.
-  SignedByte,
+  /// What products of bytes read: int8 for `sdot`, and uint8 for `vpdpbusd`. The other type is
+  /// moved by 128. These are not centred.
+  ProductByte,
 };
 
 constexpr size_t size_of(Format format) {
-  if (format == Format::Int8 || format == Format::UInt8 || format == Format::SignedByte) return 1;
+  if (format == Format::Int8 || format == Format::UInt8 || format == Format::ProductByte) return 1;
   return format == Format::CentredInt16 ? 2 : 4;
 }
 
 /// Whether an epilogue can give a quantised result in `format`.
 constexpr bool can_requantize_to(Format format) {
-  return format == Format::CentredFloat || format == Format::CentredInt16 ||
-         (kNeon && size_of(format) == 1);
+  return format == Format::CentredFloat || format == Format::CentredInt16 || size_of(format) == 1;
 }
 
 /// An activation that is not a clamp.

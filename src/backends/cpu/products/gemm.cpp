@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/products/packing.h"
+#include "cpu/products/row_kernels.h"
 #include "lamina/backend/checkpoint.h"
 
 namespace lamina::cpu {
@@ -18,45 +18,71 @@ constexpr size_t kWholeTiles = 12;  // A multiple of every full tile's pixels.
 constexpr size_t kResidentBytes = size_t{64} * 1024;
 constexpr size_t kPrefetchingTiles = 4;
 
-/// Panels have four vectors if there are 32 registers. Otherwise they have two, and one has three
-/// if the count is odd. A single row has registers for wider ones, which take fewer calls. Only a
-/// product of a single vector has a panel of one.
-size_t count_panels(InstructionSet set, OperandTypes operands, size_t vectors) {
-  if (operands == OperandTypes::Int16Int8) return divide_rounding_up(vectors, kSingleRowVectors);
-  if (has_32_registers(set)) return divide_rounding_up(vectors, 4);
+// Compressed weights are expanded again for each block of pixels.
+constexpr size_t kExpandingBlockPixels = 384;
+
+/// Panels have as many vectors as the tile, or one fewer. Tiles of two have a panel of three
+/// instead if the count is odd. Only a product of a single vector has a panel of one.
+size_t count_panels(const ProductKernel& kernel, size_t vectors) {
+  if (kernel.tile.vectors > 2) return divide_rounding_up(vectors, kernel.tile.vectors);
   return vectors == 1 ? 1 : vectors / 2;
 }
 
-size_t terms_bytes(OperandTypes operands) {
-  return operands == OperandTypes::Bytes ? sizeof(ColumnTerms) : 0;
-}
-
 size_t count_block_pixels(OperandTypes operands, size_t depth) {
+  if (is_compressed(operands) && !quantizes_blocks(operands)) return kExpandingBlockPixels;
   const size_t pixels =
       std::max(kMinBlockPixels, kBlockBytes / std::max<size_t>(depth * input_bytes(operands), 1));
   // Blocks are evened out, which can nearly double them.
   constexpr size_t kMostSummed = (WindowSums::kMostPixels - kWholeTiles) / 2;
-  return operands == OperandTypes::Bytes ? std::min(pixels, kMostSummed) : pixels;
+  return has_column_terms(operands) ? std::min(pixels, kMostSummed) : pixels;
+}
+
+CodeLayout lay_out_codes(size_t bits, size_t lanes, size_t depth, CodeBlocks blocks) {
+  const size_t padded = round_up(depth, kInputBlock);
+  if (blocks.length == 0 || blocks.length > padded) blocks.length = std::max(padded, kInputBlock);
+  const size_t parameters = bits < 16 ? divide_rounding_up(depth, blocks.length) * lanes : 0;
+  const size_t zeros_offset = parameters * sizeof(float);
+  const size_t codes_offset =
+      round_up(zeros_offset + (blocks.has_zero_points ? parameters : 0), lanes * sizeof(float));
+  return {blocks, depth, zeros_offset, codes_offset, codes_offset + padded * lanes * bits / 8};
+}
+
+size_t quantized_row_bytes(size_t depth) {
+  return divide_rounding_up(depth, kInputBlock) * sizeof(InputBlock);
 }
 
 }  // namespace
 
 Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
            size_t runs)
-    : kernel_(panel_kernel(set, operands)),
+    : kernel_(product_kernel(set, operands)),
       set_(set),
       operands_(operands),
       lanes_(float_lanes(set)),
       columns_(columns),
       run_length_(run_length),
-      depth_step_(depth_step(set, operands)),
-      depth_(runs * round_up(run_length, depth_step_)),
+      depth_(runs * round_up(run_length, kernel_->depth_step)),
       vectors_(divide_rounding_up(columns, lanes_)),
-      vector_bytes_(terms_bytes(operands) + depth_ * lanes_ * weight_bytes(operands)),
-      panels_(count_panels(set, operands, vectors_)),
+      vector_bytes_(lanes_ * ((has_column_terms(operands) ? sizeof(ColumnTerms<1>) : 0) +
+                              depth_ * weight_bits(operands) / 8)),
+      panels_(count_panels(*kernel_, vectors_)),
       panel_vectors_(vectors_ / std::max<size_t>(panels_, 1)),
       wide_panels_(vectors_ - panels_ * panel_vectors_),
       block_pixels_(count_block_pixels(operands, depth_)) {}
+
+Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t depth,
+           const CodeBlocks& blocks)
+    : Gemm(set, operands, columns, depth) {
+  codes_ = lay_out_codes(weight_bits(operands), lanes_, depth, blocks);
+  vector_bytes_ = codes_.vector_bytes;
+}
+
+size_t Gemm::work_bytes(size_t pixels) const {
+  if (!is_compressed(operands_)) return 0;
+  if (quantizes_blocks(operands_))
+    return std::min(pixels, 2 * block_pixels_ + kWholeTiles) * quantized_row_bytes(run_length_);
+  return (panel_vectors_ + (wide_panels_ > 0 ? 1 : 0)) * lanes_ * depth_ * sizeof(float);
+}
 
 Interval Gemm::vectors_of(size_t panel) const {
   // The first panels are the wider ones.
@@ -80,26 +106,12 @@ Interval Gemm::bytes_of(Share share) const {
 }
 
 void Gemm::pack(const WeightSource& source, std::byte* packed, Share columns) const {
-  const size_t lanes = std::min(lanes_, columns_);
-  const size_t lane_bytes = depth_step_ * weight_bytes(operands_);
-  const size_t run_steps = divide_rounding_up(run_length_, depth_step_);
   const Interval panels = columns.of(panels_);
   for (size_t panel = panels.begin; panel < panels.end; ++panel) {
     const Interval vectors = vectors_of(panel);
-    const size_t step_bytes = vectors.size() * lanes_ * lane_bytes;
-    std::byte* to = packed + vectors.begin * vector_bytes_;
-    if (lanes < lanes_) std::memset(to, 0, vector_bytes_);
-    auto* const terms = reinterpret_cast<ColumnTerms*>(to);
-    to = std::fill_n(to, vectors.size() * terms_bytes(operands_), std::byte{0});
-    for (const size_t run_start : source.run_starts) {
-      for (size_t v = 0; v < vectors.size(); ++v) {
-        const size_t first = std::min((vectors.begin + v) * lanes_, columns_ - lanes);
-        pack_columns(set_, operands_, source, {first, first + lanes},
-                     {run_start, run_length_, to + v * lanes_ * lane_bytes, step_bytes,
-                      operands_ == OperandTypes::Bytes ? terms + v : nullptr});
-      }
-      to += run_steps * step_bytes;
-    }
+    std::byte* const to = packed + vectors.begin * vector_bytes_;
+    if (columns_ < lanes_) std::memset(to, 0, vector_bytes_);
+    kernel_->pack({set_, *kernel_, source, codes_, columns_, run_length_, vectors, to});
   }
 }
 
@@ -122,7 +134,7 @@ void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
     panel.prefetch_end = panel.prefetch + (has_next ? panel_vectors_ * vector_bytes_ : 0);
     panel.first_channel = product.first_channel + first;
     panel.channel_count = std::min(vectors.end * lanes_, columns_) - first;
-    kernel_(panel);
+    kernel_->multiply(panel);
     if (is_long) checkpoint(panel.pixels * depth_ * panel.channel_count);
   }
 }
@@ -135,11 +147,13 @@ void Gemm::multiply(const Product& product) const {
   PanelProduct panel{};
   panel.windows = windows.run_starts.empty() ? Windows{kOneRun} : windows;
   panel.runs_end = panel.windows.run_starts.data() + panel.windows.run_starts.size();
-  if (input_bytes(operands_) == 2) panel.windows.run_length = round_up(panel.windows.run_length, 2);
   panel.biases = product.biases;
   panel.epilogue = product.epilogue;
   panel.output_step = product.output_step;
   panel.input_zero_point = product.input_zero_point;
+  panel.dequantization = product.dequantization;
+  panel.codes = &codes_;
+  panel.work = product.work;
   WindowSums window_sums;
   panel.window_sums = &window_sums;
   for (size_t pixel = 0; pixel < product.pixels; pixel += block) {
@@ -151,6 +165,12 @@ void Gemm::multiply(const Product& product) const {
     panel.input = static_cast<const std::byte*>(product.input) + in * input_bytes(operands_);
     panel.destination =
         product.destination.advanced(pixel * product.output_step, product.epilogue->format);
+    if (quantizes_blocks(operands_)) {
+      row_kernels(set_).quantize_blocks(static_cast<const float*>(panel.input), windows.pixel_step,
+                                        panel.pixels, codes_,
+                                        reinterpret_cast<InputBlock*>(product.work));
+      panel.input = product.work;
+    }
     multiply_block(product, panel);
   }
 }

@@ -5,29 +5,12 @@
 #include <span>
 
 #include "cpu/products/epilogue.h"
-#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/packing.h"
+#include "cpu/products/panel.h"
 #include "cpu/products/share.h"
 #include "cpu/simd/instruction_set.h"
 
 namespace lamina::cpu {
-
-inline constexpr size_t kOneRun[] = {0};
-
-/// Where the right operand's elements lie before they are packed. Distances are in elements, and
-/// one of the two steps is 1.
-struct WeightSource {
-  const void* data = nullptr;
-  size_t depth_step = 0;
-  size_t column_step = 0;
-  Format format = Format::Float;
-  std::span<const size_t> run_starts = kOneRun;
-  std::span<const int32_t> zero_points{};  ///< For 8-bit data: one, or one for each column.
-};
-
-/// From a list of none, one for all, or one for each.
-inline int32_t zero_point_of(std::span<const int32_t> zero_points, size_t index) {
-  return zero_points.empty() ? 0 : zero_points[zero_points.size() == 1 ? 0 : index];
-}
 
 /// One use of a Gemm. Channels count from the start of the biases, the epilogue's arrays and the
 /// destination's pixel; the product's columns begin at `first_channel`.
@@ -44,20 +27,10 @@ struct Product {
   Share columns{};
   /// The first panel of the product that follows, to fetch during the last of this one.
   const std::byte* next_weights = nullptr;
-  int32_t input_zero_point = 0;  ///< For `OperandTypes::Bytes`.
+  int32_t input_zero_point = 0;     ///< For `OperandTypes::Bytes`.
+  Dequantization dequantization{};  ///< For integer operands and an epilogue of floats.
+  std::byte* work = nullptr;        ///< `Gemm::work_bytes` of scratch, aligned to 64.
 };
-
-/// The fastest operands for 8-bit matrices whose left one has a single zero point.
-constexpr OperandTypes quantized_operands(InstructionSet set) {
-  return multiplies_bytes(set) ? OperandTypes::Bytes : OperandTypes::Int16;
-}
-
-/// The time that a vector of columns takes for this depth, counted in float multiply-adds.
-constexpr size_t product_cost(InstructionSet set, OperandTypes operands, size_t depth) {
-  if (operands == OperandTypes::Bytes) return divide_rounding_up(depth, depth_step(set, operands));
-  // On x86, 16-bit integers manage about five products in the time of three floats.
-  return operands == OperandTypes::Float || kNeon ? depth : depth * 3 / 5;
-}
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
 /// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.
@@ -68,6 +41,14 @@ class Gemm {
  public:
   Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
        size_t runs = 1);
+  /// For compressed weights, whose left operand is a plain matrix.
+  Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t depth,
+       const CodeBlocks& blocks);
+
+  const ProductKernel& kernel() const { return *kernel_; }
+  /// The time that a vector of columns takes for one pixel, counted in float multiply-adds.
+  double cost() const { return kernel_->cost * static_cast<double>(depth_); }
+  size_t work_bytes(size_t pixels) const;
 
   /// A multiple of 64. Packed weights are read fastest from memory aligned likewise.
   size_t packed_bytes() const { return round_up(vectors_ * vector_bytes_, 64); }
@@ -91,13 +72,12 @@ class Gemm {
 
   void multiply_block(const Product& product, PanelProduct& panel) const;
 
-  MultiplyPanel kernel_;
+  const ProductKernel* kernel_;
   InstructionSet set_;
   OperandTypes operands_;
   size_t lanes_;
   size_t columns_;
   size_t run_length_;
-  size_t depth_step_;
   size_t depth_;  // With each run padded to whole steps.
   size_t vectors_;
   size_t vector_bytes_;
@@ -106,6 +86,7 @@ class Gemm {
   size_t wide_panels_;  // These have one vector more.
 
   size_t block_pixels_;
+  CodeLayout codes_{};
 };
 
 }  // namespace lamina::cpu

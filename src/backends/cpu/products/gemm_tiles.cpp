@@ -1,5 +1,5 @@
 // The register tiles of every matrix product and dense convolution.
-#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/panel.h"
 
 #include <algorithm>
 
@@ -10,7 +10,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/products/epilogue-inl.h"
+#include "cpu/products/spilled_sums-inl.h"
+#include "cpu/products/tile_functions-inl.h"
 
 // Either has the kinds of products, and `accumulate_tile`.
 #if HWY_ARCH_ARM_A64
@@ -23,13 +24,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
-constexpr bool kManyRegisters =
-    has_32_registers(HWY_TARGET == HWY_AVX3 ? InstructionSet::Avx512 : InstructionSet::Baseline);
-
-/// Whether sums of these products still lack the terms of the zero points.
-template <class Products>
-constexpr bool kOfBytes = sizeof(typename Products::Input) == 1;
-
 /// The most pixels in a tile. Two multipliers with a latency of four need at least eight sums. Of
 /// 32 registers, 6 x 4 hold sums. Of 16, twelve can (6 x 2 or 4 x 3), but three vectors of integer
 /// weights and a product in flight leave room for only 3 x 3.
@@ -37,7 +31,7 @@ template <class Products>
 constexpr size_t tile_pixels(size_t vectors) {
   if (Products::kSingleRow) return 1;
   if (kManyRegisters || vectors < 3) return 6;
-  return Products::kDepthStep == 1 ? 4 : 3;
+  return Products::kDepthStep == 2 ? 3 : 4;
 }
 
 /// How far a panel's product has come.
@@ -93,7 +87,17 @@ HWY_INLINE void finish(Ints (&sums)[Place::kSize], const PanelProduct& product,
   Floats floats[Place::kSize];
   LAMINA_UNROLL
   for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
-  requantize(floats, *product.epilogue, product.destination, place);
+  if (product.epilogue->format != Format::Float)
+    return requantize(floats, *product.epilogue, product.destination, place);
+  // A copy, so that the other results stay in registers.
+  Floats spilled[Place::kSize];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; ++i) spilled[i] = floats[i];
+  for (size_t v = 0; v < Place::kWidth; ++v) {
+    finish_spilled(
+        {spilled + v, Place::kWidth, Place::kSize / Place::kWidth, v, place.first - place.channel},
+        product, product.dequantization);
+  }
 }
 
 /// In a shallow product, the instructions around the inner loop decide the speed, so all that does
@@ -110,7 +114,11 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
   for (size_t v = 0; v < kVectors; ++v) {
     const auto* values = static_cast<const typename Products::Bias*>(product.biases);
     biases[v] = values == nullptr ? hn::Zero(hn::DFromV<Sums>()) : place.per_channel(values, v);
-    if constexpr (kOfBytes<Products>) biases[v] = Products::centre_inputs(product, v, biases[v]);
+    if constexpr (Products::kHasTerms) {
+      biases[v] =
+          hn::Sub(biases[v], hn::Mul(hn::LoadU(kInts, column_terms(product, v).centred_sums),
+                                     hn::Set(kInts, product.input_zero_point)));
+    }
   }
   cursor.output += tiles * kPixels * product.output_step;
   const std::byte* prefetch = cursor.prefetch;
@@ -125,7 +133,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
       LAMINA_UNROLL
       for (size_t i = 0; i < Place::kSize; ++i) sums[i] = initial[i % kVectors];
       accumulate_tile<Products>(*opaque(&product), pixels, offset, prefetch, sums);
-      if constexpr (kOfBytes<Products>) {
+      if constexpr (Products::kHasTerms) {
         Products::template centre_weights<kPixels>(product, cursor.window_sums, sums);
       }
       finish(sums, product, place);
@@ -183,10 +191,22 @@ void multiply_narrow(const PanelProduct& product, Cursor& cursor) {
   multiply_tiles<Products, 1, 1>(product, access, cursor, product.pixels % kPixels);
 }
 
+/// Null if this panel's weights are centred already, as those of most int8 models are.
 template <class Products>
-void multiply_panel(const PanelProduct& product) {
+const int32_t* window_sums(const PanelProduct& product) {
+  Ints any = hn::Zero(kInts);
+  for (size_t vector = 0; vector < product.vectors; ++vector) {
+    any = hn::Or(any, hn::LoadU(kInts, column_terms(product, vector).zero_points));
+  }
+  if (hn::AllTrue(kInts, hn::Eq(any, hn::Zero(kInts)))) return nullptr;
+  if (!std::exchange(product.window_sums->known, true)) Products::sum_windows(product);
+  return product.window_sums->values;
+}
+
+template <class Products>
+HWY_INLINE void multiply_panel(const PanelProduct& product) {
   Cursor cursor{product.input, product.column, 0, product.prefetch};
-  if constexpr (kOfBytes<Products>) cursor.window_sums = Products::window_sums(product);
+  if constexpr (Products::kHasTerms) cursor.window_sums = window_sums<Products>(product);
   if (product.channel_count < kLanes) {
     multiply_narrow<Products>(product, cursor);
   } else {
@@ -197,32 +217,33 @@ void multiply_panel(const PanelProduct& product) {
 
 }  // namespace
 
-MultiplyPanel panel_kernel([[maybe_unused]] InstructionSet set, OperandTypes operands) {
-  if (operands == OperandTypes::Float) return multiply_panel<FloatProducts>;
-#if HWY_TARGET == HWY_AVX3
-  if (set == InstructionSet::Avx512Vnni) {
-    return operands == OperandTypes::Int16 ? multiply_panel<VnniProducts<int16_t>>
-                                           : multiply_panel<VnniProducts<int8_t>>;
-  }
-#elif HWY_ARCH_ARM_A64
-  if (operands == OperandTypes::Bytes) {
-    return set == InstructionSet::I8mm ? multiply_panel<MatrixProducts>
-                                       : multiply_panel<DotProducts>;
-  }
-#endif
-  return operands == OperandTypes::Int16 ? multiply_panel<IntegerProducts<int16_t>>
-                                         : multiply_panel<IntegerProducts<int8_t>>;
+void multiply_floats(const PanelProduct& product) { multiply_panel<FloatProducts>(product); }
+
+void multiply_int16(const PanelProduct& product) {
+  multiply_panel<IntegerProducts<int16_t>>(product);
 }
+
+void multiply_one_int16_row(const PanelProduct& product) {
+  multiply_panel<IntegerProducts<int8_t>>(product);
+}
+
+#if LAMINA_HAS_BYTE_DOTS
+void multiply_bytes_by_dots(const PanelProduct& product) { multiply_panel<DotProducts>(product); }
+#endif
+
+#if HWY_ARCH_ARM_A64
+void multiply_bytes_by_matrices(const PanelProduct& product) {
+  multiply_panel<MatrixProducts>(product);
+}
+#else
+void multiply_int16_by_bytes(const PanelProduct& product) {
+  multiply_panel<WithTerms<IntegerProducts<int8_t>>>(product);
+}
+#endif
+
+#if HWY_TARGET == HWY_AVX3
+void multiply_int16_at_once(const PanelProduct& product) { multiply_panel<VnniProducts>(product); }
+#endif
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace lamina::cpu {
-
-MultiplyPanel panel_kernel(InstructionSet set, OperandTypes operands) {
-  return LAMINA_FOR_TARGET(set, products::panel_kernel)(set, operands);
-}
-
-}  // namespace lamina::cpu
-#endif

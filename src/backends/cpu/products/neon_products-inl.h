@@ -19,12 +19,9 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/products/epilogue-inl.h"
-#include "cpu/products/gemm_tiles.h"
+#include "cpu/products/byte_dots-inl.h"
+#include "cpu/products/panel.h"
 #include "cpu/products/share.h"
-
-/// Lets the assembler, but not the compiler, use the optional instructions.
-#define LAMINA_NEWER_NEON ".arch armv8.2-a+dotprod+i8mm\n\t"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -49,6 +46,7 @@ struct ByLane {
   static constexpr size_t kParts = 1;
   static constexpr size_t kWeightBytes = kVectorBytes;
   static constexpr bool kSingleRow = false;
+  static constexpr bool kHasTerms = false;
 
   template <size_t kSteps>
   static HWY_INLINE auto inputs(const std::byte* pixel, const std::byte* /*last_pixel*/) {
@@ -116,15 +114,7 @@ struct ByteProducts : ByLane {
   using Input = int8_t;
   using Bias = int32_t;
   using Sums = Ints;
-
-  static HWY_INLINE const ColumnTerms& terms(const PanelProduct& product, size_t vector) {
-    return static_cast<const ColumnTerms*>(product.weights)[vector];
-  }
-
-  static HWY_INLINE Ints centre_inputs(const PanelProduct& product, size_t vector, Ints biases) {
-    return hn::Sub(biases, hn::Mul(hn::LoadU(kInts, terms(product, vector).centred_sums),
-                                   hn::Set(kInts, product.input_zero_point)));
-  }
+  static constexpr bool kHasTerms = true;
 
   /// Moves `window_sums` on to the next tile's, unless it is null.
   template <size_t kPixels, size_t kSize>
@@ -135,7 +125,7 @@ struct ByteProducts : ByLane {
     Ints zero_points[kVectors];
     LAMINA_UNROLL
     for (size_t v = 0; v < kVectors; ++v)
-      zero_points[v] = hn::LoadU(kInts, terms(product, v).zero_points);
+      zero_points[v] = hn::LoadU(kInts, column_terms(product, v).zero_points);
     LAMINA_UNROLL
     for (size_t pixel = 0; pixel < kPixels; ++pixel) {
       const auto window_sum = load_bits<float>(window_sums + pixel);
@@ -149,18 +139,6 @@ struct ByteProducts : ByLane {
     window_sums += kPixels;
   }
 
-  /// Null if this panel's weights are centred already, as those of most int8 models are.
-  static const int32_t* window_sums(const PanelProduct& product) {
-    Ints any = hn::Zero(kInts);
-    for (size_t vector = 0; vector < product.vectors; ++vector) {
-      any = hn::Or(any, hn::LoadU(kInts, terms(product, vector).zero_points));
-    }
-    if (hn::AllTrue(kInts, hn::Eq(any, hn::Zero(kInts)))) return nullptr;
-    if (!std::exchange(product.window_sums->known, true)) sum_windows(product);
-    return product.window_sums->values;
-  }
-
- private:
   static HWY_INLINE void add_products(int32x4_t& sums, int8x16_t a, int8x16_t b) {
     asm(LAMINA_NEWER_NEON "sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
   }
@@ -369,7 +347,7 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   constexpr size_t kCacheLine = 64;
   RegisterTile<Products, kPixels, kVectors> tile(sums);
   const auto* weights = static_cast<const std::byte*>(product.weights);
-  if constexpr (kInputBytes == 1) weights += kVectors * sizeof(ColumnTerms);
+  if constexpr (kInputBytes == 1) weights += kVectors * sizeof(ColumnTerms<kLanes>);
   const size_t run_bytes = round_up(product.windows.run_length * kInputBytes, kStepBytes);
   const std::byte* const prefetch_end = product.prefetch_end;
   const size_t* run = product.windows.run_starts.data();

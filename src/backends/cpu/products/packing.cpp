@@ -15,18 +15,49 @@ constexpr size_t kBlock = 256;  // The depth that is converted at a time.
 
 ptrdiff_t distance(size_t bytes) { return static_cast<ptrdiff_t>(bytes); }
 
-void pack_floats(const MoveKernels& move, const WeightSource& source, Interval columns,
-                 const PackedRun& run) {
+/// One run of depth, and where its first step goes in a panel.
+struct PackedRun {
+  size_t start;
+  size_t length;
+  std::byte* to;
+  size_t step_bytes;
+  /// The vector's `ColumnTerms`, if it has any. They start at zero, and each run adds its part.
+  int32_t* terms;
+};
+
+/// Calls `pack(columns, run)` for each run of each vector.
+template <class Pack>
+void for_each_run(const PanelPacking& panel, const Pack& pack) {
+  if (panel.run_length == 0 && !has_column_terms(panel.kernel.operands)) return;
+  const size_t vectors = panel.vectors.size();
+  const size_t vector_terms = has_column_terms(panel.kernel.operands) ? 2 * panel.lanes() : 0;
+  auto* const terms = reinterpret_cast<int32_t*>(panel.to);
+  auto* to = reinterpret_cast<std::byte*>(std::fill_n(terms, vectors * vector_terms, 0));
+  const size_t vector_step =
+      panel.lanes() * panel.kernel.depth_step * weight_bits(panel.kernel.operands) / 8;
+  for (const size_t start : panel.source.run_starts) {
+    for (size_t v = 0; v < vectors; ++v) {
+      pack(panel.columns_of(v), PackedRun{start, panel.run_length, to + v * vector_step,
+                                          vectors * vector_step, terms + v * vector_terms});
+    }
+    to += divide_rounding_up(panel.run_length, panel.kernel.depth_step) * vectors * vector_step;
+  }
+}
+
+/// For weights of `size` bytes that stay as they are.
+void copy_columns(const PanelPacking& panel, size_t size, Interval columns, const PackedRun& run) {
+  const WeightSource& source = panel.source;
+  const MoveKernels& move = move_kernels(panel.set);
   const std::byte* from = static_cast<const std::byte*>(source.data) +
-                          (run.start + columns.begin * source.column_step) * sizeof(float);
+                          (run.start + columns.begin * source.column_step) * size;
   if (source.column_step == 1) {
-    move.copy({from, distance(source.depth_step * sizeof(float)), run.to, distance(run.step_bytes),
-               run.length},
-              columns.size() * sizeof(float));
+    move.copy(
+        {from, distance(source.depth_step * size), run.to, distance(run.step_bytes), run.length},
+        columns.size() * size);
   } else {
-    move.transpose({from, distance(source.column_step * sizeof(float)), run.to,
-                    distance(run.step_bytes), columns.size()},
-                   run.length, sizeof(float));
+    move.transpose({from, distance(source.column_step * size), run.to, distance(run.step_bytes),
+                    columns.size()},
+                   run.length, size);
   }
 }
 
@@ -41,13 +72,12 @@ int32_t sum_of(const int8_t* bytes, size_t length) {
 
 /// Makes signed bytes of a part of a column, and adds it to the column's terms.
 void sign_column(InstructionSet set, const uint8_t* from, ByteCoding coding, int8_t* to,
-                 size_t length, ColumnTerms& terms, size_t lane) {
-  row_kernels(set).to_signed(from, coding, to, length);
-  const int32_t zero_point = coding.signed_zero_point();
+                 size_t length, int32_t& centred_sum, int32_t& zero_point) {
+  row_kernels(set).flip(from, coding.flip ^ 0x80, reinterpret_cast<uint8_t*>(to), length);
+  zero_point = coding.offset - 0x80;
   const int32_t centred = sum_of(to, length) - zero_point * static_cast<int32_t>(length);
-  terms.zero_points[lane] = zero_point;
   // The sum of a very deep column wraps, as the products' sums do.
-  terms.centred_sums[lane] = static_cast<int32_t>(int64_t{terms.centred_sums[lane]} + centred);
+  centred_sum = static_cast<int32_t>(int64_t{centred_sum} + centred);
 }
 
 /// Turns the four pairs of each step into their first elements, and then their second ones.
@@ -64,11 +94,12 @@ void unzip_pairs(std::byte* step, size_t step_bytes, size_t steps) {
 
 /// Gathers each column into a row, converts it, and transposes the rows a step at a time.
 template <OperandTypes kOperands>
-void pack_integers(InstructionSet set, const WeightSource& source, Interval columns,
-                   const PackedRun& run) {
+void convert_columns(const PanelPacking& panel, Interval columns, const PackedRun& run) {
+  const InstructionSet set = panel.set;
+  const WeightSource& source = panel.source;
   using Packed = std::conditional_t<kOperands == OperandTypes::Int16, int16_t, int8_t>;
   const MoveKernels& move = move_kernels(set);
-  const size_t step = depth_step(set, kOperands);
+  const size_t step = panel.kernel.depth_step;
   std::byte gathered[kMostLanes][kBlock];
   Packed rows[kMostLanes][kBlock];
   for (size_t k = 0; k < run.length; k += kBlock) {
@@ -91,7 +122,8 @@ void pack_integers(InstructionSet set, const WeightSource& source, Interval colu
       if constexpr (kOperands == OperandTypes::Int16) {
         row_kernels(set).widen(bytes, coding, rows[lane], length);
       } else if constexpr (kOperands == OperandTypes::Bytes) {
-        sign_column(set, bytes, coding, rows[lane], length, *run.terms, lane);
+        sign_column(set, bytes, coding, rows[lane], length, run.terms[lane],
+                    run.terms[panel.lanes() + lane]);
       } else {
         std::memcpy(rows[lane], from, length);
       }
@@ -107,17 +139,26 @@ void pack_integers(InstructionSet set, const WeightSource& source, Interval colu
 
 }  // namespace
 
-void pack_columns(InstructionSet set, OperandTypes operands, const WeightSource& source,
-                  Interval columns, const PackedRun& run) {
-  if (run.length == 0) return;
-  if (operands == OperandTypes::Float) {
-    pack_floats(move_kernels(set), source, columns, run);
-  } else if (operands == OperandTypes::Int16) {
-    pack_integers<OperandTypes::Int16>(set, source, columns, run);
-  } else if (operands == OperandTypes::Int16Int8) {
-    pack_integers<OperandTypes::Int16Int8>(set, source, columns, run);
-  } else {
-    pack_integers<OperandTypes::Bytes>(set, source, columns, run);
+void pack_floats(const PanelPacking& panel) {
+  for_each_run(panel, [&](Interval columns, const PackedRun& run) {
+    copy_columns(panel, sizeof(float), columns, run);
+  });
+}
+
+void pack_integers(const PanelPacking& panel) {
+  for_each_run(panel, [&](Interval columns, const PackedRun& run) {
+    using enum OperandTypes;
+    if (panel.kernel.operands == Int16) return convert_columns<Int16>(panel, columns, run);
+    if (panel.kernel.operands == Int16Int8) return convert_columns<Int16Int8>(panel, columns, run);
+    convert_columns<Bytes>(panel, columns, run);
+  });
+}
+
+void pack_halves(const PanelPacking& panel) {
+  for (size_t v = 0; v < panel.vectors.size() && panel.run_length > 0; ++v) {
+    copy_columns(panel, sizeof(uint16_t), panel.columns_of(v),
+                 {0, panel.run_length, panel.to + v * panel.codes.vector_bytes,
+                  panel.lanes() * sizeof(uint16_t), nullptr});
   }
 }
 

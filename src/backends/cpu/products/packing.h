@@ -1,24 +1,67 @@
+// Rearranges a product's right operand for a row of the table of products.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 
-#include "cpu/products/gemm.h"
+#include "cpu/products/panel.h"
+#include "cpu/products/share.h"
 
 namespace lamina::cpu {
 
-/// One run of depth, and where its first step goes in a panel.
-struct PackedRun {
-  size_t start;
-  size_t length;
-  std::byte* to;
-  size_t step_bytes;
-  ColumnTerms* terms;  ///< For `Bytes`. They start at zero, and each run adds its part.
+inline constexpr size_t kOneRun[] = {0};
+
+/// Where the right operand's elements lie before they are packed. Distances are in elements, and
+/// one of the two steps is 1.
+struct WeightSource {
+  const void* data = nullptr;
+  size_t depth_step = 0;
+  size_t column_step = 0;
+  /// Codes of either size are `Int8` if they are signed, and else `UInt8`.
+  Format format = Format::Float;
+  std::span<const size_t> run_starts = kOneRun;
+  std::span<const int32_t> zero_points{};  ///< For 8-bit data: one, or one for each column.
+  /// For codes: one for each block and column, in the order of the codes. Either may be null.
+  const float* block_scales = nullptr;
+  const uint8_t* block_zero_points = nullptr;
 };
 
-/// Packs up to a vector of columns. A step of a panel holds `depth_step` elements of each column in
-/// turn, with zeros after the end of a run. Only NEON's 16-bit steps hold the first element of
-/// every column, and then the second.
-void pack_columns(InstructionSet set, OperandTypes operands, const WeightSource& source,
-                  Interval columns, const PackedRun& run);
+/// From a list of none, one for all, or one for each.
+inline int32_t zero_point_of(std::span<const int32_t> zero_points, size_t index) {
+  return zero_points.empty() ? 0 : zero_points[zero_points.size() == 1 ? 0 : index];
+}
+
+/// One panel to pack. It is all zeros already if the product is narrower than a vector.
+struct PanelPacking {
+  InstructionSet set;
+  const ProductKernel& kernel;
+  const WeightSource& source;
+  const CodeLayout& codes;
+  size_t columns;  ///< Of the whole product.
+  size_t run_length;
+  Interval vectors;
+  std::byte* to;
+
+  size_t lanes() const { return float_lanes(set); }
+
+  /// The last vector steps back to end with the columns.
+  Interval columns_of(size_t vector) const {
+    const size_t count = std::min(lanes(), columns);
+    const size_t first = std::min((vectors.begin + vector) * lanes(), columns - count);
+    return {first, first + count};
+  }
+};
+
+/// A step of such a panel holds `depth_step` elements of each column in turn, with zeros after the
+/// end of a run. Only NEON's 16-bit steps hold the first element of every column, and then the
+/// second.
+void pack_floats(const PanelPacking& panel);
+void pack_integers(const PanelPacking& panel);
+
+/// These follow the `CodeLayout`.
+void pack_halves(const PanelPacking& panel);
+void pack_codes(const PanelPacking& panel);
 
 }  // namespace lamina::cpu

@@ -1,6 +1,7 @@
 #include "cpu/products/row_kernels.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "cpu/simd/targets.h"
 
@@ -57,11 +58,9 @@ void widen_to_floats(const uint8_t* from, ByteCoding coding, float* to, size_t c
   });
 }
 
-void to_signed(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count) {
-  const auto flip = static_cast<uint8_t>(coding.flip ^ coding.as_signed().flip);
+void flip_bits(const uint8_t* from, uint8_t bits, uint8_t* to, size_t count) {
   for_each_vector<uint8_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
-    hn::StoreU(hn::Xor(hn::LoadU(d, from + i), hn::Set(d, flip)), d,
-               reinterpret_cast<uint8_t*>(to + i));
+    hn::StoreU(hn::Xor(hn::LoadU(d, from + i), hn::Set(d, bits)), d, to + i);
   });
 }
 
@@ -126,11 +125,105 @@ void pad_channels(const float* from, size_t channels, float* to, size_t padded, 
   }
 }
 
+HWY_INLINE void quantize_block(const float* from, int32_t zero_point, InputBlock& block) {
+  constexpr size_t kVectors = kInputBlock / kLanes;
+  Floats values[kVectors];
+  // As integers, magnitudes keep their order, and NaN lies above infinity.
+  Ints peak = hn::Zero(kInts);
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) {
+    values[i] = hn::LoadU(kFloats, from + i * kLanes);
+    peak = hn::Max(peak, hn::BitCast(kInts, hn::Abs(values[i])));
+  }
+  const float scale =
+      scale_spanning(std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, peak))), INT8_MAX);
+  Ints sums = hn::Zero(kInts);
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) {
+    const Ints steps = round_in_range(hn::Div(values[i], hn::Set(kFloats, scale)));
+    WholeVectors{}.store(low_bytes(steps), reinterpret_cast<uint8_t*>(block.values) + i * kLanes);
+    sums = hn::Add(sums, steps);
+  }
+  block.scale = scale;
+  // After a NaN the integers mean nothing, but must stay small.
+  block.sum = static_cast<int16_t>(hn::GetLane(hn::SumOfLanes(kInts, sums)));
+  block.zero_term = -zero_point * block.sum;
+}
+
+void quantize_blocks(const float* from, size_t step, size_t rows, const CodeLayout& weights,
+                     InputBlock* to) {
+  const size_t depth = weights.depth;
+  const int32_t zero_point = weights.blocks.zero_point;
+  for (; rows > 0; --rows, from += step) {
+    for (size_t k = 0; k < depth; k += kInputBlock) {
+      const float* values = from + k;
+      float padded[kInputBlock];
+      if (HWY_UNLIKELY(k + kInputBlock > depth)) {
+        std::fill(std::copy(values, from + depth, padded), std::end(padded), 0.0F);
+        values = padded;
+      }
+      quantize_block(values, zero_point, *to++);
+    }
+  }
+}
+
+Bounds find_bounds(const float* values, size_t count) {
+  // As integers, the bits of positive floats keep their order when signed, and those of negative
+  // ones theirs when unsigned. NaN lies beyond infinity in both.
+  const hn::RebindToUnsigned<decltype(kInts)> words;
+  Ints high = hn::Zero(kInts);
+  auto low = hn::Set(words, std::bit_cast<uint32_t>(-0.0F));
+  const auto take = [&](Floats x) LAMINA_INLINE_LAMBDA {
+    high = hn::Max(high, hn::BitCast(kInts, x));
+    low = hn::Max(low, hn::BitCast(words, x));
+  };
+  size_t i = 0;
+#pragma GCC unroll 2
+  for (; i + kLanes <= count; i += kLanes) take(hn::LoadU(kFloats, values + i));
+  take(load_first(kFloats, values + i, count - i));
+  return {std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(words, low))),
+          std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, high)))};
+}
+
+/// Calls `store(access, index, centred)` for each vector.
+template <class Store>
+HWY_INLINE void quantize_centred(const float* from, DynamicRange range, size_t count, Store store) {
+  const Floats scale = hn::Set(kFloats, range.scale);
+  const Floats low = hn::Set(kFloats, static_cast<float>(-range.zero_point));
+  const Floats high = hn::Set(kFloats, static_cast<float>(UINT8_MAX - range.zero_point));
+  // Only a scale of NaN makes a NaN, and its zero point is the lowest value.
+  const bool is_finite = std::isfinite(range.scale);
+  const auto quantize = [&](auto access, size_t i) LAMINA_INLINE_LAMBDA {
+    const Floats steps = is_finite ? hn::Div(access.load(from + i), scale) : low;
+    store(access, i, round_in_range(hn::Min(hn::Max(steps, low), high)));
+  };
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) quantize(WholeVectors{}, i);
+  if (i < count) quantize(PartVector{count - i}, i);
+}
+
+void quantize_to_bytes(const float* from, DynamicRange range, uint8_t flip, uint8_t* to,
+                       size_t count) {
+  const Ints zero = hn::Set(kInts, range.zero_point ^ flip);
+  quantize_centred(from, range, count,
+                   [=](auto access, size_t i, Ints centred) LAMINA_INLINE_LAMBDA {
+                     access.store(low_bytes(hn::Add(centred, zero)), to + i);
+                   });
+}
+
+void quantize_to_int16(const float* from, DynamicRange range, int16_t* to, size_t count) {
+  quantize_centred(from, range, count,
+                   [=](auto access, size_t i, Ints centred)
+                       LAMINA_INLINE_LAMBDA { access.store(narrow(centred), to + i); });
+}
+
 }  // namespace
 
 const RowKernels& row_kernels() {
-  static constexpr RowKernels kKernels{
-      widen, widen_to_floats, to_signed, narrow_to_bytes, to_floats, add, max_pool, pad_channels};
+  static constexpr RowKernels kKernels{widen,           widen_to_floats,   flip_bits,
+                                       narrow_to_bytes, to_floats,         add,
+                                       max_pool,        pad_channels,      quantize_blocks,
+                                       find_bounds,     quantize_to_bytes, quantize_to_int16};
   return kKernels;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/products/epilogue.h"
+#include "cpu/products/panel.h"
 #include "cpu/simd/instruction_set.h"
 
 namespace lamina::cpu {
@@ -18,9 +19,10 @@ struct ByteCoding {
     const uint8_t flip = format == Format::Int8 ? 0x80 : 0;
     return {flip, static_cast<int16_t>(zero_point + flip)};
   }
-  /// The same values as `Format::SignedByte`.
-  ByteCoding as_signed() const { return {0x80, offset}; }
-  int32_t signed_zero_point() const { return offset - 0x80; }
+  /// The same values as `Format::ProductByte`.
+  ByteCoding for_products() const { return {kNeon ? 0x80 : 0, offset}; }
+  uint8_t product_flip() const { return flip ^ for_products().flip; }
+  int32_t product_zero_point() const { return offset - for_products().flip; }
   uint8_t zero_byte() const { return static_cast<uint8_t>(offset ^ flip); }
 };
 
@@ -45,7 +47,8 @@ struct MaxLine {
 struct RowKernels {
   void (*widen)(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count);
   void (*widen_to_floats)(const uint8_t* from, ByteCoding coding, float* to, size_t count);
-  void (*to_signed)(const uint8_t* from, ByteCoding coding, int8_t* to, size_t count);
+  /// Gives `byte ^ bits`.
+  void (*flip)(const uint8_t* from, uint8_t bits, uint8_t* to, size_t count);
   void (*narrow)(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count);
   void (*to_floats)(const int16_t* from, float* to, size_t count);
   void (*add)(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count);
@@ -54,6 +57,15 @@ struct RowKernels {
                    float* to);
   /// Appends zeros to each pixel, which has at least one vector of channels.
   void (*pad_channels)(const float* from, size_t channels, float* to, size_t padded, size_t pixels);
+  /// Quantises `rows` rows, `step` apart, for a product with these weights.
+  void (*quantize_blocks)(const float* from, size_t step, size_t rows, const CodeLayout& weights,
+                          InputBlock* to);
+  /// The least and the greatest of the values and zero. A NaN makes one of them NaN.
+  Bounds (*find_bounds)(const float* values, size_t count);
+  /// These two quantise by a range: to bytes, which are then flipped, or to `Format::CentredInt16`.
+  void (*quantize_to_bytes)(const float* from, DynamicRange range, uint8_t flip, uint8_t* to,
+                            size_t count);
+  void (*quantize_to_int16)(const float* from, DynamicRange range, int16_t* to, size_t count);
 };
 
 const RowKernels& row_kernels(InstructionSet set);

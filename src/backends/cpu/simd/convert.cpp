@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/halves-inl.h"
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,22 +38,13 @@ void dequantize(const uint8_t* from, ByteFormat format, float scale, float* to, 
   });
 }
 
-// Highway's own conversions neither round nor keep infinities where it has to emulate them.
-
 void from_halves(const uint16_t* from, float* to, size_t count) {
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    const Ints half = hn::PromoteTo(kI32, lanes.load(kNarrowU16, from + i));
-    const Ints size = hn::And(half, ints(0x7FFF));
-    const Ints rebias =
-        hn::IfThenElse(hn::Lt(size, ints(kHalfInfinity)), ints(kRebias), ints(2 * kRebias));
-    const Ints normal = hn::Add(hn::ShiftLeft<13>(size), rebias);
-    const Ints denormal = hn::BitCast(kI32, hn::Mul(hn::ConvertTo(kF32, size), splat(0x1p-24F)));
-    const Ints bits = hn::IfThenElse(hn::Lt(size, ints(0x400)), denormal, normal);
-    const Ints sign = hn::ShiftLeft<16>(hn::Xor(half, size));
-    lanes.store(hn::BitCast(kF32, hn::Or(bits, sign)), kF32, to + i);
+    lanes.store(widen_halves(lanes.load(kNarrowU16, from + i)), kF32, to + i);
   });
 }
 
+// Highway's own conversion neither rounds nor keeps infinities where it has to emulate it.
 void to_halves(const float* from, uint16_t* to, size_t count) {
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats value = lanes.load(kF32, from + i);

@@ -10,8 +10,8 @@
 namespace lamina::cpu {
 
 std::string_view name_of(InstructionSet set) {
-  constexpr std::array<std::string_view, 6> kNames{"Baseline", "DotProd", "I8MM",
-                                                   "AVX2",     "AVX512",  "AVX512VNNI"};
+  constexpr std::array<std::string_view, 7> kNames{"Baseline", "DotProd", "I8MM",      "AVX2",
+                                                   "AVXVNNI",  "AVX512",  "AVX512VNNI"};
   return kNames.at(static_cast<size_t>(set));
 }
 
@@ -24,6 +24,7 @@ std::vector<InstructionSet> runnable_instruction_sets() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c")) {
     sets.push_back(InstructionSet::Avx2);
+    if (__builtin_cpu_supports("avxvnni")) sets.push_back(InstructionSet::AvxVnni);
   }
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
@@ -33,7 +34,7 @@ std::vector<InstructionSet> runnable_instruction_sets() {
 #if defined(LAMINA_ONLY_AVX512)
   std::erase_if(sets, [](InstructionSet set) { return set < InstructionSet::Avx512; });
 #elif defined(LAMINA_ONLY_AVX2)
-  std::erase_if(sets, [](InstructionSet set) { return set != InstructionSet::Avx2; });
+  std::erase_if(sets, [](InstructionSet set) { return float_lanes(set) != 8; });
 #endif
   return sets;
 #elif defined(__aarch64__)

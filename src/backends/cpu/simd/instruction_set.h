@@ -13,8 +13,9 @@ enum class InstructionSet : uint8_t {
   DotProd,   ///< NEON's kernels, but for `sdot` in 8-bit matrix products.
   I8mm,      ///< The same with `smmla`.
   Avx2,
+  AvxVnni,  ///< AVX2's kernels, but for `vpdpbusd` in 8-bit matrix products.
   Avx512,
-  Avx512Vnni,  ///< AVX-512's kernels, but for one instruction in integer matrix products.
+  Avx512Vnni,  ///< AVX-512's kernels, but for `vpdpbusd` and `vpdpwssd` in integer matrix products.
 };
 
 /// The value of the `InstructionSet` backend option that selects `set`.
@@ -29,7 +30,7 @@ InstructionSet default_instruction_set();
 /// How many floats one vector holds.
 constexpr size_t float_lanes(InstructionSet set) {
   if (set >= InstructionSet::Avx512) return 16;
-  return set == InstructionSet::Avx2 ? 8 : 4;
+  return set >= InstructionSet::Avx2 ? 8 : 4;
 }
 
 /// Whether this is a build for AArch64, where every set is NEON's.
@@ -42,11 +43,6 @@ inline constexpr bool kNeon = false;
 /// Whether `set` has 32 vector registers, not 16.
 constexpr bool has_32_registers(InstructionSet set) {
   return kNeon || set >= InstructionSet::Avx512;
-}
-
-/// Whether `set` sums products of signed bytes, without saturating.
-constexpr bool multiplies_bytes(InstructionSet set) {
-  return kNeon && set != InstructionSet::Baseline;
 }
 
 }  // namespace lamina::cpu

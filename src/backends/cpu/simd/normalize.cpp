@@ -139,6 +139,25 @@ void unit_length(const AxisLines& lines, float epsilon) {
   });
 }
 
+void unit_power(const AxisLines& lines, float epsilon, const float* gamma) {
+  const Floats count = splat(static_cast<float>(lines.length));
+  for (size_t first = 0; first < lines.count * lines.length; first += lines.length) {
+    const RowOfValues line{lines.length};
+    const float* const from = lines.input + first;
+    const Floats squares = line.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      const Floats x = lanes.load(kF32, from + i);
+      return hn::Mul(x, x);
+    });
+    const Floats factor =
+        hn::Div(splat(1), hn::Sqrt(hn::Add(hn::Div(squares, count), splat(epsilon))));
+    line.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      const Floats y = hn::Mul(lanes.load(kF32, from + i), factor);
+      lanes.store(gamma != nullptr ? hn::Mul(y, lanes.load(kF32, gamma + i)) : y, kF32,
+                  lines.output + first + i);
+    });
+  }
+}
+
 void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
   const Floats count = splat(static_cast<float>(lines.length));
   for_lines(lines, [&](const auto& line, const float* from, float* to) LAMINA_INLINE_LAMBDA {
@@ -172,7 +191,8 @@ void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
 }  // namespace
 
 const NormalizeKernels& normalize_kernels() {
-  static constexpr NormalizeKernels kKernels{softmax, log_softmax, unit_length, standardize};
+  static constexpr NormalizeKernels kKernels{softmax, log_softmax, unit_length, standardize,
+                                             unit_power};
   return kKernels;
 }
 

@@ -32,6 +32,8 @@ struct NormalizeKernels {
   void (*log_softmax)(const AxisLines& lines, float beta);
   void (*unit_length)(const AxisLines& lines, float epsilon);
   void (*standardize)(const AxisLines& lines, float epsilon, Affine affine);
+  /// Divides rows by the root of the mean square. `gamma` may be null.
+  void (*unit_power)(const AxisLines& lines, float epsilon, const float* gamma);
 };
 
 const NormalizeKernels& normalize_kernels(InstructionSet set);

@@ -77,7 +77,7 @@ template <class T>
 template <class Pointer>
 Pointer for_target(InstructionSet set, Pointer baseline, Pointer avx2, Pointer avx512) {
   if (set >= InstructionSet::Avx512) return avx512;
-  return set == InstructionSet::Avx2 ? avx2 : baseline;
+  return set >= InstructionSet::Avx2 ? avx2 : baseline;
 }
 
 }  // namespace lamina::cpu

@@ -11,17 +11,13 @@ constexpr size_t kFrom = 1;
 
 }  // namespace
 
-Copy::Copy(const Walk& walk, size_t element_bytes, InstructionSet set,
-           const std::optional<ByteTable>& table)
-    : blocks_(Blocks::of(walk)),
-      element_bytes_(element_bytes),
-      rows_(&move_kernels(set)),
-      table_(table) {
+Copy::Copy(const Walk& walk, size_t element_bytes, InstructionSet set)
+    : blocks_(Blocks::of(walk)), element_bytes_(element_bytes), rows_(&move_kernels(set)) {
   const Walk::Loop& columns = blocks_.columns;
   if (columns.count == 1 || (columns.strides[kTo] == 1 && columns.strides[kFrom] == 1)) return;
-  if (!table && columns.strides[kTo] == 1 && columns.strides[kFrom] == 0) {
+  if (columns.strides[kTo] == 1 && columns.strides[kFrom] == 0) {
     method_ = Method::Fill;
-  } else if (!table && arrange_transposition()) {
+  } else if (arrange_transposition()) {
     method_ = Method::Transpose;
   } else {
     arrange_single_elements();
@@ -55,19 +51,14 @@ void Copy::arrange_single_elements() {
 }
 
 bool Copy::is_identity(size_t elements) const {
-  return method_ == Method::Runs && !table_ && blocks_.origin == Offsets{} &&
-         blocks_.outer.empty() && blocks_.rows.count == 1 &&
-         std::cmp_equal(blocks_.columns.count, elements);
+  return method_ == Method::Runs && blocks_.origin == Offsets{} && blocks_.outer.empty() &&
+         blocks_.rows.count == 1 && std::cmp_equal(blocks_.columns.count, elements);
 }
 
 void Copy::run_block(const MoveBlock& block, size_t columns) const {
   if (method_ == Method::Transpose) return rows_->transpose(block, columns, element_bytes_);
   if (method_ == Method::Fill) return rows_->fill(block, columns, element_bytes_);
-  if (!table_) return rows_->copy(block, columns * element_bytes_);
-  for (ptrdiff_t row = 0; std::cmp_less(row, block.rows); ++row) {
-    table_->apply(reinterpret_cast<const uint8_t*>(block.from + row * block.from_step),
-                  reinterpret_cast<uint8_t*>(block.to + row * block.to_step), columns);
-  }
+  rows_->copy(block, columns * element_bytes_);
 }
 
 void Copy::run(const void* from, void* to, ThreadPool& pool) const {

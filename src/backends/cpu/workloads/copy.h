@@ -6,16 +6,13 @@
 
 #include "cpu/simd/move.h"
 #include "cpu/workloads/blocks.h"
-#include "cpu/workloads/byte_table.h"
 
 namespace lamina::cpu {
 
 /// Copies elements from a walk's second tensor to its first, in whatever order is fastest.
 class Copy {
  public:
-  /// Bytes go through `table` on their way, if there is one.
-  Copy(const Walk& walk, size_t element_bytes, InstructionSet set,
-       const std::optional<ByteTable>& table = std::nullopt);
+  Copy(const Walk& walk, size_t element_bytes, InstructionSet set);
 
   /// Whether it copies the first `elements` elements to the same places, and nothing else.
   bool is_identity(size_t elements) const;
@@ -31,7 +28,6 @@ class Copy {
   Blocks blocks_;
   size_t element_bytes_;
   const MoveKernels* rows_;
-  std::optional<ByteTable> table_;
   Method method_ = Method::Runs;
 };
 

@@ -33,21 +33,15 @@ std::unique_ptr<Workload> make_copy(KernelContext& context, InstructionSet set) 
   return make_copy(operation, Copy(kWalk(operation), element_bytes(operation), set));
 }
 
-/// Concat and Stack have a piece for each input, and Splitter has one for each output.
-std::unique_ptr<Workload> make_pieces(KernelContext& context, InstructionSet set) {
+std::unique_ptr<Workload> make_split(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
-  const bool splits = operation.layer().is<Splitter>();
   std::vector<Copy> pieces;
-  for (const Walk& walk : piece_walks(operation)) {
-    const TensorInfo& input = operation.input(splits ? 0 : pieces.size());
-    pieces.emplace_back(walk, element_bytes(operation), set,
-                        ByteTable::requantizing(input, operation.output(), set));
-  }
+  for (const Walk& walk : piece_walks(operation))
+    pieces.emplace_back(walk, element_bytes(operation), set);
   if (pieces.size() == 1) return make_copy(operation, pieces[0]);
-  return make_workload([pieces = std::move(pieces), splits](const RunContext& run) {
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      pieces[i].run(run.input(splits ? 0 : i), run.output(splits ? i : 0), run.threads);
-    }
+  return make_workload([pieces = std::move(pieces)](const RunContext& run) {
+    for (size_t i = 0; i < pieces.size(); ++i)
+      pieces[i].run(run.input(0), run.output(i), run.threads);
   });
 }
 
@@ -174,12 +168,6 @@ std::unique_ptr<Workload> make_batches(KernelContext& context, InstructionSet se
       batches.bytes());
 }
 
-template <class Joining>
-void add_join(const Registrar& registrar) {
-  registrar.add<Joining>("join", make_pieces, {keeps_quantization()});
-  registrar.add_bytes<Joining>("join", make_pieces);
-}
-
 }  // namespace
 
 void add_movement_kernels(const Registrar& registrar) {
@@ -198,9 +186,7 @@ void add_movement_kernels(const Registrar& registrar) {
   registrar.add<BatchToSpaceNd>("copy", make_batches);
   registrar.add<Pad>("pad", make_pad,
                      {covers_at_most("the padding", widest_echo, kMostTabulatedCells)});
-  registrar.add<Splitter>("split", make_pieces);
-  add_join<Concat>(registrar);
-  add_join<Stack>(registrar);
+  registrar.add<Splitter>("split", make_split);
 }
 
 }  // namespace lamina::cpu

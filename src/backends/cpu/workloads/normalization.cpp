@@ -103,6 +103,17 @@ std::unique_ptr<Workload> make_layer_normalization(KernelContext& context, Instr
   });
 }
 
+std::unique_ptr<Workload> make_rms_normalization(KernelContext& context, InstructionSet set) {
+  const auto& layer = context.operation().as<RmsNormalization>();
+  const Shape& shape = context.operation().input(0).shape;
+  return make_workload([kernel = normalize_kernels(set).unit_power, epsilon = layer.epsilon,
+                        extents = AxisExtents::of(shape, resolve_axis(layer.axis, shape.rank()),
+                                                  shape.rank())](const RunContext& run) {
+    for_lines(run, extents,
+              [&](const AxisLines& lines, size_t) { kernel(lines, epsilon, run.input<float>(1)); });
+  });
+}
+
 std::unique_ptr<Workload> make_instance_normalization(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
   const auto& layer = operation.as<InstanceNormalization>();
@@ -243,6 +254,7 @@ void add_normalization_kernels(const Registrar& registrar) {
   registrar.add_float<L2Normalization>("l2 normalization", make_unit_length);
   registrar.add_bytes<L2Normalization>("l2 normalization", make_byte_unit_length);
   registrar.add_float<LayerNormalization>("layer normalization", make_layer_normalization);
+  registrar.add_float<RmsNormalization>("rms normalization", make_rms_normalization);
   registrar.add_float<InstanceNormalization>("instance normalization", make_instance_normalization);
 }
 

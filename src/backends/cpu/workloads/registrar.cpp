@@ -21,6 +21,9 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_movement_kernels(registrar);
   add_gather_kernels(registrar);
   add_attention_kernels(registrar);
+  add_rotary_kernels(registrar);
+  add_join_kernels(registrar);
+  add_compression_kernels(registrar);
   add_lstm_kernels(registrar);
   add_detection_kernels(registrar);
 }

@@ -59,6 +59,9 @@ void add_resize_kernels(const Registrar& registrar);
 void add_movement_kernels(const Registrar& registrar);
 void add_gather_kernels(const Registrar& registrar);
 void add_attention_kernels(const Registrar& registrar);
+void add_rotary_kernels(const Registrar& registrar);
+void add_join_kernels(const Registrar& registrar);
+void add_compression_kernels(const Registrar& registrar);
 void add_lstm_kernels(const Registrar& registrar);
 void add_detection_kernels(const Registrar& registrar);
 

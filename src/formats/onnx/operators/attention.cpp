@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lamina/layers/attention.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/normalization.h"
 #include "layers/extents.h"

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/normalization.h"

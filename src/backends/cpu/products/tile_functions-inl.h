@@ -1,0 +1,49 @@
+// The functions that the table of products names. Included once for each target.
+
+#if defined(LAMINA_CPU_TILE_FUNCTIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAMINA_CPU_TILE_FUNCTIONS_INL_H
+#undef LAMINA_CPU_TILE_FUNCTIONS_INL_H
+#else
+#define LAMINA_CPU_TILE_FUNCTIONS_INL_H
+#endif
+
+#include "cpu/products/panel.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::products {
+
+/// Whether a later instruction set with this target's vectors sums four products of bytes at once.
+#define LAMINA_HAS_BYTE_DOTS (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64)
+
+inline constexpr bool kManyRegisters =
+    has_32_registers(HWY_TARGET == HWY_AVX3 ? InstructionSet::Avx512 : InstructionSet::Baseline);
+
+// gemm_tiles.cpp has these, on the targets whose table names them.
+void multiply_floats(const PanelProduct& product);
+void multiply_int16(const PanelProduct& product);
+void multiply_int16_at_once(const PanelProduct& product);
+void multiply_one_int16_row(const PanelProduct& product);
+void multiply_int16_by_bytes(const PanelProduct& product);
+void multiply_bytes_by_dots(const PanelProduct& product);
+void multiply_bytes_by_matrices(const PanelProduct& product);
+
+// compressed_tiles.cpp has these.
+void multiply_halves(const PanelProduct& product);
+void multiply_bfloats(const PanelProduct& product);
+void multiply_codes4(const PanelProduct& product);
+void multiply_codes8(const PanelProduct& product);
+
+// block_tiles.cpp has these.
+void multiply_blocks4_by_pairs(const PanelProduct& product);
+void multiply_blocks8_by_pairs(const PanelProduct& product);
+void multiply_blocks4_by_dots(const PanelProduct& product);
+void multiply_blocks8_by_dots(const PanelProduct& product);
+
+inline constexpr size_t kSingleRowVectors = 8;
+/// The most rows in a tile of quantised blocks: each has two vectors of sums.
+inline constexpr size_t kBlockTileRows = kManyRegisters ? 6 : 4;
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,87 @@
+// How tiles walk a panel of compressed weights: two vectors of columns at a time, with totals in
+// memory. Included once for each target, after <hwy/highway.h>.
+
+#if defined(LAMINA_CPU_VECTOR_PAIRS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAMINA_CPU_VECTOR_PAIRS_INL_H
+#undef LAMINA_CPU_VECTOR_PAIRS_INL_H
+#else
+#define LAMINA_CPU_VECTOR_PAIRS_INL_H
+#endif
+
+#include "cpu/products/spilled_sums-inl.h"
+#include "cpu/products/tile_functions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::products {
+
+/// One tile's work.
+struct PairTile {
+  const CodeLayout& layout;
+  /// Where each vector starts. An odd one out is taken twice.
+  const std::byte* vectors[2];
+  const std::byte* input;
+  size_t row_bytes;
+  /// Two vectors for each row, which start at zero.
+  Floats* totals;
+  /// What to fetch meanwhile, and how many bytes of it for each `kInputBlock` of depth.
+  const std::byte* prefetch;
+  size_t prefetch_bytes;
+
+  HWY_INLINE Floats scales(size_t vector, size_t block) const {
+    return hn::LoadU(kFloats, reinterpret_cast<const float*>(vectors[vector]) + block * kLanes);
+  }
+
+  HWY_INLINE void fetch_ahead() {
+    for (const std::byte* end = prefetch + prefetch_bytes; prefetch < end; prefetch += 64)
+      __builtin_prefetch(prefetch, 0, 2);
+  }
+};
+
+HWY_INLINE Ints block_zero_points(const CodeLayout& layout, const std::byte* vector, size_t block) {
+  if (!layout.blocks.has_zero_points) return hn::Set(kInts, layout.blocks.zero_point);
+  const auto* zeros = reinterpret_cast<const uint8_t*>(vector + layout.zeros_offset);
+  return hn::PromoteTo(kInts,
+                       hn::LoadU(hn::Rebind<uint8_t, decltype(kInts)>(), zeros + block * kLanes));
+}
+
+/// `tiles[n]` does `n + 1` rows, which lie `row_bytes` apart.
+template <size_t kMostRows>
+void multiply_by_pairs(const PanelProduct& product, size_t row_bytes,
+                       void (*const (&tiles)[kMostRows])(PairTile)) {
+  const CodeLayout& layout = *product.codes;
+  const size_t count = divide_rounding_up(product.pixels, kMostRows);
+  // The first tiles fetch the next pair. After the last, that is most often the next layer's first.
+  const size_t fetching = std::min<size_t>(count, 4);
+  const size_t blocks = std::max<size_t>(divide_rounding_up(layout.depth, kInputBlock), 1);
+  const size_t pace = round_up(divide_rounding_up(2 * layout.vector_bytes, fetching * blocks), 64);
+  const Dequantization biases{.biases = static_cast<const float*>(product.biases)};
+  for (size_t first = 0; first < product.vectors; first += 2) {
+    const size_t width = std::min<size_t>(product.vectors - first, 2);
+    const std::byte* const weights =
+        static_cast<const std::byte*>(product.weights) + first * layout.vector_bytes;
+    for (size_t tile = 0, row = 0; tile < count; ++tile) {
+      // The last two tiles share their rows evenly.
+      const size_t left = product.pixels - row;
+      const size_t rows = tile + 2 == count ? (left + 1) / 2 : std::min(left, kMostRows);
+      Floats totals[2 * kMostRows];
+      LAMINA_UNROLL
+      for (Floats& total : totals) total = hn::Zero(kFloats);
+      tiles[rows - 1]({layout,
+                       {weights, weights + (width - 1) * layout.vector_bytes},
+                       static_cast<const std::byte*>(product.input) + row * row_bytes,
+                       row_bytes,
+                       totals,
+                       weights + width * layout.vector_bytes + tile * pace * blocks,
+                       tile < fetching ? pace : 0});
+      for (size_t v = 0; v < width; ++v)
+        finish_spilled({totals + v, 2, rows, first + v, row * product.output_step}, product,
+                       biases);
+      row += rows;
+    }
+  }
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::products
+HWY_AFTER_NAMESPACE();
+
+#endif

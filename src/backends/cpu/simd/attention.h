@@ -1,0 +1,82 @@
+// The loops of attention. They read keys and values where they lie, and pack neither.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+/// Consecutive keys, or their values. The step is in elements.
+struct KeyRows {
+  const float* data;
+  size_t step;
+  size_t count;
+  size_t width;
+};
+
+/// What turns a product of a query and a key into a score.
+struct Scoring {
+  float scale;
+  float softcap;
+};
+
+/// Many queries, one in each lane, which meet the keys a chunk at a time. Each array has rows of
+/// `AttentionKernels::block_queries` floats.
+struct QueryBlock {
+  size_t queries;
+  const float* transposed;  ///< A row for each element of a query.
+  float* scores;            ///< A row for each key of the chunk.
+  float* results;           ///< A row for each element of a value.
+  float* statistics;        ///< `kStatisticsRows` rows of the kernels' own.
+  /// The first key that each query sees, and the one after its last.
+  const int32_t* begins;
+  const int32_t* ends;
+};
+
+inline constexpr size_t kStatisticsRows = 3;
+
+struct KeyChunk {
+  KeyRows keys;
+  KeyRows values;
+  int32_t first_key;
+  bool is_first;
+  /// Whether some query does not see all of these keys.
+  bool is_partly_hidden;
+  /// Null, or laid out as the scores are, or else with one value for each key.
+  const float* mask;
+  bool is_mask_for_all;
+};
+
+struct AttentionKernels {
+  size_t block_queries;
+  /// Adds a chunk to the block's results, and scales down what they held if a score is larger now.
+  void (*attend)(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring);
+  /// After the last chunk. Returns false if a result is not finite.
+  bool (*finish)(const QueryBlock& block, size_t width);
+
+  // For few queries, one at a time. These two fetch `ahead` meanwhile.
+  void (*score)(const float* query, const KeyRows& keys, float* scores, const KeyRows& ahead);
+  /// Adds the values, times their weights, to `sums`.
+  void (*blend)(const float* weights, const KeyRows& values, float* sums, const KeyRows& ahead);
+  /// Turns products into weights. The mask may be null, or have one value for all.
+  void (*weigh)(float* scores, size_t count, Scoring scoring, const float* mask,
+                bool is_mask_scalar);
+};
+
+const AttentionKernels& attention_kernels(InstructionSet set);
+
+/// One row of a `RotaryEmbedding`. `cos` and `sin` have a value for each pair, or for each element.
+struct RowRotation {
+  size_t pairs;
+  bool interleaved;
+  bool has_angle_for_each;
+};
+
+using RotateRow = void (*)(RowRotation rotation, const float* from, const float* cos,
+                           const float* sin, float* to);
+
+RotateRow rotation_kernel(InstructionSet set);
+
+}  // namespace lamina::cpu
