@@ -273,6 +273,31 @@ void unary_run(Draft& draft) {
   }
 }
 
+/// As in a vocoder: dilated filters along one long row, each with a residual.
+void line_convolutions(Draft& draft) {
+  const int64_t channels = draft.pick({16, 16, 19, 32, 70});
+  const int64_t length = draft.between(1, draft.by_size(60, 200, 1600) * 16 / channels);
+  const bool is_line = draft.flip();
+  const int64_t batch = draft.by_size(1, 2, 1);
+  const Reshape as_image{{batch, 1, length, channels}};
+  const Reshape as_line{{batch, length, channels}};
+  TensorId x = draft.input(Shape(is_line ? as_line.shape : as_image.shape));
+  for (int64_t count = draft.between(1, 2); count > 0; --count) {
+    const int32_t taps = draft.pick({3, 3, 4, 5, 7, 11});
+    const int32_t dilation = draft.pick({1, 1, 2, 3, 12});
+    const int32_t reach = (taps - 1) * dilation;
+    const int32_t before = draft.pick({reach / 2, reach / 2, reach, 0});
+    const Window window{.size = {1, taps, 1},
+                        .dilations = {1, dilation, 1},
+                        .before = {0, before, 0},
+                        .after = {0, reach - before, 0}};
+    TensorId y = draft.add(any_activation(draft, LeakyRelu), {x});
+    y = add_convolution(draft, is_line ? draft.add(as_image, {y}) : y, Layout::ChannelsLast, window,
+                        channels);
+    x = draft.add(ElementwiseBinary{Add}, {x, is_line ? draft.add(as_line, {y}) : y});
+  }
+}
+
 void random_layers(Draft& draft) {
   Net net(draft, draft.flip() ? Layout::ChannelsLast : Layout::ChannelsFirst);
   for (int64_t count = draft.between(2, 5); count > 0; --count) net.any_layer();
@@ -288,6 +313,7 @@ void add_vision_chains(GeneratorTable& table) {
   table.add_chain("padded-window", kCommon, padded_window, 3);
   table.add_chain("concatenated-branches", kCommon, concatenated_branches);
   table.add_chain("channels-first-region", kCommon, channels_first_region, 3);
+  table.add_chain("line-convolutions", kFloat32, line_convolutions, 3);
   table.add_chain("unary-run", kCommon, unary_run, 3);
   table.add_chain("random-layers", kCommon | only(DataType::Int16, true), random_layers, 4);
   table.add_chain("float16-fallback", kFloat16, random_layers, 3);

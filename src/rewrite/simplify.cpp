@@ -61,7 +61,8 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
          recognize_attention, use_fully_connected, fold_padding, fold_into_weights});
   sweep(Weights::Dequantize,
         {remove_identity, use_channels_last, sink_transpose, fold_into_weights});
-  sweep(Weights::Dequantize, {remove_identity, settle_transpose, convolve_pooled_image_once});
+  sweep(Weights::Dequantize,
+        {remove_identity, settle_transpose, keep_line_as_image, convolve_pooled_image_once});
   return sweep.left_alone;
 }
 

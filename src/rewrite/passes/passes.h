@@ -38,6 +38,8 @@ Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node);
 Replacement use_channels_last(Rewriter& graph, const Node& node);
 /// Moves a transpose behind a layer that does not mind, so that it meets its inverse.
 Replacement sink_transpose(Rewriter& graph, const Node& node);
+/// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
+Replacement keep_line_as_image(Rewriter& graph, const Node& node);
 /// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape,
 /// and equal ones are shared.
 Replacement settle_transpose(Rewriter& graph, const Node& node);

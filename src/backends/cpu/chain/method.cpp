@@ -4,8 +4,8 @@ namespace lamina::cpu {
 
 const Method* method_for(const Operation& operation, InstructionSet set) {
   for (const Method* method :
-       {&kCompressed, &kDynamic, &kUpsampling, &kTransposed, &kDepthwise, &kWinograd, &kGemm,
-        &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
+       {&kCompressed, &kDynamic, &kUpsampling, &kTransposed, &kDepthwise, &kWinograd, &kLine,
+        &kGemm, &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
     if (method->suits(operation, set)) return method;
   }
   return nullptr;

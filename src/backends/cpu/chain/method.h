@@ -43,6 +43,9 @@ extern const Method kDepthwise;
 extern const Method kUpsampling;
 extern const Method kTransposed;
 extern const Method kWinograd;
+/// The same, but only where a layer's weights stay small.
+extern const Method kLeanWinograd;
+extern const Method kLine;
 extern const Method kGemm;
 extern const Method kQuantizedAdd;
 extern const Method kMaxPool;

@@ -19,17 +19,12 @@ constexpr size_t kFewestTiles = 16;
 /// Output channels that are multiplied together, and so share each fetch of a plane's inputs.
 constexpr size_t kBlockChannels = 64;
 
-// A tile's rounding errors are in proportion to its largest input, and reach all of its outputs.
-// An input above kOrdinary is an outlier if it is kOutlierRatio times the largest in some window of
-// its tile, as a no-data value is, or if a transform could overflow on it.
-constexpr float kOrdinary = 1024;
+// An input above kOrdinaryInput is an outlier if it is kOutlierRatio times the largest in some
+// window of its tile, as a no-data value is, or if a transform could overflow on it.
 constexpr float kOutlierRatio = 64;
 constexpr float kSafeFromOverflow = 0x1p100F;
 
 size_t count_planes(size_t tile) { return (tile + 2) * (tile + 2); }
-
-/// An odd number of cache lines, so that the planes do not compete for one cache set.
-size_t spaced(size_t bytes) { return (divide_rounding_up(bytes, 64) | 1U) * 64; }
 
 /// Whether every transformed weight fits in 16 bits, and the multiple of every sum in 32.
 bool is_exact(const Operation& operation, const Filter& filter, size_t tile) {
@@ -59,8 +54,8 @@ double image_cycles(const Filter& filter, bool is_float, size_t tile, Instructio
   return std::max(products, fetch) + transforms;
 }
 
-/// The fastest tile, or 1.
-size_t choose_tile(const Operation& operation, InstructionSet set) {
+/// The fastest tile whose weights take at most so many bytes, or 1.
+size_t choose_tile(const Operation& operation, InstructionSet set, size_t most_bytes) {
   const std::optional<Filter> filter = Filter::of(operation);
   const auto fits = [](const WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -78,7 +73,9 @@ size_t choose_tile(const Operation& operation, InstructionSet set) {
   for (const size_t tile : {2, 4}) {
     // A larger tile costs memory, loading time and precision, so it must win clearly.
     constexpr double kMargin = 0.85;
-    if ((is_float || is_exact(operation, *filter, tile)) &&
+    const size_t bytes =
+        count_planes(tile) * filter->inputs() * filter->outputs() * (is_float ? 4 : 2);
+    if (bytes <= most_bytes && (is_float || is_exact(operation, *filter, tile)) &&
         image_cycles(*filter, is_float, tile, set) <
             kMargin * image_cycles(*filter, is_float, best, set)) {
       best = tile;
@@ -177,7 +174,7 @@ class WinogradOp final : public ChainOp {
     const size_t width = as_size(filter_.columns.output);
     const size_t line = padded_.width();
     const size_t pixels = (height + 2) * line;
-    if (kernels_.is_surely_within(image, pixels * filter_.inputs(), kOrdinary)) return false;
+    if (kernels_.is_surely_within(image, pixels * filter_.inputs(), kOrdinaryInput)) return false;
 
     auto* const peaks = reinterpret_cast<float*>(job.work + image_bytes(height));
     kernels_.find_peaks(image, pixels, filter_.inputs(), peaks);
@@ -197,7 +194,7 @@ class WinogradOp final : public ChainOp {
             most = std::max(most, peak);
           }
         }
-        if (most > std::max(kOrdinary, kOutlierRatio * least)) return true;
+        if (most > std::max(kOrdinaryInput, kOutlierRatio * least)) return true;
       }
     }
     return false;
@@ -291,13 +288,15 @@ class WinogradOp final : public ChainOp {
   Prepared weights_;
 };
 
+template <size_t kMostBytes>
 bool suits_winograd(const Operation& operation, InstructionSet set) {
-  return choose_tile(operation, set) > 1;
+  return choose_tile(operation, set, kMostBytes) > 1;
 }
 
+template <size_t kMostBytes>
 void describe_winograd(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
-  const size_t tile = choose_tile(operation, set);
+  const size_t tile = choose_tile(operation, set, kMostBytes);
   kGemm.describe(operation, set, tensor);
   tensor.row_cycles = image_cycles(filter, !operation.input(0).is_quantized(), tile, set) /
                       static_cast<double>(round_up(tensor.shape.height, tile));
@@ -307,14 +306,20 @@ void describe_winograd(const Operation& operation, InstructionSet set, ChainTens
   tensor.repeated_cycles *= 4;
 }
 
+template <size_t kMostBytes>
 std::unique_ptr<ChainOp> make_winograd(const OpRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
   return std::make_unique<WinogradOp>(recipe, *Filter::of(operation),
-                                      choose_tile(operation, recipe.set));
+                                      choose_tile(operation, recipe.set, kMostBytes));
 }
+
+template <size_t kMostBytes>
+constexpr Method kWinogradWithin{"winograd", suits_winograd<kMostBytes>,
+                                 describe_winograd<kMostBytes>, make_winograd<kMostBytes>};
 
 }  // namespace
 
-const Method kWinograd{"winograd", suits_winograd, describe_winograd, make_winograd};
+const Method kWinograd = kWinogradWithin<SIZE_MAX>;
+const Method kLeanWinograd = kWinogradWithin<size_t{4} << 20U>;
 
 }  // namespace lamina::cpu

@@ -7,9 +7,30 @@
 namespace lamina::cpu {
 namespace {
 
+/// Winograd's weights could double a large model's memory, and its deepest layers gain the least.
+bool is_large_model(const Graph& graph) {
+  constexpr size_t kLargeBytes = size_t{80} << 20U;
+  size_t bytes = 0;
+  for (const Node& node : graph.nodes()) {
+    if (node.inputs.size() > 1 && node.inputs[1] != kAbsent && graph.info(node.inputs[1]).constant)
+      bytes += graph.info(node.inputs[1]).bytes();
+  }
+  return bytes >= kLargeBytes;
+}
+
+const Method* method_in(const Region& region, const Operation& operation, InstructionSet set) {
+  // Only deep layers are worth the look at the whole graph.
+  constexpr size_t kDeepBytes = size_t{1} << 20U;
+  const Method* method = method_for(operation, set);
+  if (method != &kWinograd || operation.input(1).bytes() < kDeepBytes ||
+      !is_large_model(region.graph))
+    return method;
+  return kLeanWinograd.suits(operation, set) ? &kLeanWinograd : &kGemm;
+}
+
 FusedLayer start_layer(const Region& region, const Node& node, InstructionSet set) {
   const Operation operation = region.graph.operation(node);
-  const Method* method = method_for(operation, set);
+  const Method* method = method_in(region, operation, set);
   if (method == nullptr || operation.input(0).elements() == 0 ||
       operation.output().elements() == 0) {
     return {{&node}};

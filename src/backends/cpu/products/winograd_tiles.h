@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "core/checked.h"
 #include "cpu/products/epilogue.h"
 #include "cpu/products/share.h"
 #include "cpu/simd/instruction_set.h"
@@ -11,6 +12,13 @@ namespace lamina::cpu {
 // Winograd's F(m x m, 3 x 3) computes a tile of m x m outputs from (m + 2)^2 products for each pair
 // of channels, not 9 m^2. Inputs and weights are transformed into that many planes, each plane is
 // one matrix product, and the products are transformed back. Distances are in elements.
+
+/// A tile's rounding errors are in proportion to its largest input, and reach all of its outputs.
+/// Inputs up to this size are allowed to cause that.
+inline constexpr float kOrdinaryInput = 1024;
+
+/// An odd number of cache lines, so that the planes do not compete for one cache set.
+inline size_t spaced(size_t bytes) { return (divide_rounding_up(bytes, 64) | 1U) * 64; }
 
 /// Consecutive tiles of an image, counted along its rows.
 struct TileRange {

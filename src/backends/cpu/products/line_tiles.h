@@ -1,0 +1,48 @@
+// Winograd's method along one axis: four outputs of a filter of `taps` taps take `taps + 3`
+// products for each pair of channels. Each of those is a *plane*. Distances are in elements.
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/products/epilogue.h"
+#include "cpu/products/share.h"
+#include "cpu/simd/instruction_set.h"
+
+namespace lamina::cpu {
+
+inline constexpr size_t kLineOutputs = 4;
+
+/// Makes `count` elements of each plane, at least a vector, from those at the same place in some
+/// rows.
+struct LineTransform {
+  const float* from;
+  size_t row_step;
+  size_t rows;  ///< Any more that the transform takes are zero.
+  size_t count;
+  float* planes;
+  size_t plane_step;
+};
+
+/// Tile `t` gives the pixels `t / dilation * 4 * dilation + t % dilation + i * dilation`.
+struct LineOutputs {
+  const float* planes;  ///< Each is [tile][channel among `channels`].
+  size_t plane_step;
+  Interval channels;  ///< At least one vector.
+  size_t dilation;
+  size_t pixels;
+  const float* biases;
+  const Epilogue* epilogue;
+  Destination destination;
+  size_t pixel_step;
+};
+
+struct LineKernels {
+  void (*transform_weights)(const LineTransform& job);
+  void (*transform_input)(const LineTransform& job);
+  void (*transform_output)(const LineOutputs& job);
+};
+
+/// `taps` is 3, 4 or 5.
+LineKernels line_kernels(InstructionSet set, size_t taps);
+
+}  // namespace lamina::cpu
