@@ -4,7 +4,9 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Each folder may use only those above it.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 lamina_folder(core LINKS fmt::fmt Threads::Threads)
+target_include_directories(lamina_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 lamina_folder(layers USES core)
 
@@ -20,6 +22,7 @@ lamina_folder(formats/onnx USES formats)
 target_include_directories(lamina_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 lamina_folder(weights USES core)
+target_compile_definitions(lamina_weights PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 
 lamina_folder(sdk USES graph weights)
 

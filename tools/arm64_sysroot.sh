@@ -5,7 +5,8 @@ set -euo pipefail
 
 sysroot=$(realpath -m "${1:?usage: arm64_sysroot.sh FOLDER}")
 libraries=(libcli11-dev libexif-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev
-  libhwy-dev libprotozero-dev librapidcheck-dev libstb-dev nlohmann-json3-dev opencl-c-headers)
+  libhwy-dev libprotozero-dev librapidcheck-dev libstb-dev libxxhash-dev nlohmann-json3-dev
+  opencl-c-headers)
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT

@@ -48,7 +48,8 @@ class LAMINA_API Model {
 };
 
 /// Reads a `.tflite` or `.onnx` file, whatever its name. Throws FileError or InvalidModel.
-/// Nothing refers to the file afterwards.
+/// A file of 8 MiB or more stays open, and its weights are read when a plan wants them. It may be
+/// deleted or replaced by renaming; if it is overwritten in place, such a read throws FileError.
 LAMINA_API Model load(const std::string& path, const Options& options = {});
 /// The same from memory. The model copies what it needs, unless `owner` keeps the bytes alive and
 /// unchanged. An ONNX file's external data cannot be found this way; see `StoredModel`.

@@ -57,6 +57,9 @@ struct Options {
   /// If not 0, a session throws UnsupportedModel rather than run a plan of more partitions.
   size_t max_partitions = 0;
   Limits limits{};
+  /// A folder in which large packed weights are kept for later loads, and which processes may
+  /// share. It is made if it is missing. Empty means none.
+  std::string weight_cache{};
 };
 
 }  // namespace lamina

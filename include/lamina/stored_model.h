@@ -21,9 +21,10 @@ struct ExternalPart {
   Tensor bytes;
 };
 
-/// A model's file, held in memory so that it can be loaded many times. The first load also reads
-/// any external data, which are then held too. Models do not need it once they are loaded. Copies
-/// share the bytes, and any number of threads may use one at once.
+/// A model's file, kept so that it can be loaded many times: in memory, or just open if it is
+/// large, as `load` describes. The first load also finds any external data, which are then kept
+/// too. Models do not need it once they are loaded. Copies share the bytes, and any number of
+/// threads may use one at once.
 class LAMINA_API StoredModel {
  public:
   /// Throws FileError or LimitExceeded.
@@ -32,8 +33,9 @@ class LAMINA_API StoredModel {
   /// afterwards; a merely borrowed one is copied.
   explicit StoredModel(const Tensor& bytes, std::span<const ExternalPart> external_data = {});
 
+  /// These two read a large file afresh, and throw FileError if it has been overwritten.
   Tensor bytes() const;
-  /// As much as loads have read.
+  /// As much as loads have used.
   std::vector<ExternalPart> external_data() const;
 
   /// As the functions of these names do for a path.

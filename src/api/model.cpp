@@ -73,6 +73,7 @@ std::unique_ptr<const PlanContext> make_context(const Options& options, bool kee
   context->limits = options.limits;
   context->memory = MemoryBudget(options.limits.memory_bytes);
   context->keeps_constants = keeps_constants;
+  if (!options.weight_cache.empty()) context->weights.use_folder(options.weight_cache);
   return context;
 }
 

@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "core/budget.h"
+#include "core/checked.h"
 #include "core/constant_keys.h"
+#include "core/hash.h"
 
 namespace lamina {
 namespace {
@@ -39,10 +41,13 @@ struct ConstantData::State {
   std::string key;
   Tensor stored;
 
-  std::function<Tensor()> compute;
+  Origin origin;
   std::mutex mutex;
   std::weak_ptr<const void> last_owner;
   const void* last_data = nullptr;
+
+  std::mutex fingerprint_mutex;
+  std::string fingerprint;
 };
 
 ConstantData::ConstantData(const Tensor& value) : state_(std::make_shared<State>()) {
@@ -53,16 +58,43 @@ ConstantData::ConstantData(const Tensor& value) : state_(std::make_shared<State>
 }
 
 ConstantData::ConstantData(const TensorInfo& info, std::function<Tensor()> compute)
+    : ConstantData(info, Origin{.produce = std::move(compute)}) {}
+
+ConstantData::ConstantData(const TensorInfo& info, Origin origin)
     : state_(std::make_shared<State>()) {
   state_->info = info;
   state_->info.constant = true;
   state_->key = unique_key();
-  state_->compute = std::move(compute);
+  state_->origin = std::move(origin);
 }
 
 const TensorInfo& ConstantData::info() const { return state_->info; }
 
+bool ConstantData::is_in_file() const { return state_->origin.kind == Origin::Kind::InFile; }
+
 const std::string& ConstantData::key() const { return state_->key; }
+
+const std::string& ConstantData::fingerprint() const {
+  const std::scoped_lock lock(state_->fingerprint_mutex);
+  if (state_->fingerprint.empty()) {
+    const auto& identify = state_->origin.identify;
+    std::string description =
+        identify ? "origin" + identify() : "values" + hash_of(value().bytes());
+    append_key(description, state_->info);
+    state_->fingerprint = hash_of(description);
+  }
+  return state_->fingerprint;
+}
+
+ConstantData ConstantData::viewed_as(const TensorInfo& info) const {
+  if (state_->stored) return ConstantData(state_->stored.viewed_as(info));
+  if (!info.shape.is_static() || info.bytes() != state_->info.bytes()) {
+    throw InvalidArgument(
+        fmt::format("{} cannot be viewed as {}", to_string(state_->info), to_string(info)));
+  }
+  return {info, Origin{state_->origin.kind, [whole = *this] { return whole.value(); },
+                       [whole = *this] { return whole.fingerprint(); }}};
+}
 
 Tensor ConstantData::value() const {
   if (state_->stored) return state_->stored;
@@ -70,8 +102,9 @@ Tensor ConstantData::value() const {
   if (auto owner = state_->last_owner.lock()) {
     return Tensor::borrow(state_->info, state_->last_data, std::move(owner));
   }
-  Allowance::spend(Allowance::Kind::FoldingWork, state_->info.elements());
-  Tensor value = state_->compute().viewed_as(state_->info);
+  if (state_->origin.kind == Origin::Kind::Computed)
+    Allowance::spend(Allowance::Kind::FoldingWork, state_->info.elements());
+  Tensor value = state_->origin.produce().viewed_as(state_->info);
   state_->last_owner = value.owner();
   state_->last_data = value.data();
   return value;

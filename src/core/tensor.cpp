@@ -9,12 +9,11 @@
 #include "core/checked.h"
 #include "core/poison.h"
 #include "core/rounding.h"
+#include "core/system.h"
 #include "lamina/backend/elements.h"
 
 namespace lamina {
 namespace {
-
-constexpr size_t kHugePage = size_t{2} << 20U;
 
 /// The memory behind a tensor.
 struct Block {

@@ -75,6 +75,8 @@ std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& c
       }
     } catch (const Cancelled&) {
       throw;
+    } catch (const FileError&) {
+      throw;  // The fault is not the backend's.
     } catch (const LimitExceeded&) {
       // Falling back would hide the limit behind a slower plan.
       rethrow_with_context(
@@ -192,7 +194,7 @@ Plan plan_graph(Graph graph, const Role& role, const std::string& reason, Consta
                                   Room::exactly(planned, description.steps, plan.works), context);
     // Constants come last, so that none is computed for a plan whose arena does not fit.
     for (const TensorId tensor : plan.schedule->constants)
-      plan.constants.push_back(data_of(planned.constant(tensor)));
+      plan.constants.push_back(context.weights.get_values(planned.constant(tensor)));
     context.memory.require_room(saturating_add(plan.schedule->arena_bytes, output_bytes(planned)),
                                 "outputs, intermediate tensors and scratch space");
   }

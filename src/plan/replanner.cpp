@@ -205,7 +205,7 @@ void Replanner::update_schedule(const PlanContext& context) {
   for (size_t index = 0; index < work.constants.size(); ++index) {
     const TensorId tensor = work.schedule->constants[index];
     if (!work.tape.has_changed(tensor)) continue;
-    work.constants[index] = data_of(work.graph.constant(tensor));
+    work.constants[index] = context.weights.get_values(work.graph.constant(tensor));
     work.new_bytes += work.graph.info(tensor).bytes();
   }
   work.new_bytes += work.constants.size() * sizeof(work.constants[0]);

@@ -196,11 +196,6 @@ Work work_of(const Graph& graph, Step& step) {
   return {std::move(step.workload), mode};
 }
 
-std::shared_ptr<const void> data_of(const ConstantData& constant) {
-  const Tensor value = constant.value();
-  return {value.owner(), value.data()};
-}
-
 std::shared_ptr<const Schedule> make_schedule(const Description& description, const Graph& graph,
                                               const Room& room, const PlanContext& context) {
   return std::make_shared<const Schedule>(Scheduler(description, graph, room, context).make());

@@ -25,7 +25,6 @@ struct Room {
 bool is_view(const Graph& graph, const Step& step);
 /// Takes the step's workload, unless there is nothing to run.
 Work work_of(const Graph& graph, Step& step);
-std::shared_ptr<const void> data_of(const ConstantData& constant);
 
 /// Gives every tensor a place. Views share their source's, graph outputs are written straight to
 /// the caller's buffers, and the rest share an arena by lifetime. `graph` is the description's, or

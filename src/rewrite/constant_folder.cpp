@@ -113,6 +113,16 @@ std::vector<Tensor> run_once(const Backend& backend, const Operation& operation,
   return run_once(backend, graph, graph.nodes()[0], operation);
 }
 
+std::string folding_key(const Operation& operation, std::span<const ConstantData> inputs,
+                        const std::string& (ConstantData::*identify)() const) {
+  std::string key = "folded";
+  append_key(key, operation.layer());
+  for (const ConstantData& input : inputs)
+    append_key(key, input ? (input.*identify)() : std::string_view());
+  for (const TensorInfo& output : operation.outputs()) append_key(key, output);
+  return key;
+}
+
 /// How many computations stand behind a constant: the record that it holds, or else a new one of
 /// `depth`. The model keeps these, since a chain may go on from one block's plan to the next's.
 std::shared_ptr<const int> record_depth(WeightCache& cache, const ConstantData& constant,
@@ -199,11 +209,7 @@ void ConstantFolder::check_work(size_t work) const {
 ConstantFolder::Constants ConstantFolder::compute_or_recall(const Operation& operation,
                                                             const Constants& inputs) {
   if (output_bytes(operation) <= kContentKeyedBytes) return compute(operation, inputs);
-  std::string key = "folded";
-  append_key(key, operation.layer());
-  for (const ConstantData& input : inputs)
-    append_key(key, input ? input.key() : std::string_view());
-  for (const TensorInfo& output : operation.outputs()) append_key(key, output);
+  const std::string key = folding_key(operation, inputs, &ConstantData::key);
   const auto results = context_.weights.get(key, [&] { return compute(operation, inputs); });
   results_.push_back(results);
   return *results;
@@ -225,9 +231,14 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
   }
   if (large && depth <= kDeepestOnDemand && operation.outputs().size() == 1) {
     const auto record = std::make_shared<std::shared_ptr<const int>>();
-    ConstantData result(operation.output(), [backend, operation, inputs, record] {
-      return run_once(*backend, operation, inputs)[0];
-    });
+    const auto recipe = std::make_shared<const std::pair<Operation, Constants>>(operation, inputs);
+    const auto produce = [backend, recipe, record] {
+      return run_once(*backend, recipe->first, recipe->second)[0];
+    };
+    const auto identify = [recipe] {
+      return folding_key(recipe->first, recipe->second, &ConstantData::fingerprint);
+    };
+    ConstantData result(operation.output(), {.produce = produce, .identify = identify});
     *record = record_depth(context_.weights, result, depth);
     return {std::move(result)};
   }

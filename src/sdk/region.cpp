@@ -1,7 +1,6 @@
 #include "lamina/backend/region.h"
 
 #include "core/checked.h"
-#include "core/constant_keys.h"
 
 namespace lamina {
 
@@ -19,21 +18,17 @@ Step KernelContext::step(std::unique_ptr<Workload> workload, std::string kernel)
   return {std::move(workload), run_time_inputs_, node_.outputs, {&node_}, std::move(kernel)};
 }
 
-std::string KernelContext::consume(std::string_view format, std::span<const size_t> slots) {
-  std::string key;
-  append_key(key, format);
+std::vector<ConstantData> KernelContext::consume(std::span<const size_t> slots) {
+  std::vector<ConstantData> constants;
+  constants.reserve(slots.size());
   for (const size_t slot : slots) {
-    if (!operation_.has_input(slot)) {
-      append_key(key, std::string_view());
-      continue;
-    }
-    const ConstantData data = constant(slot);
-    if (!data)
+    if (constants.emplace_back(constant(slot))) {
+      run_time_inputs_[slot] = kAbsent;
+    } else if (operation_.has_input(slot)) {
       throw BackendError(fmt::format("input {} is not constant, so cannot be packed", slot));
-    append_key(key, data.key());
-    run_time_inputs_[slot] = kAbsent;
+    }
   }
-  return key;
+  return constants;
 }
 
 }  // namespace lamina

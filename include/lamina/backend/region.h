@@ -63,18 +63,31 @@ class LAMINA_API KernelContext {
   /// on. The workload keeps the pointer, and no longer receives those inputs.
   template <class Make>
   auto pack(std::string_view format, std::span<const size_t> slots, const Make& make) {
-    return region_.weights.get(consume(format, slots), make);
+    return region_.weights.get(WeightCache::key_of(format, consume(slots)), make);
   }
   template <class Make>
   auto pack(std::string_view format, std::initializer_list<size_t> slots, const Make& make) {
     return pack(format, std::span(slots), make);
   }
 
+  /// Like `pack`, for a result that is plain bytes with no pointer in them. These may lie in huge
+  /// pages, or come from the cache on disk without a call of `fill`. So `format` must also tell
+  /// apart processors, options and versions of a plug-in, if they change the bytes.
+  std::shared_ptr<const Tensor> pack_bytes(std::string_view format, std::span<const size_t> slots,
+                                           size_t bytes, const WeightCache::Fill& fill) {
+    return region_.weights.get_bytes(format, consume(slots), bytes, fill);
+  }
+  std::shared_ptr<const Tensor> pack_bytes(std::string_view format,
+                                           std::initializer_list<size_t> slots, size_t bytes,
+                                           const WeightCache::Fill& fill) {
+    return pack_bytes(format, std::span(slots), bytes, fill);
+  }
+
   /// The step that runs `workload` for this layer alone.
   Step step(std::unique_ptr<Workload> workload, std::string kernel) const;
 
  private:
-  std::string consume(std::string_view format, std::span<const size_t> slots);
+  std::vector<ConstantData> consume(std::span<const size_t> slots);
 
   const Region& region_;
   const Node& node_;

@@ -202,11 +202,7 @@ Prepared ChainLayer::prepare(size_t slot, std::string_view format, size_t bytes,
 
 Prepared ChainLayer::pack(std::initializer_list<size_t> slots, std::string_view format,
                           size_t bytes, const std::function<void(std::byte* to)>& fill) const {
-  return Prepared(context.pack(format, slots, [&] {
-    Tensor result = Tensor::uninitialized({{static_cast<int64_t>(bytes)}, DataType::UInt8});
-    fill(result.bytes().data());
-    return result;
-  }));
+  return Prepared(context.pack_bytes(format, slots, bytes, fill));
 }
 
 Prepared ChainLayer::copy(size_t slot) const {

@@ -151,18 +151,15 @@ class MatMul final : public Workload {
         fmt::format("cpu matrices {} {} {} {} {}x{} {}", name_of(set), static_cast<int>(operands_),
                     static_cast<int>(b_.format), b_.count, b_.rows, b_.columns, b_.row_step);
     for (const int32_t zero_point : b_.zero_points) format += fmt::format(" {}", zero_point);
-    packed_ = context.pack(format, {1, b_.zero_slot}, [&] {
-      const size_t bytes = gemm_.packed_bytes();
-      Tensor packed =
-          Tensor::uninitialized({{static_cast<int64_t>(b_.count * bytes)}, DataType::UInt8});
+    const size_t bytes = gemm_.packed_bytes();
+    packed_ = context.pack_bytes(format, {1, b_.zero_slot}, b_.count * bytes, [&](std::byte* to) {
       const Tensor b = context.constant(1).value();
       const Tensor zeros = b_.zero_inputs > 0 ? context.constant(b_.zero_slot).value() : Tensor();
       std::vector<int32_t> room(b_.zero_inputs);
       const auto zero_points = b_.read_zero_points(zeros.data(), room.data());
       for (size_t matrix = 0; matrix < b_.count; ++matrix) {
-        pack_b(b.data(), matrix, zero_points, packed.bytes().data() + matrix * bytes, {});
+        pack_b(b.data(), matrix, zero_points, to + matrix * bytes, {});
       }
-      return packed;
     });
   }
 

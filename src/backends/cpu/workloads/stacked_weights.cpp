@@ -68,13 +68,11 @@ StackedWeights::StackedWeights(KernelContext& context, InstructionSet set, Slots
   const std::string format = "stacked " + std::string(name_of(set)) + " " +
                              std::to_string(static_cast<int>(operands_)) + " " +
                              std::to_string(depth);
-  packed_ = context.pack(format, matrices, [&] {
+  packed_ = context.pack_bytes(format, matrices, gemm_.packed_bytes(), [&](std::byte* to) {
     const Tensor matrix = joined(context, matrices);
-    Tensor packed = bytes(gemm_.packed_bytes());
     gemm_.pack(
         {matrix.data(), 1, depth, operands_ == OperandTypes::Float ? Format::Float : Format::Int8},
-        packed.bytes().data());
-    return packed;
+        to);
   });
 }
 

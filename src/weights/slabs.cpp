@@ -1,0 +1,70 @@
+#include "weights/slabs.h"
+
+#include <new>
+
+#include "core/poison.h"
+#include "core/rounding.h"
+
+namespace lamina {
+namespace {
+
+constexpr size_t kSlabBytes = 16 * kHugePage;
+/// Rounding a smaller weight up to whole pages would waste too much.
+constexpr size_t kSmallestInSlab = size_t{32} << 10U;
+/// The last huge page is half empty on average, which a small model cannot afford.
+constexpr size_t kBytesBeforeSlabs = 2 * kHugePage;
+
+TensorInfo vector_of(size_t bytes) { return {{static_cast<int64_t>(bytes)}, DataType::UInt8}; }
+
+size_t size_of_mapping(const Mapping& pages) { return pages ? pages.get_deleter().bytes : 0; }
+
+/// Takes `bytes`, a whole number of pages, off the front of `pages`.
+Mapping split_off(Mapping& pages, size_t bytes) {
+  if (bytes == 0) return {};
+  const size_t rest = size_of_mapping(pages) - bytes;
+  std::byte* start = pages.release();
+  if (rest > 0) pages = Mapping(start + bytes, Unmap{rest});
+  return {start, Unmap{bytes}};
+}
+
+Mapping new_slab(size_t bytes) {
+  const size_t padded = bytes + kHugePage;
+  void* start = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  Mapping pages(static_cast<std::byte*>(start), Unmap{padded});
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  split_off(pages, round_up(address, kHugePage) - address);
+  madvise(pages.get(), bytes, MADV_HUGEPAGE);
+  return split_off(pages, bytes);
+}
+
+}  // namespace
+
+Tensor Slabs::allocate(size_t bytes) {
+  MemoryBudget::Charge charge = MemoryScope::charge(bytes, "packed weights");
+  if (Mapping pages = take_pages(bytes))
+    return tensor_in(std::move(pages), bytes, std::move(charge));
+  charge = {};
+  return Tensor::uninitialized(vector_of(bytes));
+}
+
+Mapping Slabs::take_pages(size_t bytes) {
+  // AddressSanitizer watches only the heap.
+  if (kPoisons || bytes < kSmallestInSlab) return {};
+  const std::scoped_lock lock(mutex_);
+  total_ = saturating_add(total_, bytes);
+  if (total_ <= kBytesBeforeSlabs) return {};
+  bytes = round_up(bytes, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  if (bytes >= kSlabBytes) return new_slab(bytes);
+  if (bytes > size_of_mapping(unused_)) unused_ = new_slab(kSlabBytes);
+  return split_off(unused_, bytes);
+}
+
+Tensor tensor_in(Mapping pages, size_t bytes, MemoryBudget::Charge charge) {
+  const std::byte* start = pages.get();
+  using Owner = std::pair<Mapping, MemoryBudget::Charge>;
+  return Tensor::borrow(vector_of(bytes), start,
+                        std::make_shared<const Owner>(std::move(pages), std::move(charge)));
+}
+
+}  // namespace lamina
