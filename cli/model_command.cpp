@@ -78,6 +78,11 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
        [this](Text text) { options_.threads = static_cast<int>(parse_integer(text, 0, 1024)); }});
   add({"--no-simplify", "", "Offer the layers to the backends as the file has them",
        [this](Text) { options_.simplify = false; }});
+  add({"--weight-cache", "FOLDER", "Keep packed weights here, for later loads to map",
+       [this](Text text) {
+         if (text.empty()) throw InvalidArgument("the folder's name is empty");
+         options_.weight_cache = text;
+       }});
   add({"--timeout", "SECONDS", "Cancel a run that takes longer, and exit with 1",
        [this](Text text) { run_options_.timeout_seconds = parse_seconds(text); }});
   add({"--limit", "NAME=N", "Change a limit, as in memory_bytes=2GiB; repeat for each",

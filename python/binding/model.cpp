@@ -6,12 +6,6 @@
 namespace lamina::python {
 namespace {
 
-/// File names need not be UTF-8.
-std::string to_file_name(nb::handle given) {
-  const auto name = nb::cast<nb::bytes>(given);
-  return {name.c_str(), name.size()};
-}
-
 ExternalPart to_external_part(nb::handle part) {
   return {to_file_name(part[0]), to_number<uint64_t>(part[1], "an offset"),
           nb::cast<Tensor>(part[2])};
@@ -32,7 +26,8 @@ void bind_stored_model(nb::module_& module) {
            [](StoredModel* self, const Tensor& memory, nb::handle parts) {
              new (self) StoredModel(memory, to_vector(parts, to_external_part));
            })
-      .def("memory", &StoredModel::bytes)
+      .def("memory",
+           [](const StoredModel& stored) { return without_gil([&] { return stored.bytes(); }); })
       .def("external_data", external_data_of)
       .def("signatures",
            [](const StoredModel& stored, nb::handle given) {

@@ -163,6 +163,11 @@ std::vector<Setting> to_settings(const std::string& backend, nb::handle options)
   });
 }
 
+std::string to_file_name(nb::handle given) {
+  const auto name = nb::cast<nb::bytes>(given);
+  return {name.c_str(), name.size()};
+}
+
 Options to_options(nb::handle given) {
   Options options;
   if (const nb::object backends = given.attr("backends"); !backends.is_none()) {
@@ -192,6 +197,7 @@ Options to_options(nb::handle given) {
     if (options.max_partitions == 0) reject("max_partitions", "at least 1, or None", most);
   }
   options.limits = to_limits(given.attr("limits"));
+  options.weight_cache = to_file_name(given.attr("weight_cache"));
   return options;
 }
 

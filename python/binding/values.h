@@ -67,6 +67,8 @@ T to_number(nb::handle value, std::string_view what) {
 }
 
 std::string to_text(nb::handle value, std::string_view what);
+/// From `bytes`, since file names need not be UTF-8.
+std::string to_file_name(nb::handle given);
 DataType to_data_type(nb::handle type);
 Shape to_shape(nb::handle shape);
 Quantization to_quantization(nb::handle quantization);

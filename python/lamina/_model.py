@@ -54,12 +54,22 @@ class Options:
     require: str | None
     max_partitions: int | None
     limits: Limits
+    # A pickle from before this field finds the default here.
+    weight_cache: bytes = b""
 
 
 def _as_dict(given: Mapping[str, Value] | None, what: str) -> dict[str, Value]:
     if given is not None and not isinstance(given, Mapping):
         raise InvalidArgument(f"{what} must be a dict, not {type(given).__name__}")
     return dict(given or {})
+
+
+def _as_folder(given: str | os.PathLike[str] | None) -> bytes:
+    if given is None:
+        return b""
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise InvalidArgument(f"weight_cache must be a folder's path or None, not {given!r}")
+    return os.fsencode(os.path.abspath(given))
 
 
 class Model:
@@ -84,6 +94,7 @@ class Model:
         require: str | None = None,
         max_partitions: int | None = None,
         limits: Limits | None = None,
+        weight_cache: str | os.PathLike[str] | None = None,
     ) -> None:
         if limits is not None and not isinstance(limits, Limits):
             raise InvalidArgument(f"limits must be a lamina.Limits, not {type(limits).__name__}")
@@ -102,6 +113,7 @@ class Model:
             require,
             max_partitions,
             limits or Limits(),
+            _as_folder(weight_cache),
         )
         if isinstance(source, Graph):
             self._load(source.copy())
@@ -118,7 +130,7 @@ class Model:
             self._core = _core.load_graph(source._core, self._options)
         else:
             self._core = source._core.load(self._options)
-        # It is kept so that nothing done with the model later depends on a file.
+        # It is kept so that nothing done with the model later depends on a file's name.
         self._source = source
         self._other_signatures: dict[str, Model] = {}
 
@@ -156,7 +168,7 @@ class Model:
         shapes: Mapping[str, ShapeLike] | None = None,
         pins: Mapping[str, str] | None = None,
     ) -> "Model":
-        """The model for another signature of the same file, which is not read again.
+        """The model for another signature of the same file, which is not opened again.
 
         It has this model's options, except those that name its inputs or layers: `shapes`, and pins
         by name. Without `shapes` or `pins`, a signature is loaded only the first time.

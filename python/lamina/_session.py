@@ -1,5 +1,6 @@
 """Running a model."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -216,6 +217,7 @@ def load(
     require: str | None = None,
     max_partitions: int | None = None,
     limits: Limits | None = None,
+    weight_cache: str | os.PathLike[str] | None = None,
 ) -> Session:
     """Loads a model and returns a session that is ready to run it.
 
@@ -233,6 +235,7 @@ def load(
         require: The backend that every layer must run on.
         max_partitions: The most runs of consecutive layers on one backend that a plan may have.
         limits: How much memory, folding work and how many layers the model may ask for.
+        weight_cache: A folder in which packed weights are kept, for later loads to map.
 
     Raises:
         FileError, InvalidModel: The file cannot be read, or is not a valid model.
@@ -252,5 +255,6 @@ def load(
         require=require,
         max_partitions=max_partitions,
         limits=limits,
+        weight_cache=weight_cache,
     )
     return Session(model)

@@ -35,6 +35,21 @@ auto in_file(const std::string& path, const Work& work) {
   }
 }
 
+/// What `reader` makes of the bytes.
+template <class Reader>
+auto parse(const StoredBytes& file, const Reader& reader) {
+  std::invoke_result_t<Reader, SharedBytes> result;
+  file.lend([&](const SharedBytes& bytes) { result = reader(bytes); });
+  return result;
+}
+
+Graph import_stored(const std::string& path, const StoredBytes& file, const Options& options,
+                    onnx::ExternalFiles& external) {
+  return parse(file, [&](const SharedBytes& bytes) {
+    return in_file(path, [&] { return import_either(bytes, options, external); });
+  });
+}
+
 Tensor owning(const Tensor& bytes) {
   if (!bytes) throw InvalidArgument("a stored model was given no tensor for some of its bytes");
   return bytes.owner() ? bytes : bytes.clone();
@@ -45,9 +60,8 @@ Tensor owning(const Tensor& bytes) {
 Graph read_graph(const std::string& path, const Options& options) {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);
-    const SharedBytes file = read_file(path);
     onnx::ExternalFiles external(path);
-    return in_file(path, [&] { return import_either(file, options, external); });
+    return import_stored(path, StoredBytes(path), options, external);
   });
 }
 
@@ -70,13 +84,13 @@ Model load(std::span<const std::byte> bytes, const Options& options,
 }
 
 struct StoredModel::Contents {
-  explicit Contents(const std::string& name) : path(name), file(read_file(name)), external(name) {}
+  explicit Contents(const std::string& name) : path(name), file(name), external(name) {}
   Contents(const Tensor& bytes, std::span<const ExternalPart> parts)
-      : file{bytes.bytes(), bytes.owner()}, external(parts) {}
+      : file(bytes), external(parts) {}
 
   /// Empty for a model that came from memory.
   std::string path;
-  SharedBytes file;
+  StoredBytes file;
   onnx::ExternalFiles external;
 };
 
@@ -94,8 +108,7 @@ StoredModel::StoredModel(const Tensor& bytes, std::span<const ExternalPart> exte
       })) {}
 
 Tensor StoredModel::bytes() const {
-  const SharedBytes& file = contents_->file;
-  return Tensor::borrow({{std::ssize(file.bytes)}, DataType::UInt8}, file.bytes.data(), file.owner);
+  return api_call(kReading, [&] { return contents_->file.bytes(); });
 }
 
 std::vector<ExternalPart> StoredModel::external_data() const {
@@ -105,8 +118,7 @@ std::vector<ExternalPart> StoredModel::external_data() const {
 Graph StoredModel::read_graph(const Options& options) const {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);
-    return in_file(contents_->path,
-                   [&] { return import_either(contents_->file, options, contents_->external); });
+    return import_stored(contents_->path, contents_->file, options, contents_->external);
   });
 }
 
@@ -116,19 +128,22 @@ Model StoredModel::load(const Options& options) const {
 
 std::vector<std::string> StoredModel::signatures(const Limits& limits) const {
   return api_call(kReading, [&] {
-    if (!tflite::recognizes(contents_->file.bytes)) return std::vector<std::string>();
-    const ImportScope scope(limits);
-    return in_file(contents_->path,
-                   [&] { return tflite::signature_keys(contents_->file, limits); });
+    return parse(contents_->file, [&](const SharedBytes& file) {
+      if (!tflite::recognizes(file.bytes)) return std::vector<std::string>();
+      const ImportScope scope(limits);
+      return in_file(contents_->path, [&] { return tflite::signature_keys(file, limits); });
+    });
   });
 }
 
 std::vector<Tensor> StoredModel::complete_state(std::span<const Tensor> own,
                                                 const Options& options) const {
   return api_call(kReading, [&] {
-    if (!tflite::recognizes(contents_->file.bytes)) return std::vector(own.begin(), own.end());
-    const ImportScope scope(options.limits);
-    return tflite::complete_state(contents_->file, options, own);
+    return parse(contents_->file, [&](const SharedBytes& file) {
+      if (!tflite::recognizes(file.bytes)) return std::vector(own.begin(), own.end());
+      const ImportScope scope(options.limits);
+      return tflite::complete_state(file, options, own);
+    });
   });
 }
 

@@ -29,17 +29,17 @@ class FileDescriptor {
   int number_;
 };
 
-struct Unmap {
+struct MappingDeleter {
   size_t bytes = 0;
   void operator()(std::byte* start) const { munmap(start, bytes); }
 };
 
-using Mapping = std::unique_ptr<std::byte, Unmap>;
+using Mapping = std::unique_ptr<std::byte, MappingDeleter>;
 
 /// The first `bytes` of a file, for reading only. Null if it cannot be mapped.
 inline Mapping map_file(const FileDescriptor& file, size_t bytes, int flags = 0) {
   void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | flags, file.get(), 0);
-  return {start != MAP_FAILED ? static_cast<std::byte*>(start) : nullptr, Unmap{bytes}};
+  return {start != MAP_FAILED ? static_cast<std::byte*>(start) : nullptr, MappingDeleter{bytes}};
 }
 
 }  // namespace lamina

@@ -42,12 +42,14 @@ class Survey {
     return heights_[&graph] = height;
   }
 
-  size_t bytes() const { return bytes_; }
+  size_t held_bytes() const { return bytes_ - bytes_in_files_; }
 
  private:
   void add_if_constant(const Graph& graph, TensorId tensor) {
     if (tensor == kAbsent || !graph.constant(tensor)) return;
-    if (constants_.insert(graph.constant(tensor).key()).second) add(graph, tensor, 1);
+    if (!constants_.insert(graph.constant(tensor).key()).second) return;
+    add(graph, tensor, 1);
+    if (graph.constant(tensor).is_in_file()) bytes_in_files_ += graph.info(tensor).bytes();
   }
 
   void add(const Graph& graph, TensorId tensor, size_t copies) {
@@ -68,6 +70,7 @@ class Survey {
   std::unordered_set<std::string_view> constants_;
   size_t layers_ = 0;
   size_t bytes_ = 0;
+  size_t bytes_in_files_ = 0;
 };
 
 }  // namespace
@@ -75,7 +78,7 @@ class Survey {
 size_t check_graphs(const Graph& graph, const Limits& limits) {
   Survey survey(limits);
   survey.visit(graph, 0);
-  return survey.bytes();
+  return survey.held_bytes();
 }
 
 size_t output_bytes(const Graph& graph) {

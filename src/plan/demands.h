@@ -10,7 +10,8 @@
 namespace lamina {
 
 /// Checks the graph and all graphs within it against the limits on layers, nesting and the size of
-/// a tensor. Returns the bytes of their constants at full size, and of one session's state.
+/// a tensor. Returns the bytes of one session's state and of their constants at full size, except
+/// those left in a file, which count when they are read.
 size_t check_graphs(const Graph& graph, const Limits& limits);
 
 /// The bytes of the graph's outputs.

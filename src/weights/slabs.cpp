@@ -23,15 +23,15 @@ Mapping split_off(Mapping& pages, size_t bytes) {
   if (bytes == 0) return {};
   const size_t rest = size_of_mapping(pages) - bytes;
   std::byte* start = pages.release();
-  if (rest > 0) pages = Mapping(start + bytes, Unmap{rest});
-  return {start, Unmap{bytes}};
+  if (rest > 0) pages = Mapping(start + bytes, MappingDeleter{rest});
+  return {start, MappingDeleter{bytes}};
 }
 
 Mapping new_slab(size_t bytes) {
   const size_t padded = bytes + kHugePage;
   void* start = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
-  Mapping pages(static_cast<std::byte*>(start), Unmap{padded});
+  Mapping pages(static_cast<std::byte*>(start), MappingDeleter{padded});
   const auto address = reinterpret_cast<uintptr_t>(start);
   split_off(pages, round_up(address, kHugePage) - address);
   madvise(pages.get(), bytes, MADV_HUGEPAGE);

@@ -61,9 +61,7 @@ void add_inputs(Scope& scope, const FileGraph& source) {
 }  // namespace
 
 Graph import_model(const SharedBytes& file, const Options& options, ExternalFiles& external) {
-  const FileModel model =
-      parse_model({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()},
-                  {options.limits, external});
+  const FileModel model = parse_model({file, options.limits, external});
   if (!options.signature.empty()) {
     throw InvalidArgument(
         fmt::format("an ONNX model has no signature {}", quote(options.signature)));

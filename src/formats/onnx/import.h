@@ -7,8 +7,8 @@
 
 namespace lamina::onnx {
 
-/// Turns an ONNX model into a graph that does not refer to the file. ONNX has no magic number, so
-/// this also reports files of no known format.
+/// Turns an ONNX model into a graph, of which only large constants refer to the file. ONNX has no
+/// magic number, so this also reports files of no known format.
 Graph import_model(const SharedBytes& file, const Options& options, ExternalFiles& external);
 
 }  // namespace lamina::onnx

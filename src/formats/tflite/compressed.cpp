@@ -94,15 +94,16 @@ struct Scatter {
 
 }  // namespace
 
-ConstantData unpack_bits(const TensorInfo& info, const Tensor& bytes, int bits) {
+ConstantData unpack_bits(const TensorInfo& info, const ConstantData& bytes, int bits) {
   const size_t per_byte = 8 / bits;
-  if (bytes.bytes().size() != divide_rounding_up(info.elements(), per_byte)) {
-    invalid("its data have {} bytes, which do not fit {} elements of {} bits", bytes.bytes().size(),
+  if (bytes.info().bytes() != divide_rounding_up(info.elements(), per_byte)) {
+    invalid("its data have {} bytes, which do not fit {} elements of {} bits", bytes.info().bytes(),
             info.elements(), bits);
   }
   return {info, [=] {
             Tensor result = Tensor::uninitialized(info);
-            const std::span<const uint8_t> packed = bytes.values<uint8_t>();
+            const Tensor stored = bytes.value();
+            const std::span<const uint8_t> packed = stored.values<uint8_t>();
             const std::span<std::byte> unpacked = result.bytes();
             const int sign = info.type == DataType::Int8 ? 1 << (bits - 1) : 0;
             for (size_t i = 0; i < unpacked.size(); ++i) {
@@ -113,21 +114,22 @@ ConstantData unpack_bits(const TensorInfo& info, const Tensor& bytes, int bits) 
           }};
 }
 
-ConstantData densify(const TensorInfo& info, const Tensor& values, Sparsity sparsity) {
+ConstantData densify(const TensorInfo& info, const ConstantData& values, Sparsity sparsity) {
   std::vector<Walk> moves = walks(sparsity, info.shape);
   int64_t visits = 1;
   for (size_t depth = 0; depth < moves.size(); ++depth) {
     visits = count_visits(sparsity.levels[depth], moves[depth].extent, visits);
   }
   const auto element_size = static_cast<int64_t>(size_of(info.type));
-  if (checked_mul(visits, element_size) != std::ssize(values.bytes())) {
+  if (checked_mul(visits, element_size) != static_cast<int64_t>(values.info().bytes())) {
     invalid("its data have {} bytes, but its sparsity places {} values of {}",
-            values.bytes().size(), visits, to_string(info.type));
+            values.info().bytes(), visits, to_string(info.type));
   }
   return {info, [=, levels = std::move(sparsity.levels), moves = std::move(moves)] {
             Tensor dense(info);
             if (visits == 0) return dense;
-            Scatter{levels, moves, values.bytes().data(), dense.bytes().data(), element_size}.visit(
+            const Tensor stored = values.value();
+            Scatter{levels, moves, stored.bytes().data(), dense.bytes().data(), element_size}.visit(
                 0, 0, 0);
             return dense;
           }};

@@ -11,7 +11,7 @@
 namespace lamina::tflite {
 
 /// 8-bit integers from `bits` bits each, the first in a byte's lowest bits.
-ConstantData unpack_bits(const TensorInfo& info, const Tensor& bytes, int bits);
+ConstantData unpack_bits(const TensorInfo& info, const ConstantData& bytes, int bits);
 
 /// One level of the nested loops that visit a sparse tensor's stored values.
 struct SparseLevel {
@@ -32,6 +32,6 @@ struct Sparsity {
 };
 
 /// The dense form of a vector of `values`. Throws InvalidModel if `sparsity` does not fit.
-ConstantData densify(const TensorInfo& info, const Tensor& values, Sparsity sparsity);
+ConstantData densify(const TensorInfo& info, const ConstantData& values, Sparsity sparsity);
 
 }  // namespace lamina::tflite

@@ -192,3 +192,17 @@ def test_a_photo_is_classified_with_the_default_normalisation(corpus, name):
     flags = "-i", images / "grace_hopper.bmp", "--labels", images / "imagenet_labels.txt"
     found = parsed("run", corpus / "models" / name / "model.tflite", *flags)
     assert found["top"][0]["label"] == "military uniform"
+
+
+def test_a_weight_cache_is_filled_once():
+    weights = np.arange(256 * 256, dtype=np.float32).reshape(256, 256)
+    ports = [declare("x", shape=[1, 256])], [declare("y")]
+    model = write_model([node("MatMul", ["x", "w"], ["y"])], *ports, w=weights)
+    fifth = saved(np.eye(1, 256, 5, np.float32))
+    inodes = set()
+    for _ in range(2):
+        (y,) = outputs(model, "-i", fifth, "--weight-cache", "packed")
+        np.testing.assert_array_equal(y[0], weights[5])
+        inodes |= {file.stat().st_ino for file in Path("packed").iterdir()}
+    assert len(inodes) == 1
+    assert "weight cache" in error("run", model, "-i", fifth, "--weight-cache", model)

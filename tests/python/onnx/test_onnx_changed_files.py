@@ -1,4 +1,4 @@
-"""Nothing refers to a model's files once it is loaded."""
+"""Nothing refers to a small model's files once it is loaded."""
 
 import pickle
 

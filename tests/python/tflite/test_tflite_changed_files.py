@@ -1,4 +1,4 @@
-"""Nothing refers to a model's file once it is loaded."""
+"""Nothing refers to a small file once it is loaded."""
 
 import pickle
 

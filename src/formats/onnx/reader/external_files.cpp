@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/checked.h"
+#include "core/open_file.h"
 #include "core/strings.h"
 #include "formats/lfs_pointer.h"
 
@@ -59,21 +60,29 @@ ExternalFiles::ExternalFiles(const std::string& model_path) {
 
 ExternalFiles::ExternalFiles(std::span<const ExternalPart> parts) {
   for (const auto& [location, offset, tensor] : parts) {
-    parts_[{location, offset, tensor.bytes().size()}] = {tensor.bytes(), tensor.owner()};
+    parts_.insert_or_assign({location, offset, tensor.bytes().size()}, StoredBytes(tensor));
   }
 }
 
-SharedBytes ExternalFiles::read(std::string_view location, uint64_t offset, uint64_t length) {
+StoredBytes ExternalFiles::part(std::string_view location, uint64_t offset, uint64_t length) {
   const Range range(location, offset, length);
   const std::scoped_lock lock(mutex_);
   if (const auto found = parts_.find(range); found != parts_.end()) return found->second;
+  return parts_.try_emplace(range, open(location), offset, length).first->second;
+}
+
+std::shared_ptr<const OpenFile> ExternalFiles::open(std::string_view location) {
+  if (const auto found = open_files_.find(location); found != open_files_.end())
+    return found->second;
   if (!model_path_) {
     throw FileError(fmt::format("its data are in {}, which a model loaded from memory cannot reach",
                                 quote(location)));
   }
   const std::string path = permitted_path(*model_path_, location);
   refuse_lfs_pointer(path, location);
-  return parts_.emplace(range, read_file(path, offset, length)).first->second;
+  auto file = std::make_shared<const OpenFile>(path);
+  if (file->may_stay_open()) open_files_.emplace(location, file);
+  return file;
 }
 
 std::vector<ExternalPart> ExternalFiles::parts() const {
@@ -81,8 +90,7 @@ std::vector<ExternalPart> ExternalFiles::parts() const {
   std::vector<ExternalPart> parts;
   for (const auto& [range, part] : parts_) {
     const auto& [location, offset, length] = range;
-    const TensorInfo info{{static_cast<int64_t>(length)}, DataType::UInt8};
-    parts.push_back({location, offset, Tensor::borrow(info, part.bytes.data(), part.owner)});
+    parts.push_back({location, offset, part.bytes()});
   }
   return parts;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -15,8 +16,8 @@
 
 namespace lamina::onnx {
 
-/// The files that hold a model's external data. Each part of them is read once and kept, so every
-/// import sees the same weights and shares their memory. Safe to use from any thread.
+/// The files that hold a model's external data. Each part of them is found once and kept, so every
+/// import sees the same weights. Safe to use from any thread.
 class ExternalFiles {
  public:
   explicit ExternalFiles(const std::string& model_path);
@@ -24,16 +25,20 @@ class ExternalFiles {
   explicit ExternalFiles(std::span<const ExternalPart> parts);
 
   /// Throws InvalidModel if the model may not read `location`, and FileError if it cannot.
-  SharedBytes read(std::string_view location, uint64_t offset, uint64_t length);
+  StoredBytes part(std::string_view location, uint64_t offset, uint64_t length);
   std::vector<ExternalPart> parts() const;
 
  private:
   /// A location, an offset and a length.
   using Range = std::tuple<std::string, uint64_t, uint64_t>;
 
+  std::shared_ptr<const OpenFile> open(std::string_view location);
+
   std::optional<std::string> model_path_;
   mutable std::mutex mutex_;
-  std::map<Range, SharedBytes> parts_;
+  std::map<Range, StoredBytes> parts_;
+  /// The large ones, by location.
+  std::map<std::string, std::shared_ptr<const OpenFile>, std::less<>> open_files_;
 };
 
 }  // namespace lamina::onnx

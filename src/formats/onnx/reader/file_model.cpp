@@ -211,8 +211,10 @@ std::string_view FileNode::label() const {
   return op_type;
 }
 
-FileModel parse_model(std::string_view bytes, const Source& source) {
+FileModel parse_model(const Source& source) {
   using enum field::ModelProto;
+  const std::string_view bytes(reinterpret_cast<const char*>(source.file.bytes.data()),
+                               source.file.bytes.size());
   Parser parser(source);
   FileModel model;
   model.graph = parser.parse_graph(find_main_graph(bytes), 0);

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/file.h"
 #include "lamina/constant_data.h"
 #include "lamina/options.h"
 #include "lamina/tensor.h"
@@ -104,13 +105,13 @@ struct FileModel {
 
 class ExternalFiles;
 
-/// What reading needs apart from the bytes.
 struct Source {
+  const SharedBytes& file;
   const Limits& limits;
   ExternalFiles& external;
 };
 
 /// Throws InvalidModel, FileError or LimitExceeded.
-FileModel parse_model(std::string_view bytes, const Source& source);
+FileModel parse_model(const Source& source);
 
 }  // namespace lamina::onnx

@@ -23,6 +23,8 @@ class Message {
   int64_t integer() const;
   /// A string, or an embedded message.
   std::string_view bytes() const;
+  /// Whether a repeated field of numbers is in its packed form.
+  bool is_packed() const { return wire_ == protozero::pbf_wire_type::length_delimited; }
   /// These take a repeated field in its packed form, or one element of it.
   void append_integers(std::vector<int64_t>& values) const;
   void append_floats(std::vector<float>& values) const;

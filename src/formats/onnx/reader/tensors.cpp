@@ -32,7 +32,10 @@ struct TensorFields {
   int64_t type = 0;
   std::optional<std::string_view> raw;
   std::vector<int64_t> integers;
-  std::vector<float> floats;
+  /// The first run of `float_data`, if it is packed. It is usually all of them, and is then left
+  /// in the file as raw data are.
+  std::string_view first_floats;
+  std::vector<float> later_floats;
   std::vector<double> doubles;
   bool is_external = false;
   ExternalData external;
@@ -60,7 +63,13 @@ TensorFields parse_fields(std::string_view bytes) {
     if (found == data_type) tensor.type = message.integer();
     if (found == name) tensor.name = message.bytes();
     if (found == raw_data) tensor.raw = message.bytes();
-    if (found == float_data) message.append_floats(tensor.floats);
+    if (found == float_data) {
+      if (message.is_packed() && tensor.first_floats.empty() && tensor.later_floats.empty()) {
+        tensor.first_floats = message.bytes();
+      } else {
+        message.append_floats(tensor.later_floats);
+      }
+    }
     if (found == double_data) message.append_doubles(tensor.doubles);
     if (found == int32_data || found == int64_data || found == uint64_data) {
       message.append_integers(tensor.integers);
@@ -81,15 +90,15 @@ uint64_t parse_count(std::string_view text, std::string_view what, uint64_t fall
   return count;
 }
 
-Tensor read_external(const ExternalData& external, const TensorInfo& info, const Source& source) {
+ConstantData read_external(const ExternalData& external, const TensorInfo& info,
+                           const Source& source) {
   if (external.location.empty()) invalid("its external data have no location");
   const uint64_t length = parse_count(external.length, "length", info.bytes());
   if (length != info.bytes()) {
     invalid("its external data have {} bytes, which do not fit {}", length, to_string(info));
   }
-  const SharedBytes file =
-      source.external.read(external.location, parse_count(external.offset, "offset", 0), length);
-  return file.tensor(info, file.bytes);
+  const uint64_t offset = parse_count(external.offset, "offset", 0);
+  return source.external.part(external.location, offset, length).constant(info);
 }
 
 /// Types without a field of their own keep their bits in the low bytes of an integer.
@@ -105,15 +114,22 @@ Tensor narrowed(std::span<const int64_t> integers, const TensorInfo& info) {
   return tensor;
 }
 
-Tensor read_values(const TensorFields& fields, const TensorInfo& info, const Source& source) {
+ConstantData read_floats(const TensorFields& fields, const TensorInfo& info, const Source& source) {
+  const auto first = std::as_bytes(std::span(fields.first_floats));
+  if (fields.later_floats.empty()) return source.file.constant(info, first);
+  const auto later = std::as_bytes(std::span(fields.later_floats));
+  std::vector<std::byte> joined(first.begin(), first.end());
+  joined.insert(joined.end(), later.begin(), later.end());
+  return SharedBytes().constant(info, joined);
+}
+
+ConstantData read_values(const TensorFields& fields, const TensorInfo& info, const Source& source) {
   if (fields.is_external) return read_external(fields.external, info, source);
-  const SharedBytes lent{};
-  if (fields.raw) return lent.tensor(info, std::as_bytes(std::span(*fields.raw)));
-  if (info.type == DataType::Float32)
-    return lent.tensor(info, std::as_bytes(std::span(fields.floats)));
+  if (fields.raw) return source.file.constant(info, std::as_bytes(std::span(*fields.raw)));
+  if (info.type == DataType::Float32) return read_floats(fields, info, source);
   if (info.type == DataType::Float64)
-    return lent.tensor(info, std::as_bytes(std::span(fields.doubles)));
-  return narrowed(fields.integers, info);
+    return SharedBytes().constant(info, std::as_bytes(std::span(fields.doubles)));
+  return ConstantData(narrowed(fields.integers, info));
 }
 
 StoredTensor decode(const TensorFields& fields, const Source& source) {
@@ -126,7 +142,7 @@ StoredTensor decode(const TensorFields& fields, const Source& source) {
   const TensorInfo info{Shape(fields.extents), element.type.value_or(packed)};
   if (!info.shape.is_static()) invalid("its shape is {}", to_string(fields.extents));
   check_tensor_bytes(info, source.limits);
-  return {ConstantData(read_values(fields, info, source)), is_4_bit ? element.name : ""};
+  return {read_values(fields, info, source), is_4_bit ? element.name : ""};
 }
 
 }  // namespace

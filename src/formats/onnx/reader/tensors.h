@@ -18,8 +18,8 @@ struct ElementType {
 
 ElementType element_type(int64_t number);
 
-/// Decodes a TensorProto, reading its external data if it has any. The values are a copy: protobuf
-/// does not align them, and sharing the few that happen to be would keep the whole file in memory.
+/// Decodes a TensorProto, which is a part of `source.file`, and finds its external data if it has
+/// any.
 Initializer parse_tensor(std::string_view bytes, const Source& source);
 
 }  // namespace lamina::onnx

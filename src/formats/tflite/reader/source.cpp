@@ -64,7 +64,7 @@ std::span<const std::byte> Source::bytes(const flatbuffers::Vector<uint8_t>* vec
   return file_.bytes.subspan(offset, size);
 }
 
-Tensor Source::buffer(uint32_t index, DataType type) {
+ConstantData Source::buffer(uint32_t index, DataType type) {
   const auto* buffers = model().buffers();
   const size_t count = buffers != nullptr ? buffers->size() : 0;
   if (index >= count) {
@@ -74,10 +74,10 @@ Tensor Source::buffer(uint32_t index, DataType type) {
   const schema::Buffer& stored = *buffers->Get(index);
   const std::span<const std::byte> data = bytes(stored.data(), stored.offset(), stored.size());
   if (data.empty()) return {};
-  Tensor& values = buffers_[{index, type}];
+  ConstantData& values = buffers_[{index, type}];
   if (!values) {
     charge(data.size());
-    values = file_.tensor({{static_cast<int64_t>(data.size() / size_of(type))}, type}, data);
+    values = file_.constant({{static_cast<int64_t>(data.size() / size_of(type))}, type}, data);
   }
   return values;
 }

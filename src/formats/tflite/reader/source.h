@@ -39,7 +39,7 @@ class Source {
   std::span<const std::byte> bytes(const flatbuffers::Vector<uint8_t>* vector, uint64_t offset,
                                    uint64_t size) const;
   /// A buffer's content as a vector of `type`; tests false if the buffer is empty.
-  Tensor buffer(uint32_t index, DataType type);
+  ConstantData buffer(uint32_t index, DataType type);
 
  private:
   flatbuffers::Verifier verifier() const;
@@ -47,7 +47,7 @@ class Source {
 
   SharedBytes file_;
   size_t allowance_;
-  std::map<std::pair<uint32_t, DataType>, Tensor> buffers_;
+  std::map<std::pair<uint32_t, DataType>, ConstantData> buffers_;
 };
 
 /// The tables of a vector that may be left out.

@@ -112,20 +112,20 @@ Sparsity read_sparsity(Source& source, const schema::SparsityParameters& stored)
 ConstantData read_constant(Source& source, const schema::Tensor& stored, const TensorInfo& info,
                            int bits, const Limits& limits) {
   const bool is_sparse = stored.sparsity() != nullptr;
-  Tensor values = source.buffer(stored.buffer(), bits != 0 ? DataType::UInt8 : info.type);
+  ConstantData values = source.buffer(stored.buffer(), bits != 0 ? DataType::UInt8 : info.type);
   if (!values && !is_sparse) return {};
   if (!info.shape.is_static()) invalid("it is constant, but has shape {}", to_string(info.shape));
   if (is_sparse) {
     check_tensor_bytes(info, limits);
-    if (!values) values = Tensor({{0}, info.type});
+    if (!values) values = ConstantData(Tensor({{0}, info.type}));
     return densify(info, values, read_sparsity(source, *stored.sparsity()));
   }
   if (bits != 0) return unpack_bits(info, values, bits);
-  if (values.bytes().size() != info.bytes()) {
-    invalid("its data have {} bytes, but {} takes {}", values.bytes().size(), to_string(info),
+  if (values.info().bytes() != info.bytes()) {
+    invalid("its data have {} bytes, but {} takes {}", values.info().bytes(), to_string(info),
             info.bytes());
   }
-  return ConstantData(values.viewed_as(info));
+  return values.viewed_as(info);
 }
 
 /// What rules a tensor out before its data are looked at.
