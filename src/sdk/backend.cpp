@@ -90,7 +90,12 @@ Step Backend::build(const Region& region, const Node& node) const {
     throw BackendError(fmt::format("{} refuses {}: {}", id_, describe(node), join(reasons, "; ")));
   }
   if (gives_nothing(context.operation())) {
-    return context.step(make_workload([](const RunContext&) {}), kernel->name);
+    Step step = context.step(make_workload([](const RunContext&) {}), kernel->name);
+    // The plan would otherwise hold the weights as they were before packing.
+    for (TensorId& input : step.inputs) {
+      if (input != kAbsent && region.graph.constant(input)) input = kAbsent;
+    }
+    return step;
   }
   try {
     return context.step(kernel->make(context), kernel->name);
