@@ -7,6 +7,8 @@ find_package(nlohmann_json REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 lamina_folder(core LINKS fmt::fmt Threads::Threads)
 target_include_directories(lamina_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+# Loading from the weight cache is mostly hashing, whose loop GCC unrolls only at this level.
+set_source_files_properties(core/hash.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 lamina_folder(layers USES core)
 
