@@ -27,9 +27,31 @@ std::string derived_key(std::string_view format, std::span<const ConstantData> s
 }  // namespace
 
 struct WeightCache::Entries {
+  Tensor make_bytes(std::string_view format, std::span<const ConstantData> sources, size_t bytes,
+                    const Fill& fill) {
+    const auto filled = [&](Tensor memory) {
+      fill(memory.bytes().data());
+      return memory;
+    };
+    if (!folder || bytes < kSmallestOnDisk) return filled(slabs.allocate(bytes));
+    std::string key = derived_key(format, sources, &ConstantData::fingerprint);
+    append_key(key, bytes);
+    if (Tensor found = folder->find(key, bytes)) return found;
+    // Cleared, so that gaps in the layout carry none of the process's other data to the disk.
+    return folder->store(key, filled(Tensor({{static_cast<int64_t>(bytes)}, DataType::UInt8})));
+  }
+
+  void keep(std::string key, std::shared_ptr<const void> latest) {
+    const std::scoped_lock lock(mutex);
+    kept[std::move(key)].swap(latest);
+  }
+
   std::mutex mutex;
   std::unordered_map<std::string, std::weak_ptr<const void>> by_key;
   size_t sweep_at = 0;
+  /// The values and the latest packed form of each constant that is left in a file, as far as plans
+  /// have wanted them. Evicting those plans must not send the model back to the file.
+  std::unordered_map<std::string, std::shared_ptr<const void>> kept;
   Slabs slabs;
   std::optional<WeightFolder> folder;
 };
@@ -47,31 +69,29 @@ std::string WeightCache::key_of(std::string_view format, std::span<const Constan
 std::shared_ptr<const Tensor> WeightCache::get_bytes(std::string_view format,
                                                      std::span<const ConstantData> sources,
                                                      size_t bytes, const Fill& fill) {
-  const auto filled = [&](Tensor memory) {
-    fill(memory.bytes().data());
-    return memory;
-  };
-  return get(key_of(format, sources), [&] {
-    std::optional<WeightFolder>& folder = entries_->folder;
-    if (!folder || bytes < kSmallestOnDisk) return filled(entries_->slabs.allocate(bytes));
-    std::string key = derived_key(format, sources, &ConstantData::fingerprint);
-    append_key(key, bytes);
-    if (Tensor found = folder->find(key, bytes)) return found;
-    // Cleared, so that gaps in the layout carry none of the process's other data to the disk.
-    return folder->store(key, filled(Tensor({{static_cast<int64_t>(bytes)}, DataType::UInt8})));
-  });
+  auto packed = get(key_of(format, sources),
+                    [&] { return entries_->make_bytes(format, sources, bytes, fill); });
+  if (!sources.empty() && sources[0] && sources[0].is_in_file())
+    entries_->keep("packed" + sources[0].key(), packed);
+  return packed;
 }
 
 std::shared_ptr<const void> WeightCache::get_values(const ConstantData& constant) {
-  // Any other is in memory already, or may be wanted for just one shape.
-  if (!entries_->folder || !constant.is_in_file()) {
+  if (!constant.is_in_file()) {
     const Tensor value = constant.value();
     return {value.owner(), value.data()};
   }
-  const auto copy =
-      get_bytes("values", {&constant, 1}, constant.info().bytes(),
-                [&](std::byte* to) { std::ranges::copy(constant.value().bytes(), to); });
-  return {copy, copy->data()};
+  const std::string key = key_of("values", {&constant, 1});
+  const std::shared_ptr<const Tensor> values = get(key, [&] {
+    if (!entries_->folder) return constant.value();
+    return entries_->make_bytes("values", {&constant, 1}, constant.info().bytes(),
+                                [&](std::byte* to) {
+                                  const Tensor value = constant.value();
+                                  std::ranges::copy(value.bytes(), to);
+                                });
+  });
+  entries_->keep(key, values);
+  return {values, values->data()};
 }
 
 std::shared_ptr<const void> WeightCache::get_erased(

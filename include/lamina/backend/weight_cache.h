@@ -12,8 +12,9 @@
 
 namespace lamina {
 
-/// Lets a model's plans share what is derived from its constants. It keeps nothing alive: an entry
-/// lasts while some plan holds it. Safe to use from any thread.
+/// Lets a model's plans share what is derived from its constants. An entry lasts while some plan
+/// holds it, except that the latest bytes made from a constant in a file last as long as the cache.
+/// Safe to use from any thread.
 class LAMINA_API WeightCache {
  public:
   /// Writes a packed form. The memory is aligned to 64 bytes, and is not cleared.

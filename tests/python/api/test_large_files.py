@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from changed_files import overwrite, truncate
 from large_models import Lookup
+from onnx import TensorProto, helper
 
 import lamina
 
@@ -57,6 +58,32 @@ def test_a_session_needs_the_file_for_no_new_shape(files):
     for count in range(400):  # More plans than a model keeps.
         session.run(np.zeros(count, np.int64))
     LOOKUP.check(lamina.Session(session.model), 32)
+
+
+def test_weights_outlast_the_plans_that_read_them(tmp_path):
+    """Plans that take one branch evict all those that took the other."""
+    port, node = helper.make_tensor_value_info, helper.make_node
+    looks_up = [node("Gather", ["table", "words"], ["rows"]), node("MatMul", ["rows", "w0"], ["a"])]
+    negates = [node("Neg", ["b200"], ["b"])]
+    long_chain = [node("Cast", ["words"], ["b0"], to=TensorProto.FLOAT)]
+    long_chain += [node("Neg", [f"b{i}"], [f"b{i + 1}"]) for i in range(200)]
+    branches = {
+        name: helper.make_graph(nodes, name, [], [port(nodes[-1].output[0], 1, None)])
+        for name, nodes in [("then_branch", looks_up), ("else_branch", negates)]
+    }
+    proto = LOOKUP.proto()
+    del proto.graph.node[:], proto.graph.output[1:]
+    proto.graph.node.extend([*long_chain, node("If", ["wanted"], ["y0"], **branches)])
+    proto.graph.input.append(port("wanted", TensorProto.BOOL, []))
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    session = lamina.load(tmp_path / "m.onnx", simplify=False)
+    for count in (2, 3):
+        session.run([np.arange(count), True])
+    truncate(tmp_path / "m.onnx")
+    for count in range(1, 30):
+        session.run([np.arange(count), False])
+    result = session.run([np.arange(4), True])[0]
+    np.testing.assert_array_equal(result, LOOKUP.table[:4] @ LOOKUP.matrices[0])
 
 
 def test_the_file_is_closed_with_its_model(files):
