@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 
 #include <cstring>
-#include <new>
 
 #include "core/budget.h"
 #include "core/checked.h"
 #include "core/poison.h"
 #include "core/rounding.h"
+#include "core/spare_blocks.h"
 #include "core/system.h"
 #include "lamina/backend/elements.h"
 
@@ -18,13 +18,14 @@ namespace {
 /// The memory behind a tensor.
 struct Block {
   Block(size_t bytes, size_t padding)
-      : charge(MemoryScope::charge(bytes, "a tensor")), data(::operator new(bytes + padding)) {}
+      : charge(MemoryScope::charge(bytes, "a tensor")),
+        memory(SpareBlocks::take(bytes + padding)) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() { ::operator delete(data); }
+  ~Block() { SpareBlocks::give_back(std::move(memory)); }
 
   MemoryBudget::Charge charge;
-  void* data;
+  HeapBlock memory;
 };
 
 /// For values that are widened outside any tensor, and soon dropped.
@@ -85,7 +86,7 @@ Tensor Tensor::uninitialized(const TensorInfo& info) {
   // Aligned by hand, since glibc maps a block of so large an alignment afresh each time.
   size_t room = bytes + alignment;
   auto owner = std::make_shared<const Block>(bytes, alignment);
-  void* data = owner->data;
+  void* data = owner->memory.data.get();
   poison(data, room);
   std::align(alignment, bytes, data, room);
   unpoison(data, bytes);

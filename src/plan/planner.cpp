@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/errors.h"
 #include "core/out_of_memory.h"
+#include "core/spare_blocks.h"
 #include "core/strings.h"
 #include "graph/dim_names.h"
 #include "graph/nodes.h"
@@ -64,6 +65,7 @@ std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& c
   std::vector<Work> works;
   plan.steps.clear();
   bool moved = false;
+  SpareBlocks spares;
   for (const auto [first, count] : regions_of(placements)) {
     const Backend& backend = *placements[first].backend;
     const Region region{graph, graph.nodes().subspan(first, count), readers, context.threads,

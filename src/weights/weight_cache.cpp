@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/constant_keys.h"
+#include "core/spare_blocks.h"
 #include "weights/slabs.h"
 #include "weights/weight_folder.h"
 
@@ -30,6 +31,7 @@ struct WeightCache::Entries {
   Tensor make_bytes(std::string_view format, std::span<const ConstantData> sources, size_t bytes,
                     const Fill& fill) {
     const auto filled = [&](Tensor memory) {
+      const SpareBlocks::Temporaries originals;
       fill(memory.bytes().data());
       return memory;
     };
@@ -37,6 +39,7 @@ struct WeightCache::Entries {
     std::string key = derived_key(format, sources, &ConstantData::fingerprint);
     append_key(key, bytes);
     if (Tensor found = folder->find(key, bytes)) return found;
+    const SpareBlocks::Temporaries unstored;
     // Cleared, so that gaps in the layout carry none of the process's other data to the disk.
     return folder->store(key, filled(Tensor({{static_cast<int64_t>(bytes)}, DataType::UInt8})));
   }
