@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/strings.h"
 #include "graph/dim_names.h"
+#include "graph/nodes.h"
 #include "graph/open_layers.h"
 #include "lamina/backend/elements.h"
 #include "lamina/layers/control_flow.h"
@@ -53,6 +54,11 @@ Value listing(Graph& graph, const Dims& dims, const Integers& shape, DataType ty
     return constant(graph, Tensor::of<int64_t>(Shape(shape), numbers_of(dims)).converted(type));
   OpenList layer{ExtentList::of(dims, graph, inputs), shape, type};
   return {graph, graph.add(std::move(layer), std::move(inputs))};
+}
+
+std::vector<TensorId> count_up_to(Graph& graph, std::span<const TensorId> inputs) {
+  const Value count(graph, inputs[0]);
+  return {iota(graph, count.integer(), 0, count.type()).id()};
 }
 
 }  // namespace
@@ -153,6 +159,21 @@ Values defer(std::string_view name, const Values& inputs, Integers value_inputs,
       inputs);
 }
 
+Value defer_one(std::string_view name, const Values& inputs, Integers value_inputs,
+                const Declared& output,
+                std::function<std::vector<TensorId>(Graph&, std::span<const TensorId>)> expand) {
+  Graph& graph = graph_of(inputs);
+  const std::vector<TensorId> ids = ids_of(inputs);
+  const auto is_known = [&](int64_t slot) { return inputs[slot].is_constant(); };
+  if (are_static(graph, ids) && std::ranges::all_of(value_inputs, is_known))
+    return {graph, expand(graph, ids).at(0)};
+  const TensorInfo info{shape_of(output.dims), output.type, output.quantization};
+  const Value result = add_layer(
+      Deferred{std::string(name), std::move(value_inputs), {info}, std::move(expand)}, inputs);
+  if (DimNames* const names = DimNames::of(graph)) names->equate(result.id(), output.dims);
+  return result;
+}
+
 Dim unknown_dim(Graph& graph) {
   DimNames* const names = DimNames::of(graph);
   return names != nullptr ? names->fresh() : kUnknown;
@@ -203,10 +224,14 @@ Value filled_as(Value source, DataType type, const Dims& dims, double value) {
   const auto fill = [type, value](Graph& graph, std::span<const TensorId> inputs) {
     return ids_of({filled(graph, type, Value(graph, inputs[0]).integers(), value)});
   };
-  const Value output =
-      add_layer(Deferred{"Fill", {0}, {{shape_of(dims), type}}, fill}, {extents_of(source, dims)});
-  DimNames::of(source.graph())->equate(output.id(), dims);
-  return output;
+  return defer_one("Fill", {extents_of(source, dims)}, {0}, {type, dims}, fill);
+}
+
+Value length_of(Value x, int64_t axis) { return extents_of(x, {x.dim(axis)}, DataType::Int32); }
+
+Value indices_of(Value x, int64_t axis) {
+  return defer_one("Range", {length_of(x, axis)}, {0}, {DataType::Int32, {x.dim(axis)}},
+                   count_up_to);
 }
 
 Value iota(Graph& graph, int64_t count, int64_t trailing, DataType type) {
@@ -424,6 +449,10 @@ Value first_rows(std::string_view name, Value x, Value count) {
     return std::vector{graph.add(rows, {inputs[0], inputs[1], inputs[1]})};
   };
   return add_layer(Deferred{rows.name, {1}, {x.info().with_shape(shape)}, cut, true}, {x, count});
+}
+
+Values split(Value x, int64_t axis, const Integers& sizes) {
+  return add_multi(Splitter{x.axis(axis), sizes}, {x});
 }
 
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill) {

@@ -80,6 +80,12 @@ Values add_multi(Layer layer, const Values& inputs);
 Values defer(std::string_view name, const Values& inputs, Integers value_inputs, size_t outputs,
              std::function<Values(const Values&)> expand);
 
+/// The same for one output of which `output` is known already. It waits only if it has to. Passes
+/// can merge two such layers if `expand` is a plain function, and not a closure.
+Value defer_one(std::string_view name, const Values& inputs, Integers value_inputs,
+                const Declared& output,
+                std::function<std::vector<TensorId>(Graph&, std::span<const TensorId>)> expand);
+
 /// A name that says nothing.
 Dim unknown_dim(Graph& graph);
 /// The product, or else such a name.
@@ -93,12 +99,16 @@ Value scalar(Graph& graph, DataType type, double value, const Quantization& quan
 Value scalar_like(Value like, double value);
 Value vector_of(Graph& graph, const Integers& values);
 Value filled(Graph& graph, DataType type, const Integers& shape, double value);
-// The next three are constants once the shapes are known.
+// The next five are constants once the shapes are known.
 /// A tensor of these elements. Throws NeedsNumber if a name has no witness.
 Value list_of(Graph& graph, const Dims& dims, const Integers& shape, DataType type);
 /// A vector of `dims`, which are among the extents of `source`.
 Value extents_of(Value source, const Dims& dims, DataType type = DataType::Int64);
 Value filled_as(Value source, DataType type, const Dims& dims, double value);
+/// The extent of `axis`, as an int32 vector of one element.
+Value length_of(Value x, int64_t axis);
+/// 0 to that extent less one, as an int32 vector.
+Value indices_of(Value x, int64_t axis);
 /// 0 to `count - 1`, followed by `trailing` axes of extent one.
 Value iota(Graph& graph, int64_t count, int64_t trailing = 0, DataType type = DataType::Int64);
 
@@ -165,6 +175,8 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t size);
 Value pick(Value x, int64_t axis, int64_t index);
 /// The first `count` rows, where `count` is a scalar that a run computes. `name` is the operator's.
 Value first_rows(std::string_view name, Value x, Value count);
+/// Pieces of these sizes, of which one may be -1.
+Values split(Value x, int64_t axis, const Integers& sizes);
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill = 0);
 Value concat(const Values& parts, int64_t axis);
 Value stack(const Values& parts, int64_t axis);

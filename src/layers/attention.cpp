@@ -105,6 +105,8 @@ Outputs infer(const CacheUpdate& layer, const Operands& in) {
   in.require_shape(1, shape);
   require_one_for_each(in, 2, shape[batch_axis]);
   if (held != kUnknown) shape[axis] = std::max(held, layer.length);
+  if (held != kUnknown && in[1].shape[axis] > shape[axis])
+    invalid("an update of {} rows does not fit a cache of {}", in[1].shape[axis], shape[axis]);
   return {in.moved(shape)};
 }
 

@@ -62,7 +62,7 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
   sweep(Weights::Dequantize,
         {remove_identity, use_channels_last, sink_transpose, fold_into_weights});
   sweep(Weights::Dequantize,
-        {remove_identity, settle_transpose, keep_line_as_image, convolve_pooled_image_once});
+        {remove_identity, settle_transpose, keep_line_as_image, convolve_pooled_image_once, merge_duplicate});
   return sweep.left_alone;
 }
 

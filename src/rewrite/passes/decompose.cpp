@@ -5,8 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "lamina/layers/attention.h"
-#include "lamina/layers/matrix.h"
+#include "graph/attention_pieces.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
 
@@ -48,6 +47,16 @@ Value layer_normalization(Rewriter& graph, const Node& node) {
   return result;
 }
 
+Value rms_normalization(Rewriter& graph, const Node& node) {
+  const auto& layer = node.layer.as<RmsNormalization>();
+  const Value x = graph[node.inputs[0]];
+  const Value power =
+      reduce(ReduceOperation::Mean, x * x, axis_range(x.axis(layer.axis), x.rank()), true);
+  const Value result = x * unary(UnaryOperation::Rsqrt, power + layer.epsilon);
+  const Value gamma = graph[input_of(node, 1)];
+  return gamma.is_present() ? result * gamma : result;
+}
+
 Value batch_normalization(Rewriter& graph, const Node& node) {
   const auto& layer = node.layer.as<BatchNormalization>();
   const auto input = [&](size_t slot) { return graph[node.inputs[slot]]; };
@@ -59,10 +68,37 @@ Value batch_normalization(Rewriter& graph, const Node& node) {
 }
 
 Value attention(Rewriter& graph, const Node& node) {
-  Value scores = matmul(graph[node.inputs[0]], graph[node.inputs[1]], true);
-  scores = scores * node.layer.as<Attention>().scale;
-  if (const Value mask = graph[input_of(node, 3)]; mask.is_present()) scores = scores + mask;
-  return matmul(add_layer(Softmax{}, {scores}), graph[node.inputs[2]]);
+  return attend_in_pieces(node.layer.as<Attention>(), values_of(graph.graph(), node.inputs)).output;
+}
+
+Value rotary_embedding(Rewriter& graph, const Node& node) {
+  const auto& layer = node.layer.as<RotaryEmbedding>();
+  const Value x = graph[node.inputs[0]];
+  const Value positions = graph[input_of(node, 3)];
+  const int64_t width = x.extent(-1);
+  const int64_t depth = layer.depth > 0 ? layer.depth : width;
+  const int64_t pairs = depth / 2;
+  // The first or the second element of each pair, from a tensor that has either both or one.
+  const auto side = [&](Value both, int64_t which) {
+    if (both.extent(-1) != depth) return layer.interleaved ? unsqueeze(both, -1) : both;
+    if (!layer.interleaved) return slice(both, -1, which * pairs, pairs);
+    const Integers rows = part(both.shape(), 0, both.rank() - 1);
+    return slice(reshape(both, joined(rows, {pairs, 2})), -1, which, 1);
+  };
+  const auto angles = [&](size_t slot) {
+    const Value table = graph[node.inputs[slot]];
+    return positions.is_present() ? gather(table, positions, 0) : table;
+  };
+  const Value cos = angles(1);
+  const Value sin = angles(2);
+  const Value turning = slice(x, -1, 0, depth);
+  const Value a = side(turning, 0);
+  const Value b = side(turning, 1);
+  const Value turned = reshape(
+      concat({(a * side(cos, 0)) - (b * side(sin, 0)), (b * side(cos, 1)) + (a * side(sin, 1))},
+             -1),
+      turning.shape());
+  return depth < width ? concat({turned, slice(x, -1, depth, width - depth)}, -1) : turned;
 }
 
 Value stack_by_joining(Rewriter& graph, const Node& node) {
@@ -84,6 +120,8 @@ constexpr std::array kDecompositions = {
     Decomposition{LayerNormalization::layer_type, layer_normalization, true},
     Decomposition{BatchNormalization::layer_type, batch_normalization, true},
     Decomposition{Attention::layer_type, attention, true},
+    Decomposition{RmsNormalization::layer_type, rms_normalization, true},
+    Decomposition{RotaryEmbedding::layer_type, rotary_embedding, true},
     Decomposition{Stack::layer_type, stack_by_joining, false},
 };
 
@@ -101,8 +139,7 @@ bool is_composite(const Layer& layer) { return find_decomposition(layer) != null
 Replacement decompose(Rewriter& graph, const Node& node) {
   const Decomposition* decomposition = find_decomposition(node.layer);
   if (decomposition == nullptr) return std::nullopt;
-  const auto fits = [&](TensorId input) { return input == kAbsent || graph.is_float32(input); };
-  if (decomposition->float32_only && !std::ranges::all_of(node.inputs, fits)) return std::nullopt;
+  if (decomposition->float32_only && !graph.is_float32(node.inputs[0])) return std::nullopt;
   const Value output = decomposition->apply(graph, node);
   return output.is_present() ? replaced_by(output) : std::nullopt;
 }

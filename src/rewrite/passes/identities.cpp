@@ -46,15 +46,11 @@ Replacement remove_identity(Rewriter& graph, const Node& node) {
 Replacement settle_transpose(Rewriter& graph, const Node& node) {
   if (!node.layer.is<Transpose>()) return std::nullopt;
   const TensorId input = node.inputs[0];
-  Permutation permutation = permutation_of(node.layer);
+  const Permutation permutation = permutation_of(node.layer);
   if (keeps_element_order(graph.info(input).shape, permutation) &&
       !graph.info(input).quantization.is_per_axis()) {
     return replaced_by(reshape_as(graph[input], graph.dims(node.outputs[0])));
   }
-  TensorId& shared =
-      graph.transposes.try_emplace({input, std::move(permutation)}, kAbsent).first->second;
-  if (graph.producer(shared) != nullptr) return {{shared}};
-  shared = node.outputs[0];
   return std::nullopt;
 }
 

@@ -40,8 +40,11 @@ Replacement use_channels_last(Rewriter& graph, const Node& node);
 Replacement sink_transpose(Rewriter& graph, const Node& node);
 /// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
 Replacement keep_line_as_image(Rewriter& graph, const Node& node);
-/// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape,
-/// and equal ones are shared.
+/// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape.
 Replacement settle_transpose(Rewriter& graph, const Node& node);
+
+/// Uses the results of an earlier layer that is the same and has the same inputs. It gives tensors
+/// more readers, which would keep other passes from matching, so it comes last.
+Replacement merge_duplicate(Rewriter& graph, const Node& node);
 
 }  // namespace lamina

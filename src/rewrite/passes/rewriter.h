@@ -1,7 +1,8 @@
 #pragma once
 
-#include <map>
 #include <optional>
+#include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -68,8 +69,8 @@ class Rewriter {
   /// The input of the node that computes `tensor` with `operation`; else `kAbsent`.
   TensorId operand(TensorId tensor, UnaryOperation operation) const;
 
-  /// The transposes that this sweep has kept, by input and permutation.
-  std::map<std::pair<TensorId, Permutation>, TensorId> transposes;
+  /// The first output of each node that this sweep has kept, by its layer and its inputs.
+  std::unordered_map<std::string, TensorId> first_results;
 
  private:
   Graph& graph_;

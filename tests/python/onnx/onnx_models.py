@@ -10,6 +10,10 @@ import lamina
 node = helper.make_node
 
 
+def microsoft(operator, inputs, outputs, **attributes):
+    return node(operator, inputs, outputs, domain="com.microsoft", **attributes)
+
+
 def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 
@@ -34,8 +38,19 @@ def graph(nodes, inputs, outputs, constants=None):
 
 def model(nodes, inputs, outputs=("y",), constants=None, opset=17, functions=()):
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("local", 1)]
+    if any(each.domain == "com.microsoft" for each in nodes):
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
     source = graph(nodes, inputs, outputs, constants)
     return helper.make_model(source, opset_imports=opsets, ir_version=10, functions=functions)
+
+
+def free_model(nodes, feed, axes, outputs=("y",), constants=None, opset=17):
+    """Its inputs are like `feed`, but `axes` gives some of them names, by input and axis."""
+    inputs = [
+        declare(name, x.dtype, [axes.get(name, {}).get(*each) for each in enumerate(x.shape)])
+        for name, x in feed.items()
+    ]
+    return model(nodes, inputs, outputs, constants, opset)
 
 
 def load(proto, **options):

@@ -52,10 +52,19 @@ Values gelu(const Operator& op) {
   return {activate(op.choice("approximate", {"none", "tanh"}) == 0 ? Gelu : GeluTanh, op[0])};
 }
 
-Values swish(const Operator& op) {
-  const float alpha = op.real("alpha", 1);
-  return {alpha == 1 ? activate(Swish, op[0]) : op[0] * activate(Sigmoid, op[0] * alpha)};
+/// With an optional bias.
+template <ActivationFunction kFunction>
+Values biased(const Operator& op) {
+  return {activate(kFunction, op.has(1) ? op[0] + op[1] : op[0])};
 }
+
+Value self_gated(Value x, float alpha) {
+  return alpha == 1 ? activate(Swish, x) : x * activate(Sigmoid, x * alpha);
+}
+
+Values swish(const Operator& op) { return {self_gated(op[0], op.real("alpha", 1))}; }
+
+Values quick_gelu(const Operator& op) { return {self_gated(op[0], op.real("alpha", 1.702F))}; }
 
 template <Values (*kGate)(const Operator&)>
 Values gated(const Operator& op) {
@@ -112,6 +121,10 @@ constexpr Translator kActivationTranslators[] = {
     {"Swish", swish, "X", "alpha", kWidens},
     {"Tanh", plain<Tanh>, "input"},
     {"ThresholdedRelu", thresholded_relu, "X", "alpha"},
+    {"com.microsoft.BiasGelu", biased<Gelu>, "A B", "", kWidens},
+    {"com.microsoft.FastGelu", biased<GeluTanh>, "X bias", "", kWidens},
+    {"com.microsoft.Gelu", plain<Gelu>, "X"},
+    {"com.microsoft.QuickGelu", quick_gelu, "X", "alpha", kWidens},
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "lamina/layers/indexing.h"
+#include "lamina/layers/attention.h"
 
 #include "onnx/operators/translators.h"
 
@@ -44,11 +45,15 @@ Values tensor_scatter(const Operator& op) {
   const Value cache = op[0];
   const Value update = op[1];
   const int32_t axis = cache.axis(op.integer("axis", -2));
+  if (op.choice("mode", {"linear", "circular"}) == 0) {
+    // Clamping keeps a start that is far out of range from wrapping into it.
+    const Value starts = op.has(2) ? cast(clamp(op[2], INT32_MIN, INT32_MAX), DataType::Int32)
+                                   : scalar(op.graph(), DataType::Int32, 0);
+    return {add_layer(CacheUpdate{axis}, {cache, update, starts})};
+  }
   Value positions = iota(op.graph(), update.extent(axis), cache.rank() - axis - 1);
   if (op.has(2)) positions = positions + along(op[2], 0, cache.rank());
-  if (op.choice("mode", {"linear", "circular"}) == 1) {
-    positions = floor_mod(positions, static_cast<double>(cache.extent(axis)));
-  }
+  positions = floor_mod(positions, static_cast<double>(cache.extent(axis)));
   return {
       add_layer(ScatterElements{axis}, {cache, broadcast_to(positions, update.shape()), update})};
 }

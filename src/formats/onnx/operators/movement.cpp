@@ -22,7 +22,7 @@ Values translate_transpose(const Operator& op) {
 
 Values translate_concat(const Operator& op) { return {concat(op.inputs(), op.integer("axis"))}; }
 
-Values split(const Operator& op) {
+Values translate_split(const Operator& op) {
   const int32_t axis = op[0].axis(op.integer("axis", 0));
   if (op.has(1) && !op[1].is_constant()) {
     std::vector<Declared> pieces(op.output_count(), {op[0].type(), op[0].dims()});
@@ -40,7 +40,7 @@ Values split(const Operator& op) {
     for (; std::ssize(sizes) < pieces; left -= sizes.back()) sizes.push_back(std::min(size, left));
   }
   require_length(sizes.size(), op.output_count(), "split");
-  return add_multi(Splitter{axis, sizes}, {op[0]});
+  return split(op[0], axis, sizes);
 }
 
 /// Whether the bounds keep all of an axis, however long it is.
@@ -208,7 +208,7 @@ constexpr Translator kMovementTranslators[] = {
     {"Pad", translate_pad, "data $pads constant_value $axes", "mode pads value"},
     {"Slice", translate_slice, "data $starts $ends $axes $steps", "starts ends axes"},
     {"SpaceToDepth", space_to_depth, "input", "blocksize mode"},
-    {"Split", split, "input $split", "axis split num_outputs"},
+    {"Split", translate_split, "input $split", "axis split num_outputs"},
     {"Tile", tile, "input $repeats"},
     {"Transpose", translate_transpose, "data", "perm"},
 };

@@ -39,6 +39,8 @@ Value mean_square(Value x, const Integers& axes) {
   return reduce(ReduceOperation::Mean, unary(Unary::Square, x), axes, true);
 }
 
+Value inverse_root(Value power, float epsilon) { return unary(Unary::Rsqrt, power + epsilon); }
+
 struct Moments {
   Value mean;
   Value variance;
@@ -93,14 +95,53 @@ Values layer_normalization(const Operator& op) {
   if (!op.wants(1) && !op.wants(2)) return {y};
   const Moments found =
       moments(cast(x, op.type("stash_type", DataType::Float32)), axis_range(layer.axis, x.rank()));
-  return {y, found.mean, unary(Unary::Rsqrt, found.variance + layer.epsilon)};
+  return {y, found.mean, inverse_root(found.variance, layer.epsilon)};
 }
 
 Values rms_normalization(const Operator& op) {
   const Value x = widened(op[0]);
-  const Value power = mean_square(x, axis_range(x.axis(op.integer("axis", -1)), x.rank()));
-  return {cast(x * unary(Unary::Rsqrt, power + op.real("epsilon", kEpsilon)), op[1].type()) *
-          op[1]};
+  const Value scale = op[1];
+  const RmsNormalization layer{op.real("epsilon", kEpsilon), x.axis(op.integer("axis", -1))};
+  const Dims dims = x.dims();
+  const bool is_gamma =
+      scale.type() == x.type() && scale.dims() == Dims(dims.begin() + layer.axis, dims.end());
+  const Value y =
+      is_gamma ? add_layer(layer, {x, scale}) : cast(add_layer(layer, {x}), scale.type()) * scale;
+  if (!op.wants(1)) return {y};
+  const Value stashed = cast(x, op.type("stash_type", DataType::Float32));
+  return {y, inverse_root(mean_square(stashed, axis_range(layer.axis, x.rank())), layer.epsilon)};
+}
+
+/// The input, the skip and the optional bias. The bias is added first, since it can then join the
+/// product that computes the input.
+Value residual_sum(const Operator& op, size_t bias) {
+  return widened(op.has(bias) ? op[0] + op[bias] : op[0]) + widened(op[1]);
+}
+
+Values skip_layer_normalization(const Operator& op) {
+  const Value sum = residual_sum(op, 4);
+  const LayerNormalization layer{op.real("epsilon", kMicrosoftEpsilon)};
+  const Value y = add_layer(layer, {sum, widened(op[2]), widened(op.optional(3))});
+  Values outputs{cast(y, op[0].type()), {}, {}, cast(sum, op[0].type())};
+  if (op.wants(1) || op.wants(2)) {
+    const Moments found = moments(cast(sum, DataType::Float32), {-1});
+    outputs[1] = found.mean;
+    outputs[2] = inverse_root(found.variance, layer.epsilon);
+  }
+  return outputs;
+}
+
+Values skip_rms_normalization(const Operator& op) {
+  const Value sum = residual_sum(op, 3);
+  const RmsNormalization layer{op.real("epsilon", kMicrosoftEpsilon)};
+  const Value y = add_layer(layer, {sum, widened(op[2])});
+  Values outputs{cast(y, op[0].type()), {}, {}, cast(sum, op[0].type())};
+  if (op.wants(1) || op.wants(2)) {
+    const Value power = mean_square(cast(sum, DataType::Float32), {-1});
+    outputs[1] = filled_as(power, power.type(), power.dims(), 0);
+    outputs[2] = inverse_root(power, layer.epsilon);
+  }
+  return outputs;
 }
 
 Values group_normalization(const Operator& op) {
@@ -155,7 +196,12 @@ constexpr Translator kNormalizationTranslators[] = {
     {"LpNormalization", lp_normalization, "input", "axis p", kWidens},
     {"MeanVarianceNormalization", mean_variance_normalization, "X", "axes epsilon", kWidens},
     {"RMSNormalization", rms_normalization, "X scale", "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", rms_normalization, "X scale", "axis epsilon stash_type"},
     {"Softmax", softmax<Softmax>, "input", "axis"},
+    {"com.microsoft.SkipLayerNormalization", skip_layer_normalization, "input skip gamma beta bias",
+     "epsilon"},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_normalization,
+     "input skip gamma bias", "epsilon"},
 };
 
 }  // namespace

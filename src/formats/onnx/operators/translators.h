@@ -16,10 +16,15 @@ Translators attention_translators();
 Translators convolution_translators();
 Translators creation_translators();
 Translators einsum_translators();
+Translators embedding_translators();
+Translators fused_products_translators();
+Translators group_query_translators();
 Translators indexing_translators();
+Translators linear_attention_translators();
 Translators loss_translators();
 Translators matrix_translators();
 Translators movement_translators();
+Translators multi_head_translators();
 Translators normalization_translators();
 Translators packing_translators();
 Translators pooling_translators();
@@ -29,12 +34,15 @@ Translators recurrent_translators();
 Translators reduction_translators();
 Translators reshaping_translators();
 Translators resize_translators();
+Translators rotary_translators();
 Translators sampling_translators();
 Translators selection_translators();
 Translators signal_translators();
 
 inline constexpr Trait kWidens = Trait::Widens;
 inline constexpr Trait kRandom = Trait::Random;
+/// The default of ONNX Runtime's own normalisations.
+inline constexpr float kMicrosoftEpsilon = 1e-12F;
 inline constexpr std::string_view kConvAttributes =
     "auto_pad dilations group kernel_shape pads strides";
 
