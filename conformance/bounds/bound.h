@@ -40,8 +40,10 @@ Reals resize_bound(Analysis& analysis);
 
 Reals softmax_bound(Analysis& analysis);
 Reals attention_bound(Analysis& analysis);
+Reals rotary_bound(Analysis& analysis);
 Reals batch_normalization_bound(Analysis& analysis);
 Reals standardization_bound(Analysis& analysis);
+Reals rms_bound(Analysis& analysis);
 Reals detection_bound(Analysis& analysis);
 /// For any smooth layer: a multiple of what moving each input by its last place does to the result.
 Reals sensitivity_bound(Analysis& analysis);

@@ -5,9 +5,7 @@
 #include <limits>
 
 #include "conformance/bounds/analysis.h"
-#include "conformance/cases/evaluate.h"
 #include "conformance/cases/random.h"
-#include "lamina/layers/matrix.h"
 
 namespace lamina::conformance {
 namespace {
@@ -82,34 +80,6 @@ Reals standardized_bound(Analysis& analysis, Lanes statistics, Lanes parameters,
   return bound;
 }
 
-/// The largest error in any of an attention layer's scores, before its mask.
-double score_error(Analysis& analysis) {
-  const auto largest_product = [&](const Reals& query, const Reals& key) {
-    const std::vector<Tensor> operands{as_tensor(analysis.inputs[0].shape(), query),
-                                       as_tensor(analysis.inputs[1].shape(), key)};
-    return largest_magnitude(evaluate(BatchMatMul{.transpose_b = true}, operands)[0].to_reals());
-  };
-  const Reals query = abs(analysis.x[0]);
-  const Reals key = abs(analysis.x[1]);
-  const auto depth = static_cast<double>(analysis.inputs[0].shape().back());
-  const double largest_score = largest_product(query, key);
-  const double largest =
-      std::max({largest_score, largest_magnitude(query), largest_magnitude(analysis.x[2])});
-  analysis.intermediates.assign(analysis.y.size(), kFewUlps * largest);
-  double error = sum_factor(depth) * analysis.epsilon * largest_score;
-  if (analysis.has_errors) {
-    error += largest_product(analysis.errors[0], key + analysis.errors[1]) +
-             largest_product(query, analysis.errors[1]);
-  }
-  return std::abs(analysis.operation.as<Attention>().scale) * error;
-}
-
-/// Whether an infinite term makes a sum infinite or NaN is open, and a gate or a softmax then
-/// turns only one of the two into a number.
-bool hides_infinite_product(const Analysis& analysis) {
-  return analysis.operation.macs() > 0 && analysis.meets_infinity();
-}
-
 }  // namespace
 
 Reals softmax_bound(Analysis& analysis) {
@@ -142,20 +112,6 @@ Reals softmax_bound(Analysis& analysis) {
   return bound;
 }
 
-Reals attention_bound(Analysis& analysis) {
-  const Shape& keys = analysis.inputs[1].shape();
-  const double rounding = sum_factor(static_cast<double>(keys[keys.rank() - 2])) * analysis.epsilon;
-  // Each weight is off by its own score's error, and by the normaliser's.
-  const double weight_error = 2 * (score_error(analysis) + rounding);
-  if (weight_error > 0.5 || hides_infinite_product(analysis))
-    return Reals(analysis.y.size(), kUnspecified);
-  std::vector<Reals> values = analysis.x;
-  values[2] = weight_error * abs(values[2]) + analysis.errors[2];
-  // A weight may underflow.
-  const double lost = kFlushed * largest_magnitude(analysis.x[2]);
-  return analysis.apply(analysis.layer(), values) + Reals(analysis.y.size(), lost);
-}
-
 Reals batch_normalization_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<BatchNormalization>();
   const Lanes channels = channels_of(analysis.inputs[0].shape(), layer.layout);
@@ -186,13 +142,36 @@ Reals standardization_bound(Analysis& analysis) {
   return standardized_bound(analysis, pixels, channels_of(shape, layer.layout), layer.epsilon);
 }
 
+Reals rms_bound(Analysis& analysis) {
+  const auto& layer = analysis.operation.as<RmsNormalization>();
+  const Shape& shape = analysis.inputs[0].shape();
+  const Lanes lanes = Lanes::over(shape, absolute(layer.axis, shape), shape.rank());
+  const Reals x = abs(analysis.x[0]);
+  Reals squares = x;
+  for (double& square : squares) square *= square;
+  const Reals powers = lanes.means(squares);
+  const Reals worst = lanes.maxima(analysis.errors[0]);
+  const double rounding = sum_factor(static_cast<double>(lanes.length)) * analysis.epsilon;
+  Reals bound(x.size());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const size_t lane = lanes.lane_of(i);
+    analysis.intermediates.push_back(static_cast<double>(lanes.length) * powers[lane]);
+    const double root = std::sqrt(powers[lane] + layer.epsilon);
+    // The element's own error, and the root's.
+    const double moved =
+        analysis.errors[0][i] + kFlushed + (x[i] * (rounding + (worst[lane] / root)));
+    bound[i] = ((moved / root) + kFlushed) * parameter(analysis, 1, lanes.position_of(i), 1);
+  }
+  return bound;
+}
+
 Reals detection_bound(Analysis& analysis) {
   if (analysis.slot != 0) return {};  // Only the boxes are computed; the rest are chosen.
   return Reals(analysis.y.size(), 2 * kFewUlps * analysis.epsilon * largest_magnitude(analysis.y));
 }
 
 Reals sensitivity_bound(Analysis& analysis) {
-  if (hides_infinite_product(analysis)) return Reals(analysis.y.size(), kUnspecified);
+  if (analysis.hides_infinite_product()) return Reals(analysis.y.size(), kUnspecified);
   constexpr int kTrials = 3;
   /// Covers the roundings inside the layer, and trials in which the moves happen to cancel.
   constexpr double kMargin = 16;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "conformance/chains/spelling.h"
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
 #include "lamina/layers/conversion.h"
@@ -17,28 +18,6 @@ namespace lamina::conformance {
 namespace {
 
 using enum BinaryOperation;
-
-/// Now and then the result is an output too.
-TensorId apply(Draft& draft, const Layer& layer, const std::vector<TensorId>& inputs) {
-  const TensorId result = draft.compute(layer, inputs);
-  if (draft.one_in(40)) draft.expose(result);
-  return result;
-}
-
-/// Sums and products come in either order.
-TensorId binary(Draft& draft, BinaryOperation operation, TensorId a, TensorId b) {
-  if ((operation == Add || operation == Mul) && draft.flip()) std::swap(a, b);
-  return apply(draft, ElementwiseBinary{operation}, {a, b});
-}
-
-TensorId with_scalar(Draft& draft, BinaryOperation operation, TensorId x, double value) {
-  return binary(draft, operation, x, draft.scalar(draft.one_in(24) ? value * 1.01 : value));
-}
-
-TensorId divided(Draft& draft, TensorId x, double divisor) {
-  return draft.flip() ? with_scalar(draft, Div, x, divisor)
-                      : with_scalar(draft, Mul, x, 1 / divisor);
-}
 
 TensorId power(Draft& draft, TensorId x, int exponent) {
   if (draft.flip()) return binary(draft, Power, x, draft.scalar(exponent));
@@ -67,21 +46,45 @@ void matmul_and_add(Draft& draft) {
   if (draft.one_in(3)) binary(draft, Add, x, draft.input(draft.shape_of(x)));
 }
 
-void layer_norm(Draft& draft) {
+/// `x` over the root of its mean square.
+TensorId over_root_mean_square(Draft& draft, TensorId x, const Reduce& mean) {
+  const TensorId variance = apply(draft, mean, {power(draft, x, 2)});
+  const TensorId padded = with_scalar(draft, Add, variance, draft.pick({1e-5, 1e-3, 0.1}));
+  const auto of = [&](UnaryOperation operation, TensorId operand) {
+    return apply(draft, ElementwiseUnary{operation}, {operand});
+  };
+  switch (draft.below(6)) {
+    case 0:
+      return binary(draft, Mul, x, of(UnaryOperation::Rsqrt, padded));
+    case 1:
+      return binary(draft, Mul, x,
+                    of(UnaryOperation::Reciprocal, of(UnaryOperation::Sqrt, padded)));
+    case 2:
+      return binary(draft, Mul, x, with_scalar(draft, Power, padded, -0.5));
+    case 3: {
+      const TensorId root = of(UnaryOperation::Sqrt, padded);
+      return binary(draft, Mul, x, binary(draft, Div, draft.scalar(draft.one_in(8) ? 2 : 1), root));
+    }
+    default:
+      return binary(draft, Div, x, of(UnaryOperation::Sqrt, padded));
+  }
+}
+
+void normalization(Draft& draft, bool centres) {
   const Shape shape = tokens(draft);
   const Reduce mean{ReduceOperation::Mean, {draft.one_in(10) ? -2 : -1}, true};
-  const TensorId x = draft.input(shape);
-  const TensorId centred = binary(draft, Sub, x, apply(draft, mean, {x}));
-  const TensorId variance = apply(draft, mean, {power(draft, centred, 2)});
-  const TensorId padded = with_scalar(draft, Add, variance, draft.pick({1e-5, 1e-3, 0.1}));
-  const bool divides = !draft.one_in(4);
-  const ElementwiseUnary root{divides ? UnaryOperation::Sqrt : UnaryOperation::Rsqrt};
-  TensorId y = binary(draft, divides ? Div : Mul, centred, apply(draft, root, {padded}));
+  TensorId x = draft.input(shape);
+  if (centres) x = binary(draft, Sub, x, apply(draft, mean, {x}));
+  TensorId y = over_root_mean_square(draft, x, mean);
   for (const BinaryOperation operation : {Mul, Add}) {
     const Shape parameter = draft.one_in(8) ? draft.part_of(shape) : Shape{shape.back()};
     if (!draft.one_in(5)) y = binary(draft, operation, y, draft.constant(parameter));
   }
 }
+
+void layer_norm(Draft& draft) { normalization(draft, true); }
+
+void rms_norm(Draft& draft) { normalization(draft, false); }
 
 void gelu(Draft& draft) {
   const TensorId x = draft.input(tokens(draft), {-5, 5});
@@ -121,35 +124,6 @@ void self_gate(Draft& draft) {
       apply(draft, Activation{ActivationFunction::Clamp, 0, 6}, {with_scalar(draft, Add, x, 3)});
   draft.flip() ? divided(draft, binary(draft, Mul, x, ramp), 6)
                : binary(draft, Mul, x, divided(draft, ramp, 6));
-}
-
-void exported_attention(Draft& draft) {
-  const Shape shape{draft.between(1, 2), draft.between(1, draft.by_size(3, 13, 50)),
-                    draft.between(1, 3), draft.extent(33)};
-  const auto heads = [&](std::vector<int64_t> order) {
-    return draft.add(Transpose{std::move(order)}, {draft.input(shape)});
-  };
-  const BatchMatMul scoring{.transpose_b = draft.one_in(3)};
-  TensorId query = heads({0, 2, 1, 3});
-  TensorId key = scoring.transpose_b ? heads({0, 2, 1, 3}) : heads({0, 2, 3, 1});
-  const TensorId value = heads({0, 2, 1, 3});
-  const double root = std::sqrt(static_cast<double>(shape.back()));
-  const size_t scaled = draft.below(4);
-  if (scaled == 0) query = divided(draft, query, root);
-  if (scaled == 1) {
-    query = divided(draft, query, std::sqrt(root));
-    key = divided(draft, key, std::sqrt(root));
-  }
-  TensorId scores = apply(draft, scoring, {query, key});
-  if (scaled >= 2) scores = divided(draft, scores, root);
-  if (draft.flip()) {
-    const Shape mask =
-        draft.flip() ? Shape{shape[0], 1, 1, shape[1]} : draft.part_of(draft.shape_of(scores));
-    scores = binary(draft, Add, scores, draft.operand(mask, {-1e4, 0, Values::Pattern::Mask}));
-  }
-  const Softmax softmax{.beta = draft.one_in(8) ? 0.5F : 1};
-  const TensorId mixed = apply(draft, BatchMatMul{}, {apply(draft, softmax, {scores}), value});
-  if (draft.flip()) draft.add(Transpose{{0, 2, 1, 3}}, {mixed});
 }
 
 TensorId dequantized(Draft& draft, TensorId x) { return draft.add(Dequantize{}, {x}); }
@@ -258,9 +232,9 @@ void redundant_layers(Draft& draft) {
 void add_exported_chains(GeneratorTable& table) {
   table.add_chain("matmul-and-add", kCommon | kFloat16, matmul_and_add);
   table.add_chain("exported-layer-norm", kFloat32, layer_norm, 3);
+  table.add_chain("exported-rms-norm", kFloat32, rms_norm, 3);
   table.add_chain("exported-gelu", kFloat32, gelu, 3);
   table.add_chain("exported-swish", kFloat32, self_gate);
-  table.add_chain("exported-attention", kFloat32, exported_attention, 3);
   table.add_chain("qdq-group", kQuantized8, qdq_group, 6);
   table.add_chain("elementwise-graph", kCommon, elementwise_graph, 4);
   table.add_chain("redundant-layers", kCommon, redundant_layers, 1);

@@ -2,7 +2,6 @@
 #include "lamina/layers/attention.h"
 
 #include <cmath>
-#include <limits>
 
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
@@ -125,23 +124,6 @@ void matmul_integer(Draft& draft) {
        zero_points(draft.kind().type, product.rows), zero_points(b_type, product.columns)});
 }
 
-void attention(Draft& draft) {
-  const Product product = any_product(draft);
-  const int64_t depth = std::clamp<int64_t>(product.depth, 1, 64);
-  const int64_t keys = product.columns;
-  const int64_t width = draft.flip() ? depth : draft.extent(33);
-  std::vector<TensorId> inputs{draft.input(matrices(product.batch, product.rows, depth)),
-                               draft.input(matrices(product.batch, keys, depth)),
-                               draft.input(matrices(product.batch, keys, width))};
-  if (draft.flip()) {
-    const double hidden = draft.pick({-1e4, -std::numeric_limits<double>::infinity()});
-    const Values values = draft.flip() ? Values{} : Values{hidden, 0, Values::Pattern::Mask};
-    inputs.push_back(
-        draft.operand(draft.part_of(matrices(product.batch, product.rows, keys)), values));
-  }
-  draft.add(Attention{draft.one_in(4) ? 1 : 1 / std::sqrt(static_cast<float>(depth))}, inputs);
-}
-
 }  // namespace
 
 std::vector<TensorId> with_weights(Draft& draft, TensorId input, const Shape& weights,
@@ -170,7 +152,6 @@ void add_matrix_generators(GeneratorTable& table) {
   table.add<FullyConnected>(kProducts, fully_connected, sum_bound, 8);
   table.add<BatchMatMul>(kProducts, batch_matmul, matmul_bound, 6);
   table.add<MatMulInteger>(kBytes, matmul_integer, moved_bound, 4);
-  table.add<Attention>(kFloats, attention, attention_bound, 4);
 }
 
 }  // namespace lamina::conformance

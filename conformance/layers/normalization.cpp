@@ -61,14 +61,17 @@ void instance_normalization(Draft& draft) {
                  optional_parameter(draft, parameters)});
 }
 
-void layer_normalization(Draft& draft) {
+template <class Normaliser>
+void trailing_normalization(Draft& draft) {
   const Shape shape = draft.shape(1);
-  const LayerNormalization layer{any_epsilon(draft), any_axis(draft, shape)};
+  const Normaliser layer{any_epsilon(draft), any_axis(draft, shape)};
   const Shape parameters(
       shape.extents().subspan((static_cast<size_t>(layer.axis) + shape.rank()) % shape.rank()));
-  draft.compute(layer,
-                {draft.input(shape, any_spread(draft)), optional_parameter(draft, parameters),
-                 optional_parameter(draft, parameters)});
+  std::vector<TensorId> inputs{draft.input(shape, any_spread(draft)),
+                               optional_parameter(draft, parameters)};
+  if (std::is_same_v<Normaliser, LayerNormalization>)
+    inputs.push_back(optional_parameter(draft, parameters));
+  draft.compute(layer, inputs);
 }
 
 void l2_normalization(Draft& draft) {
@@ -105,7 +108,9 @@ void add_normalization_generators(GeneratorTable& table) {
   table.add<LogSoftmax>(kReals, softmax<LogSoftmax>, softmax_bound, 2);
   table.add<BatchNormalization>(kReals, batch_normalization, batch_normalization_bound, 2);
   table.add<InstanceNormalization>(kReals, instance_normalization, standardization_bound, 2);
-  table.add<LayerNormalization>(kReals, layer_normalization, standardization_bound, 4);
+  table.add<LayerNormalization>(kReals, trailing_normalization<LayerNormalization>,
+                                standardization_bound, 4);
+  table.add<RmsNormalization>(kReals, trailing_normalization<RmsNormalization>, rms_bound, 3);
   table.add<L2Normalization>(kReals, l2_normalization, sensitivity_bound);
   table.add<Normalization>(kReals, local_response_normalization, sensitivity_bound);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "conformance/cases/draft.h"
+#include "lamina/layers/attention.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/window.h"
 
@@ -59,6 +60,20 @@ TensorId add_fully_connected(Draft& draft, TensorId input, int64_t outputs);
 TensorId add_batch_normalization(Draft& draft, TensorId input, Layout layout);
 /// Constant padding more often than the other modes.
 TensorId add_pad(Draft& draft, TensorId input, const std::vector<size_t>& axes);
+struct AttentionSizes {
+  int64_t samples = 1;
+  /// Of the query, and of the key and the value.
+  int64_t heads = 1;
+  int64_t groups = 1;
+  int64_t queries = 1;
+  int64_t keys = 1;
+  int64_t depth = 1;
+};
+
+/// A prompt, or a few queries with many keys.
+AttentionSizes any_attention_sizes(Draft& draft);
+Attention any_attention(Draft& draft, const AttentionSizes& sizes);
+
 /// The function with parameters that suit it.
 Activation any_activation(Draft& draft, ActivationFunction function);
 
