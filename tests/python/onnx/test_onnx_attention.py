@@ -5,6 +5,7 @@ import pytest
 from onnx_models import (
     assert_matches,
     assert_outputs,
+    declare,
     floats,
     free_model,
     layer_types,
@@ -17,7 +18,7 @@ from onnx_models import (
 
 import lamina
 
-HEADS, GROUPS, DEPTH = 6, 2, 16
+HEADS, GROUPS, DEPTH = 6, 2, 32
 CACHES = ["past_key", "past_value"]
 PRESENTS = ["present_key", "present_value"]
 ANGLES = np.outer(np.arange(40), 100.0 ** -(np.arange(DEPTH // 2) / 8)).astype(np.float32)
@@ -189,7 +190,7 @@ def test_group_query_attention_takes_packed_inputs_positions_and_a_bias():
         }
 
     nodes = [group_query(["q", "", "", *CACHES], ["cos", "sin", "positions", "bias"], do_rotary=1)]
-    partial = {name: table[:, :4].copy() for name, table in TABLES.items()}
+    partial = {name: table[:, :8].copy() for name, table in TABLES.items()}
     for tables, room in (TABLES, 0), (partial, 16):
         decode(nodes, feed_for, tables, 21, {"bias": {2: "new", 3: "all"}}, room=room)
 
@@ -293,7 +294,7 @@ def test_multi_head_attention_reads_keys_that_are_divided_into_heads(outputs):
     feed = {"q": tokens(2, 3)["q"]} | cache(2, 7, HEADS)
     nodes = [microsoft("MultiHeadAttention", [*feed, "bias"], outputs, num_heads=HEADS, scale=0.2)]
     constants = {"bias": floats(3 * HEADS * DEPTH)}
-    assert_matches(model(nodes, feed, filter(None, outputs), constants), feed)
+    assert_matches(model(nodes, feed, [declare(name) for name in outputs if name], constants), feed)
 
 
 @pytest.mark.parametrize("packed", ["qkv", "kv"])
