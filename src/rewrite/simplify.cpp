@@ -57,8 +57,9 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
   }
   // Patterns are recognised before transposes start to move through them.
   sweep(Weights::Dequantize,
-        {remove_identity, canonicalize, recognize_activation, recognize_layer_normalization,
-         recognize_attention, use_fully_connected, fold_padding, fold_into_weights});
+        {remove_identity, canonicalize, recognize_activation, recognize_normalization,
+         recognize_rotary_embedding, recognize_attention, use_fully_connected, fold_padding,
+         fold_into_weights});
   sweep(Weights::Dequantize,
         {remove_identity, use_channels_last, sink_transpose, fold_into_weights});
   sweep(Weights::Dequantize,

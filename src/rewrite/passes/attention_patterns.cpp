@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lamina/layers/attention.h"
+#include "graph/attention_pieces.h"
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
@@ -12,87 +13,6 @@
 
 namespace lamina {
 namespace {
-
-struct TrailingMean {
-  TensorId input;
-  /// It is over this axis and all later ones, which it keeps.
-  size_t axis;
-};
-
-std::optional<TrailingMean> trailing_mean(const Rewriter& graph, TensorId tensor) {
-  const Node* node = graph.made_by<Reduce>(tensor);
-  if (node == nullptr) return std::nullopt;
-  const auto& reduce = node->layer.as<Reduce>();
-  if (reduce.operation != ReduceOperation::Mean || !reduce.keep_dims || reduce.axes.empty())
-    return std::nullopt;
-  const size_t rank = graph.rank(tensor);
-  uint32_t reduced = 0;
-  size_t first = rank;
-  for (const int64_t axis : reduce.axes) {
-    reduced |= 1U << resolve_axis(axis, rank);
-    first = std::min(first, resolve_axis(axis, rank));
-  }
-  if (reduced != (1U << rank) - (1U << first)) return std::nullopt;
-  return TrailingMean{node->inputs[0], first};
-}
-
-/// Of `x - mean(x)`.
-std::optional<TrailingMean> centring(const Rewriter& graph, TensorId tensor) {
-  const std::optional<Pair> difference = graph.operands(tensor, BinaryOperation::Sub);
-  if (!difference) return std::nullopt;
-  const std::optional<TrailingMean> mean = trailing_mean(graph, difference->second);
-  return mean && mean->input == difference->first ? mean : std::nullopt;
-}
-
-TensorId squared_operand(const Rewriter& graph, TensorId tensor) {
-  const std::optional<Pair> product = graph.operands(tensor, BinaryOperation::Mul);
-  return product && product->first == product->second
-             ? product->first
-             : graph.operand(tensor, UnaryOperation::Square);
-}
-
-/// `centred` over the root of `sum`, which is its variance plus epsilon.
-Replacement standardisation(Rewriter& graph, TensorId centred, TensorId sum) {
-  const std::optional<TrailingMean> mean = centring(graph, centred);
-  std::optional<Pair> terms = graph.operands(sum, BinaryOperation::Add);
-  if (!mean || !terms) return std::nullopt;
-  if (graph.is_constant(terms->first)) std::swap(terms->first, terms->second);
-  const std::optional<double> epsilon = graph.scalar(terms->second);
-  const std::optional<TrailingMean> variance = trailing_mean(graph, terms->first);
-  if (!epsilon || !std::isfinite(*epsilon) || *epsilon < 0 || !variance ||
-      variance->axis != mean->axis || graph.rank(sum) != graph.rank(centred)) {
-    return std::nullopt;
-  }
-  const std::optional<TrailingMean> squared =
-      centring(graph, squared_operand(graph, variance->input));
-  if (!squared || squared->input != mean->input || squared->axis != mean->axis) return std::nullopt;
-  const LayerNormalization layer{static_cast<float>(*epsilon), static_cast<int32_t>(mean->axis)};
-  return replaced_by(add_layer(layer, {graph[mean->input]}));
-}
-
-/// Takes a constant factor in as gamma (slot 1), or a constant term as beta (slot 2).
-Replacement absorb_parameter(Rewriter& graph, Pair operands, size_t slot) {
-  if (graph.is_constant(operands.first)) std::swap(operands.first, operands.second);
-  const auto [normalized, parameter] = operands;
-  const Node* node = graph.solely_made_by<LayerNormalization>(normalized);
-  if (node == nullptr || !graph.is_constant(parameter) || input_of(*node, slot) != kAbsent ||
-      input_of(*node, 2) != kAbsent) {
-    return std::nullopt;
-  }
-  const Shape shape = graph.info(normalized).shape;
-  const Shape wanted(shape.extents().subspan(
-      resolve_axis(node->layer.as<LayerNormalization>().axis, shape.rank())));
-  const Shape given = graph.shape(parameter);
-  if (given.rank() > shape.rank() || given.rank() < wanted.rank() ||
-      given.elements() != wanted.elements() ||
-      !std::ranges::equal(given.extents().last(wanted.rank()), wanted)) {
-    return std::nullopt;
-  }
-  std::vector<TensorId> inputs = node->inputs;
-  inputs.resize(3, kAbsent);
-  inputs[slot] = reshape(graph[parameter], {wanted.begin(), wanted.end()}).id();
-  return graph.rebuild(*node, node->layer, std::move(inputs));
-}
 
 /// Splits a number off a tensor, multiplying `scale` by it.
 TensorId unscaled(const Rewriter& graph, TensorId tensor, double& scale) {
@@ -122,7 +42,16 @@ bool same_leading_axes(const Shape& a, const Shape& b) {
 
 Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId value) {
   double scale = 1;
-  const Node* node = graph.solely_made_by<BatchMatMul>(unscaled(graph, scores, scale));
+  float softcap = 0;
+  scores = unscaled(graph, scores, scale);
+  if (const Node* cap = graph.solely_made_by<Activation>(scores)) {
+    // The factor outside the tanh stays in the scale, since the layer divides by it again.
+    softcap = std::abs(static_cast<float>(scale));
+    if (cap->layer.as<Activation>().function != ActivationFunction::Tanh || !std::isnormal(softcap))
+      return std::nullopt;
+    scores = unscaled(graph, cap->inputs[0], scale);
+  }
+  const Node* node = graph.solely_made_by<BatchMatMul>(scores);
   const BatchMatMul* product = plain_product(node);
   if (product == nullptr) return std::nullopt;
   const TensorId query = unscaled(graph, node->inputs[0], scale);
@@ -134,7 +63,7 @@ Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId 
     return std::nullopt;
   }
   if (!product->transpose_b) key = move_axis(graph[key], -1, -2).id();
-  const Attention layer{static_cast<float>(scale)};
+  const Attention layer{.scale = static_cast<float>(scale), .softcap = softcap};
   return replaced_by(add_layer(layer, {graph[query], graph[key], graph[value], graph[mask]}));
 }
 
@@ -154,6 +83,51 @@ Replacement weighted_by(Rewriter& graph, const Node& weights, TensorId value) {
   return std::nullopt;
 }
 
+/// Whether all that the layer does to an axis of extent 1 is to stretch it.
+bool stretches(const Layer& layer) {
+  const auto* deferred = layer.get_if<Deferred>();
+  return layer.is<BroadcastTo>() || layer.is<Tile>() ||
+         (deferred != nullptr && deferred->name == "Expand");
+}
+
+/// The heads of which `tensor` holds each several times in a row; or else `tensor` itself.
+/// Exporters go from [..., G, K, D] by [..., G, 1, K, D] and [..., G, R, K, D] to [..., G * R, K,
+/// D].
+TensorId unrepeated(const Rewriter& graph, TensorId tensor) {
+  const Node* merge = graph.reshaped_by(tensor);
+  const Node* stretch = merge != nullptr ? graph.producer(merge->inputs[0]) : nullptr;
+  if (stretch == nullptr || !stretches(stretch->layer)) return tensor;
+  const Node* split = graph.reshaped_by(stretch->inputs[0]);
+  if (split == nullptr || graph.rank(tensor) < 3) return tensor;
+  const TensorId source = split->inputs[0];
+  if (graph.rank(source) != graph.rank(tensor)) return tensor;
+  Dims dims = graph.dims(source);
+  const Dim groups = dims.end()[-3];
+  const Dim heads = graph.dims(tensor).end()[-3];
+  if (!groups.is_number() || !heads.is_number() || groups == 0 || heads == 0) return tensor;
+
+  Dims spread = dims;
+  spread.insert(spread.end() - 2, 1);
+  if (graph.dims(stretch->inputs[0]) != spread) return tensor;
+  spread.end()[-3] = heads.number() / groups.number();
+  dims.end()[-3] = heads;
+  return graph.dims(stretch->outputs[0]) == spread && graph.dims(tensor) == dims ? source : tensor;
+}
+
+/// Lets the heads of an `Attention` layer share keys and values, in place of reading copies.
+Replacement group_heads(Rewriter& graph, const Node& node) {
+  Attention layer = node.layer.as<Attention>();
+  double scale = layer.scale;
+  std::vector<TensorId> inputs = node.inputs;
+  inputs[1] = unrepeated(graph, unscaled(graph, inputs[1], scale));
+  inputs[2] = unrepeated(graph, inputs[2]);
+  layer.scale = static_cast<float>(scale);
+  if (inputs[2] == node.inputs[2] || !std::isfinite(layer.scale) ||
+      graph[inputs[1]].dim(-3) != graph[inputs[2]].dim(-3))
+    return std::nullopt;
+  return graph.rebuild(node, layer, std::move(inputs));
+}
+
 /// The softmax under `isnan(softmax) ? 0 : softmax`, PyTorch's guard for rows that are all masked.
 const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
   const Node* select = graph.solely_made_by<Select>(tensor);
@@ -171,7 +145,9 @@ const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
 /// The same guard on the smaller `output`. It gives zero weights times `value`, which is NaN only
 /// where the values are not finite.
 Value guard_output(Value output, Value value) {
-  const Value unweighted = reduce(ReduceOperation::Sum, value * 0, {-2}, true);
+  Value unweighted = reduce(ReduceOperation::Sum, value * 0, {-2}, true);
+  if (output.rank() > 2 && value.dim(-3).is_number() && output.dim(-3).is_number())
+    unweighted = repeat_heads(unweighted, -3, output.extent(-3));
   return where(not_equal(output, output), unweighted, output);
 }
 
@@ -195,26 +171,8 @@ Replacement unmerged_transpose(Rewriter& graph, const Node& split) {
 
 }  // namespace
 
-Replacement recognize_layer_normalization(Rewriter& graph, const Node& node) {
-  if (!node.layer.is<ElementwiseBinary>() || !graph.is_float32(node.outputs[0]))
-    return std::nullopt;
-  if (const std::optional<Pair> ratio = operands_of(node, BinaryOperation::Div)) {
-    return standardisation(graph, ratio->first, graph.operand(ratio->second, UnaryOperation::Sqrt));
-  }
-  if (const std::optional<Pair> product = operands_of(node, BinaryOperation::Mul)) {
-    for (const auto& [centred, factor] : {*product, Pair(product->second, product->first)}) {
-      if (Replacement found =
-              standardisation(graph, centred, graph.operand(factor, UnaryOperation::Rsqrt))) {
-        return found;
-      }
-    }
-    return absorb_parameter(graph, *product, 1);
-  }
-  const std::optional<Pair> sum = operands_of(node, BinaryOperation::Add);
-  return sum ? absorb_parameter(graph, *sum, 2) : std::nullopt;
-}
-
 Replacement recognize_attention(Rewriter& graph, const Node& node) {
+  if (node.layer.is<Attention>()) return group_heads(graph, node);
   if (is_reshape(node.layer)) return unmerged_transpose(graph, node);
   const BatchMatMul* product = plain_product(&node);
   if (product == nullptr || product->transpose_b || !graph.is_float32(node.outputs[0]))
@@ -226,7 +184,7 @@ Replacement recognize_attention(Rewriter& graph, const Node& node) {
   const Node* guarded = guarded_softmax(graph, node.inputs[0]);
   const Replacement found = guarded != nullptr ? weighted_by(graph, *guarded, value) : std::nullopt;
   if (!found) return std::nullopt;
-  return replaced_by(guard_output(graph[found->front()], graph[value]));
+  return replaced_by(guard_output(graph[found->front()], graph[unrepeated(graph, value)]));
 }
 
 }  // namespace lamina

@@ -19,7 +19,8 @@ Replacement fuse_qdq_group(Rewriter& graph, const Node& node);
 
 // These find a composite layer in the pieces that exporters leave of it.
 Replacement recognize_activation(Rewriter& graph, const Node& node);
-Replacement recognize_layer_normalization(Rewriter& graph, const Node& node);
+Replacement recognize_normalization(Rewriter& graph, const Node& node);
+Replacement recognize_rotary_embedding(Rewriter& graph, const Node& node);
 Replacement recognize_attention(Rewriter& graph, const Node& node);
 
 /// Turns a product with a constant matrix into `FullyConnected`, with weights [O, I].
