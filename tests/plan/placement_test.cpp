@@ -222,6 +222,9 @@ TEST(Adaptation, ARefusedCompositeIsOfferedInPieces) {
                 {Softmax::layer_type()},
                 {Reshape::layer_type()},
                 {Concat::layer_type()},
+                {Slice::layer_type()},
+                {Select::layer_type()},
+                {Comparison::layer_type()},
                 {Activation::layer_type(), {field_in("function", {"Tanh", "Sigmoid", "Clamp"})}}});
   const std::vector<std::pair<Layer, std::vector<Shape>>> cases = {
       {Activation{ActivationFunction::Gelu}, {{9}}},
@@ -231,6 +234,11 @@ TEST(Adaptation, ARefusedCompositeIsOfferedInPieces) {
       {LayerNormalization{.axis = 1}, {{2, 3, 4}, {3, 4}, {3, 4}}},
       {BatchNormalization{2, Layout::ChannelsFirst}, {{2, 3, 4}, {3}, {3}, {3}, {3}}},
       {Attention{0.5}, {{2, 3, 4}, {2, 5, 4}, {2, 5, 6}, {3, 5}}},
+      {Attention{.softcap = 0.5}, {{2, 6, 3, 4}, {2, 2, 5, 4}, {2, 2, 5, 6}}},
+      {Attention{.causal = true, .window = 2}, {{4, 6, 4}, {2, 5, 4}, {2, 5, 6}}},
+      {RmsNormalization{.axis = 1}, {{2, 3, 4}, {3, 4}}},
+      {RotaryEmbedding{}, {{2, 3, 8}, {3, 8}, {3, 8}}},
+      {RotaryEmbedding{.depth = 4, .interleaved = true}, {{2, 3, 7}, {3, 2}, {3, 2}}},
       {Stack{1}, {{2, 3}, {2, 3}}}};
   for (const auto& [layer, shapes] : cases) {
     SCOPED_TRACE(to_string(layer));

@@ -93,7 +93,7 @@ bool stretches(const Layer& layer) {
 /// The heads of which `tensor` holds each several times in a row; or else `tensor` itself.
 /// Exporters go from [..., G, K, D] by [..., G, 1, K, D] and [..., G, R, K, D] to [..., G * R, K,
 /// D].
-TensorId unrepeated(const Rewriter& graph, TensorId tensor) {
+TensorId unrepeated(Rewriter& graph, TensorId tensor) {
   const Node* merge = graph.reshaped_by(tensor);
   const Node* stretch = merge != nullptr ? graph.producer(merge->inputs[0]) : nullptr;
   if (stretch == nullptr || !stretches(stretch->layer)) return tensor;
@@ -111,7 +111,10 @@ TensorId unrepeated(const Rewriter& graph, TensorId tensor) {
   if (graph.dims(stretch->inputs[0]) != spread) return tensor;
   spread.end()[-3] = heads.number() / groups.number();
   dims.end()[-3] = heads;
-  return graph.dims(stretch->outputs[0]) == spread && graph.dims(tensor) == dims ? source : tensor;
+  // The length of a cache is often worked out afresh for the stretching, and so has another name.
+  const bool repeats = graph.info(stretch->outputs[0]).shape == shape_of(spread) &&
+                       heads.number() % groups.number() == 0 && graph.assume_dims(tensor, dims);
+  return repeats ? source : tensor;
 }
 
 /// Lets the heads of an `Attention` layer share keys and values, in place of reading copies.
@@ -156,17 +159,20 @@ bool same_last_two(const Dims& a, const Dims& b) {
 }
 
 /// PyTorch transposes a stack of matrices by merging its leading axes, and splitting them again.
+/// With the transpose last, the two reshapes meet.
 Replacement unmerged_transpose(Rewriter& graph, const Node& split) {
   const Node* swap = graph.solely_made_by<Transpose>(split.inputs[0]);
-  const Node* merge = swap != nullptr ? graph.reshaped_by(swap->inputs[0]) : nullptr;
-  if (merge == nullptr) return std::nullopt;
-  const Dims merged = graph.dims(merge->outputs[0]);
-  if (!same_last_two(graph.dims(merge->inputs[0]), merged) ||
-      permutation_of(swap->layer) != swap_last_two(merged.size())) {
+  if (swap == nullptr || graph.reshaped_by(swap->inputs[0]) == nullptr) return std::nullopt;
+  const TensorId merged = swap->inputs[0];
+  Dims dims = graph.dims(split.outputs[0]);
+  if (!same_last_two(dims, graph.dims(split.inputs[0])) ||
+      permutation_of(swap->layer) != swap_last_two(graph.rank(merged)) ||
+      graph.info(merged).quantization.is_per_axis() ||
+      !graph.can_reshape(merged, split.outputs[0])) {
     return std::nullopt;
   }
-  const Value swapped = move_axis(graph[merge->inputs[0]], -1, -2);
-  return replaced_by(reshape_as(swapped, graph.dims(split.outputs[0])));
+  std::swap(dims.end()[-1], dims.end()[-2]);
+  return replaced_by(move_axis(reshape_as(graph[merged], dims), -1, -2));
 }
 
 }  // namespace

@@ -34,6 +34,18 @@ bool Rewriter::can_reshape(TensorId tensor, TensorId like) const {
          }) <= 1;
 }
 
+bool Rewriter::assume_dims(TensorId tensor, const Dims& dims) {
+  if (this->dims(tensor) == dims) return true;
+  DimNames* const names = DimNames::of(graph_);
+  if (names == nullptr || !names->may_assume() || info(tensor).shape != shape_of(dims))
+    return false;
+  names->assume();
+  names->equate(tensor, dims);
+  // Only a tensor that stays is checked. If nothing else reads it, it is inferred but never run.
+  editor_.pin(tensor);
+  return true;
+}
+
 const Node* Rewriter::reshaped_by(TensorId tensor) const {
   const Node* node = producer(tensor);
   return node != nullptr && is_reshape(node->layer) ? node : nullptr;

@@ -61,6 +61,9 @@ class Rewriter {
 
   /// Whether a reshape of `tensor` could find out the extents of `like`.
   bool can_reshape(TensorId tensor, TensorId like) const;
+  /// Whether `tensor` has these extents. Where only names differ, it takes them to be equal if it
+  /// may, and each shape is then checked for that.
+  bool assume_dims(TensorId tensor, const Dims& dims);
   /// The reshape that computes `tensor`, or null.
   const Node* reshaped_by(TensorId tensor) const;
 

@@ -136,6 +136,67 @@ TEST(ReferenceProducts, HandleTheirCornerCases) {
   });
 }
 
+TEST(ReferenceAttention, SeesOnlyTheKeysThatItShould) {
+  // Equal scores make each result the mean of the values in sight.
+  const Tensor queries = f32({2, 1}, {0, 0});
+  const Tensor keys = f32({4, 1}, {1, 1, 1, 1});
+  const Tensor values = f32({4, 1}, {2, 4, 12, 22});
+  const auto length = [](int32_t count) { return Tensor::of<int32_t>({}, {count}); };
+  expect_results({
+      {"the queries belong to the last keys",
+       Attention{.causal = true},
+       {queries, keys, values},
+       {6, 10}},
+      {"a window counts the query's own key",
+       Attention{.causal = true, .window = 2},
+       {queries, keys, values},
+       {8, 17}},
+      {"a window alone hides no later key",
+       Attention{.window = 1},
+       {queries, keys, values},
+       {17, 22}},
+      {"keys past the length may hold anything",
+       Attention{.causal = true},
+       {queries, f32({3, 1}, {1, 1, kInf}), f32({3, 1}, {2, 4, kInf}), Tensor(), length(2)},
+       {2, 3}},
+      {"a query that sees no key gives zero",
+       Attention{.causal = true},
+       {queries, keys, values, Tensor(), length(1)},
+       {0, 2}},
+      {"adjacent heads share a key",
+       Attention{},
+       {f32({4, 1, 1}, {0, 0, 0, 0}), f32({2, 1, 1}, {1, 1}), f32({2, 1, 1}, {5, 7})},
+       {5, 5, 7, 7}},
+      {"capping makes large scores equal",
+       Attention{.softcap = 1},
+       {f32({1, 1}, {100}), f32({2, 1}, {1, 2}), f32({2, 1}, {2, 4})},
+       {3}},
+  });
+}
+
+TEST(ReferenceAttention, TurnsNormalisesAndCaches) {
+  const Tensor x = f32({5}, {1, 2, 3, 4, 5});
+  // A quarter turn for the first pair, and a half turn for the second.
+  const Tensor cos = f32({2}, {0, -1});
+  const Tensor sin = f32({2}, {1, 0});
+  expect_results({
+      {"pairs from the two halves", RotaryEmbedding{4}, {x, cos, sin}, {-3, -2, 1, -4, 5}},
+      {"pairs of neighbours", RotaryEmbedding{4, true}, {x, cos, sin}, {-2, 1, -3, -4, 5}},
+      {"the root of 12.5 + 3.5",
+       RmsNormalization{3.5},
+       {f32({2}, {3, -4}), f32({2}, {2, 1})},
+       {1.5, -1}},
+      {"each sample has its own start, and new room is zero",
+       CacheUpdate{.axis = 1, .length = 3},
+       {f32({2, 2}, {1, 2, 3, 4}), f32({2, 1}, {8, 9}), Tensor::of<int32_t>({2}, {2, 0})},
+       {1, 2, 8, 9, 4, 0}},
+      {"the samples may be the inner axis",
+       CacheUpdate{.axis = 0, .batch_axis = 1},
+       {f32({2, 2}, {1, 2, 3, 4}), f32({1, 2}, {8, 9}), Tensor::of<int32_t>({2}, {1, 0})},
+       {1, 9, 8, 4}},
+  });
+}
+
 TEST(ReferenceWindows, HandleTheirCornerCases) {
   const Tensor row = f32({1, 1, 3, 1}, {-3, -6, -12});
   const Tensor bytes = i8({1, 1, 4, 1}, {3, 4, 5, 8}, {1, 2});
