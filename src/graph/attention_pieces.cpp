@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "lamina/layers/normalization.h"
+#include "lamina/operation.h"
 #include "layers/extents.h"
 
 namespace lamina {
@@ -71,7 +72,10 @@ Value repeat_heads(Value x, int64_t axis, int64_t heads) {
 }
 
 AttentionStages attend_in_pieces(const Attention& layer, Values inputs, Value sinks) {
-  add_layer(layer, inputs);  // Only to check the inputs. Nothing reads it, so it is dropped.
+  InputInfos infos;
+  for (const Value x : inputs)
+    infos.push_back(x.is_present() ? std::optional(x.info()) : std::nullopt);
+  const Operation valid(layer, std::move(infos));
   inputs.resize(5);
   const Value query = inputs[0];
   const Value key = inputs[1];

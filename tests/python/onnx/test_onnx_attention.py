@@ -39,7 +39,7 @@ def cache(batch, length, groups=GROUPS):
 
 
 def sequence_axes(*names):
-    return dict.fromkeys(names, {0: "batch", 1: "new"})
+    return {key: {0: "batch", 1: "new"} for key in names}
 
 
 DECODER_AXES = sequence_axes(*"qkv", "positions") | {n: {0: "batch", 2: "past"} for n in CACHES}

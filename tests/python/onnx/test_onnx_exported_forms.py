@@ -76,7 +76,7 @@ def grouped_attention(feed):
     ]
     constants = {"two": ints(2), "three": ints(3), "six": ints(6), "eight": ints(8)}
     constants |= {"root": np.float32(0.6), "cap": np.float32(2), "zero": np.float32(0)}
-    axes = dict.fromkeys(["key", "value"], {0: "batch", 2: "keys"})
+    axes = {key: {0: "batch", 2: "keys"} for key in ["key", "value"]}
     axes |= {"query": {0: "batch", 2: "queries"}, "mask": {0: "queries", 1: "all"}}
     return free_model(nodes, feed, axes, constants=constants)
 
@@ -142,5 +142,7 @@ def test_normalised_and_turned_heads_are_two_layers(bounds, joining):
         {"x": floats(2, 3, n, 8), "cos": floats(1, 1, n, 8), "sin": floats(1, 1, n, 8, seed=1)}
         for n in (5, 1, 7)
     ]
-    proto = free_model(nodes, feeds[0], dict.fromkeys(feeds[0], {2: "tokens"}), constants=constants)
+    proto = free_model(
+        nodes, feeds[0], {key: {2: "tokens"} for key in feeds[0]}, constants=constants
+    )
     assert layer_types(assert_matches(proto, *feeds)) == ["RmsNormalization", "RotaryEmbedding"]

@@ -34,7 +34,7 @@ Value unpadded_keys(Value mask, Value query, Value key) {
   if (mask.rank() == 3) return unsqueeze(mask, 1) > 0;
   if (mask.rank() == 2) return reshape_as(mask, {mask.dim(0), 1, 1, mask.dim(1)}) > 0;
   if (mask.dim(0).is_number() && query.dim(0).is_number() &&
-      mask.extent(0) == (3 * query.extent(0)) + 2)
+      mask.extent(0) == checked_add(checked_mul(query.extent(0), 3), 2))
     throw Untranslatable{"its mask lists packed sequences"};
   return defer_one("Mask", {cast(mask, DataType::Int32), length_of(query, 0), indices_of(key, 2)},
                    {1}, {DataType::Bool, {query.dim(0), 1, 1, key.dim(2)}}, keys_within_bounds);
@@ -73,7 +73,7 @@ Values separate_operands(const Operator& op) {
     // Keys and values that an earlier run has divided into heads have their bias already.
     if (x.rank() == 4 && &x != operands.data()) continue;
     if (op.has(3)) x = x + slice(op[3], 0, biased, x.extent(-1));
-    biased += x.extent(-1);
+    biased = checked_add(biased, x.extent(-1));
     x = swap_heads_and_tokens(split_heads(x, heads));
   }
   return operands;
