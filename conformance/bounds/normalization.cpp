@@ -1,5 +1,4 @@
 #include "lamina/layers/normalization.h"
-#include "lamina/layers/attention.h"
 
 #include <algorithm>
 #include <limits>

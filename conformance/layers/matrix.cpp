@@ -1,5 +1,4 @@
 #include "lamina/layers/matrix.h"
-#include "lamina/layers/attention.h"
 
 #include <cmath>
 

@@ -103,6 +103,13 @@ void GraphEditor::pin(TensorId tensor) {
   ++use(tensor).readers;
 }
 
+void GraphEditor::absorb(TensorId tensor, const Node& node) {
+  Node& worker = visited_.at(use(tensor).producer).node;
+  if (is_glue(worker)) return;
+  if (node.name != worker.name) worker.absorbed.push_back(node.name);
+  worker.absorbed.insert(worker.absorbed.end(), node.absorbed.begin(), node.absorbed.end());
+}
+
 TensorId GraphEditor::add_placeholder(const TensorInfo& info) { return graph_.add_tensor({info}); }
 
 void GraphEditor::set_input_info(size_t input, const TensorInfo& info) {

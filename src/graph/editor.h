@@ -37,6 +37,9 @@ class GraphEditor {
   uint32_t readers(TensorId tensor) const;
   /// During a sweep: makes `tensor` a further output, so that whatever computes it stays.
   void pin(TensorId tensor);
+  /// During a sweep: records that the producer of `tensor` does the work of `node` too, so that
+  /// pins and reports still find that layer.
+  void absorb(TensorId tensor, const Node& node);
   /// A tensor that nothing computes.
   TensorId add_placeholder(const TensorInfo& info);
 

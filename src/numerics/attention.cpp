@@ -52,8 +52,8 @@ class CacheCopy final : public Workload {
   size_t start(const RunContext& run, size_t sample) const {
     const int32_t first = run.input<int32_t>(2)[has_one_start_ ? 0 : sample];
     if (first < 0 || static_cast<size_t>(first) + added_ > length_) {
-      throw RunError(fmt::format("an update of {} rows at {} does not fit a cache of {}", added_,
-                                 first, length_));
+      throw RunError(fmt::format("an update of {} rows at {} is out of range for a cache of {}",
+                                 added_, first, length_));
     }
     return static_cast<size_t>(first);
   }

@@ -28,9 +28,22 @@ Graph two_branches() {
   Graph graph;
   const TensorId x = graph.add_input("x", {{2}});
   const TensorId a = graph.add(Floor{}, {graph.add(Activation{}, {x})});
-  const TensorId b = graph.add(Floor{}, {graph.add(Activation{}, {x})});
+  const TensorId b =
+      graph.add(Floor{}, {graph.add(Activation{ActivationFunction::Clamp, 0, 6}, {x})});
   graph.add_output("y", graph.add(ElementwiseBinary{}, {a, b}));
   return graph;
+}
+
+TEST(Placement, APinFollowsALayerThatIsMergedWithItsDuplicate) {
+  Graph graph;
+  const TensorId x = graph.add_input("x", {{2}});
+  const TensorId first = graph.add(Activation{}, {x}, {"first"});
+  graph.add_output("y", graph.add(Concat{}, {first, graph.add(Activation{}, {x}, {"second"})}));
+  const MockBackend relu("Relu", {{Activation::layer_type()}});
+  Options options = on({"Relu", "CpuRef"});
+  EXPECT_THAT(backends(Model(graph, options).explain()), ElementsAre("Relu", "CpuRef"));
+  options.pins = {{"second", "CpuRef"}};
+  EXPECT_THAT(backends(Model(graph, options).explain()), ElementsAre("CpuRef", "CpuRef"));
 }
 
 TEST(Placement, FallsBackAndKeepsRegionsLarge) {

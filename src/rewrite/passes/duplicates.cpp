@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "graph/nodes.h"
 #include "graph/open_layers.h"
 #include "lamina/layers/control_flow.h"
 #include "layers/fields.h"
@@ -56,10 +55,7 @@ Replacement merge_duplicate(Rewriter& graph, const Node& node) {
     key += value;
   }
   TensorId& first = graph.first_results.try_emplace(std::move(key), kAbsent).first->second;
-  const Node* earlier = graph.producer(first);
-  if (earlier != nullptr &&
-      stated_quantization(graph.graph(), *earlier) == stated_quantization(graph.graph(), node))
-    return earlier->outputs;
+  if (Replacement shared = graph.share(node, first)) return shared;
   first = node.outputs[0];
   return std::nullopt;
 }

@@ -19,6 +19,15 @@ std::vector<TensorId> Rewriter::rebuild(const Node& node, Layer layer,
                           {node.name, stated_quantization(graph_, node)});
 }
 
+Replacement Rewriter::share(const Node& node, TensorId first) {
+  const Node* earlier = editor_.producer(first);
+  if (earlier == nullptr ||
+      stated_quantization(graph_, *earlier) != stated_quantization(graph_, node))
+    return std::nullopt;
+  editor_.absorb(first, node);
+  return earlier->outputs;
+}
+
 const Node* Rewriter::producer(TensorId tensor) const {
   // Each merge hands on the names of all before it, so an endless run would take quadratic time.
   constexpr size_t kMostAbsorbed = 32;

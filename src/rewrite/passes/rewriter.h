@@ -28,6 +28,10 @@ class Rewriter {
   /// Another layer in `node`'s place, with its name and output quantisation.
   std::vector<TensorId> rebuild(const Node& node, Layer layer, std::vector<TensorId> inputs);
 
+  /// The outputs of the node that computes `first`, which is the same layer on the same inputs;
+  /// nothing if it is gone, or quantises its outputs otherwise.
+  Replacement share(const Node& node, TensorId first);
+
   // By value, since adding a layer moves the graph's own.
   TensorInfo info(TensorId tensor) const { return graph_.info(tensor); }
   size_t rank(TensorId tensor) const { return graph_.info(tensor).shape.rank(); }

@@ -116,7 +116,7 @@ def test_a_fixed_cache_is_read_only_as_far_as_it_is_filled():
     session = assert_matches(proto, *feeds)
     assert not {"Select", "ScatterElements"} & set(layer_types(session))
     for start in 11, -1, 2**32:
-        with pytest.raises(lamina.RunError, match="does not fit a cache of 12"):
+        with pytest.raises(lamina.RunError, match="out of range for a cache of 12"):
             session.run(feeds[-1] | {"starts": np.array([0, start])})
 
 
@@ -231,7 +231,7 @@ def test_group_query_attention_normalises_each_head():
 @pytest.mark.parametrize(
     ("change", "error", "text"),
     [
-        ({"last": int32(9)}, lamina.RunError, "does not fit a cache of 5"),
+        ({"last": int32(9)}, lamina.RunError, "out of range for a cache of 5"),
         ({"total": np.array(-1, np.int32)}, lamina.Error, "total_sequence_length is -1"),
         ({"total": np.array(2**31 - 1, np.int32)}, lamina.LimitExceeded, "limit"),
     ],

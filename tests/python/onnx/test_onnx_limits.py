@@ -26,7 +26,9 @@ def expanded(count, elements):
 
 def alive_together(count, elements):
     """So many intermediate tensors, none of which is read until all exist."""
-    nodes = [node("Expand", ["x", "shape"], [f"t{i}"], name=f"wide{i}") for i in range(count)]
+    # They differ, or they would be merged into one.
+    nodes = [node("LeakyRelu", ["x"], [f"x{i}"], alpha=float(i)) for i in range(count)]
+    nodes += [node("Expand", [f"x{i}", "shape"], [f"t{i}"], name=f"wide{i}") for i in range(count)]
     nodes += [node("ReduceMax", [f"t{i}"], [f"m{i}"]) for i in range(count)]
     nodes += [node("Concat", [f"m{i}" for i in range(count)], ["y"], axis=0)]
     return model(nodes, ONE, constants={"shape": ints(elements)})
