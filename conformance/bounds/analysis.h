@@ -41,9 +41,6 @@ struct Analysis {
   /// The output of `layer`, in float64, when the float and quantised inputs hold `values`.
   Reals apply(const Layer& layer, const std::vector<Reals>& values) const;
   bool meets_infinity() const;
-  /// Whether an infinite term makes a sum infinite or NaN is open, and a gate or a softmax then
-  /// turns only one of the two into a number.
-  bool hides_infinite_product() const { return operation.macs() > 0 && meets_infinity(); }
   /// The absolute values of `x`.
   std::vector<Reals> magnitudes() const;
 };

@@ -69,7 +69,12 @@ Reals attention_bound(Analysis& analysis) {
   const double rounding = sum_factor(static_cast<double>(keys[keys.rank() - 2])) * analysis.epsilon;
   // Each weight is off by its own score's error, and by the normaliser's.
   const double weight_error = 2 * (score_error(analysis) + rounding);
-  if (weight_error > 0.5 || analysis.hides_infinite_product())
+  // A mask is only added, so its minus infinity has just one meaning.
+  const bool multiplies_infinity =
+      std::any_of(analysis.x.begin(), analysis.x.begin() + 3, has_infinity);
+  const bool adds_infinity =
+      analysis.operation.has_input(3) && std::ranges::count(analysis.x[3], INFINITY) > 0;
+  if (weight_error > 0.5 || multiplies_infinity || adds_infinity)
     return Reals(analysis.y.size(), kUnspecified);
   std::vector<Reals> values = analysis.x;
   values[2] = weight_error * abs(values[2]) + analysis.errors[2];

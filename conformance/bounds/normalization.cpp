@@ -170,7 +170,10 @@ Reals detection_bound(Analysis& analysis) {
 }
 
 Reals sensitivity_bound(Analysis& analysis) {
-  if (analysis.hides_infinite_product()) return Reals(analysis.y.size(), kUnspecified);
+  // Whether an infinite term makes a sum infinite or NaN is open, and a gate then turns only one of
+  // the two into a number.
+  if (analysis.operation.macs() > 0 && analysis.meets_infinity())
+    return Reals(analysis.y.size(), kUnspecified);
   constexpr int kTrials = 3;
   /// Covers the roundings inside the layer, and trials in which the moves happen to cancel.
   constexpr double kMargin = 16;

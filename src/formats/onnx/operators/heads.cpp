@@ -44,7 +44,7 @@ Value bias_within_sight(const AttentionCall& call, Value bias, DataType type) {
 
 /// Whether each query sees a key, as [N, heads, T, 1] or a part of that.
 Value sees_a_key(Value bias) {
-  const Value sees = reduce(ReduceOperation::Any, not_equal(bias, -kInfinity), {-1}, true);
+  const Value sees = not_equal(reduce(ReduceOperation::Max, bias, {-1}, true), -kInfinity);
   Dims dims = sees.dims();
   dims.insert(dims.begin(), 4 - std::min<size_t>(dims.size(), 4), 1);
   return reshape_as(sees, dims);
