@@ -110,7 +110,9 @@ HWY_INLINE Floats score_lanes(const QueryBlock& block, const KeyChunk& chunk, Sc
       const Floats score = change(k, hn::Load(kF32, scores + k * kBlockQueries));
       hn::Store(score, kF32, scores + k * kBlockQueries);
       // Two take turns, so that neither waits on its last.
-      greatest[0] = hn::Max(std::exchange(greatest[1], greatest[0]), score);
+      const Floats next = hn::Max(greatest[1], score);
+      greatest[1] = greatest[0];
+      greatest[0] = next;
     }
   };
   if (scoring.softcap > 0)
