@@ -58,6 +58,22 @@ size_t thread_count(const Options& options, std::span<const ListedBackend> backe
   return static_cast<size_t>(threads > 0 ? threads : ThreadPool::available_cores());
 }
 
+Permissions permissions_of(const Options& options, std::span<const ListedBackend> backends) {
+  Permissions permissions;
+  for (const BackendOptions& given : options.backend_options) {
+    for (const Setting& setting : given.options) {
+      if (given.backend == "CpuAcc" && setting.name == "FastMathEnabled")
+        permissions.quantize_inputs = setting.value == SettingValue(true);
+    }
+  }
+  const auto first = std::ranges::find_if(
+      backends, [](const ListedBackend& listed) { return listed.backend != nullptr; });
+  const Operation decompression(Decompress{}, {TensorInfo{{1, 32}, DataType::UInt4}});
+  permissions.decompress_in_runs =
+      first != backends.end() && first->check(decompression).supported();
+  return permissions;
+}
+
 std::unique_ptr<const PlanContext> make_context(const Options& options, bool keeps_constants) {
   auto context = std::make_unique<PlanContext>();
   context->backends = start_backends(options);
@@ -65,6 +81,7 @@ std::unique_ptr<const PlanContext> make_context(const Options& options, bool kee
   const auto tuned = std::ranges::find(context->backends, "CpuAcc", &ListedBackend::id);
   if (tuned != context->backends.end()) context->bulk_folder = tuned->backend;
   context->threads = thread_count(options, context->backends);
+  context->permissions = permissions_of(options, context->backends);
   context->simplify = options.simplify;
   context->adapt = options.adapt;
   context->pins = options.pins;

@@ -56,6 +56,42 @@ Outputs infer(const CompressedFullyConnected& layer, const Operands& in) {
   return {in.computed(shape)};
 }
 
+Outputs infer(const CompressedLstm&, const Operands& in) {
+  using namespace compressed_lstm_slot;
+  for (const size_t slot : {kInput, kOutputState, kCellState, kBias})
+    in.require_type(slot, {DataType::Float32});
+  in.require_rank(kInput, 3);
+  in.require_rank(kRecurrentWeights, 2);
+  const Shape& sequence = in[kInput].shape;
+  const int64_t units = in[kRecurrentWeights].shape[0];
+  const int64_t gates = units == kUnknown ? kUnknown : checked_mul(units, 4);
+  in.require_shape(kOutputState, {sequence[1], units});
+  in.require_shape(kCellState, {sequence[1], units});
+  in.require_shape(kBias, {gates});
+  for (const size_t slot : {kInputWeights, kRecurrentWeights}) {
+    in.require(is_8_bit(in[slot].type), slot, "int8 or uint8");
+    in.require_shape(slot, {slot == kInputWeights ? sequence[2] : units, gates});
+    require_codes(in, slot, slot + 1, {gates});
+  }
+  return {in.computed({sequence[0], sequence[1], units}), in.computed(in[kOutputState].shape),
+          in.computed(in[kCellState].shape)};
+}
+
+int64_t compressed_lstm_macs(const Operation& operation) {
+  using namespace compressed_lstm_slot;
+  return checked_mul(operation.input(kInput).shape.elements(0, 2),
+                     checked_add(operation.input(kInputWeights).shape.elements(),
+                                 operation.input(kRecurrentWeights).shape.elements()));
+}
+
+AxisSources compressed_lstm_sources(const Operation&, size_t output, size_t axis) {
+  // The states have the same slots among the inputs and the outputs.
+  return output == 0 ? kept_if(axis < 2, axis) : AxisSources{{output, axis}};
+}
+
+/// A tensor's range does not depend on the order of its axes.
+std::optional<Layer> in_any_order(const Layer& layer, std::span<const int64_t>) { return layer; }
+
 int64_t compressed_macs(const Operation& operation) {
   return checked_mul(operation.output().shape.elements(), operation.input(0).shape.back());
 }
@@ -66,9 +102,18 @@ LAMINA_DEFINE_LAYER(Decompress,
                     .inputs = {"codes", optional_slot("scales"), optional_slot("zero_points")},
                     .axis_sources = keeps_shape, .converts_type = true, .takes_4_bit = true);
 LAMINA_DEFINE_LAYER(DynamicQuantize, .outputs = {"output", "scale", "zero_point"},
-                    .axis_sources = keeps_shape, .converts_type = true);
+                    .ahead_of_transpose = in_any_order, .axis_sources = keeps_shape,
+                    .converts_type = true);
 // It converts its weights' type, so running it in a wider one makes no sense.
 LAMINA_DEFINE_LAYER(CompressedFullyConnected, .inputs = compressed_slots(), .macs = compressed_macs,
                     .axis_sources = keeps_rows, .converts_type = true, .takes_4_bit = true);
+LAMINA_DEFINE_LAYER(CompressedLstm,
+                    .inputs = {"input", "output_state", "cell_state", weight_slot("bias"),
+                               weight_slot("input_weights"), weight_slot("input_scales"),
+                               weight_slot("input_zero_points"), weight_slot("recurrent_weights"),
+                               weight_slot("recurrent_scales"),
+                               weight_slot("recurrent_zero_points")},
+                    .outputs = {"output", "output_state", "cell_state"},
+                    .macs = compressed_lstm_macs, .axis_sources = compressed_lstm_sources);
 
 }  // namespace lamina

@@ -10,6 +10,8 @@
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/structural.h"
 #include "rewrite/passes/decompose.h"
+#include "rewrite/passes/other_forms.h"
+#include "rewrite/passes/passes.h"
 #include "rewrite/simplify.h"
 
 namespace lamina {
@@ -48,14 +50,19 @@ Replacement widen(Rewriter& graph, const Node& node) {
 }
 
 struct Adaptation {
-  bool widened;
-  bool decomposed;
   const char* text;
+  /// Each must change something. The second may be null.
+  std::array<Rewrite, 2> rewrites;
 };
 
-constexpr std::array kAdaptations = {Adaptation{true, false, "as float32"},
-                                     Adaptation{false, true, "in pieces"},
-                                     Adaptation{true, true, "as float32, in pieces"}};
+constexpr std::array kAdaptations = {
+    Adaptation{"as float32, with float16 weights", {widen_around_weights}},
+    Adaptation{"as float32", {widen}},
+    Adaptation{"in pieces", {decompose}},
+    Adaptation{"as float32, in pieces", {widen, decompose}},
+    Adaptation{"with its weights transposed", {transpose_weights}},
+    Adaptation{"as float32, with its weights transposed", {transpose_weights, widen}},
+    Adaptation{"as plain float layers", {expand_compressed}}};
 
 class Adapter {
  public:
@@ -77,7 +84,8 @@ class Adapter {
         return {{narrowing->inputs[0]}};
       }
     }
-    if (!can_widen(graph_, node) && !is_composite(node.layer)) return std::nullopt;
+    if (!can_widen(graph_, node) && !is_composite(node.layer) && !has_other_forms(node.layer))
+      return std::nullopt;
     const Operation operation = graph_.operation(node);
     for (const ListedBackend& backend : context_.candidates(node)) {
       const Support support = backend.check(operation);
@@ -96,10 +104,6 @@ class Adapter {
 
   /// The node alone, adapted, in a graph whose inputs are its run-time inputs.
   std::optional<Graph> adapted(const Node& node, const Adaptation& adaptation) {
-    if ((adaptation.widened && !can_widen(graph_, node)) ||
-        (adaptation.decomposed && !is_composite(node.layer))) {
-      return std::nullopt;
-    }
     Graph trial;
     std::vector<TensorId> inputs = node.inputs;
     for (TensorId& input : inputs) {
@@ -112,14 +116,17 @@ class Adapter {
       trial.add_output("", output);
     }
     GraphEditor editor(trial);
-    Rewriter rewriter(editor);
+    Rewriter rewriter(editor, folder_);
     const auto apply = [&](const std::function<Replacement(Rewriter&, const Node&)>& rewrite) {
       return editor.sweep([&](const Node& piece) { return rewrite(rewriter, piece); },
                           rewriting_room(trial, context_.limits));
     };
-    if (adaptation.widened && !apply(widen)) return std::nullopt;
-    if (adaptation.decomposed && !apply(decompose)) return std::nullopt;
-    apply([&](Rewriter&, const Node& piece) { return folder_.fold(trial, piece); });
+    const auto fold = [&](Rewriter&, const Node& piece) { return folder_.fold(trial, piece); };
+    for (const Rewrite rewrite : adaptation.rewrites) {
+      if (rewrite == nullptr) continue;
+      if (!apply(rewrite)) return std::nullopt;
+      apply(fold);
+    }
     return trial;
   }
 

@@ -8,6 +8,7 @@
 #include "graph/nodes.h"
 #include "graph/open_layers.h"
 #include "lamina/layer_type.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/text.h"
 #include "layers/fields.h"
@@ -22,6 +23,7 @@ bool needs_passes(const Layer& layer) {
   const std::vector<Field>& fields = layer.type().fields;
   const auto layout = std::ranges::find(fields, "layout", &Field::name);
   return layer.type().channel_axes != nullptr || layer.is<Quantize>() || layer.is<Dequantize>() ||
+         layer.is<DynamicQuantize>() ||
          (layout != fields.end() && layout->get(layer) == FieldValue("ChannelsFirst"));
 }
 

@@ -7,7 +7,9 @@
 #include "core/errors.h"
 #include "core/float_mode.h"
 #include "graph/nodes.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/conversion.h"
+
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
@@ -33,6 +35,7 @@ size_t output_bytes(const Operation& operation) {
 }
 
 size_t work_of(const Operation& operation) {
+  if (operation.layer().is<Reshape>() || operation.layer().is<Bitcast>()) return 0;
   const double work = operation.work();
   return work < 0x1p63 ? static_cast<size_t>(work) : SIZE_MAX;
 }
@@ -56,8 +59,8 @@ bool is_exact_everywhere(const Operation& operation) {
   const auto holds_floats = [](const std::optional<TensorInfo>& info) {
     return info && is_float(info->type);
   };
-  return layer.type().only_moves || layer.is<Dequantize>() || layer.is<Cast>() ||
-         layer.is<Comparison>() || layer.is<Select>() ||
+  return layer.type().only_moves || layer.is<Dequantize>() || layer.is<Decompress>() ||
+         layer.is<Cast>() || layer.is<Comparison>() || layer.is<Select>() ||
          (binary != nullptr && binary->operation <= BinaryOperation::Mul) ||
          (unary != nullptr && never_rounds(unary->operation)) ||
          (layer.type().is_elementwise && std::ranges::none_of(operation.inputs(), holds_floats));
@@ -123,11 +126,11 @@ std::string folding_key(const Operation& operation, std::span<const ConstantData
   return key;
 }
 
-/// How many computations stand behind a constant: the record that it holds, or else a new one of
-/// `depth`. The model keeps these, since a chain may go on from one block's plan to the next's.
-std::shared_ptr<const int> record_depth(WeightCache& cache, const ConstantData& constant,
-                                        int depth) {
-  return cache.get("depth " + constant.key(), [depth] { return depth; });
+/// The record that a constant holds, or else this new one. The model keeps these, since a chain may
+/// go on from one block's plan to the next's.
+std::shared_ptr<const Origin> record(WeightCache& cache, const ConstantData& constant,
+                                     Origin origin) {
+  return cache.get("origin " + constant.key(), [&] { return std::move(origin); });
 }
 
 /// `ShapeOf` and `Rank` need no values, only a shape.
@@ -200,6 +203,19 @@ void ConstantFolder::refuse_excess(const Graph& graph) const {
   }
 }
 
+std::shared_ptr<const Origin> ConstantFolder::origin(const ConstantData& constant) const {
+  return record(context_.weights, constant, {});
+}
+
+ConstantData ConstantFolder::shared(const Tensor& value) {
+  std::string key = "shared";
+  append_key(key, value.info());
+  key.append(static_cast<const char*>(value.data()), value.bytes().size());
+  const auto constant = context_.weights.get(key, [&] { return ConstantData(value); });
+  results_.push_back(constant);
+  return *constant;
+}
+
 void ConstantFolder::check_work(size_t work) const {
   if (work <= context_.limits.folding_work) return;
   exceed(fmt::format("with this layer, computing constants takes {} operations", work),
@@ -227,19 +243,19 @@ ConstantFolder::Constants ConstantFolder::compute(const Operation& operation,
 
   int depth = 1;
   for (const ConstantData& input : inputs) {
-    if (large && input) depth = std::max(depth, *record_depth(context_.weights, input, 0) + 1);
+    if (large && input) depth = std::max(depth, origin(input)->depth + 1);
   }
   if (large && depth <= kDeepestOnDemand && operation.outputs().size() == 1) {
-    const auto record = std::make_shared<std::shared_ptr<const int>>();
+    const auto held = std::make_shared<std::shared_ptr<const Origin>>();
     const auto recipe = std::make_shared<const std::pair<Operation, Constants>>(operation, inputs);
-    const auto produce = [backend, recipe, record] {
+    const auto produce = [backend, recipe, held] {
       return run_once(*backend, recipe->first, recipe->second)[0];
     };
     const auto identify = [recipe] {
       return folding_key(recipe->first, recipe->second, &ConstantData::fingerprint);
     };
     ConstantData result(operation.output(), {.produce = produce, .identify = identify});
-    *record = record_depth(context_.weights, result, depth);
+    *held = record(context_.weights, result, {depth, operation.layer(), inputs});
     return {std::move(result)};
   }
   Constants results;

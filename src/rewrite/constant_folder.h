@@ -9,6 +9,15 @@
 
 namespace lamina {
 
+/// What the passes may assume of the user and the backends.
+struct Permissions {
+  /// Whether a product with compressed weights may quantise its input, though the file does not
+  /// ask.
+  bool quantize_inputs = false;
+  /// Whether the preferred backend decompresses during a run, so that tables can stay compressed.
+  bool decompress_in_runs = false;
+};
+
 /// What all folding for one model is done with.
 struct FoldingContext {
   std::shared_ptr<const Backend> reference;
@@ -16,7 +25,16 @@ struct FoldingContext {
   /// are exact on any backend, and loading should not wait for plain loops.
   std::shared_ptr<const Backend> bulk_folder;
   Limits limits;
+  Permissions permissions;
   mutable WeightCache weights;
+};
+
+/// How a constant is computed when it is wanted. One that is simply stored has no layer.
+struct Origin {
+  /// How many computations stand behind it.
+  int depth = 0;
+  std::optional<Layer> layer{};
+  std::vector<ConstantData> inputs{};
 };
 
 /// Replaces layers whose results are known at planning with constants. A result keeps its identity
@@ -33,6 +51,12 @@ class ConstantFolder {
   std::optional<std::vector<Tensor>> evaluate(const Graph& graph, const Node& node) const;
   /// Throws LimitExceeded, before anything is computed, if folding the graph would pass the limit.
   void refuse_excess(const Graph& graph) const;
+
+  /// Folding large weights computes nothing yet, so a pass can still choose their stored form.
+  std::shared_ptr<const Origin> origin(const ConstantData& constant) const;
+  /// A constant that is the same in every plan that asks for these values.
+  ConstantData shared(const Tensor& value);
+  const Permissions& permissions() const { return context_.permissions; }
 
   /// What a plan must hold for later plans to find the same constants.
   std::vector<std::shared_ptr<const void>> take_results() { return std::move(results_); }

@@ -18,7 +18,7 @@ struct Sweeper {
 
   void operator()(Weights weights, std::initializer_list<Rewrite> rewrites) {
     GraphEditor editor(graph);
-    Rewriter rewriter(editor);
+    Rewriter rewriter(editor, folder);
     const auto rewrite_node = [&](const Node& node) -> Replacement {
       if (weights == Weights::Dequantize || !node.layer.is<Dequantize>()) {
         if (Replacement folded = folder.fold(graph, node)) return folded;
@@ -58,7 +58,7 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
   // Patterns are recognised before transposes start to move through them.
   sweep(Weights::Dequantize,
         {remove_identity, canonicalize, recognize_activation, recognize_normalization,
-         recognize_rotary_embedding, recognize_attention, use_fully_connected, fold_padding,
+         recognize_rotary_embedding, recognize_attention, use_fully_connected, fuse_dynamic_quantization, keep_weights_compressed, fold_padding,
          fold_into_weights});
   sweep(Weights::Dequantize,
         {remove_identity, use_channels_last, sink_transpose, fold_into_weights});

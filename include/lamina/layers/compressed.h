@@ -61,4 +61,28 @@ struct CompressedConvolution2d {
                layout)
 };
 
+/// A plain LSTM of U cells over a float32 sequence [T, N, I], whose two products are those of
+/// `CompressedFullyConnected` with `ByTensor`: the sequence is quantised as a whole, and the output
+/// state at each step. Gives every step's output [T, N, U], then the last output and cell state.
+///
+/// After the sequence come the output state and the cell state [N, U], and a float32 bias [4 U].
+/// Then come the input's weights [I, 4 U] of plain int8 or uint8, their float32 scales [4 U] and
+/// their zero points [4 U], and the same three for the output state, with weights [U, 4 U]. The
+/// gates are in the order input, output, forget, cell.
+struct CompressedLstm {
+  /// Whether to go from the last step to the first.
+  bool reverse = false;
+  LAMINA_LAYER(CompressedLstm, reverse)
+};
+
+namespace compressed_lstm_slot {
+inline constexpr size_t kInput = 0;
+inline constexpr size_t kOutputState = 1;
+inline constexpr size_t kCellState = 2;
+inline constexpr size_t kBias = 3;
+/// These start groups of three: weights, scales, zero points.
+inline constexpr size_t kInputWeights = 4;
+inline constexpr size_t kRecurrentWeights = 7;
+}  // namespace compressed_lstm_slot
+
 }  // namespace lamina

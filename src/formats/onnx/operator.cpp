@@ -16,20 +16,20 @@ using Kind = Attribute::Kind;
 const Translator* find_translator(std::string_view name) {
   static const auto kTable = [] {
     std::unordered_map<std::string_view, const Translator*> table;
-    for (const Translators family : {activation_translators(),    arithmetic_translators(),
-                                     attention_translators(),     convolution_translators(),
-                                     creation_translators(),      einsum_translators(),
-                                     indexing_translators(),      loss_translators(),
-                                     matrix_translators(),        movement_translators(),
-                                     normalization_translators(), packing_translators(),
-                                     pooling_translators(),       quantization_translators(),
-                                     random_translators(),        recurrent_translators(),
-                                     reduction_translators(),     reshaping_translators(),
-                                     resize_translators(),        sampling_translators(),
-                                     selection_translators(),     signal_translators(),
-                                     embedding_translators(),     fused_products_translators(),
-                                     group_query_translators(),   linear_attention_translators(),
-                                     multi_head_translators(),    rotary_translators()}) {
+    // clang-format off
+    const Translators families[] = {
+        activation_translators(), arithmetic_translators(), attention_translators(),
+        block_quantization_translators(), convolution_translators(), creation_translators(),
+        dynamic_quantization_translators(), einsum_translators(), embedding_translators(),
+        fused_products_translators(), group_query_translators(), indexing_translators(),
+        linear_attention_translators(), loss_translators(), matrix_translators(),
+        movement_translators(), multi_head_translators(), normalization_translators(),
+        packing_translators(), pooling_translators(), quantization_translators(),
+        random_translators(), recurrent_translators(), reduction_translators(),
+        reshaping_translators(), resize_translators(), rotary_translators(), sampling_translators(),
+        selection_translators(), signal_translators()};
+    // clang-format on
+    for (const Translators family : families) {
       for (const Translator& translator : family) table.emplace(translator.name, &translator);
     }
     return table;

@@ -38,9 +38,10 @@ std::string objection(const ResolvedNode& resolved, const FileNode& node,
     }
   }
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    // Widening 4-bit integers to bytes changes nothing for an operator that only reads their
-    // values.
-    const bool is_readable = inputs[slot].tensor != kAbsent && node.op_type == "DequantizeLinear";
+    // Only these two read 4-bit integers, which count as foreign.
+    const bool is_readable =
+        inputs[slot].tensor != kAbsent &&
+        (node.op_type == "DequantizeLinear" || node.op_type == "GatherBlockQuantized");
     if (!inputs[slot].foreign.empty() && !is_readable) {
       return fmt::format("input {} is {}", quote(node.inputs[slot]), inputs[slot].foreign);
     }

@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "core/strings.h"
 #include "formats/import_options.h"
+#include "graph/editor.h"
 #include "tflite/model_file.h"
 #include "tflite/translators.h"
 #include "tflite/variables.h"
@@ -117,6 +118,10 @@ class GraphImporter {
       known = stand_in(source, "it " + obstacle(tensor, false), graph_, {})[0];
     } else if (tensor.is_variable) {
       known = add_state(index);
+    } else if (tensor.blocks) {
+      const size_t first = graph_.nodes().size();
+      known = codes_of(index)->in(graph_).decompressed().id();
+      GraphEditor::name_nodes(graph_, first, tensor.name);
     } else if (tensor.constant) {
       known = graph_.add_constant(tensor.constant, tensor.name);
     } else if (tensor.info.shape.is_static() && tensor.info.elements() == 0) {
@@ -125,6 +130,13 @@ class GraphImporter {
       invalid("tensor {} is read before anything gives it a value", quote(tensor.name));
     }
     return known;
+  }
+
+  /// Operators that read one tensor share its scales, and so whatever is packed from them.
+  const std::optional<StoredCodes>& codes_of(int32_t index) {
+    const auto [entry, is_new] = codes_.try_emplace(index);
+    if (is_new) entry->second = stored_codes(file_, file_.tensors[index]);
+    return entry->second;
   }
 
   /// For a variable tensor that the layout does not have, such as one in a loop's body.
@@ -201,6 +213,10 @@ class GraphImporter {
     std::vector<int32_t> written = stored.outputs;
     for (const int32_t index : stored.inputs) {
       inputs.push_back(index != kNoTensor ? value(index) : kAbsent);
+      if (index != kNoTensor && file_.tensors[index].codes) {
+        if (const std::optional<StoredCodes>& codes = codes_of(index))
+          op.codes.emplace(inputs.size() - 1, *codes);
+      }
       if (index != kNoTensor && translator->states.contains(inputs.size() - 1)) {
         op.states.push_back(file_.tensors[index].info);
         written.push_back(index);
@@ -267,6 +283,7 @@ class GraphImporter {
   /// For each of the file's tensors.
   Tensors values_;
   std::map<int32_t, TensorId> states_;
+  std::map<int32_t, std::optional<StoredCodes>> codes_;
   /// Only for the main graph.
   std::optional<Variables> variables_;
 };

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,16 @@ enum class TensorKind : uint8_t {
   Resource,
 };
 
+/// Fills the slot of an optional input that is not there.
+inline constexpr int32_t kNoTensor = -1;
+
+/// Quantisation by blocks along the last axis, whose parameters are other tensors of the graph.
+struct Blocks {
+  int32_t size = 0;
+  int32_t scales = kNoTensor;
+  int32_t zero_points = kNoTensor;
+};
+
 struct FileTensor {
   std::string name{};
   /// With the stored shape.
@@ -32,6 +43,10 @@ struct FileTensor {
   /// With `kUnknown` where an extent may change; unranked if the file has none.
   Shape signature = Shape::unranked();
   ConstantData constant{};
+  /// The plain codes of a constant that has 4 bits, or blocks. Without blocks, `constant` holds the
+  /// same in bytes. With them it is empty, and `info` is of the floats that the codes stand for.
+  ConstantData codes{};
+  std::optional<Blocks> blocks{};
   TensorKind kind = TensorKind::Plain;
   bool is_variable = false;
   /// What Lamina cannot represent about it, if anything: "has type STRING".
@@ -47,9 +62,6 @@ struct Option {
 
   bool is_zero() const { return number == 0 && list.empty() && text.empty(); }
 };
-
-/// Fills the slot of an optional input that is not there.
-inline constexpr int32_t kNoTensor = -1;
 
 struct FileOperator {
   /// "CONV_2D", or a custom operator's own name.

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 #include "graph/value.h"
 #include "lamina/error.h"
 #include "tflite/model_file.h"
+#include "tflite/stored_codes.h"
 
 namespace lamina::tflite {
 
@@ -35,6 +37,8 @@ struct Operator {
   /// Those that `Translator::subgraphs` lists.
   std::vector<std::shared_ptr<const Graph>> subgraphs{};
   Limits limits{};
+  /// By slot, the inputs that have a smaller form than the tensor that stands there.
+  std::map<size_t, StoredCodes> codes{};
 };
 
 /// Gives up on a valid operator, which then becomes a `StandIn` with this reason.

@@ -1,10 +1,12 @@
 #include <algorithm>
 
+#include "graph/codes.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
 #include "rewrite/passes/decompose.h"
+#include "rewrite/passes/other_forms.h"
 #include "rewrite/passes/passes.h"
 
 namespace lamina {
@@ -28,6 +30,16 @@ Replacement use_depthwise(Rewriter& graph, const Node& node) {
   return graph.rebuild(node, depthwise, std::move(inputs));
 }
 
+Replacement orient_weights(Rewriter& graph, const Node& node) {
+  const TensorInfo weights = graph.info(node.inputs[1]);
+  if (!is_float(weights.type) || !are_large_weights(weights)) return transpose_weights(graph, node);
+  const std::optional<Node> source = graph.folded_from(node.inputs[1]);
+  if (!source || !source->layer.is<Transpose>()) return std::nullopt;
+  const bool swaps = !is_identity(permutation_of(source->layer));
+  return graph.rebuild(node, FullyConnected{node.layer.as<FullyConnected>().inputs_major != swaps},
+                       {node.inputs[0], source->inputs[0], input_of(node, 2)});
+}
+
 Replacement use_square(Rewriter& graph, const Node& node) {
   const auto power = operands_of(node, BinaryOperation::Power);
   if (!power || graph.scalar(power->second) != 2.0) return std::nullopt;
@@ -48,12 +60,7 @@ Replacement canonicalize(Rewriter& graph, const Node& node) {
 }
 
 Replacement use_fully_connected(Rewriter& graph, const Node& node) {
-  if (const auto* dense = node.layer.get_if<FullyConnected>()) {
-    if (!dense->inputs_major || !graph.is_constant(node.inputs[1])) return std::nullopt;
-    std::vector<TensorId> inputs = node.inputs;
-    inputs[1] = transpose(graph[inputs[1]], {1, 0}).id();
-    return graph.rebuild(node, FullyConnected{}, std::move(inputs));
-  }
+  if (node.layer.is<FullyConnected>()) return orient_weights(graph, node);
   const auto* product = node.layer.get_if<BatchMatMul>();
   if (product == nullptr || product->transpose_a || product->adjoint_a || product->adjoint_b ||
       !graph.is_constant(node.inputs[1])) {

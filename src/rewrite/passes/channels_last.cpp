@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lamina/layer_type.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/convolution.h"
 #include "rewrite/passes/passes.h"
 
@@ -15,8 +16,9 @@ Replacement use_channels_last(Rewriter& graph, const Node& node) {
   const Permutation permutation = to_channels_last(graph.rank(node.inputs[0]));
   std::vector<TensorId> inputs = node.inputs;
   inputs[0] = transpose(graph[inputs[0]], permutation).id();
-  // Only these two lay their weights out as they do their data.
-  if (node.layer.is<Convolution2d>() || node.layer.is<TransposeConvolution2d>()) {
+  // Only these lay their weights out as they do their data.
+  if (node.layer.is<Convolution2d>() || node.layer.is<CompressedConvolution2d>() ||
+      node.layer.is<TransposeConvolution2d>()) {
     inputs[1] = transpose(graph[inputs[1]], permutation).id();
   }
   const Layer layer = layout->with(node.layer, "ChannelsLast");

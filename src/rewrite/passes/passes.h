@@ -23,7 +23,13 @@ Replacement recognize_normalization(Rewriter& graph, const Node& node);
 Replacement recognize_rotary_embedding(Rewriter& graph, const Node& node);
 Replacement recognize_attention(Rewriter& graph, const Node& node);
 
-/// Turns a product with a constant matrix into `FullyConnected`, with weights [O, I].
+/// Turns quantising by a tensor's range, a product of integers and scaling into one layer.
+Replacement fuse_dynamic_quantization(Rewriter& graph, const Node& node);
+/// Lets a product or a lookup read large weights in the 4, 8 or 16 bits that they are stored in.
+Replacement keep_weights_compressed(Rewriter& graph, const Node& node);
+
+/// Turns a product with a constant matrix into `FullyConnected`. Its weights are [O, I], unless
+/// they are large floats, which stay as they are stored.
 Replacement use_fully_connected(Rewriter& graph, const Node& node);
 /// Folds a per-channel multiply or add into the weights and bias of the layer before it.
 Replacement fold_into_weights(Rewriter& graph, const Node& node);

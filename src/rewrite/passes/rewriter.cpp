@@ -35,6 +35,16 @@ const Node* Rewriter::producer(TensorId tensor) const {
   return node != nullptr && node->absorbed.size() < kMostAbsorbed ? node : nullptr;
 }
 
+std::optional<Node> Rewriter::folded_from(TensorId tensor) {
+  if (!is_constant(tensor)) return std::nullopt;
+  const std::shared_ptr<const Origin> origin = folder_.origin(graph_.constant(tensor));
+  if (!origin->layer) return std::nullopt;
+  std::vector<TensorId> inputs;
+  for (const ConstantData& input : origin->inputs)
+    inputs.push_back(input ? graph_.add_constant(input) : kAbsent);
+  return Node{*origin->layer, std::move(inputs), {tensor}, {}};
+}
+
 bool Rewriter::can_reshape(TensorId tensor, TensorId like) const {
   const Dims own = dims(tensor);
   return std::ranges::count_if(dims(like), [&](Dim dim) {

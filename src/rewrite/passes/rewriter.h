@@ -12,6 +12,7 @@
 #include "lamina/layer_type.h"
 #include "lamina/layers/elementwise.h"
 #include "layers/permutation.h"
+#include "rewrite/constant_folder.h"
 
 namespace lamina {
 
@@ -21,7 +22,8 @@ using Pair = std::pair<TensorId, TensorId>;
 /// Looks back from the node that a sweep is at. New layers are written as expressions on `Value`s.
 class Rewriter {
  public:
-  explicit Rewriter(GraphEditor& editor) : graph_(editor.graph()), editor_(editor) {}
+  Rewriter(GraphEditor& editor, ConstantFolder& folder)
+      : graph_(editor.graph()), editor_(editor), folder_(folder) {}
 
   Graph& graph() const { return graph_; }
   Value operator[](TensorId tensor) { return {graph_, tensor}; }
@@ -63,6 +65,15 @@ class Rewriter {
     return readers(tensor) == 1 ? made_by<T>(tensor) : nullptr;
   }
 
+  /// The layer that was folded to give a constant, with its inputs. Only a large constant that has
+  /// not been computed remembers it.
+  std::optional<Node> folded_from(TensorId tensor);
+  /// A constant that keeps its identity from plan to plan, and so its packed form.
+  Value shared_constant(const Tensor& value) {
+    return (*this)[graph_.add_constant(folder_.shared(value))];
+  }
+  const Permissions& permissions() const { return folder_.permissions(); }
+
   /// Whether a reshape of `tensor` could find out the extents of `like`.
   bool can_reshape(TensorId tensor, TensorId like) const;
   /// Whether `tensor` has these extents. Where only names differ, it takes them to be equal if it
@@ -82,6 +93,7 @@ class Rewriter {
  private:
   Graph& graph_;
   GraphEditor& editor_;
+  ConstantFolder& folder_;
 };
 
 /// A node's operands if it is this binary operation.

@@ -136,6 +136,7 @@ Replacement sink_transpose(Rewriter& graph, const Node& node) {
     inputs[slot] = untransposed(graph, inputs[slot], permutation);
   std::vector<TensorId> outputs = graph.rebuild(node, *layer, std::move(inputs));
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
+    if (graph.rank(outputs[slot]) == 0 && slot > 0) continue;  // A tensor's scale has no axes.
     const Value moved = transpose(graph[outputs[slot]], permutation);
     // Only a reduction that drops its axes needs the reshape.
     outputs[slot] = graph.rank(outputs[slot]) == graph.rank(node.outputs[slot])

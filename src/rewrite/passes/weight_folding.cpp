@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "graph/epsilon.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
@@ -54,6 +55,39 @@ Replacement fold_operand(Rewriter& graph, BinaryOperation operation, TensorId re
   return graph.rebuild(*source, source->layer, {source->inputs[0], weights, bias});
 }
 
+/// The axis of a compressed product's output that holds its channels, counted so that it is the
+/// same after a reshape that keeps them in place.
+std::optional<int64_t> compressed_channel_axis(const Layer& layer) {
+  if (layer.is<CompressedFullyConnected>()) return -1;
+  const auto* convolution = layer.get_if<CompressedConvolution2d>();
+  if (convolution == nullptr) return std::nullopt;
+  return convolution->layout == Layout::ChannelsLast ? -1 : 1;
+}
+
+/// A reshape may lie in between, as it does after a 1-D convolution.
+Replacement fold_compressed_bias(Rewriter& graph, TensorId result, TensorId operand) {
+  if (!graph.is_constant(operand) || graph.readers(result) != 1) return std::nullopt;
+  const Node* reshaping = graph.reshaped_by(result);
+  const Value sums = graph[reshaping != nullptr ? reshaping->inputs[0] : result];
+  const Node* source = graph.readers(sums.id()) == 1 ? graph.producer(sums.id()) : nullptr;
+  const std::optional<int64_t> axis =
+      source != nullptr ? compressed_channel_axis(source->layer) : std::nullopt;
+  const Value output = graph[result];
+  if (!axis || output.rank() < (*axis == 1 ? 2 : 1) || output.dim(*axis) != sums.dim(*axis) ||
+      (*axis == 1 && output.dim(0) != sums.dim(0)) || !graph.can_reshape(sums.id(), result))
+    return std::nullopt;
+  const Value bias = graph[input_of(*source, 2)];
+  if (!is_per_channel(graph.shape(operand), output.info().shape, output.axis(*axis)) ||
+      (bias.is_present() && !bias.is_constant()) || is_epsilon(graph.graph().constant(operand)))
+    return std::nullopt;
+  const Value vector = reshape(graph[operand], {graph[operand].elements()});
+  std::vector<TensorId> inputs = source->inputs;
+  inputs.resize(std::max<size_t>(inputs.size(), 3), kAbsent);
+  inputs[2] = (bias.is_present() ? bias + vector : broadcast_to(vector, {sums.extent(*axis)})).id();
+  return replaced_by(
+      reshape_as(graph[graph.rebuild(*source, source->layer, inputs)[0]], output.dims()));
+}
+
 bool fills_with_zero(const Rewriter& graph, const Node& pad) {
   if (pad.layer.as<Pad>().mode != PadMode::Constant) return false;
   const TensorId value = input_of(pad, 1);
@@ -100,9 +134,10 @@ Replacement fold_into_weights(Rewriter& graph, const Node& node) {
   for (const BinaryOperation operation : {BinaryOperation::Add, BinaryOperation::Mul}) {
     const std::optional<Pair> pair = operands_of(node, operation);
     if (!pair) continue;
-    const auto [a, b] = *pair;
-    return graph.is_constant(b) ? fold_operand(graph, operation, a, b)
-                                : fold_operand(graph, operation, b, a);
+    auto [result, operand] = *pair;
+    if (!graph.is_constant(operand)) std::swap(result, operand);
+    if (Replacement folded = fold_operand(graph, operation, result, operand)) return folded;
+    if (operation == BinaryOperation::Add) return fold_compressed_bias(graph, result, operand);
   }
   return std::nullopt;
 }

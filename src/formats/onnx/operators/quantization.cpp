@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lamina/layers/compressed.h"
+#include "graph/codes.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/normalization.h"
+#include "onnx/operators/codes.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
@@ -39,7 +40,6 @@ Value plain(Value x) { return with_scale(x, {}); }
 Value spread(Value parameter, Value x, int64_t axis, int64_t block) {
   if (parameter.elements() == 1) return reshape(parameter, {});
   if (block == 0) return along(parameter, axis, x.rank());
-  if (block < 0) invalid("block_size is {}", block);
   return gather(parameter, iota(x.graph(), x.extent(axis)) / static_cast<double>(block), axis);
 }
 
@@ -78,57 +78,66 @@ Affine linear_parameters(const Operator& op) {
   return {op[1], op.optional(2), op.integer("axis", 1), op.integer("block_size", 0)};
 }
 
+/// Throws unless there is one scale, or one for each index of the axis, or for each block.
+void check_parameters(Value x, const Affine& affine) {
+  if (affine.block < 0) invalid("block_size is {} for {}", affine.block, described(x));
+  if (!affine.scale.info().shape.is_static() || affine.scale.elements() == 1) return;
+  const Shape data = x.info().shape;
+  const int64_t extent = data[x.axis(affine.axis)];
+  if (extent == kUnknown || (affine.block > 0 && !data.is_static())) return;
+  if (affine.block == 0) {
+    require_elements(affine.scale, "the scale", extent);
+    if (affine.zero.is_present() && affine.zero.elements() != 1)
+      require_elements(affine.zero, "the zero point", extent);
+    return;
+  }
+  const Integers blocks = shape_of_blocks(x.shape(), x.axis(affine.axis), affine.block);
+  require_extents(affine.scale, "the scale", blocks);
+  require_extents(affine.zero, "the zero point", blocks);
+}
+
 Values quantize_linear(const Operator& op) {
   Affine affine = linear_parameters(op);
+  check_parameters(op[0], affine);
   affine.scale = cast(affine.scale, op.type("precision", affine.scale.type()));
   return {
       quantize(op[0], affine, op.type("output_dtype", op.has(2) ? op[2].type() : DataType::UInt8))};
 }
 
-Value in_whole_bytes(Value x) {
-  if (!x.is_present() || !is_4_bit(x.type())) return x;
-  const Value values = add_layer(Decompress{}, {reshape(x, {x.elements()})});
-  return reshape(cast(values, x.type() == DataType::Int4 ? DataType::Int8 : DataType::UInt8),
-                 x.shape());
+/// The forms that a `Quantization` cannot hold: blocks, and a matrix with a channel whose scale is
+/// not positive.
+std::optional<Codes> as_codes(Value x, const Affine& affine) {
+  if ((!is_4_bit(x.type()) && !is_8_bit(x.type())) || affine.scale.rank() == 0) return std::nullopt;
+  const Value scale = cast(affine.scale, DataType::Float32);
+  const Value zero = affine.zero;
+  if (zero.is_present() && (zero.type() != in_whole_bytes(x).type() || zero.dims() != scale.dims()))
+    return std::nullopt;
+  if (affine.block > 0) {
+    if (scale.info().shape.elements() == 1) return std::nullopt;
+    return Codes{
+        {x.axis(affine.axis), checked_cast<int32_t>(affine.block, "block_size")}, x, scale, zero};
+  }
+  if (!x.is_constant() || x.rank() != 2 || scale.rank() != 1 || scale.elements() == 1 ||
+      affine.fixed(x))
+    return std::nullopt;
+  const int32_t depth = 1 - x.axis(affine.axis);
+  return Codes{
+      {depth}, x, unsqueeze(scale, depth), zero.is_present() ? unsqueeze(zero, depth) : zero};
 }
 
 Values dequantize_linear(const Operator& op) {
   Affine affine = linear_parameters(op);
-  affine.zero = in_whole_bytes(affine.zero);
-  return {dequantize(in_whole_bytes(op[0]), affine, op.type("output_dtype", op[1].type()))};
-}
-
-Values dynamic_quantize_linear(const Operator& op) {
-  const Integers all = axis_range(0, op[0].rank());
-  const Value low = minimum(reduce(ReduceOperation::Min, op[0], all), 0);
-  const Value range = maximum(reduce(ReduceOperation::Max, op[0], all), 0) - low;
-  const Value scale = where(equal(range, 0), 1, range / 255);
-  const Value zero = cast(unary(UnaryOperation::Round, 0 - (low / scale)), DataType::UInt8);
-  return {quantize(op[0], {scale, zero}, DataType::UInt8), scale, zero};
-}
-
-Value less_zero_point(Value x, Value zero) {
-  return zero.is_present() ? cast(x, DataType::Int32) - cast(zero, DataType::Int32)
-                           : cast(x, DataType::Int32);
-}
-
-Values matmul_integer(const Operator& op) {
-  const Value a_zero = op.optional(2);
-  const Value b_zero = op.optional(3);
-  const auto is_simple = [](Value zero) { return !zero.is_present() || zero.rank() <= 1; };
-  return {promoted_product(op[0], op[1], [&](Value a, Value b) {
-    if (is_simple(a_zero) && is_simple(b_zero))
-      return add_layer(MatMulInteger{}, {a, b, a_zero, b_zero});
-    const bool by_row = a_zero.is_present() && a_zero.rank() == 1;
-    return matmul(less_zero_point(a, by_row ? unsqueeze(a_zero, 1) : a_zero),
-                  less_zero_point(b, b_zero));
-  })};
-}
-
-Values conv_integer(const Operator& op) {
-  const Value weight_zero = op.has(3) ? along(op[3], 0, op[1].rank()) : Value();
-  return {convolve(op, less_zero_point(op[0], op.optional(2)), less_zero_point(op[1], weight_zero),
-                   {})};
+  check_parameters(op[0], affine);
+  const Value zero = affine.zero;
+  affine.zero = in_whole_bytes(zero);
+  // A `Quantization` needs the values now.
+  if (zero.is_constant() && is_4_bit(zero.type()) && affine.block == 0)
+    affine.zero = constant(op.graph(), zero.tensor().converted(affine.zero.type()));
+  const DataType type = op.type("output_dtype", op[1].type());
+  if (const std::optional<Codes> codes = as_codes(op[0], affine))
+    return {cast(codes->decompressed(), type)};
+  // Quantised layers take bytes. A float product sees through this, and keeps the 4 bits.
+  return {dequantize(in_whole_bytes(op[0]), affine, type)};
 }
 
 /// The scale in `slot` and the zero point after it. Only weights may have one for each channel.
@@ -176,15 +185,29 @@ Values qlinear_matmul(const Operator& op) {
 // between dequantisation and quantisation, which the planner turns into one quantised layer.
 
 Values qgemm(const Operator& op) {
-  if (op.real("alpha", 1) != 1) throw Untranslatable{"attribute 'alpha' is not 1"};
-  if (!op.has(7)) throw Untranslatable{"its output is not quantised"};
   const bool transpose_b = op.flag("transB");
-  const Value a = op.flag("transA") ? move_axis(labelled(op, 0), 0, 1) : labelled(op, 0);
-  const Value b = with_scale(op[3], stated(op, 4, op[3], transpose_b ? 0 : 1));
-  const Value bias = op.has(6) ? reshape(op[6], {op[6].elements()}) : Value();
-  return {as_output(op, 7, [&](const Quantization& output) {
-    return add_layer(FullyConnected{!transpose_b}, {a, b, bias}, output);
-  })};
+  op[0].require_rank("A", 2, 2);
+  op[3].require_rank("B", 2, 2);
+  const Value a = op.flag("transA") ? move_axis(op[0], 0, 1) : op[0];
+  const int64_t outputs = op[3].extent(transpose_b ? 0 : 1);
+  const float alpha = op.real("alpha", 1);
+  const bool has_plain_bias = !op.has(6) || (op[6].rank() > 0 && op[6].extent(-1) == outputs &&
+                                             op[6].elements() == outputs);
+  if (op.has(7) && alpha == 1 && has_plain_bias) {
+    const Value b = with_scale(op[3], stated(op, 4, op[3], transpose_b ? 0 : 1));
+    const Value bias = op.has(6) ? reshape(op[6], {outputs}) : Value();
+    return {as_output(op, 7, [&](const Quantization& output) {
+      return add_layer(FullyConnected{!transpose_b}, {with_scale(a, stated(op, 1)), b, bias},
+                       output);
+    })};
+  }
+  Value sums = integer_product(a, transpose_b ? move_axis(op[3], 0, 1) : op[3], op.optional(2),
+                               op.optional(5));
+  if (op.has(6)) sums = sums + op[6];
+  const Value y =
+      cast(sums, DataType::Float32) * (scaled(as_scalar(op[1], "a_scale"), alpha) * op[4]);
+  if (!op.has(7)) return {y};
+  return {quantize(y, {op[7], op.optional(8)}, op.has(8) ? op[8].type() : op[0].type())};
 }
 
 Value real_input(const Operator& op, size_t slot) {
@@ -224,16 +247,17 @@ Values qlinear_concat(const Operator& op) {
   return {quantize(concat(reals, op.integer("axis")), {op[0], op[1]}, op[1].type())};
 }
 
+Values qlinear_where(const Operator& op) {
+  return {plain(add_layer(Select{}, {op[0], labelled(op, 1), labelled(op, 4)}, stated(op, 7)))};
+}
+
 constexpr std::string_view kUnaryInputs = "X $X_scale $X_zero_point $Y_scale $Y_zero_point";
 constexpr std::string_view kBinaryInputs =
     "A $A_scale $A_zero_point B $B_scale $B_zero_point $C_scale $C_zero_point";
 
 constexpr Translator kQuantizationTranslators[] = {
-    {"ConvInteger", conv_integer, "x w x_zero_point w_zero_point", kConvAttributes},
     {"DequantizeLinear", dequantize_linear, "x x_scale x_zero_point",
      "axis block_size output_dtype"},
-    {"DynamicQuantizeLinear", dynamic_quantize_linear, "x"},
-    {"MatMulInteger", matmul_integer, "A B a_zero_point b_zero_point"},
     {"QLinearConv", qlinear_conv,
      "x $x_scale $x_zero_point w $w_scale $w_zero_point $y_scale $y_zero_point B", kConvAttributes},
     {"QLinearMatMul", qlinear_matmul,
@@ -254,6 +278,8 @@ constexpr Translator kQuantizationTranslators[] = {
     {"com.microsoft.QLinearMul", qlinear_mul, kBinaryInputs},
     {"com.microsoft.QLinearSigmoid", qlinear_sigmoid, kUnaryInputs},
     {"com.microsoft.QLinearSoftmax", qlinear_softmax, kUnaryInputs, "axis opset"},
+    {"com.microsoft.QLinearWhere", qlinear_where,
+     "condition X $x_scale $x_zero_point Y $y_scale $y_zero_point $z_scale $z_zero_point"},
     {"com.microsoft.QuantizeLinear", quantize_linear, "x y_scale y_zero_point", "axis"},
 };
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/strings.h"
+#include "graph/codes.h"
 #include "lamina/layers/matrix.h"
 #include "onnx/loop.h"
+#include "onnx/operators/codes.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
@@ -17,7 +19,10 @@ enum Input : uint8_t {
   kBiases,
   kLengths,
   kFirstState,
-  kPeepholes = 7
+  kPeepholes = 7,
+  // Only DynamicQuantizeLSTM has these two. Zero points follow each.
+  kScales,
+  kRecurrentScales = 10
 };
 
 /// One of the functions that the `activations` attribute names.
@@ -72,12 +77,33 @@ struct Pass {
   }
 };
 
+/// A pass's input or recurrent weights. Floats are [gates, depth], and have no scales or zero
+/// points. Codes are [depth, gates], with a vector of each.
+struct Matrix {
+  Value weights;
+  Value scales;
+  Value zero_points;
+
+  static Matrix of(const Pass& pass, Value stacked, Value scales, Value zero_points) {
+    const Value own = pass.own(stacked);
+    if (!scales.is_present()) return {own, {}, {}};
+    const auto for_each_gate = [&](Value all) {
+      return broadcast_to(pass.own(all), {own.extent(1)});
+    };
+    return {own, for_each_gate(scales), for_each_gate(zero_points)};
+  }
+
+  static Matrix of(const Pass& pass, Input weights, Input scales) {
+    return of(pass, pass.op[weights], pass.op.optional(scales), pass.op.optional(scales + 1));
+  }
+};
+
 /// The tensors of one turn of a pass's loop.
 struct Step {
   /// The input's share of every gate, with its bias.
   Value projected;
   Values states;
-  Value weights;
+  Matrix matrix;
   /// These two may be absent.
   Value bias;
   Value peepholes;
@@ -91,12 +117,15 @@ struct Cell {
   Values (*step)(const Pass&, const Step&);
 };
 
-Value dense(Value x, Value weights, Value bias) {
-  return add_layer(FullyConnected{}, {x, weights, bias});
+Value dense(Value x, const Matrix& matrix, Value bias) {
+  if (!matrix.scales.is_present()) return add_layer(FullyConnected{}, {x, matrix.weights, bias});
+  const Codes codes{
+      {.axis = 0}, matrix.weights, unsqueeze(matrix.scales, 0), unsqueeze(matrix.zero_points, 0)};
+  return codes.product(x, bias, InputQuantization::ByTensor);
 }
 
 Values rnn_step(const Pass& pass, const Step& step) {
-  return {pass.functions[0](step.projected + dense(step.states[0], step.weights, step.bias))};
+  return {pass.functions[0](step.projected + dense(step.states[0], step.matrix, step.bias))};
 }
 
 Values gru_step(const Pass& pass, const Step& step) {
@@ -105,7 +134,7 @@ Values gru_step(const Pass& pass, const Step& step) {
     const auto rows = [&](Value all) {
       return all.is_present() ? slice(all, 0, first * pass.units, gates * pass.units) : all;
     };
-    return dense(state, rows(step.weights), rows(step.bias));
+    return dense(state, {rows(step.matrix.weights), {}, {}}, rows(step.bias));
   };
   const Value gates =
       pass.functions[0](slice(step.projected, -1, 0, 2 * pass.units) + recur(h, 0, 2));
@@ -121,7 +150,7 @@ Values gru_step(const Pass& pass, const Step& step) {
 enum LstmGate : uint8_t { kInputGate, kOutputGate, kForgetGate, kCellGate };
 
 Values lstm_step(const Pass& pass, const Step& step) {
-  const Value sums = step.projected + dense(step.states[0], step.weights, step.bias);
+  const Value sums = step.projected + dense(step.states[0], step.matrix, step.bias);
   const auto gate = [&](LstmGate index, Value cell) {
     const Value sum = pass.gate(sums, index);
     return pass.functions[0](
@@ -152,19 +181,22 @@ Values run_as_loop(const Pass& pass, const Cell& cell) {
   const auto in_order = [&](Value sequence) {
     return pass.is_reversed ? reverse(sequence, 0) : sequence;
   };
-  Turn start{
-      pass.states,
-      {in_order(dense(pass.x, pass.own(op[kWeights]), bias_half(pass, op.optional(kBiases), 0)))},
-      {op[kRecurrentWeights], op.optional(kBiases), op.optional(kPeepholes)}};
+  Turn start{pass.states,
+             {in_order(dense(pass.x, Matrix::of(pass, kWeights, kScales),
+                             bias_half(pass, op.optional(kBiases), 0)))},
+             {op[kRecurrentWeights], op.optional(kBiases), op.optional(kPeepholes),
+              op.optional(kRecurrentScales), op.optional(kRecurrentScales + 1)}};
   if (op.has(kLengths)) {
     const Value lengths = unsqueeze(cast(op[kLengths], DataType::Int64), 1);
     start.sequences.push_back(in_order(iota(op.graph(), pass.x.extent(0), 2) < lengths));
   }
   Values results = scan(start, [&](const Turn& turn) {
     const Value peepholes = turn.invariants[2];
-    Values next = cell.step(pass, {turn.sequences[0], turn.states, pass.own(turn.invariants[0]),
-                                   bias_half(pass, turn.invariants[1], 1),
-                                   peepholes.is_present() ? pass.own(peepholes) : peepholes});
+    Values next = cell.step(
+        pass, {turn.sequences[0], turn.states,
+               Matrix::of(pass, turn.invariants[0], turn.invariants[3], turn.invariants[4]),
+               bias_half(pass, turn.invariants[1], 1),
+               peepholes.is_present() ? pass.own(peepholes) : peepholes});
     next.push_back(next[0]);
     // Past its length, a sample keeps its states and gives zeros.
     for (size_t i = 0; i < next.size() && op.has(kLengths); ++i) {
@@ -182,7 +214,7 @@ bool fits_lstm_layer(const Pass& pass) {
   const auto& functions = pass.functions;
   return functions.size() == 3 && functions[0].name == "Sigmoid" && functions[1].name == "Tanh" &&
          functions[2].name == "Tanh" && functions[0].clip == 0 && !pass.op.has(kLengths) &&
-         !pass.op.flag("input_forget");
+         !pass.op.flag("input_forget") && !(pass.op.has(kScales) && pass.op.has(kPeepholes));
 }
 
 Values run_as_lstm_layer(const Pass& pass) {
@@ -190,6 +222,14 @@ Values run_as_lstm_layer(const Pass& pass) {
   const Value biases = op.has(kBiases)
                            ? bias_half(pass, op[kBiases], 0) + bias_half(pass, op[kBiases], 1)
                            : filled(op.graph(), pass.x.type(), {4 * pass.units}, 0);
+  if (op.has(kScales)) {
+    const Matrix input = Matrix::of(pass, kWeights, kScales);
+    const Matrix recurrent = Matrix::of(pass, kRecurrentWeights, kRecurrentScales);
+    return add_multi(
+        CompressedLstm{pass.is_reversed},
+        {pass.x, pass.states[0], pass.states[1], biases, input.weights, input.scales,
+         input.zero_points, recurrent.weights, recurrent.scales, recurrent.zero_points});
+  }
   Values slots(lstm_slot::kCount);
   slots[lstm_slot::kInput] = pass.x;
   slots[lstm_slot::kOutputState] = pass.states[0];
@@ -232,12 +272,6 @@ std::vector<GateFunction> gate_functions(const Operator& op, const Cell& cell, i
   return functions;
 }
 
-void require_shape(const Operator& op, Input slot, std::string_view name, const Integers& shape) {
-  if (op.has(slot) && op[slot].shape() != shape) {
-    invalid("{} is {}; shape {} is expected", name, to_string(op[slot].info()), to_string(shape));
-  }
-}
-
 Values recurrent(const Operator& op, const Cell& cell) {
   const bool is_batch_first = op.flag("layout");
   const auto swapped = [&](Value x) { return is_batch_first ? move_axis(x, 0, 1) : x; };
@@ -245,12 +279,18 @@ Values recurrent(const Operator& op, const Cell& cell) {
   const Value x = swapped(op[kX]);
   const size_t direction = op.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = direction == 2 ? 2 : 1;
-  const int64_t units = op.count("hidden_size", op[kRecurrentWeights].extent(-1));
-  require_shape(op, kWeights, "W", {directions, cell.gates * units, x.extent(2)});
-  require_shape(op, kRecurrentWeights, "R", {directions, cell.gates * units, units});
-  require_shape(op, kBiases, "B", {directions, 2 * cell.gates * units});
-  if (op.has(kLengths)) require_shape(op, kLengths, "sequence_lens", {x.extent(1)});
-  require_shape(op, kPeepholes, "P", {directions, 3 * units});
+  const int64_t units =
+      op.count("hidden_size", op[kRecurrentWeights].extent(op.has(kScales) ? -2 : -1));
+  const auto matrices = [&](int64_t depth) {
+    const int64_t gates = cell.gates * units;
+    return op.has(kScales) ? Integers{directions, depth, gates}
+                           : Integers{directions, gates, depth};
+  };
+  require_extents(op.optional(kWeights), "W", matrices(x.extent(2)));
+  require_extents(op.optional(kRecurrentWeights), "R", matrices(units));
+  require_extents(op.optional(kBiases), "B", {directions, 2 * cell.gates * units});
+  if (op.has(kLengths)) require_extents(op.optional(kLengths), "sequence_lens", {x.extent(1)});
+  require_extents(op.optional(kPeepholes), "P", {directions, 3 * units});
   const std::vector<GateFunction> functions = gate_functions(op, cell, directions);
   const size_t per_pass = functions.size() / directions;
 
@@ -278,6 +318,17 @@ Values recurrent(const Operator& op, const Cell& cell) {
 
 Values gru(const Operator& op) { return recurrent(op, kGru); }
 Values lstm(const Operator& op) { return recurrent(op, kLstm); }
+Values dynamic_quantize_lstm(const Operator& op) {
+  op[kWeights].require_rank("W", 3, 3);
+  const Integers for_each_gate{op[kWeights].extent(0), op[kWeights].extent(2)};
+  constexpr std::array kNames = {"W_scale", "W_zero_point", "R_scale", "R_zero_point"};
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    const Value parameter = op[kScales + i];
+    require_extents(parameter, kNames.at(i), part(for_each_gate, 0, parameter.rank() < 2 ? 1 : 2));
+  }
+  return lstm(op);
+}
+
 Values rnn(const Operator& op) { return recurrent(op, kRnn); }
 
 constexpr Translator kRecurrentTranslators[] = {
@@ -290,6 +341,9 @@ constexpr Translator kRecurrentTranslators[] = {
      kWidens},
     {"RNN", rnn, "X W R B sequence_lens initial_h",
      "activation_alpha activation_beta activations clip direction hidden_size layout", kWidens},
+    {"com.microsoft.DynamicQuantizeLSTM", dynamic_quantize_lstm,
+     "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point",
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
 };
 
 }  // namespace

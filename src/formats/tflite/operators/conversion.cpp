@@ -17,6 +17,8 @@ Values quantize(Site& site) {
 }
 
 Values dequantize(Site& site) {
+  if (const std::optional<Codes> codes = packed_codes(site, 0))
+    return {cast(codes->decompressed(), site.output().type)};
   if (site.info(0).type == DataType::BFloat16) return cast_values(site);
   return {add_layer(Dequantize{site.output().type}, {site.in(0)})};
 }

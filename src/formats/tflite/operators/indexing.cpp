@@ -30,6 +30,8 @@ Values gather_nd(Site& site) { return {add_layer(GatherNd{}, {site.in(0), indice
 Values embedding_lookup(Site& site) {
   const auto look_up = [&](Value table) { return gather(table, site.in(0), 0); };
   const DataType type = site.output().type;
+  if (const std::optional<Codes> codes = packed_codes(site, 1); codes && is_float(type))
+    return {cast(codes->gathered(site.in(0), 0), type)};
   const TensorInfo stored = site.info(1);
   if (!is_float(type) || !stored.is_quantized()) return {cast(look_up(site.in(1)), type)};
   const Value table = hybrid_weights(site.in(1));

@@ -8,11 +8,37 @@
 namespace lamina::tflite {
 namespace {
 
+/// Input 1 as codes with blocks along `depth`, if it is a large matrix of them and the data are
+/// float32.
+std::optional<Codes> large_hybrid_weights(Site& site, int32_t depth) {
+  const Value stored = site.in(1);
+  const TensorInfo info = stored.info();
+  if (site.info(0).type != DataType::Float32 || stored.rank() != 2 || !are_large_weights(info))
+    return std::nullopt;
+  std::optional<Codes> codes = packed_codes(site, 1);
+  if (codes && stored.axis(codes->coding.axis) == depth) return codes;
+  const Quantization& quantization = info.quantization;
+  if (!stored.is_constant() || !is_8_bit(info.type) || !quantization ||
+      (quantization.is_per_axis() && std::cmp_equal(quantization.axis(), depth)))
+    return std::nullopt;
+  const Value labelled = hybrid_weights(stored);
+  return Codes::of_channels(codes ? codes->codes : add_layer(Bitcast{labelled.type()}, {labelled}),
+                            depth, quantization.scales(), quantization.zero_points(),
+                            [&](const Tensor& values) { return constant(site.graph(), values); });
+}
+
+/// A hybrid layer asks for its input to be quantised.
+Value hybrid_product(const Codes& weights, Value input, Value bias) {
+  return weights.product(input, bias, by_block_if_possible(weights.coding.block));
+}
+
 Values fully_connected(Site& site) {
   Value input = site.in(0);
   if (!site.flag("keep_num_dims")) input = as_rows(input, site.shape(1, 2, 2).back());
   Value bias = weight(site, 2);
   if (bias.is_present() && site.shape(2).rank() != 1) bias = reshape(bias, {-1});
+  if (const std::optional<Codes> codes = large_hybrid_weights(site, 1))
+    return {activated(site, hybrid_product(*codes, input, bias))};
   return {activated(site, site.compute(FullyConnected{}, {input, weight(site, 1), bias}))};
 }
 
@@ -35,6 +61,10 @@ Value accumulate(Site& site) {
 Values batch_matmul(Site& site) {
   if (site.info(0).type == DataType::Int8 && site.output().type == DataType::Int32) {
     return {accumulate(site)};
+  }
+  if (const std::optional<Codes> codes = large_hybrid_weights(site, site.flag("adj_y") ? 1 : 0)) {
+    const Value input = site.flag("adj_x") ? move_axis(site.in(0), -1, -2) : site.in(0);
+    return {hybrid_product(*codes, input, {})};
   }
   return {site.compute(BatchMatMul{site.flag("adj_x"), site.flag("adj_y")},
                        {site.in(0), weight(site, 1)})};

@@ -87,6 +87,13 @@ Value weight(Site& site, size_t slot, size_t data_slot) {
   return add_layer(Dequantize{type}, {hybrid_weights(tensor)});
 }
 
+std::optional<Codes> packed_codes(Site& site, size_t slot) {
+  site.in(slot);
+  const auto found = site.op().codes.find(slot);
+  if (found == site.op().codes.end()) return std::nullopt;
+  return found->second.in(site.graph());
+}
+
 Padding padding(Site& site) {
   const int32_t code = site.option("padding");
   if (code != 0 && code != 1) refuse("its padding is {}", code);

@@ -128,6 +128,20 @@ ConstantData read_constant(Source& source, const schema::Tensor& stored, const T
   return values.viewed_as(info);
 }
 
+void read_blocks(const schema::BlockwiseQuantization& stored, FileTensor& tensor) {
+  if (!tensor.constant || tensor.is_variable || tensor.info.is_quantized()) {
+    tensor.obstacle = "is quantised by block, but is not a constant without other scales";
+    return;
+  }
+  if (stored.block_size() < 1 || tensor.info.shape.rank() == 0)
+    invalid("its block size is {}, for shape {}", stored.block_size(),
+            to_string(tensor.info.shape));
+  tensor.blocks = {stored.block_size(), stored.scales(), stored.zero_points()};
+  if (!tensor.codes) tensor.codes = tensor.constant;
+  tensor.constant = {};
+  tensor.info = {tensor.info.shape, DataType::Float32};
+}
+
 /// What rules a tensor out before its data are looked at.
 std::string find_obstacle(const schema::Tensor& stored, const Element* element) {
   if (element == nullptr) return "has type " + type_name(stored.type());
@@ -142,7 +156,13 @@ std::string find_obstacle(const schema::Tensor& stored, const Element* element) 
   if (stored.quantization() == nullptr) return {};
   const schema::QuantizationDetails details = stored.quantization()->details_type();
   if (details == schema::QuantizationDetails::NONE) return {};
-  if (details == schema::QuantizationDetails::BlockwiseQuantization) return "is quantised by block";
+  if (const auto* blocks = stored.quantization()->details_as_BlockwiseQuantization()) {
+    if (rank_of(blocks->block_shape()) > 0) return "has blocks along several axes";
+    if (stored.sparsity() != nullptr) return "is sparse and quantised by block";
+    return is_8_bit(element->type) && element->kind == TensorKind::Plain
+               ? ""
+               : "is quantised by block and has type " + type_name(stored.type());
+  }
   return fmt::format("has quantisation details of kind {}", static_cast<int>(details));
 }
 
@@ -167,6 +187,15 @@ FileTensor read_tensor(Source& source, const schema::Tensor& stored, const Limit
   tensor.constant = read_constant(source, stored, tensor.info, element->bits, limits);
   if (element->bits != 0 && !tensor.constant) {
     tensor.obstacle = fmt::format("has type {} but is not constant", type_name(stored.type()));
+  }
+  if (element->bits == 4 && tensor.constant) {
+    const DataType packed = element->type == DataType::Int8 ? DataType::Int4 : DataType::UInt4;
+    tensor.codes = ConstantData(
+        source.buffer(stored.buffer(), DataType::UInt8).viewed_as({tensor.info.shape, packed}));
+  }
+  if (stored.quantization() != nullptr) {
+    if (const auto* blocks = stored.quantization()->details_as_BlockwiseQuantization())
+      read_blocks(*blocks, tensor);
   }
   return tensor;
 }
