@@ -10,6 +10,7 @@
 #include "core/strings.h"
 #include "graph/editor.h"
 #include "lamina/layer_type.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/control_flow.h"
 #include "runtime/model_impl.h"
 
