@@ -39,6 +39,8 @@ class Settlement {
       : analysis_(analysis), output_(output), meets_infinity_(analysis.meets_infinity()) {
     // Fused or widened, a chain need not overflow where one of its layers does.
     if (!is_chain || !has_infinity(analysis.y)) return;
+    unrounded_ = analysis.unrounded;
+    if (!unrounded_.empty()) return;
     unrounded_ = analysis.layer().type().converts_type
                      ? analysis.x[0]
                      : analysis.apply(analysis.layer(), analysis.x);

@@ -19,6 +19,7 @@ constexpr size_t kFirstLarge = 15;
 std::vector<Generator> all_generators() {
   GeneratorTable table;
   add_attention_generators(table);
+  add_compressed_generators(table);
   add_control_flow_generators(table);
   add_conversion_generators(table);
   add_detection_generators(table);
@@ -33,6 +34,7 @@ std::vector<Generator> all_generators() {
   add_window_generators(table);
   add_any_layer_chains(table);
   add_attention_chains(table);
+  add_compressed_chains(table);
   add_exported_chains(table);
   add_vision_chains(table);
   return std::move(table).sorted();

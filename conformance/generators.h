@@ -53,6 +53,7 @@ std::span<const Generator> generators();
 const Generator& generator_named(std::string_view name);
 
 void add_attention_generators(GeneratorTable& table);
+void add_compressed_generators(GeneratorTable& table);
 void add_control_flow_generators(GeneratorTable& table);
 void add_conversion_generators(GeneratorTable& table);
 void add_detection_generators(GeneratorTable& table);
@@ -68,6 +69,7 @@ void add_window_generators(GeneratorTable& table);
 
 void add_any_layer_chains(GeneratorTable& table);
 void add_attention_chains(GeneratorTable& table);
+void add_compressed_chains(GeneratorTable& table);
 void add_exported_chains(GeneratorTable& table);
 void add_vision_chains(GeneratorTable& table);
 

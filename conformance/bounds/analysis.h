@@ -36,6 +36,8 @@ struct Analysis {
   double epsilon = 0;
   /// A bound may set this: for each output, the most that float32 must hold on the way to it.
   Reals intermediates{};
+  /// A bound sets this if its layer cannot run in float64: the outputs, had nothing overflowed.
+  Reals unrounded{};
 
   const Layer& layer() const { return operation.layer(); }
   /// The output of `layer`, in float64, when the float and quantised inputs hold `values`.

@@ -38,6 +38,12 @@ Reals reduce_bound(Analysis& analysis);
 Reals scatter_bound(Analysis& analysis);
 Reals resize_bound(Analysis& analysis);
 
+/// Exact, but for errors in the scales.
+Reals decompression_bound(Analysis& analysis);
+/// That of the float product on the values that the codes stand for.
+Reals compressed_product_bound(Analysis& analysis);
+Reals compressed_lstm_bound(Analysis& analysis);
+
 Reals softmax_bound(Analysis& analysis);
 Reals attention_bound(Analysis& analysis);
 Reals rotary_bound(Analysis& analysis);

@@ -8,6 +8,7 @@
 
 #include "conformance/cases/draft.h"
 #include "lamina/layers/attention.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/window.h"
 
@@ -40,6 +41,22 @@ struct Window {
   Size3 before{};
   Size3 after{};
 };
+/// A descriptor with the window's parameters.
+template <class Windowed>
+Windowed windowed(const Window& window, Layout layout) {
+  Windowed layer;
+  layer.layout = layout;
+  if constexpr (requires { layer.padding; }) layer.padding = window.padding;
+  for (size_t axis = 0; axis < layer.strides.size(); ++axis) {
+    layer.strides[axis] = window.strides[axis];
+    layer.dilations[axis] = window.dilations[axis];
+    layer.pad_before[axis] = window.before[axis];
+    layer.pad_after[axis] = window.after[axis];
+    if constexpr (requires { layer.window; }) layer.window[axis] = window.size[axis];
+  }
+  return layer;
+}
+
 /// A square window that, at stride 1, keeps the image's size.
 Window same_window(int32_t size, int32_t stride = 1);
 /// A window that fits the image.
@@ -73,6 +90,17 @@ struct AttentionSizes {
 /// A prompt, or a few queries with many keys.
 AttentionSizes any_attention_sizes(Draft& draft);
 Attention any_attention(Draft& draft, const AttentionSizes& sizes);
+/// Values for 4-bit or 8-bit codes, which lie at one end of their range in some extreme cases.
+Values code_values(Draft& draft, DataType type);
+/// Values for the scales of such codes, which keep a sum of `depth` products about its inputs'
+/// size.
+Values scale_values(Draft& draft, DataType type, int64_t depth);
+/// Codes with blocks along `axis`, then scales and zero points or `kAbsent`, for `layer`, whose
+/// block is chosen already and whose zero point this chooses.
+std::vector<TensorId> any_codes(Draft& draft, DataType type, const Shape& shape, Decompress& layer);
+TensorId add_compressed_dense(Draft& draft, TensorId input, int64_t outputs);
+TensorId add_compressed_convolution(Draft& draft, TensorId image, Layout layout,
+                                    const Window& window, int64_t outputs, int64_t groups = 1);
 
 /// The function with parameters that suit it.
 Activation any_activation(Draft& draft, ActivationFunction function);

@@ -9,21 +9,6 @@
 namespace lamina::conformance {
 namespace {
 
-template <class Windowed>
-Windowed windowed(const Window& window, Layout layout) {
-  Windowed layer;
-  layer.layout = layout;
-  if constexpr (requires { layer.padding; }) layer.padding = window.padding;
-  for (size_t axis = 0; axis < layer.strides.size(); ++axis) {
-    layer.strides[axis] = window.strides[axis];
-    layer.dilations[axis] = window.dilations[axis];
-    layer.pad_before[axis] = window.before[axis];
-    layer.pad_after[axis] = window.after[axis];
-    if constexpr (requires { layer.window; }) layer.window[axis] = window.size[axis];
-  }
-  return layer;
-}
-
 int32_t reach(const Window& window, size_t axis) {
   return (window.size[axis] - 1) * window.dilations[axis] + 1;
 }

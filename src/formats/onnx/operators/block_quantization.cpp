@@ -199,8 +199,15 @@ Codes block_quantized_table(const Operator& op) {
 }
 
 Values gather_block_quantized(const Operator& op) {
-  const Value rows = block_quantized_table(op).gathered(op[1], op.integer("gather_axis", 0));
-  return {cast(rows, op[2].type())};
+  const Codes table = block_quantized_table(op);
+  const int32_t axis = table.codes.axis(op.integer("gather_axis", 0));
+  // An index that is out of range gives zeros.
+  const auto extent = static_cast<double>(table.codes.extent(axis));
+  const Value is_inside = both(op[1] >= -extent, op[1] < extent);
+  Dims spread = is_inside.dims();
+  spread.insert(spread.end(), table.codes.rank() - axis - 1, 1);
+  const Value rows = table.gathered(where(is_inside, op[1], 0), axis);
+  return {cast(where(reshape_as(is_inside, spread), rows, 0), op[2].type())};
 }
 
 constexpr Translator kBlockQuantizationTranslators[] = {
