@@ -200,8 +200,10 @@ class Trial {
 
   Round prepare(const std::vector<Shape>& shapes, uint64_t number) const {
     const std::vector<Tensor> inputs = case_.draw_inputs(shapes, number);
-    if (shapes == shapes_) return {inputs, expect(case_.graph, inputs, case_.has_qdq_groups)};
-    return {inputs, expect(with_shapes(case_.graph, shapes), inputs, case_.has_qdq_groups)};
+    if (shapes == shapes_)
+      return {inputs, expect(case_.graph, inputs, case_.has_qdq_groups, options_.adapt)};
+    return {inputs,
+            expect(with_shapes(case_.graph, shapes), inputs, case_.has_qdq_groups, options_.adapt)};
   }
 
   void run(Session& session, const Round& round, std::optional<GuardedEnd> end,

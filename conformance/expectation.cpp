@@ -85,8 +85,11 @@ class Settlement {
 /// A graph's tensors as CpuRef computes them, with their tolerances.
 class Walk {
  public:
-  Walk(const Graph& graph, std::span<const Tensor> inputs, bool has_qdq_groups)
-      : graph_(graph), values_(graph.tensor_count()), tolerances_(graph.tensor_count()) {
+  Walk(const Graph& graph, std::span<const Tensor> inputs, bool has_qdq_groups, bool may_be_adapted)
+      : graph_(graph),
+        may_be_adapted_(may_be_adapted),
+        values_(graph.tensor_count()),
+        tolerances_(graph.tensor_count()) {
     for (size_t i = 0; i < inputs.size(); ++i)
       values_[index_of(graph.inputs()[i].tensor)] = inputs[i];
     for (const Node& node : graph.nodes()) {
@@ -142,6 +145,7 @@ class Walk {
         .slot = slot,
         .y = output.to_reals(),
         .epsilon = std::min(epsilon_of(output.type()), epsilon_of(DataType::Float32))};
+    analysis.may_be_adapted = may_be_adapted_;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_real = inputs[i] && Kind::of(inputs[i].info()).is_real();
       const Reals& x = analysis.x.emplace_back(is_real ? inputs[i].to_reals() : Reals());
@@ -190,6 +194,7 @@ class Walk {
   }
 
   const Graph& graph_;
+  bool may_be_adapted_;
   std::vector<Tensor> values_;
   std::vector<Reals> tolerances_;
 };
@@ -220,8 +225,8 @@ std::string element_text(const Tensor& tensor, size_t index) {
 }  // namespace
 
 std::vector<Expectation> expect(const Graph& graph, std::span<const Tensor> inputs,
-                                bool has_qdq_groups) {
-  const Walk walk(graph, inputs, has_qdq_groups);
+                                bool has_qdq_groups, bool may_be_adapted) {
+  const Walk walk(graph, inputs, has_qdq_groups, may_be_adapted);
   std::vector<Expectation> outputs;
   for (const Port& port : graph.outputs()) outputs.push_back(walk.at(port.tensor));
   return outputs;

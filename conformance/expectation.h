@@ -19,7 +19,7 @@ struct Expectation {
 
 /// Runs `graph` a layer at a time, carrying each layer's error bound through the later ones.
 std::vector<Expectation> expect(const Graph& graph, std::span<const Tensor> inputs,
-                                bool has_qdq_groups);
+                                bool has_qdq_groups, bool may_be_adapted = false);
 
 /// Describes the first element of `found` that is wrong, if there is one.
 std::optional<std::string> mismatch(const Expectation& expected, const Tensor& found);

@@ -38,6 +38,8 @@ struct Analysis {
   Reals intermediates{};
   /// A bound sets this if its layer cannot run in float64: the outputs, had nothing overflowed.
   Reals unrounded{};
+  /// Whether a backend that refuses the layer is offered it in another form.
+  bool may_be_adapted = false;
 
   const Layer& layer() const { return operation.layer(); }
   /// The output of `layer`, in float64, when the float and quantised inputs hold `values`.

@@ -52,8 +52,9 @@ struct CodedInput {
 };
 
 /// Quantising moves a value by less than a step. If any value that shares its scale has an error,
-/// it may also land on the neighbouring step. Makes `x` the magnitudes that are multiplied.
-void allow_steps(std::span<double> x, std::span<double> errors) {
+/// it may also land on the neighbouring step, and if it `may_stay` it need not move at all. Makes
+/// `x` the magnitudes that are multiplied.
+void allow_steps(std::span<double> x, std::span<double> errors, bool may_stay) {
   double peak = 0;
   for (size_t i = 0; i < x.size(); ++i) {
     const double reach = std::abs(x[i]) + errors[i];
@@ -63,16 +64,18 @@ void allow_steps(std::span<double> x, std::span<double> errors) {
   const bool may_move = std::ranges::any_of(errors, [](double error) { return error > 0; });
   for (size_t i = 0; i < x.size(); ++i) {
     x[i] = std::abs(x[i]) + step;
-    if (may_move) errors[i] += step;
+    if (may_move || may_stay) errors[i] += may_move ? step : step / 2;
   }
 }
 
-void allow_quantization(InputQuantization rounding, size_t depth, Reals& x, Reals& errors) {
+void allow_quantization(InputQuantization rounding, size_t depth, bool may_be_adapted, Reals& x,
+                        Reals& errors) {
   constexpr size_t kBlock = 32;
-  if (rounding == InputQuantization::ByTensor) allow_steps(x, errors);
+  if (rounding == InputQuantization::ByTensor) allow_steps(x, errors, false);
   for (size_t i = 0; rounding == InputQuantization::ByBlock && i < x.size();) {
     const size_t count = std::min(kBlock, depth - (i % depth));
-    allow_steps(std::span(x).subspan(i, count), std::span(errors).subspan(i, count));
+    allow_steps(std::span(x).subspan(i, count), std::span(errors).subspan(i, count),
+                may_be_adapted);
     i += count;
   }
 }
@@ -94,10 +97,16 @@ Reals plain_product_bound(Analysis& analysis, const Layer& layer, InputQuantizat
   plain.x[1] = std::move(weights);
   plain.errors[1] = std::move(weight_errors);
   if (has_infinity(analysis.y)) analysis.unrounded = plain.apply(layer, plain.x);
-  allow_quantization(rounding, static_cast<size_t>(inputs[0].shape().back()), plain.x[0],
-                     plain.errors[0]);
+  allow_quantization(rounding, static_cast<size_t>(inputs[0].shape().back()),
+                     analysis.may_be_adapted, plain.x[0], plain.errors[0]);
   Reals bound = sum_bound(plain);
   analysis.intermediates = std::move(plain.intermediates);
+  // In floats, an infinite input leaves an infinity, where its scale would have been NaN.
+  if (rounding == InputQuantization::ByBlock && analysis.may_be_adapted) {
+    for (size_t i = 0; i < bound.size(); ++i) {
+      if (std::isnan(analysis.y[i])) bound[i] = kUnspecified;
+    }
+  }
   return bound;
 }
 
@@ -113,15 +122,17 @@ double heaviest_column(const Reals& matrix, size_t columns) {
 }
 
 /// How far `DynamicQuantize` may move apart two tensors that lie within `error` of each other. The
-/// scale follows the range, which trebles the error. A step is at stake only near a tie.
-double quantized_error(std::span<const double> values, double error) {
-  if (error == 0) return 0;
+/// scale follows the range, which trebles the error. A step is at stake only near a tie, unless one
+/// of the two `may_stay` in floats.
+double quantized_error(std::span<const double> values, double error, bool may_stay) {
+  if (error == 0 && !may_stay) return 0;
   const double low = std::min(0.0, std::ranges::min(values));
   const double step = (std::max(0.0, std::ranges::max(values)) - low) / 255;
   const auto is_near_tie = [&](double value) {
     return (step / 2) - std::abs(std::remainder(value, step)) <= 3 * error;
   };
-  const bool may_move = step == 0 || is_near_tie(low) || std::ranges::any_of(values, is_near_tie);
+  const bool may_move =
+      may_stay || step == 0 || is_near_tie(low) || std::ranges::any_of(values, is_near_tie);
   return (3 * error) + (may_move ? step : 0);
 }
 
@@ -181,8 +192,9 @@ Reals compressed_lstm_bound(Analysis& analysis) {
     const double weight = heaviest_column(weights.values(), gates);
     const double own = (sum_factor(static_cast<double>(shape[0])) * analysis.epsilon * weight) +
                        heaviest_column(weights.errors(true), gates);
-    return [weight, own](std::span<const double> x, double error) {
-      return (weight * quantized_error(x, error)) + (own * largest_magnitude({x.begin(), x.end()}));
+    return [&analysis, weight, own](std::span<const double> x, double error) {
+      return (weight * quantized_error(x, error, analysis.may_be_adapted)) +
+             (own * largest_magnitude({x.begin(), x.end()}));
     };
   };
   const double rounding = kFewUlps * analysis.epsilon;

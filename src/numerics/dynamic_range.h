@@ -12,6 +12,9 @@ namespace lamina {
 /// `InputQuantization::ByBlock` gives so many values of a row one scale.
 inline constexpr size_t kInputBlock = 32;
 
+/// So many products of two centred bytes fit a sum in int32, which 255 * 255 * 33,026 would pass.
+inline constexpr int64_t kMostDynamicTerms = int64_t{1} << 15;
+
 /// The scale that spans `range` in `steps` steps; NaN unless the range is finite.
 inline float scale_spanning(float range, float steps) {
   return std::max(range / steps, std::numeric_limits<float>::min()) + (range * 0);

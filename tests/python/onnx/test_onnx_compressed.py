@@ -348,11 +348,10 @@ def test_dynamic_quantize_lstm(per_channel, extra):
     feed = {"x": floats(5, 2, 20)}
     proto = build([lstm], feed, constants, outputs)
     expected = oracle(proto, feed)
-    session = load(proto, backends="CpuRef")
-    assert_close(session.run(feed), expected, 1e-5)
-    assert ("CompressedFullyConnected" if extra else "CompressedLstm") in layer_types(session)
-    # A backend without the layer is offered floats.
-    assert_close(load(proto).run(feed), expected, 0.03)
+    for backend in ("CpuRef", "CpuAcc"):
+        session = load(proto, backends=backend)
+        assert_close(session.run(feed), expected, 1e-5)
+        assert ("CompressedFullyConnected" if extra else "CompressedLstm") in layer_types(session)
 
 
 @pytest.mark.parametrize(("alpha", "output"), [(1.0, []), (0.5, []), (0.5, ["ys", "yz"])])

@@ -12,6 +12,7 @@
 #include "cpu/kernels.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
+#include "numerics/dynamic_range.h"
 
 namespace lamina::cpu {
 namespace {
@@ -72,20 +73,18 @@ std::optional<Refusal> has_whole_steps(const Operation& operation) {
   return Refusal{"field", "block", std::to_string(block), {"a multiple of 8"}};
 }
 
-/// A dynamic product sums in int32, which 255 * 255 * 33,025 would pass.
 std::optional<Refusal> has_exact_sums(const Operation& operation) {
-  constexpr int64_t kMostTerms = int64_t{1} << 15;
   const auto* dense = operation.layer().get_if<CompressedFullyConnected>();
   if (dense != nullptr && dense->input_quantization != InputQuantization::ByTensor)
     return std::nullopt;
   const Shape& weights = operation.input(1).shape;
   const int64_t terms =
       dense != nullptr ? weights[dense->inputs_major ? 0 : 1] : weights.elements(1, 4);
-  if (terms != kUnknown && terms <= kMostTerms) return std::nullopt;
+  if (terms != kUnknown && terms <= kMostDynamicTerms) return std::nullopt;
   return Refusal{"depth",
                  "the number of products in a sum",
                  terms == kUnknown ? "unknown" : std::to_string(terms),
-                 {fmt::format("at most {}", kMostTerms)}};
+                 {fmt::format("at most {}", kMostDynamicTerms)}};
 }
 
 template <class Layer>

@@ -25,6 +25,7 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_join_kernels(registrar);
   add_compression_kernels(registrar);
   add_lstm_kernels(registrar);
+  add_compressed_lstm_kernels(registrar);
   add_detection_kernels(registrar);
 }
 

@@ -63,6 +63,7 @@ void add_rotary_kernels(const Registrar& registrar);
 void add_join_kernels(const Registrar& registrar);
 void add_compression_kernels(const Registrar& registrar);
 void add_lstm_kernels(const Registrar& registrar);
+void add_compressed_lstm_kernels(const Registrar& registrar);
 void add_detection_kernels(const Registrar& registrar);
 
 Rule is_8_bit(SlotRef slot);
