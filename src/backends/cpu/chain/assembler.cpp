@@ -23,7 +23,9 @@ Assembler::Value Assembler::add_layer(const Layer& layer) {
   }
   ChainTensor tensor = describe(layer.method, operation, set_, output);
   tensor.input = tensor_in(layer.input, input);
-  if (layer.second != kNoValue) tensor.second = tensor_in(layer.second, input);
+  // A residual is added to floats, even by a product that reads its input quantised.
+  if (layer.second != kNoValue)
+    tensor.second = tensor_in(layer.second, output == Format::Float ? output : input);
   std::unique_ptr<ChainOp> op = layer.method.make(
       {set_, {*chain_, layer.context, layer.first_input}, layer.epilogue, output});
   values_.push_back({operation.output(), {{output, chain_->add_op(tensor, std::move(op))}}});
