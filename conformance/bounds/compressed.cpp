@@ -121,19 +121,20 @@ double heaviest_column(const Reals& matrix, size_t columns) {
   return largest_magnitude(sums);
 }
 
-/// How far `DynamicQuantize` may move apart two tensors that lie within `error` of each other. The
-/// scale follows the range, which trebles the error. A step is at stake only near a tie, unless one
-/// of the two `may_stay` in floats.
-double quantized_error(std::span<const double> values, double error, bool may_stay) {
+/// How far a weighted sum of quantised values may move if the values lie within `error` of these.
+/// The scale follows the range, which trebles the error. A whole step is at stake only near a tie,
+/// or if the values `may_stay` floats. `total` and `largest` are of the weights' magnitudes.
+double quantized_error(std::span<const double> values, double error, bool may_stay, double total,
+                       double largest) {
   if (error == 0 && !may_stay) return 0;
   const double low = std::min(0.0, std::ranges::min(values));
   const double step = (std::max(0.0, std::ranges::max(values)) - low) / 255;
   const auto is_near_tie = [&](double value) {
     return (step / 2) - std::abs(std::remainder(value, step)) <= 3 * error;
   };
-  const bool may_move =
-      may_stay || step == 0 || is_near_tie(low) || std::ranges::any_of(values, is_near_tie);
-  return (3 * error) + (may_move ? step : 0);
+  const auto ties = static_cast<double>(std::ranges::count_if(values, is_near_tie));
+  const double at_stake = may_stay || is_near_tie(low) ? total : std::min(total, ties * largest);
+  return (3 * error * total) + (step * at_stake);
 }
 
 }  // namespace
@@ -166,8 +167,8 @@ Reals compressed_product_bound(Analysis& analysis) {
                     layer.pad_after, layer.groups, layer.layout},
       InputQuantization::ByTensor, weights.values(), weights.errors(true));
   // A scale of NaN may also reach an output that sees nothing but padding.
-  const bool has_scale = std::ranges::none_of(analysis.y, [](double y) { return std::isnan(y); }) &&
-                         is_finite(analysis.x[0]);
+  const bool has_scale = is_finite(analysis.x[0]) &&
+                         largest_magnitude(analysis.x[0]) < std::numeric_limits<float>::max() / 2;
   for (size_t i = 0; !has_scale && i < bound.size(); ++i) {
     if (!std::isnan(analysis.y[i])) bound[i] = kUnspecified;
   }
@@ -189,11 +190,13 @@ Reals compressed_lstm_bound(Analysis& analysis) {
   const auto error_of_product = [&](size_t slot) {
     const Shape& shape = analysis.inputs[slot].shape();
     const CodedInput weights{analysis, slot, slot + 1, {0}, shape};
-    const double weight = heaviest_column(weights.values(), gates);
+    const Reals values = weights.values();
+    const double weight = heaviest_column(values, gates);
+    const double largest = largest_magnitude(values);
     const double own = (sum_factor(static_cast<double>(shape[0])) * analysis.epsilon * weight) +
                        heaviest_column(weights.errors(true), gates);
-    return [&analysis, weight, own](std::span<const double> x, double error) {
-      return (weight * quantized_error(x, error, analysis.may_be_adapted)) +
+    return [&analysis, weight, largest, own](std::span<const double> x, double error) {
+      return quantized_error(x, error, analysis.may_be_adapted, weight, largest) +
              (own * largest_magnitude({x.begin(), x.end()}));
     };
   };

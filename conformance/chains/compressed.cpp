@@ -72,7 +72,10 @@ void compressed_table(Draft& draft) {
                           draft.any_kind(kIndices).type};
   const TensorId indices =
       draft.input_of(places, {.pattern = Values::Pattern::Indices, .extents = {shape[axis]}});
-  draft.add(Gather{static_cast<int32_t>(axis)}, {stored_matrix(draft, shape, 1 - axis), indices});
+  const TensorId rows = draft.add(Gather{static_cast<int32_t>(axis)},
+                                  {stored_matrix(draft, shape, 1 - axis), indices});
+  draft.expose(rows);
+  draft.add(ElementwiseBinary{BinaryOperation::Add}, {rows, draft.input(draft.shape_of(rows))});
 }
 
 /// A run can have 4-bit tensors only between layers.

@@ -35,7 +35,7 @@ void decompress(Draft& draft) {
 
 void dynamic_quantize(Draft& draft) {
   const Values values = draft.pick({Values{}, Values{}, anything(), positive(), Values{-3, -1},
-                                    Values{0, 0}, Values{-0.01, 90}});
+                                    Values{0, draft.is_chain() ? 1.0 : 0.0}, Values{-0.01, 90}});
   draft.add(DynamicQuantize{}, {draft.input(draft.shape(), values)});
 }
 
@@ -67,7 +67,7 @@ void compressed_convolution(Draft& draft) {
 }
 
 void compressed_lstm(Draft& draft) {
-  const int64_t steps = draft.between(1, 4);
+  const int64_t steps = draft.pick({1, 1, 2, 2, 2, 3, 4});
   const int64_t samples = draft.pick({1, 1, 2, 5});
   const int64_t depth = draft.is_large() ? draft.between(60, 300) : draft.extent();
   const int64_t units = draft.is_large() ? draft.between(30, 70) : draft.extent(33);
@@ -76,8 +76,8 @@ void compressed_lstm(Draft& draft) {
       draft.operand({samples, units}), draft.weight_of({{4 * units}}, {-1, 1})};
   for (const int64_t rows : {depth, units}) {
     const DataType type = draft.any_kind(kBytes).type;
-    // With larger recurrent weights, the bound would say nothing after the second step.
-    const Values scales = scale_values(draft, type, inputs.size() > 4 ? rows * rows : rows);
+    // With larger weights, the bound would say nothing after the second step.
+    const Values scales = scale_values(draft, type, 16 * rows * rows);
     inputs.insert(inputs.end(), {draft.weight_of({{rows, 4 * units}, type}, any_code(type)),
                                  draft.weight_of({{4 * units}}, scales),
                                  draft.weight_of({{4 * units}, type}, code_values(draft, type))});

@@ -226,6 +226,93 @@ TEST(Adaptation, Float16IsOfferedAgainAsFloat32) {
   EXPECT_THAT(backends(Model(graph, options).explain()), ElementsAre("CpuRef", "CpuRef"));
 }
 
+/// Multiples of 1/8, which any float type holds, in no short cycle.
+Tensor eighths(const Shape& shape, DataType type = Float32) {
+  std::vector<double> values(static_cast<size_t>(shape.elements()));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i * 7 % 61) / 8;
+  return Tensor::of<double>(shape, values).converted(type);
+}
+
+/// A layer on one input, with these constants after it. An empty one is absent.
+Graph with_weights(const Layer& layer, const Tensor& input, const std::vector<Tensor>& weights) {
+  Graph graph;
+  std::vector<TensorId> ids{graph.add_input("x", input.info())};
+  for (const Tensor& tensor : weights) ids.push_back(tensor ? graph.add_constant(tensor) : kAbsent);
+  graph.add_output("y", graph.add_multi(layer, ids)[0]);
+  return graph;
+}
+
+TEST(Adaptation, LargeWeightsAreTransposedOnlyForABackendThatNeedsIt) {
+  const MockBackend rows("Rows",
+                         {{FullyConnected::layer_type(), {field_in("inputs_major", {"false"})}}});
+  const MockBackend columns("Columns",
+                            {{FullyConnected::layer_type(), {field_in("inputs_major", {"true"})}}});
+  const Tensor x = eighths({1, 256});
+  const Graph graph = with_weights(BatchMatMul{}, x, {eighths({256, 260})});
+  EXPECT_THAT(backends(Model(graph, on({"Columns", "CpuRef"})).explain()), ElementsAre("Columns"));
+  const Report report = Model(graph, on({"Rows", "CpuRef"})).explain();
+  EXPECT_THAT(backends(report), ElementsAre("Rows"));
+  EXPECT_THAT(report.layers[0].note, HasSubstr("with its weights transposed"));
+  EXPECT_EQ(run(graph, {x}, on({"Rows"})), run(graph, {x}, on({"CpuRef"})));
+}
+
+TEST(Adaptation, LargeFloat16WeightsStayFloat16) {
+  const Tensor x = eighths({1, 256}, Float16);
+  const Graph graph = with_weights(BatchMatMul{}, x, {eighths({256, 260}, Float16)});
+  const MockBackend halves("Halves", {{CompressedFullyConnected::layer_type()}});
+  const Options options = on({"Halves", "CpuRef"});
+  EXPECT_THAT(layer_types(Model(graph, options).explain()),
+              ElementsAre("ConvertFp16ToFp32", "CompressedFullyConnected", "ConvertFp32ToFp16"));
+  EXPECT_EQ(run(graph, {x}, options), run(graph, {x}, on({"CpuRef"})));
+}
+
+TEST(Adaptation, CompressedLayersAreOfferedAsPlainFloatLayers) {
+  const MockBackend plain("Plain", {{ElementwiseBinary::layer_type()},
+                                    {ElementwiseUnary::layer_type()},
+                                    {Reduce::layer_type()},
+                                    {Comparison::layer_type()},
+                                    {Select::layer_type()},
+                                    {Cast::layer_type()},
+                                    {Gather::layer_type()},
+                                    {FullyConnected::layer_type()},
+                                    {Convolution2d::layer_type()},
+                                    {UnidirectionalSequenceLstm::layer_type()}});
+  struct Case {
+    Layer layer;
+    Tensor input;
+    std::vector<Tensor> weights;
+    double tolerance = 1e-3;
+  };
+  const auto codes = [](const Shape& shape) { return eighths(shape, Int8); };
+  const Tensor gate_scales = floats({8}, {0.01F, 0.02F, 0.03F, 0.04F, 0.04F, 0.01F, 0.02F, 0.05F});
+  const Tensor state = floats({1, 2}, {0.5, -0.25});
+  const std::vector<Case> cases = {
+      {DynamicQuantize{}, floats({4}, {-1, 0.3F, 2, 0}), {}, 0},
+      {Decompress{1, 4}, codes({2, 7}), {eighths({2, 2}), codes({2, 2})}, 0},
+      {CompressedFullyConnected{true, 4, 3},
+       eighths({2, 7}),
+       {eighths({7, 3}, UInt4), eighths({3}), eighths({2, 3})}},
+      {CompressedFullyConnected{}, eighths({2, 7}), {eighths({3, 7}, BFloat16)}},
+      {CompressedFullyConnected{.input_quantization = InputQuantization::ByTensor},
+       eighths({2, 7}),
+       {codes({3, 7}), {}, eighths({3, 1}), codes({3, 1})}},
+      {CompressedConvolution2d{},
+       eighths({1, 3, 3, 2}),
+       {codes({3, 2, 2, 2}), eighths({3}), eighths({3}), codes({3})}},
+      // Its data stay floats, and so differ by half a step.
+      {CompressedLstm{true},
+       eighths({3, 1, 4}),
+       {state, state, gate_scales, codes({4, 8}), gate_scales, codes({8}), codes({2, 8}),
+        gate_scales, codes({8})},
+       5e-3}};
+  for (const Case& c : cases) {
+    SCOPED_TRACE(to_string(c.layer));
+    const Graph graph = with_weights(c.layer, c.input, c.weights);
+    EXPECT_THAT(run(graph, {c.input}, on({"Plain"})),
+                Pointwise(DoubleNear(c.tolerance), run(graph, {c.input}, on({"CpuRef"}))));
+  }
+}
+
 TEST(Adaptation, ARefusedCompositeIsOfferedInPieces) {
   const MockBackend basic(
       "Basic", {{ElementwiseBinary::layer_type()},
