@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
+from llama_file import Llama
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 
 MODELS = Path(__file__).parents[1] / "models"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class ResNet18:
@@ -88,6 +90,7 @@ if __name__ == "__main__":
         "resnet18.onnx": lambda: ResNet18().model().SerializeToString(),
         "imagenet_labels.txt": imagenet_labels,
         "face_detection_short_range.tflite": blazeface,
+        "smollm2_q4.onnx": lambda: Llama(CHAT_MODEL).model().SerializeToString(),
     }.items():
         if not (MODELS / name).exists():
             (MODELS / name).write_bytes(fetch())

@@ -160,8 +160,10 @@ void cached_attention(Draft& draft) {
   const auto present = [&](TensorId update) {
     const Shape shape{sizes.samples, sizes.groups, grows ? sizes.keys : room, sizes.depth};
     const TensorId past = draft.input(shape);
-    const TensorId cache = joins ? draft.add(Concat{2}, {past, update})
-                                 : draft.add(CacheUpdate{.length = room}, {past, update, starts});
+    const TensorId cache =
+        joins
+            ? draft.add(Concat{2}, {past, update})
+            : draft.add(CacheUpdate{}, {past, update, starts, draft.literal(Tensor({{0, room}}))});
     draft.expose(cache);
     return cache;
   };

@@ -110,15 +110,18 @@ void cache_update(Draft& draft) {
   const bool grows = draft.flip();
   if (grows) cache[axis] = draft.flip() ? length - update[axis] : draft.between(0, length);
   const CacheUpdate layer{draft.spelled(axis, cache.rank()),
-                          draft.spelled(batch_axis, cache.rank()),
-                          grows ? length : draft.between(0, length)};
+                          draft.spelled(batch_axis, cache.rank())};
   // Checking may lengthen an update that is an input, and then only the start is sure to fit.
   const bool is_update_fixed = draft.flip();
   const TensorId held = draft.input(cache, anything());
   const TensorId added =
       is_update_fixed ? draft.constant(update, anything()) : draft.input(update, anything());
   const int64_t last = is_update_fixed ? length - update[axis] : 0;
-  draft.add(layer, {held, added, one_for_each(draft, cache[batch_axis], whole(0, last))});
+  const TensorId span =
+      grows || draft.flip()
+          ? draft.literal(Tensor({{0, grows ? length : draft.between(0, length)}}))
+          : kAbsent;
+  draft.add(layer, {held, added, one_for_each(draft, cache[batch_axis], whole(0, last)), span});
 }
 
 }  // namespace

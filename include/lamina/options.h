@@ -57,6 +57,10 @@ struct Options {
   /// If not 0, a session throws UnsupportedModel rather than run a plan of more partitions.
   size_t max_partitions = 0;
   Limits limits{};
+  /// If not 0, each session keeps a decoder's key-value cache, with room for so many positions.
+  /// The model then lacks its `past` inputs and its `present` outputs. See docs/generation.md.
+  size_t kv_cache = 0;
+
   /// A folder in which large packed weights are kept for later loads, and which processes may
   /// share. It is made if it is missing. Empty means none.
   std::string weight_cache{};

@@ -59,10 +59,15 @@ class LAMINA_API Session {
   void run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                 const RunOptions& options = {});
 
-  /// Returns the recurrent state to its initial value.
+  /// Returns the recurrent state to its initial value, and empties the key-value cache.
   void reset();
+  /// The positions that the cache of `Options::kv_cache` holds.
+  size_t cached_length() const;
+  /// Forgets all but the first `length` of them. Throws InvalidArgument if there are fewer, or if
+  /// part of the cache has no positions and `length` is not 0.
+  void rewind(size_t length);
   /// A copy of the recurrent state, and the way to put one back. For a TFLite file it covers all
-  /// the signatures, and has the same order in each.
+  /// the signatures, and has the same order in each. With `Options::kv_cache`, it is the cache.
   std::vector<Tensor> state() const;
   void set_state(std::span<const Tensor> state);
 

@@ -195,6 +195,17 @@ void bind_session(nb::module_& module) {
            [](SharedSession& self) {
              self.use([](Session& session, NativeCall&) { session.reset(); });
            })
+      .def("cached_length",
+           [](SharedSession& self) {
+             return self.use([](Session& session, NativeCall&) { return session.cached_length(); });
+           })
+      .def(
+          "rewind",
+          [](SharedSession& self, nb::handle given) {
+            const auto length = to_number<size_t>(given, "length");
+            self.use([&](Session& session, NativeCall&) { session.rewind(length); });
+          },
+          nb::arg().none())
       .def("state",
            [](SharedSession& self) {
              return to_arrays(

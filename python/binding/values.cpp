@@ -197,6 +197,7 @@ Options to_options(nb::handle given) {
     if (options.max_partitions == 0) reject("max_partitions", "at least 1, or None", most);
   }
   options.limits = to_limits(given.attr("limits"));
+  options.kv_cache = to_number<size_t>(given.attr("kv_cache"), "kv_cache");
   options.weight_cache = to_file_name(given.attr("weight_cache"));
   return options;
 }

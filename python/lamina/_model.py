@@ -54,8 +54,9 @@ class Options:
     require: str | None
     max_partitions: int | None
     limits: Limits
-    # A pickle from before this field finds the default here.
+    # A pickle from before these fields finds their defaults here.
     weight_cache: bytes = b""
+    kv_cache: int = 0
 
 
 def _as_dict(given: Mapping[str, Value] | None, what: str) -> dict[str, Value]:
@@ -95,6 +96,7 @@ class Model:
         max_partitions: int | None = None,
         limits: Limits | None = None,
         weight_cache: str | os.PathLike[str] | None = None,
+        kv_cache: int | None = None,
     ) -> None:
         if limits is not None and not isinstance(limits, Limits):
             raise InvalidArgument(f"limits must be a lamina.Limits, not {type(limits).__name__}")
@@ -114,6 +116,7 @@ class Model:
             max_partitions,
             limits or Limits(),
             _as_folder(weight_cache),
+            0 if kv_cache is None else kv_cache,
         )
         if isinstance(source, Graph):
             self._load(source.copy())

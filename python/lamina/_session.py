@@ -122,8 +122,17 @@ class Session:
         return self._core.explain()
 
     def reset(self) -> None:
-        """Returns the recurrent state to its initial value."""
+        """Returns the recurrent state to its initial value, and empties the key-value cache."""
         self._core.reset()
+
+    @property
+    def cached_length(self) -> int:
+        """The positions that the cache of the option `kv_cache` holds."""
+        return self._core.cached_length()
+
+    def rewind(self, length: int) -> None:
+        """Forgets all but the first `length` positions of that cache."""
+        self._core.rewind(length)
 
     def state(self) -> list[Array]:
         """A copy of the recurrent state, which covers all the signatures of a TFLite file."""
@@ -218,6 +227,7 @@ def load(
     max_partitions: int | None = None,
     limits: Limits | None = None,
     weight_cache: str | os.PathLike[str] | None = None,
+    kv_cache: int | None = None,
 ) -> Session:
     """Loads a model and returns a session that is ready to run it.
 
@@ -236,6 +246,8 @@ def load(
         max_partitions: The most runs of consecutive layers on one backend that a plan may have.
         limits: How much memory, folding work and how many layers the model may ask for.
         weight_cache: A folder in which packed weights are kept, for later loads to map.
+        kv_cache: Keeps a decoder's key-value cache in the session, with room for so many positions.
+            The model's `past` inputs and `present` outputs are then left out.
 
     Raises:
         FileError, InvalidModel: The file cannot be read, or is not a valid model.
@@ -256,5 +268,6 @@ def load(
         max_partitions=max_partitions,
         limits=limits,
         weight_cache=weight_cache,
+        kv_cache=kv_cache,
     )
     return Session(model)

@@ -146,7 +146,8 @@ std::shared_ptr<ModelImpl> make_model(Graph graph, const Options& options, bool 
   GraphEditor(graph).name_nodes();
   check_pins(graph, options);
   check_shape_options(graph, options);
-  return std::make_shared<ModelImpl>(std::move(graph), make_context(options, keeps_constants));
+  return std::make_shared<ModelImpl>(std::move(graph), options.kv_cache,
+                                     make_context(options, keeps_constants));
 }
 
 Model::Model(Graph graph, const Options& options)

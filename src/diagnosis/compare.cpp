@@ -41,6 +41,9 @@ Options subject_options(Options options, const std::string& against) {
 
 /// The caller's data under the model's descriptions, and then the initial state.
 std::vector<Tensor> block_inputs(const ModelImpl& model, const std::vector<Tensor>& given) {
+  if (model.cache().capacity > 0)
+    throw InvalidArgument(
+        "compare needs the cache among the inputs; load the model without kv_cache");
   if (given.size() != model.inputs().size()) {
     throw InvalidArgument(fmt::format("the model takes {}, but {} were given",
                                       plural(model.inputs().size(), "input"), given.size()));

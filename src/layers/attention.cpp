@@ -94,7 +94,8 @@ Outputs infer(const RotaryEmbedding& layer, const Operands& in) {
 }
 
 Outputs infer(const CacheUpdate& layer, const Operands& in) {
-  require_at_least(layer.length, 0, "length");
+  in.require_shape(3, {0, kUnknown});
+  const int64_t least = in.has(3) ? in[3].shape[1] : 0;
   Shape shape = in[0].shape;
   const size_t axis = resolve_axis(layer.axis, shape.rank());
   const size_t batch_axis = resolve_axis(layer.batch_axis, shape.rank());
@@ -104,8 +105,8 @@ Outputs infer(const CacheUpdate& layer, const Operands& in) {
   const int64_t held = std::exchange(shape[axis], kUnknown);
   in.require_shape(1, shape);
   require_one_for_each(in, 2, shape[batch_axis]);
-  if (held != kUnknown) shape[axis] = std::max(held, layer.length);
-  if (held != kUnknown && in[1].shape[axis] > shape[axis])
+  if (held != kUnknown && least != kUnknown) shape[axis] = std::max(held, least);
+  if (shape[axis] != kUnknown && in[1].shape[axis] > shape[axis])
     invalid("an update of {} rows does not fit a cache of {}", in[1].shape[axis], shape[axis]);
   return {in.moved(shape)};
 }
@@ -124,7 +125,7 @@ LAMINA_DEFINE_LAYER(Attention,
                     .macs = attention_macs, .axis_sources = keeps_rows);
 LAMINA_DEFINE_LAYER(RotaryEmbedding, .inputs = {"input", "cos", "sin", optional_slot("positions")},
                     .axis_sources = keeps_shape);
-LAMINA_DEFINE_LAYER(CacheUpdate, .inputs = {"cache", "update", "starts"},
+LAMINA_DEFINE_LAYER(CacheUpdate, .inputs = {"cache", "update", "starts", optional_slot("span")},
                     .axis_sources = keeps_other_axes<CacheUpdate>);
 
 }  // namespace lamina

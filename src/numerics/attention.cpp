@@ -12,7 +12,7 @@ class CacheCopy final : public Workload {
  public:
   CacheCopy(const CacheUpdate& layer, const TensorInfo& cache, const TensorInfo& update,
             const TensorInfo& starts, const TensorInfo& output)
-      : has_one_start_(starts.elements() == 1) {
+      : layer_(layer), has_one_start_(starts.elements() == 1) {
     const Shape& shape = output.shape;
     const size_t axis = resolve_axis(layer.axis, shape.rank());
     const size_t batch_axis = resolve_axis(layer.batch_axis, shape.rank());
@@ -27,6 +27,13 @@ class CacheCopy final : public Workload {
     samples_ = static_cast<size_t>(shape[batch_axis]);
     pieces_ = batch_axis < axis ? 1 : count(axis + 1, batch_axis + 1);
     planes_per_sample_ = batch_axis < axis ? count(batch_axis + 1, axis) : 1;
+  }
+
+  bool extends_input() const override { return planes_ == 1; }
+
+  std::unique_ptr<Workload> resized(const Resizing& tensors) const override {
+    return std::make_unique<CacheCopy>(layer_, *tensors.inputs[0], *tensors.inputs[1],
+                                       *tensors.inputs[2], *tensors.outputs[0]);
   }
 
   void run(const RunContext& run) const override {
@@ -58,6 +65,7 @@ class CacheCopy final : public Workload {
     return static_cast<size_t>(first);
   }
 
+  CacheUpdate layer_;
   bool has_one_start_;
   size_t planes_;
   size_t row_bytes_;

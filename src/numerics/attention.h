@@ -44,8 +44,7 @@ class Visibility {
   size_t heads_per_length_;
 };
 
-/// The workload of a `CacheUpdate`. It only moves bytes. If its output has the cache's address and
-/// `axis` is the outermost that has an extent, it copies only the update.
+/// The workload of a `CacheUpdate`. It only moves bytes.
 std::unique_ptr<Workload> make_cache_update(const Operation& operation);
 
 }  // namespace lamina

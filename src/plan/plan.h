@@ -48,11 +48,19 @@ struct OutputCopy {
   size_t output;
 };
 
+/// A step that is the last to read an input of the block, and makes an output from it.
+struct Succession {
+  size_t step;
+  size_t input;
+  size_t output;
+};
+
 /// The flat list that a run walks. Plans for shapes that fit the same offsets share one.
 struct Schedule {
   std::vector<Call> calls;
   std::vector<Location> locations;
   std::vector<OutputCopy> copies;
+  std::vector<Succession> successions;
   std::vector<TensorId> constants;
   size_t arena_bytes = 0;
 };

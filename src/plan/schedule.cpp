@@ -89,7 +89,9 @@ class Scheduler {
   }
 
   void place_output(size_t index) {
-    Location& location = require_available(graph_.outputs()[index].tensor).location;
+    Storage& held = require_available(graph_.outputs()[index].tensor);
+    held.last_use = SIZE_MAX;
+    Location& location = held.location;
     if (location.area == Area::Nowhere) {
       location = {Area::Output, index};
     } else {
@@ -143,8 +145,17 @@ class Scheduler {
     call.scratch_offset = allocate(scratch_bytes);
     release(call.scratch_offset, scratch_bytes);
     schedule_.calls.push_back(call);
+    note_succession(step, index);
     for (const TensorId input : step.inputs) release_after(input, index);
     for (const TensorId output : step.outputs) release_after(output, index);
+  }
+
+  void note_succession(const StepRecord& step, size_t index) {
+    if (step.inputs.empty() || step.inputs[0] == kAbsent || step.outputs.empty()) return;
+    const Storage& from = storage(step.inputs[0]);
+    const Location& to = storage(step.outputs[0]).location;
+    if (from.location.area == Area::Input && from.last_use == index && to.area == Area::Output)
+      schedule_.successions.push_back({index, from.location.index, to.index});
   }
 
   void release_after(TensorId tensor, size_t index) {

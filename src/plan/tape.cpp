@@ -272,7 +272,7 @@ bool Tape::has_changed(const Node& node) const {
 
 bool Tape::has_only_new_shapes(const Graph& graph, const Node& node) const {
   const auto is_new_constant = [&](TensorId input) {
-    return has_changed(input) && graph.constant(input);
+    return has_changed(input) && graph.constant(input) && graph.info(input).elements() > 0;
   };
   const auto is_redescribed = [&](TensorId output) {
     return (changes_[index_of(output)] & kItsLayer) != 0;

@@ -58,12 +58,12 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
   // Patterns are recognised before transposes start to move through them.
   sweep(Weights::Dequantize,
         {remove_identity, canonicalize, recognize_activation, recognize_normalization,
-         recognize_rotary_embedding, recognize_attention, use_fully_connected, fuse_dynamic_quantization, keep_weights_compressed, fold_padding,
-         fold_into_weights});
-  sweep(Weights::Dequantize,
-        {remove_identity, use_channels_last, sink_transpose, fold_into_weights});
-  sweep(Weights::Dequantize,
-        {remove_identity, settle_transpose, keep_line_as_image, convolve_pooled_image_once, merge_duplicate});
+         recognize_rotary_embedding, recognize_attention, use_fully_connected,
+         fuse_dynamic_quantization, keep_weights_compressed, fold_padding, fold_into_weights});
+  sweep(Weights::Dequantize, {remove_identity, use_channels_last, append_before_transpose,
+                              sink_transpose, fold_into_weights});
+  sweep(Weights::Dequantize, {remove_identity, settle_transpose, keep_line_as_image,
+                              convolve_pooled_image_once, merge_duplicate});
   return sweep.left_alone;
 }
 

@@ -18,13 +18,17 @@ namespace lamina {
 class OutputSink {
  public:
   virtual ~OutputSink() = default;
-  virtual void* place(size_t index, const TensorInfo& info) = 0;
+  /// `extendable` is null, or the address of an input, which the output may have as well.
+  virtual void* place(size_t index, const TensorInfo& info, const void* extendable) = 0;
 };
 
 /// Outputs that stay within the session.
 class HeldOutputs final : public OutputSink {
  public:
-  void* place(size_t index, const TensorInfo& info) override;
+  void* place(size_t index, const TensorInfo& info, const void* /*extendable*/) override {
+    return place(index, info);
+  }
+  void* place(size_t index, const TensorInfo& info);
   /// Describes an output whose values lie elsewhere.
   void refer(size_t index, const TensorInfo& info, const void* data);
 

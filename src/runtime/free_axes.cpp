@@ -19,13 +19,13 @@ std::string_view axis_name(const PortInfo& port, size_t axis) {
 /// `extent` along each free axis that has no usual extent of its own, and is not the batch.
 Shape trial_shape(const PortInfo& port, int64_t extent) {
   Shape shape = port.usual_shape;
-  for (size_t axis = 1; axis < shape.rank(); ++axis) {
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
     if (port.info.shape[axis] != kUnknown) continue;
     // A decoder's mask covers its cache and its tokens, and these agree only if the cache is empty.
     const std::string_view name = axis_name(port, axis);
     if (name.starts_with("past") && name.find('+') == std::string_view::npos) {
       shape[axis] = 0;
-    } else if (shape[axis] == 1) {
+    } else if (shape[axis] == 1 && axis > 0 && !name.starts_with("batch")) {
       shape[axis] = extent;
     }
   }

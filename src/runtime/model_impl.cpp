@@ -40,9 +40,10 @@ bool is_static(const PortInfo& port) { return port.info.shape.is_static(); }
 
 }  // namespace
 
-ModelImpl::ModelImpl(Graph graph, std::unique_ptr<const PlanContext> context)
+ModelImpl::ModelImpl(Graph graph, size_t cache_capacity, std::unique_ptr<const PlanContext> context)
     : context_(std::move(context)),
       own_memory_(context_->memory.charge(check_graphs(graph, context_->limits), "the constants")),
+      cache_(lay_out_cache(graph, cache_capacity)),
       inputs_(describe_ports(graph, graph.inputs())),
       outputs_(describe_ports(graph, graph.outputs())),
       seed_state_(find_seed_state(graph)),
@@ -76,14 +77,20 @@ Tensor ModelImpl::checked_input(size_t index, const Tensor& input) const {
 }
 
 Report ModelImpl::explain(std::span<const Shape> shapes) {
-  if (!shapes.empty() && shapes.size() != inputs_.size()) {
+  if (!shapes.empty() && shapes.size() != inputs().size()) {
     throw InvalidArgument(
-        fmt::format("{} shapes were given for {} inputs", shapes.size(), inputs_.size()));
+        fmt::format("{} shapes were given for {} inputs", shapes.size(), inputs().size()));
   }
   std::vector<Shape> chosen;
   for (size_t index = 0; index < inputs_.size(); ++index) {
     const PortInfo& port = inputs_[index];
-    const Shape& shape = chosen.emplace_back(shapes.empty() ? port.usual_shape : shapes[index]);
+    Shape& shape = chosen.emplace_back(index < shapes.size() ? shapes[index] : port.usual_shape);
+    if (const size_t entry = index - inputs().size(); entry < cache_.entries.size()) {
+      // As in a first run.
+      if (const auto axis = cache_.entries[entry].position_axis) shape[*axis] = 0;
+      if (const auto axis = cache_.entries[entry].batch_axis; axis && chosen[0].rank() > 0)
+        shape[*axis] = chosen[0][0];
+    }
     if (!shape.is_ranked()) {
       throw InvalidArgument(
           fmt::format("the model gives input {} no rank; state its shape", quote(port.name)));

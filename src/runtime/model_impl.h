@@ -10,17 +10,24 @@
 #include "lamina/model.h"
 #include "plan/block.h"
 #include "plan/look_ahead.h"
+#include "runtime/cache_layout.h"
 
 namespace lamina {
 
 /// What a model's sessions share: its graph, backends, packed weights and recent plans.
 class ModelImpl {
  public:
-  ModelImpl(Graph graph, std::unique_ptr<const PlanContext> context);
+  ModelImpl(Graph graph, size_t cache_capacity, std::unique_ptr<const PlanContext> context);
 
   const PlanContext& context() const { return *context_; }
-  std::span<const PortInfo> inputs() const { return inputs_; }
-  std::span<const PortInfo> outputs() const { return outputs_; }
+  /// Those that a caller gives and gets. The main block has the cache's after them.
+  std::span<const PortInfo> inputs() const {
+    return std::span(inputs_).first(inputs_.size() - cache_.inputs());
+  }
+  std::span<const PortInfo> outputs() const {
+    return std::span(outputs_).first(outputs_.size() - cache_.entries.size());
+  }
+  const CacheLayout& cache() const { return cache_; }
   /// The main block takes these after the model's inputs, and gives them after its outputs.
   std::span<const Tensor> initial_state() const { return initial_state_; }
   /// Which of them is `kRandomSeedState`, if any.
@@ -59,6 +66,7 @@ class ModelImpl {
 
   std::unique_ptr<const PlanContext> context_;
   MemoryBudget::Charge own_memory_;
+  CacheLayout cache_;
   std::vector<PortInfo> inputs_;
   std::vector<PortInfo> outputs_;
   std::optional<size_t> seed_state_;

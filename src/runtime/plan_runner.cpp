@@ -94,12 +94,17 @@ void PlanRunner::change_plan(Block& block, Frame& frame, Arguments arguments) {
 }
 
 /// Places the outputs, and returns the arena.
-std::byte* PlanRunner::reserve_memory(const Plan& plan, OutputSink& sink) {
+std::byte* PlanRunner::reserve_memory(const Plan& plan, Arguments arguments, OutputSink& sink) {
   const MemoryScope scope(&memory_);
   std::byte* const arena = arena_.reserve(plan.schedule->arena_bytes);
-  outputs_.resize(plan.outputs.size());
+  outputs_.assign(plan.outputs.size(), nullptr);
+  for (const auto& [step, input, output] : plan.schedule->successions) {
+    const Workload* const workload = plan.works[step].workload.get();
+    if (workload != nullptr && workload->extends_input())
+      outputs_[output] = const_cast<void*>(arguments[input].data);
+  }
   for (size_t index = 0; index < outputs_.size(); ++index) {
-    outputs_[index] = sink.place(index, plan.outputs[index]);
+    outputs_[index] = sink.place(index, plan.outputs[index], outputs_[index]);
   }
   return arena;
 }
@@ -107,7 +112,7 @@ std::byte* PlanRunner::reserve_memory(const Plan& plan, OutputSink& sink) {
 void PlanRunner::run_schedule(Frame& frame, Arguments arguments, OutputSink& sink) {
   const Plan& plan = *frame.plan;
   const Schedule& schedule = *plan.schedule;
-  std::byte* const arena = reserve_memory(plan, sink);
+  std::byte* const arena = reserve_memory(plan, arguments, sink);
   const auto address = [&](const Location& location) -> const void* {
     switch (location.area) {
       case Location::Area::Arena:

@@ -37,7 +37,7 @@ class PlanRunner {
   using Clock = std::chrono::steady_clock;
 
   void change_plan(Block& block, Frame& frame, Arguments arguments);
-  std::byte* reserve_memory(const Plan& plan, OutputSink& sink);
+  std::byte* reserve_memory(const Plan& plan, Arguments arguments, OutputSink& sink);
   void run_schedule(Frame& frame, Arguments arguments, OutputSink& sink);
   void run_call(Frame& frame, const Call& call, std::byte* arena);
   void show_call(Frame& frame, const Call& call, double seconds);

@@ -21,9 +21,9 @@ class Forwarder final : public OutputSink {
   Forwarder(const Instruction& instruction, HeldOutputs& held, OutputSink& outer)
       : results_(instruction.results), held_(held), outer_(outer) {}
 
-  void* place(size_t index, const TensorInfo& info) override {
+  void* place(size_t index, const TensorInfo& info, const void* /*extendable*/) override {
     if (results_[index] == Instruction::kNone) return held_.place(index, info);
-    void* const data = outer_.place(results_[index], info);
+    void* const data = outer_.place(results_[index], info, nullptr);
     held_.refer(index, info, data);
     return data;
   }
@@ -99,7 +99,7 @@ void run_routine(PlanRunner& runner, Frame& frame, Arguments arguments, OutputSi
           fmt::format("output {} lies on a branch that is not taken", quote(output.name)));
     if (output.is_written) continue;
     const MemoryScope scope(&runner.memory());
-    std::memcpy(sink.place(index, *value.info), value.data, value.info->bytes());
+    std::memcpy(sink.place(index, *value.info, nullptr), value.data, value.info->bytes());
   }
 }
 

@@ -12,6 +12,7 @@
 #include "plan/reporting.h"
 #include "runtime/output_slot.h"
 #include "runtime/plan_runner.h"
+#include "runtime/session_cache.h"
 
 namespace lamina {
 /// The bytes of one of a run's inputs or outputs.
@@ -25,6 +26,7 @@ struct ByteRange {
 struct SessionState {
   std::vector<Tensor> current;
   std::vector<Tensor> next;
+  SessionCache cache;
 };
 
 namespace {
@@ -51,8 +53,10 @@ std::vector<Tensor> clones(std::span<const Tensor> tensors) {
   return result;
 }
 
-std::shared_ptr<SessionState> new_state(std::span<const Tensor> initial) {
-  return std::make_shared<SessionState>(SessionState{clones(initial), clones(initial)});
+std::shared_ptr<SessionState> new_state(const ModelImpl& model) {
+  const std::span<const Tensor> initial = model.initial_state();
+  return std::make_shared<SessionState>(
+      SessionState{clones(initial), clones(initial), SessionCache(model.cache())});
 }
 
 void require_shareable(std::span<const Tensor> own, std::span<const Tensor> others) {
@@ -78,10 +82,14 @@ class SessionImpl final : private OutputSink {
   SessionImpl(ModelImpl& model, const SessionImpl* other)
       : model_(model),
         runner_(model),
-        state_(other != nullptr ? other->state_ : new_state(model.initial_state())),
+        state_(other != nullptr ? other->state_ : new_state(model)),
         slots_(model.outputs().size()) {
     require_shareable(model.initial_state(), state_->current);
+    if (model.cache() != cache().layout())
+      throw InvalidArgument("the model's key-value cache is unlike the other session's");
   }
+
+  SessionCache& cache() const { return state_->cache; }
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
     runner_.begin_run(options);
@@ -98,23 +106,33 @@ class SessionImpl final : private OutputSink {
         run_making_room();
       } catch (const InvalidModel&) {
         std::vector<Shape> shapes;
-        for (const Tensor& input : inputs) shapes.push_back(input.shape());
+        for (const Tensor& input :
+             std::span(inputs_).first(inputs.size() + model_.cache().inputs()))
+          shapes.push_back(input.shape());
         model_.blame_shapes(shapes);
       }
       if (draws) state_->next[*seed].values<uint64_t>()[0] = 0;
     };
     api_call(kRunning, work);
     state_->current.swap(state_->next);
+    cache().commit();
   }
 
-  std::vector<Tensor> state() const { return clones(state_->current); }
+  // A model with a cache has no other state.
+  std::vector<Tensor> state() const {
+    return has_cache() ? cache().save() : clones(state_->current);
+  }
+
+  void reset() { has_cache() ? cache().clear() : set_state(model_.initial_state()); }
 
   void set_state(std::span<const Tensor> state) {
     std::vector<Tensor>& current = state_->current;
-    if (state.size() != current.size()) {
-      throw InvalidArgument(fmt::format("{} tensors were given for {} state variables",
-                                        state.size(), current.size()));
+    const size_t count = current.size() + model_.cache().entries.size();
+    if (state.size() != count) {
+      throw InvalidArgument(
+          fmt::format("{} tensors were given for {} state variables", state.size(), count));
     }
+    if (has_cache()) return api_call("setting the state", [&] { cache().restore(state); });
     for (size_t index = 0; index < state.size(); ++index) {
       if (!fits(state[index], current[index].info())) {
         throw InvalidArgument(fmt::format("state variable {} is {}, but was given {}", index,
@@ -136,6 +154,8 @@ class SessionImpl final : private OutputSink {
   }
 
  private:
+  bool has_cache() const { return model_.cache().capacity > 0; }
+
   static bool fits(const Tensor& tensor, const TensorInfo& info) {
     return tensor && tensor.type() == info.type && tensor.shape() == info.shape;
   }
@@ -157,6 +177,11 @@ class SessionImpl final : private OutputSink {
     inputs_.clear();
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs_.push_back(model_.checked_input(index, inputs[index]));
+    if (has_cache()) {
+      const MemoryScope scope(&runner_.memory());
+      cache().add_inputs(!inputs.empty() && inputs[0].shape().rank() > 0 ? inputs[0].shape()[0] : 1,
+                         inputs_);
+    }
     inputs_.insert(inputs_.end(), state_->current.begin(), state_->current.end());
     check_overlaps(inputs, outputs);
     outputs_ = outputs;
@@ -208,7 +233,9 @@ class SessionImpl final : private OutputSink {
     return slots_[index].make(info);
   }
 
-  void* place(size_t index, const TensorInfo& info) override {
+  void* place(size_t index, const TensorInfo& info, const void* extendable) override {
+    if (index >= outputs_.size() && has_cache())
+      return cache().place(index - outputs_.size(), info, extendable);
     if (index >= outputs_.size()) {
       Tensor& next = state_->next[index - outputs_.size()];
       if (!fits(next, info))
@@ -265,7 +292,11 @@ void Session::run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs
   impl_->run(inputs, outputs, options);
 }
 
-void Session::reset() { impl_->set_state(model_.impl_->initial_state()); }
+void Session::reset() { impl_->reset(); }
+
+size_t Session::cached_length() const { return impl_->cache().length(); }
+
+void Session::rewind(size_t length) { impl_->cache().rewind(length); }
 
 std::vector<Tensor> Session::state() const {
   return api_call("copying the state", [&] { return impl_->state(); });

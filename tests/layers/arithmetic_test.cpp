@@ -151,7 +151,7 @@ TEST(ArithmeticLayers, InferShapesAndCountMultiplyAdds) {
       {RotaryEmbedding{4},
        {f32({kAny, 6}), f32({9, 2}), f32({9, 2}), plain(Int64, {kAny})},
        {kAny, 6}},
-      {CacheUpdate{.length = 7}, {f32({2, 5, 4}), f32({2, 3, 4}), plain(Int32, {2})}, {2, 7, 4}},
+      {CacheUpdate{}, {f32({2, 5, 4}), f32({2, 3, 4}), plain(Int32, {2}), f32({0, 7})}, {2, 7, 4}},
       {Pooling2d{.window = {2, 2}, .strides = {2, 2}, .round_up = true},
        {plain(UInt8, {1, 5, kAny, 3})},
        {1, 3, kAny, 3}},

@@ -13,7 +13,9 @@ CONVOLUTIONS = {"CONV_2D", "Conv"}
     [("CpuRef", 1), ("CpuRef", 2), (None, 1), (None, 2)],
     ids=["CpuRef-1", "CpuRef-2", "default-1", "default-2"],
 )
-@pytest.mark.parametrize("name", folders("models", "cases", "field/faults", "field/exports"))
+@pytest.mark.parametrize(
+    "name", folders("models", "cases", "field/faults", "field/exports", "field/fused")
+)
 def test_outputs_are_within_tolerance(corpus, name, backends, threads):
     folder = corpus / name
     outputs = lamina.load(model_path(folder), backends, threads).run(arrays(folder, "input"))

@@ -52,6 +52,10 @@ class LAMINA_API Workload {
   /// Whether the output is the first input's bytes unchanged. The planner then gives both one
   /// address where it can, and calls `run` only where it cannot.
   virtual bool is_view() const { return false; }
+  /// Whether the output starts as the first input's bytes, and `run` copes if the two have one
+  /// address. A session's key-value cache then grows in place.
+  virtual bool extends_input() const { return false; }
+
   /// Whether to run it, on all threads, with denormals taken as zero. Many processors are a hundred
   /// times slower on them, but docs/numerics.md allows this only in sums of products.
   virtual bool flushes_denormals() const { return false; }

@@ -41,12 +41,13 @@ struct RotaryEmbedding {
 /// Copies a cache, and writes an update over part of it. The two differ only in the extent of
 /// `axis`. The int32 `starts` say where on that axis the update goes: one for all, or one for each
 /// index of `batch_axis`. An update that does not fit fails the run.
+///
+/// The optional `span` is an empty tensor [0, L]. A cache that is shorter than L is first extended
+/// with zeros. Since L is an extent and not a field, one layer serves a cache that grows.
 struct CacheUpdate {
   int32_t axis = -2;
   int32_t batch_axis = 0;
-  /// A cache that is shorter than this is first extended with zeros.
-  int64_t length = 0;
-  LAMINA_LAYER(CacheUpdate, axis, batch_axis, length)
+  LAMINA_LAYER(CacheUpdate, axis, batch_axis)
 };
 
 }  // namespace lamina

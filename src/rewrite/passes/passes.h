@@ -45,6 +45,9 @@ Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node);
 Replacement use_channels_last(Rewriter& graph, const Node& node);
 /// Moves a transpose behind a layer that does not mind, so that it meets its inverse.
 Replacement sink_transpose(Rewriter& graph, const Node& node);
+/// Where rows are added to a transposed input, along the axis that was its outermost: transposes
+/// those rows instead. That is how a session's key-value cache comes to grow in place.
+Replacement append_before_transpose(Rewriter& graph, const Node& node);
 /// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
 Replacement keep_line_as_image(Rewriter& graph, const Node& node);
 /// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape.

@@ -50,3 +50,13 @@ def test_find_faces_boxes_the_one_face(run_example, photos, tmp_path):
     )
     assert (columns.mean(), rows.mean()) == pytest.approx((x, y), abs=2)
     assert run_example("find_faces", photos / "coffee.png", tmp_path / "none.png") == []
+
+
+def test_chat_remembers_the_conversation(root):
+    if not (root / "models/smollm2_q4.onnx").exists():
+        pytest.skip("`make models` has not been run")
+    messages = ["What is the capital of France?", "Which country did I ask about?"]
+    chat = [sys.executable, "examples/chat.py", "--tokens", "16", *messages]
+    first, *_, last = subprocess.check_output(chat, cwd=root, text=True).splitlines()
+    assert "Paris" in first
+    assert "France" in last

@@ -29,6 +29,8 @@ class Join final : public Workload {
 
   bool is_view() const override { return widths_.size() == 1 && !tables_; }
 
+  bool extends_input() const override { return rows_ == 1 && !tables_; }
+
   std::unique_ptr<Workload> resized(const Resizing& tensors) const override {
     return std::make_unique<Join>(axis_, tensors.inputs, *tensors.outputs[0], tables_, move_);
   }

@@ -118,23 +118,20 @@ class GroupQuery {
     return add_layer(layer, {x, op_[kCos], op_[kSin], positions()});
   }
 
-  static std::vector<TensorId> update_cache(Graph& graph, std::span<const TensorId> inputs) {
-    const Values known = values_of(graph, inputs);
-    const int64_t total = known[3].integer();
+  static std::vector<TensorId> span_of(Graph& graph, std::span<const TensorId> inputs) {
+    const int64_t total = Value(graph, inputs[0]).integer();
     if (total < 0) invalid("total_sequence_length is {}", total);
-    // A cache with room to spare needs the same layer for every total.
-    const CacheUpdate layer{.axis = 2, .length = total > known[0].extent(2) ? total : 0};
-    return {add_layer(layer, {known[0], known[1], known[2]}).id()};
+    return {graph.add_constant(Tensor({{0, total}}))};
   }
 
-  /// Only this waits for the total length, so that all other layers are simplified without it.
+  /// Only the span waits for the total length, and all of a model's layers can share it.
   Value cached(Input past, Value x) const {
     const Value update = swap_heads_and_tokens(x);
     if (!op_.has(past)) return update;
     op_[past].require_rank("each of past_key and past_value", 4, 4);
-    const Dims dims{op_[past].dim(0), groups_, unknown_dim(op_.graph()), update.dim(3)};
-    return defer_one("CacheUpdate", {op_[past], update, starts_, op_[kTotalLength]}, {3},
-                     {update.type(), dims}, update_cache);
+    const Value span = defer_one("Fill", {op_[kTotalLength]}, {0},
+                                 {DataType::Float32, {0, unknown_dim(op_.graph())}}, span_of);
+    return add_layer(CacheUpdate{.axis = 2}, {op_[past], update, starts_, span});
   }
 
   const Operator& op_;
