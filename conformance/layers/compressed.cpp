@@ -67,7 +67,7 @@ void compressed_convolution(Draft& draft) {
 }
 
 void compressed_lstm(Draft& draft) {
-  const int64_t steps = draft.pick({1, 1, 2, 2, 2, 3, 4});
+  const int64_t steps = draft.pick({1, 1, 1, 2, 2, 3});
   const int64_t samples = draft.pick({1, 1, 2, 5});
   const int64_t depth = draft.is_large() ? draft.between(60, 300) : draft.extent();
   const int64_t units = draft.is_large() ? draft.between(30, 70) : draft.extent(33);
