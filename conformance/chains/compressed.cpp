@@ -121,6 +121,24 @@ void compressed_and_more(Draft& draft) {
   }
 }
 
+/// Products of one input, with other layers between them.
+void shared_input(Draft& draft) {
+  const TensorId x =
+      draft.input(draft.flip() ? Shape{1, 1, 64}
+                               : Shape{draft.between(1, 2), draft.extent(17), draft.extent()});
+  const bool is_compressed = !draft.one_in(3);
+  for (int64_t products = draft.between(2, 4); products > 0; --products) {
+    const int64_t outputs = draft.extent(129);
+    TensorId y = is_compressed ? add_compressed_dense(draft, x, outputs)
+                               : add_fully_connected(draft, x, outputs);
+    if (draft.flip()) {
+      using enum ActivationFunction;
+      y = draft.add(any_activation(draft, draft.pick({Relu, Gelu, Swish})), {y});
+    }
+    if (products > 1) draft.expose(y);
+  }
+}
+
 /// One product of a dynamically quantised model. CpuRef works out the one layer, and the backend is
 /// given the pieces.
 class DynamicPieces {
@@ -236,6 +254,7 @@ void add_compressed_chains(GeneratorTable& table) {
   table.add_chain("compressed-weights", kFloat32 | kFloat16, compressed_weights, 1);
   table.add_chain("compressed-table", kFloat32, compressed_table, 1);
   table.add_chain("compressed-and-more", kFloat32, compressed_and_more, 6);
+  table.add_chain("shared-input", kFloat32, shared_input, 6);
   table.add_chain("dynamic-quantization", kFloat32, dynamic_quantization, 3);
   table.add_chain("half-bytes", kBytes, half_bytes, 1);
 }

@@ -1,4 +1,5 @@
 #include "lamina/layers/attention.h"
+#include "lamina/backend/elements.h"
 
 #include <algorithm>
 #include <cmath>

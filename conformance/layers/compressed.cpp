@@ -85,6 +85,15 @@ void compressed_lstm(Draft& draft) {
   draft.add(CompressedLstm{draft.flip()}, inputs);
 }
 
+/// Some are exact in 16 bits, as those of a model that was trained so are.
+TensorId any_scales(Draft& draft, const Shape& shape, const Values& values) {
+  if (!draft.one_in(3)) return draft.weight_of({shape}, values);
+  const TensorInfo halves{shape, draft.pick({DataType::Float16, DataType::BFloat16})};
+  return draft.literal(draw_tensor(halves, values, draft.style(),
+                                   Random(static_cast<uint64_t>(draft.between(0, INT32_MAX))))
+                           .converted(DataType::Float32));
+}
+
 }  // namespace
 
 Values code_values(Draft& draft, DataType type) {
@@ -109,7 +118,7 @@ std::vector<TensorId> any_codes(Draft& draft, DataType type, const Shape& shape,
       is_4_bit(type) ? draft.constant_of({shape, type}, values)
                      : draft.weight_of({shape, type}, values),
       draft.one_in(10) ? kAbsent
-                       : draft.weight_of({blocks}, scale_values(draft, type, shape[axis])),
+                       : any_scales(draft, blocks, scale_values(draft, type, shape[axis])),
       draft.one_in(3) ? draft.weight_of({blocks, zero_point_type(type)}, code_values(draft, type))
                       : kAbsent};
   const auto [low, high] = range_of(type);

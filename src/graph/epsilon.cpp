@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lamina/layer_type.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/elementwise.h"
 
 namespace lamina {
@@ -23,8 +24,12 @@ bool has_epsilon(const Graph& graph, const Node& node) {
   if (const auto* activation = node.layer.get_if<Activation>()) {
     return is_denormal(activation->a) || is_denormal(activation->b);
   }
-  const size_t after_weights = node.layer.type().channel_axes != nullptr ? 2 : 0;
-  return std::any_of(node.inputs.begin() + after_weights, node.inputs.end(), [&](TensorId input) {
+  std::span<const TensorId> operands = node.inputs;
+  // A product's weights and scales may lie in a file, and only its bias is looked at.
+  if (node.layer.type().channel_axes != nullptr || node.layer.is<CompressedFullyConnected>() ||
+      node.layer.is<CompressedConvolution2d>())
+    operands = operands.size() > 2 ? operands.subspan(2, 1) : operands.first(0);
+  return std::ranges::any_of(operands, [&](TensorId input) {
     return input != kAbsent && is_epsilon(graph.constant(input));
   });
 }

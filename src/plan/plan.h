@@ -16,6 +16,7 @@
 
 namespace lamina {
 
+struct Plan;
 struct Routine;
 class Tape;
 
@@ -102,6 +103,8 @@ struct Description {
 struct Derivation {
   /// Null if it does not.
   std::shared_ptr<const Tape> tape{};
+  /// It owns the workloads and constants that the two share.
+  std::shared_ptr<const Plan> origin{};
   std::vector<BoundInput> inputs{};
   /// By step.
   std::vector<std::pair<size_t, std::string>> other_kernels{};

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
+#include "core/constant_keys.h"
 #include "lamina/layers/movement.h"
+#include "layers/fields.h"
 #include "plan/planner.h"
 
 namespace lamina {
@@ -31,6 +34,43 @@ bool make_room(size_t& room, size_t bytes) {
   if (bytes <= room) return false;
   room = bytes + std::max(bytes / 4, std::min(bytes, kDoubledBytes));
   return true;
+}
+
+/// Each derived plan copies hundreds of these, and every count of references is a miss in the
+/// cache.
+template <class T>
+void disown(std::shared_ptr<T>& pointer) {
+  pointer = std::shared_ptr<T>(std::shared_ptr<T>(), pointer.get());
+}
+
+/// What each of its layers reads and writes, and then what its workload does.
+std::vector<TensorId> tensors_of(const Graph& graph, const StepRecord& step) {
+  std::vector<TensorId> tensors;
+  const auto add = [&](std::span<const TensorId> more) {
+    tensors.insert(tensors.end(), more.begin(), more.end());
+  };
+  for (const size_t index : step.nodes) {
+    add(graph.nodes()[index].inputs);
+    add(graph.nodes()[index].outputs);
+  }
+  add(step.inputs);
+  add(step.outputs);
+  return tensors;
+}
+
+/// Its backend and kernel, its layers, and how they are wired.
+std::string kind_of(const Graph& graph, const StepRecord& step, std::span<const TensorId> tensors) {
+  std::string kind = step.backend->id() + step.kernel;
+  append_key(kind, step.is_view);
+  append_key(kind, step.outputs.size());
+  for (const size_t index : step.nodes) {
+    append_key(kind, graph.nodes()[index].layer);
+    append_key(kind, graph.nodes()[index].inputs.size());
+  }
+  std::unordered_map<TensorId, size_t> numbers;
+  for (const TensorId tensor : tensors)
+    append_key(kind, numbers.try_emplace(tensor, numbers.size()).first->second);
+  return kind;
 }
 
 bool is_first_to_accept(const Backend& backend, const Graph& graph, const Node& node,
@@ -79,10 +119,10 @@ bool Replanner::can_follow(const Description& description) {
 
 Replanner::Replanner(Plan first, std::shared_ptr<const Tape> tape,
                      std::span<const BoundInput> inputs)
-    : first_(std::move(first)),
+    : first_(std::make_shared<const Plan>(std::move(first))),
       tape_(std::move(tape)),
       likeness_(Likeness::of(inputs)),
-      largest_(largest_result(first_.description->graph)) {}
+      largest_(largest_result(first_->description->graph)) {}
 
 Replanner::Workspace::Workspace(const Plan& first, const Tape& recorded)
     : graph(first.description->graph),
@@ -93,33 +133,32 @@ Replanner::Workspace::Workspace(const Plan& first, const Tape& recorded)
       schedule(first.schedule),
       constants(first.constants) {
   std::vector<size_t> order;
+  TensorIndex::Uses uses;
   for (const StepRecord& step : first.description->steps) {
+    const std::vector<TensorId> tensors = tensors_of(graph, step);
+    for (const TensorId tensor : tensors) uses.emplace_back(tensor, first_nodes.size());
+    twins.add(kind_of(graph, step, tensors), tensors);
+    if (step.precompiled) twins.separate(first_nodes.size());
+    first_nodes.push_back(order.size());
     const auto own = order.insert(order.end(), step.nodes.begin(), step.nodes.end());
     std::sort(own, order.end());
-    kernels.push_back(step.kernel);
   }
+  steps = {graph.tensor_count(), std::move(uses)};
+  for (Work& work : works) disown(work.workload);
+  for (std::shared_ptr<const void>& constant : constants) disown(constant);
   GraphEditor(graph).select_nodes(order);
   tape.attach(graph);
 }
 
 std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
                                     const PlanContext& context) {
-  Workspace& work = work_ ? *work_ : work_.emplace(first_, *tape_);
+  Workspace& work = work_ ? *work_ : work_.emplace(*first_, *tape_);
   const Allowance growth(Allowance::Kind::Layers, context.limits.layers);
   if (!work.tape.replay(work.graph, inputs, context) || !is_of_similar_size()) return std::nullopt;
 
   Plan plan;
-  const std::span<const StepRecord> steps = first_.description->steps;
-  std::span<const Node> later = work.graph.nodes();
-  for (size_t step = 0; step < steps.size(); ++step) {
-    const std::span<const Node> nodes = later.first(steps[step].nodes.size());
-    later = later.subspan(nodes.size());
-    const auto has_changed = [&](const Node& node) { return work.tape.has_changed(node); };
-    if (std::ranges::any_of(nodes, has_changed) && !compile_again(step, nodes, context))
-      return std::nullopt;
-    if (work.kernels[step] != steps[step].kernel)
-      plan.derivation.other_kernels.emplace_back(step, work.kernels[step]);
-  }
+  const std::span<const StepRecord> steps = first_->description->steps;
+  if (!update_steps(context)) return std::nullopt;
   update_schedule(context);
   plan.bytes = std::exchange(work.new_bytes, 0) + kBytesPerWorkload + (steps.size() * sizeof(Work));
   work.tape.settle();
@@ -128,9 +167,11 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
   plan.works = work.works;
   plan.constants = work.constants;
   plan.outputs = outputs_of(work.graph);
-  plan.layers = first_.layers;
-  plan.description = first_.description;
+  plan.layers = first_->layers;
+  plan.description = first_->description;
   plan.derivation.tape = tape_;
+  plan.derivation.origin = first_;
+  plan.derivation.other_kernels.assign(work.other_kernels.begin(), work.other_kernels.end());
   plan.derivation.inputs.assign(inputs.begin(), inputs.end());
   return plan;
 }
@@ -139,14 +180,46 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
 bool Replanner::is_of_similar_size() const {
   if (largest_ == kAbsent) return true;
   const auto [smaller, larger] = std::minmax(
-      {first_.description->graph.info(largest_).bytes(), work_->graph.info(largest_).bytes()});
+      {first_->description->graph.info(largest_).bytes(), work_->graph.info(largest_).bytes()});
   return larger <= kSmallTensorBytes || larger < 2 * smaller;
 }
 
-bool Replanner::compile_again(size_t step, std::span<const Node> nodes,
-                              const PlanContext& context) {
+bool Replanner::update_steps(const PlanContext& context) {
   Workspace& work = *work_;
-  const StepRecord& record = first_.description->steps[step];
+  std::vector<uint8_t> is_stale(work.works.size());
+  for (const TensorId tensor : work.tape.changed()) {
+    for (const uint32_t step : work.steps[tensor]) {
+      is_stale[step] = 1;
+      if (work.tape.has_new_layer(tensor)) work.twins.separate(step);
+    }
+  }
+  work.twins.start_round();
+  for (size_t step = 0; step < is_stale.size(); ++step) {
+    if (is_stale[step] == 0) continue;
+    if (const size_t twin = work.twins.find(step, work.tape.looks()); twin != Twins::kNone) {
+      copy_step(twin, step);
+    } else if (compile_again(step, context)) {
+      work.twins.done(step);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Replanner::copy_step(size_t from, size_t to) {
+  Workspace& work = *work_;
+  work.works[to] = work.works[from];
+  work.other_kernels.erase(to);
+  if (work.other_kernels.contains(from)) work.other_kernels[to] = work.other_kernels[from];
+  make_room_for(to);
+}
+
+bool Replanner::compile_again(size_t step, const PlanContext& context) {
+  Workspace& work = *work_;
+  const StepRecord& record = first_->description->steps[step];
+  const std::span<const Node> nodes =
+      work.graph.nodes().subspan(work.first_nodes[step], record.nodes.size());
   const auto stays = [&](const Node& node) {
     return is_first_to_accept(*record.backend, work.graph, node, context);
   };
@@ -163,17 +236,24 @@ bool Replanner::compile_again(size_t step, std::span<const Node> nodes,
     if (!fresh.workload || fresh.inputs != record.inputs || fresh.outputs != record.outputs ||
         is_view(work.graph, fresh) != record.is_view)
       return false;
-    work.kernels[step] = std::move(fresh.kernel);
+    work.other_kernels.erase(step);
+    if (fresh.kernel != record.kernel) work.other_kernels[step] = std::move(fresh.kernel);
     work.works[step] = work_of(work.graph, fresh);
-    if (record.is_view) return true;
-    work.new_bytes += kBytesPerWorkload * nodes.size();
+    if (!record.is_view) work.new_bytes += kBytesPerWorkload * nodes.size();
   }
+  make_room_for(step);
+  return true;
+}
+
+void Replanner::make_room_for(size_t step) {
+  Workspace& work = *work_;
+  const StepRecord& record = first_->description->steps[step];
+  if (record.is_view) return;
   for (const TensorId output : record.outputs)
     work.is_cramped |=
         make_room(work.room.tensors[index_of(output)], work.graph.info(output).bytes());
   if (const auto& workload = work.works[step].workload)
     work.is_cramped |= make_room(work.room.scratch[step], workload->scratch_bytes());
-  return true;
 }
 
 std::unique_ptr<Workload> Replanner::resize(size_t step, std::span<const Node> nodes,
@@ -184,7 +264,7 @@ std::unique_ptr<Workload> Replanner::resize(size_t step, std::span<const Node> n
   };
   const std::shared_ptr<const Workload>& earlier = work.works[step].workload;
   if (!earlier || !std::ranges::all_of(nodes, is_only_reshaped)) return nullptr;
-  const StepRecord& record = first_.description->steps[step];
+  const StepRecord& record = first_->description->steps[step];
   work.infos.clear();
   for (const TensorId input : record.inputs)
     work.infos.push_back(input != kAbsent ? &work.graph.info(input) : nullptr);
@@ -199,7 +279,7 @@ std::unique_ptr<Workload> Replanner::resize(size_t step, std::span<const Node> n
 void Replanner::update_schedule(const PlanContext& context) {
   Workspace& work = *work_;
   if (std::exchange(work.is_cramped, false)) {
-    work.schedule = make_schedule(*first_.description, work.graph, work.room, context);
+    work.schedule = make_schedule(*first_->description, work.graph, work.room, context);
     work.new_bytes += work.schedule->locations.size() * 2 * sizeof(Location);
   }
   for (size_t index = 0; index < work.constants.size(); ++index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,7 +37,7 @@ class Replanner {
   Replanner(Plan first, std::shared_ptr<const Tape> tape, std::span<const BoundInput> inputs);
 
   const Likeness& likeness() const { return likeness_; }
-  size_t bytes() const { return 3 * first_.bytes; }
+  size_t bytes() const { return 3 * first_->bytes; }
 
   /// Nothing if the inputs need other layers, backends or steps. After an exception, call `reset`.
   std::optional<Plan> plan(std::span<const BoundInput> inputs, const PlanContext& context);
@@ -52,7 +53,14 @@ class Replanner {
     Tape tape;
     std::vector<uint32_t> readers;
     std::vector<Work> works;
-    std::vector<std::string> kernels;
+    /// Where each step's nodes begin.
+    std::vector<size_t> first_nodes;
+    /// The steps that read or write each tensor.
+    TensorIndex steps;
+    /// Twin steps share one workload.
+    Twins twins;
+    /// By step, where it differs from the first plan's.
+    std::map<size_t, std::string> other_kernels;
     Room room;
     std::shared_ptr<const Schedule> schedule;
     std::vector<std::shared_ptr<const void>> constants;
@@ -65,12 +73,15 @@ class Replanner {
   };
 
   bool is_of_similar_size() const;
-  bool compile_again(size_t step, std::span<const Node> nodes, const PlanContext& context);
+  bool update_steps(const PlanContext& context);
+  void copy_step(size_t from, size_t to);
+  bool compile_again(size_t step, const PlanContext& context);
+  void make_room_for(size_t step);
   std::unique_ptr<Workload> resize(size_t step, std::span<const Node> nodes,
                                    const PlanContext& context);
   void update_schedule(const PlanContext& context);
 
-  Plan first_;
+  std::shared_ptr<const Plan> first_;
   std::shared_ptr<const Tape> tape_;
   Likeness likeness_;
   /// In the first plan.

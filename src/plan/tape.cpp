@@ -104,7 +104,8 @@ Tape::Tape(Graph& graph, const Simplified& simplified, std::span<const BoundInpu
     }
   }
   std::ranges::for_each(extents_, update, &NamedExtent::tensor);
-  check(graph);
+  for (const Promise& promise : promises_) check_promise(graph, promise);
+  for (size_t first = 0; first < extents_.size();) first = check_name(graph, first);
   std::vector<TensorId> outputs;
   for (const Port& port : graph.outputs().first(simplified.outputs))
     update(outputs.emplace_back(port.tensor));
@@ -209,27 +210,65 @@ void Tape::keep_live_nodes(GraphEditor& editor) {
   editor.set_nodes(std::move(live));
 }
 
-void Tape::check(const Graph& graph) const {
-  for (const auto& [tensor, promised] : promises_) {
-    const TensorInfo& info = graph.info(tensor);
-    if (info.type != promised.type || info.quantization != promised.quantization ||
-        !info.shape.is_compatible_with(promised.shape))
-      invalid("tensor {} is {}, not {}", quote(graph.name(tensor)), to_string(info),
-              to_string(promised));
-  }
-  uint32_t name = 0;
-  int64_t number = 0;
-  for (const NamedExtent& named : extents_) {
-    const int64_t extent = graph.info(named.tensor).shape[named.axis];
-    if (named.name != name)
-      std::tie(name, number) = std::pair(named.name, std::max<int64_t>(extent, named.least));
-    if (extent != number)
+void Tape::check_promise(const Graph& graph, const Promise& promise) {
+  const auto& [tensor, promised] = promise;
+  const TensorInfo& info = graph.info(tensor);
+  if (info.type != promised.type || info.quantization != promised.quantization ||
+      !info.shape.is_compatible_with(promised.shape))
+    invalid("tensor {} is {}, not {}", quote(graph.name(tensor)), to_string(info),
+            to_string(promised));
+}
+
+size_t Tape::check_name(const Graph& graph, size_t first) const {
+  const auto extent_of = [&](const NamedExtent& named) {
+    return graph.info(named.tensor).shape[named.axis];
+  };
+  const int64_t number = std::max<int64_t>(extent_of(extents_[first]), extents_[first].least);
+  size_t index = first;
+  for (; index < extents_.size() && extents_[index].name == extents_[first].name; ++index) {
+    const NamedExtent& named = extents_[index];
+    if (extent_of(named) != number)
       invalid("axis {} of tensor {} is {}, not {}", named.axis, quote(graph.name(named.tensor)),
-              extent, number);
+              extent_of(named), number);
+  }
+  return index;
+}
+
+void Tape::check_changes(const Graph& graph) const {
+  for (const Promise& promise : promises_) {
+    if (has_changed(promise.tensor)) check_promise(graph, promise);
+  }
+  std::vector<bool> is_checked(extents_.size());
+  for (const TensorId tensor : changed_) {
+    for (const uint32_t first : names_[tensor]) {
+      if (!is_checked[first]) check_name(graph, first);
+      is_checked[first] = true;
+    }
   }
 }
 
 void Tape::attach(const Graph& graph) {
+  TensorIndex::Uses reads;
+  for (size_t index = 0; index < entries_.size(); ++index) {
+    const Node& node = entries_[index].node;
+    for (const TensorId input : node.inputs) reads.emplace_back(input, index);
+    const bool is_plain = entries_[index].action == Action::Infer && node.outputs.size() == 1 &&
+                          !graph.info(node.outputs[0]).is_quantized();
+    std::string kind;
+    if (is_plain) append_key(kind, node.layer);
+    twins_.add(kind, node.inputs);
+    if (!is_plain) twins_.separate(index);
+    results_.push_back(is_plain ? node.outputs[0] : kAbsent);
+  }
+  looks_ = Looks(graph);
+  readers_ = {graph.tensor_count(), std::move(reads)};
+  TensorIndex::Uses names;
+  for (size_t index = 0, first = 0; index < extents_.size(); ++index) {
+    if (extents_[index].name != extents_[first].name) first = index;
+    names.emplace_back(extents_[index].tensor, first);
+  }
+  names_ = {graph.tensor_count(), std::move(names)};
+  is_due_.assign(entries_.size(), 0);
   changes_.assign(graph.tensor_count(), 0);
   producers_.assign(graph.tensor_count(), kNoProducer);
   for (uint32_t index = 0; index < graph.nodes().size(); ++index) {
@@ -248,49 +287,59 @@ bool Tape::replay(Graph& graph, std::span<const BoundInput> inputs, const PlanCo
     } else if (graph.info(tensor).shape != input.info.shape) {
       check_tensor_bytes(input.info, context.limits);
       editor.set_info(tensor, input.info);
-      changes_[index_of(tensor)] |= kTensor;
+      note(tensor, kTensor);
+      looks_.update(graph, tensor);
     }
   }
+  twins_.start_round();
   for (size_t index = 0; index < entries_.size(); ++index) {
+    if (is_due_[index] == 0 || copy_from_twin(editor, index)) continue;
     const Entry& entry = entries_[index];
-    if (!is_due(entry)) continue;
     if (entry.action == Action::Expand) {
       if (!expand_again(editor, index)) return false;
       continue;
     }
     infer_again(editor, entry.node, context.limits);
+    twins_.done(index);
     if (entry.action == Action::Fold && !fold_again(editor, entry.node, folder)) return false;
   }
-  check(graph);
+  check_changes(graph);
   return true;
-}
-
-bool Tape::has_changed(const Node& node) const {
-  const auto changed = [&](TensorId tensor) { return has_changed(tensor); };
-  return std::ranges::any_of(node.inputs, changed) || std::ranges::any_of(node.outputs, changed);
 }
 
 bool Tape::has_only_new_shapes(const Graph& graph, const Node& node) const {
   const auto is_new_constant = [&](TensorId input) {
     return has_changed(input) && graph.constant(input) && graph.info(input).elements() > 0;
   };
-  const auto is_redescribed = [&](TensorId output) {
-    return (changes_[index_of(output)] & kItsLayer) != 0;
-  };
+  const auto is_redescribed = [&](TensorId output) { return has_new_layer(output); };
   return std::ranges::none_of(node.inputs, is_new_constant) &&
          std::ranges::none_of(node.outputs, is_redescribed);
 }
 
-void Tape::settle() { std::ranges::fill(changes_, 0); }
+void Tape::settle() {
+  std::ranges::fill(changes_, 0);
+  std::ranges::fill(is_due_, 0);
+  changed_.clear();
+}
 
-bool Tape::is_due(const Entry& entry) const {
-  const Node& node = entry.node;
-  const auto is_new = [&](TensorId input) {
-    return input != kAbsent && (changes_[index_of(input)] & kTensor) != 0;
-  };
-  return std::ranges::any_of(node.inputs, is_new) ||
-         (entry.action != Action::Expand && !node.outputs.empty() &&
-          (changes_[index_of(node.outputs[0])] & kItsLayer) != 0);
+void Tape::note(TensorId tensor, Change change) {
+  if (!has_changed(tensor)) changed_.push_back(tensor);
+  changes_[index_of(tensor)] |= change;
+  if (change != kTensor) return;
+  for (const uint32_t entry : readers_[tensor]) is_due_[entry] = 1;
+}
+
+bool Tape::copy_from_twin(GraphEditor& editor, size_t index) {
+  const size_t twin = twins_.find(index, looks_);
+  if (twin == Twins::kNone) return false;
+  const TensorId result = results_[index];
+  const TensorInfo& info = editor.graph().info(results_[twin]);
+  if (editor.graph().info(result) != info) {
+    editor.set_info(result, info);
+    note(result, kTensor);
+  }
+  looks_.copy(results_[twin], result);
+  return true;
 }
 
 void Tape::infer_again(GraphEditor& editor, const Node& node, const Limits& limits) {
@@ -299,12 +348,13 @@ void Tape::infer_again(GraphEditor& editor, const Node& node, const Limits& limi
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
     const TensorInfo& held = editor.graph().info(node.outputs[slot]);
     const TensorInfo& info = outputs[slot];
-    if (held.shape != info.shape || held.type != info.type ||
-        held.quantization != info.quantization) {
-      check_tensor_bytes(info, limits);
-      changes_[index_of(node.outputs[slot])] |= kTensor;
-    }
+    const bool is_new = held.shape != info.shape || held.type != info.type ||
+                        held.quantization != info.quantization;
+    if (is_new) check_tensor_bytes(info, limits);
     editor.set_info(node.outputs[slot], info);
+    if (!is_new) continue;
+    note(node.outputs[slot], kTensor);
+    looks_.update(editor.graph(), node.outputs[slot]);
   }
 }
 
@@ -316,8 +366,11 @@ bool Tape::fold_again(GraphEditor& editor, const Node& node, const ConstantFolde
 }
 
 void Tape::set_value(GraphEditor& editor, TensorId tensor, const ConstantData& value) {
-  if (editor.graph().constant(tensor).key() != value.key()) changes_[index_of(tensor)] |= kTensor;
+  const bool is_new = editor.graph().constant(tensor).key() != value.key();
   editor.set_value(tensor, value);
+  if (!is_new) return;
+  note(tensor, kTensor);
+  looks_.update(editor.graph(), tensor);
 }
 
 /// The layer expands at the end of the graph. If that gives layers of the same types and wiring as
@@ -327,7 +380,7 @@ bool Tape::expand_again(GraphEditor& editor, size_t index) {
   const Entry& entry = entries_[index];
   // The commonest by far, and always one layer.
   if (const auto* open = entry.node.layer.get_if<OpenReshape>()) {
-    set_layer(editor, entries_[index + 1], closed(*open, graph, entry.node.inputs));
+    set_layer(editor, index + 1, closed(*open, graph, entry.node.inputs));
     return true;
   }
   const size_t node_count = graph.nodes().size();
@@ -355,19 +408,22 @@ bool Tape::expand_again(GraphEditor& editor, size_t index) {
       set_value(editor, as_recorded(tensor), value);
   }
   for (size_t offset = 0; is_alike && offset < added.size(); ++offset) {
-    Entry& old = recorded[offset];
+    const Entry& old = recorded[offset];
     // Folding weights again would also pack them again.
     if (old.action == Action::Fold && are_equal(old.node.layer, added[offset].layer)) continue;
-    set_layer(editor, old, added[offset].layer);
+    set_layer(editor, index + 1 + offset, added[offset].layer);
   }
   editor.truncate(node_count, tensor_count);
   return is_alike;
 }
 
-void Tape::set_layer(GraphEditor& editor, Entry& entry, Layer layer) {
+void Tape::set_layer(GraphEditor& editor, size_t index, Layer layer) {
+  Entry& entry = entries_[index];
   entry.node.layer = std::move(layer);
   const size_t output = index_of(entry.node.outputs[0]);
-  changes_[output] |= kItsLayer;
+  note(entry.node.outputs[0], kItsLayer);
+  is_due_[index] = 1;
+  twins_.separate(index);
   if (producers_[output] != kNoProducer) editor.set_layer(producers_[output], entry.node.layer);
 }
 

@@ -9,6 +9,8 @@
 
 #include "graph/dim_names.h"
 #include "plan/bind.h"
+#include "plan/tensor_index.h"
+#include "plan/twins.h"
 
 namespace lamina {
 
@@ -52,11 +54,15 @@ class Tape {
   /// Returns false if these shapes need other layers; the graph is then fit only for another
   /// replay. If it throws, as the constructor does, the graph is lost.
   bool replay(Graph& graph, std::span<const BoundInput> inputs, const PlanContext& context);
-  /// Whether the replays since `settle` have changed its descriptor, its shapes or its constants.
-  bool has_changed(const Node& node) const;
+  /// The tensors whose shape, value or layer the replays since `settle` have changed.
+  std::span<const TensorId> changed() const { return changed_; }
   bool has_changed(TensorId tensor) const {
     return tensor != kAbsent && changes_[index_of(tensor)] != 0;
   }
+  bool has_new_layer(TensorId tensor) const {
+    return (changes_[index_of(tensor)] & kItsLayer) != 0;
+  }
+  const Looks& looks() const { return looks_; }
   /// Whether its descriptor and its constants are as they were.
   bool has_only_new_shapes(const Graph& graph, const Node& node) const;
   void settle();
@@ -87,13 +93,17 @@ class Tape {
   bool fold(GraphEditor& editor, const Node& node, ConstantFolder& folder);
   void hold_constants(const Graph& graph, const Node& node);
   void keep_live_nodes(GraphEditor& editor);
-  void check(const Graph& graph) const;
+  static void check_promise(const Graph& graph, const Promise& promise);
+  /// Checks the extents of one name, from the first of them, and returns the next name's first.
+  size_t check_name(const Graph& graph, size_t first) const;
+  void check_changes(const Graph& graph) const;
 
-  bool is_due(const Entry& entry) const;
+  void note(TensorId tensor, Change change);
+  bool copy_from_twin(GraphEditor& editor, size_t index);
   void infer_again(GraphEditor& editor, const Node& node, const Limits& limits);
   bool fold_again(GraphEditor& editor, const Node& node, const ConstantFolder& folder);
   bool expand_again(GraphEditor& editor, size_t index);
-  void set_layer(GraphEditor& editor, Entry& entry, Layer layer);
+  void set_layer(GraphEditor& editor, size_t index, Layer layer);
   void set_value(GraphEditor& editor, TensorId tensor, const ConstantData& value);
 
   std::vector<Entry> entries_;
@@ -107,6 +117,16 @@ class Tape {
   /// By tensor.
   std::vector<uint8_t> changes_;
   std::vector<uint32_t> producers_;
+  std::vector<TensorId> changed_;
+  /// By entry: whether a replay has to visit it.
+  std::vector<uint8_t> is_due_;
+  TensorIndex readers_;
+  /// Where the names of a tensor's extents begin in `extents_`.
+  TensorIndex names_;
+  Looks looks_;
+  /// Of the entries that only infer one output; and that output.
+  Twins twins_;
+  std::vector<TensorId> results_;
 };
 
 }  // namespace lamina

@@ -6,23 +6,22 @@
 #include <new>
 
 #include "core/rounding.h"
+#include "core/system.h"
 
 namespace lamina {
 namespace {
 
-constexpr size_t kHugePageBytes = size_t{2} << 20U;
-
 /// Untouched pages that start at a huge page's boundary.
 std::byte* map_aligned(size_t bytes) {
-  const size_t padded = bytes + kHugePageBytes;
+  const size_t padded = bytes + kHugePage;
   void* const mapped =
       mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   const auto address = reinterpret_cast<uintptr_t>(mapped);
-  const size_t skipped = round_up(address, kHugePageBytes) - address;
+  const size_t skipped = round_up(address, kHugePage) - address;
   std::byte* const start = static_cast<std::byte*>(mapped) + skipped;
   if (skipped > 0) munmap(mapped, skipped);
-  munmap(start + bytes, kHugePageBytes - skipped);
+  munmap(start + bytes, kHugePage - skipped);
   madvise(start, bytes, MADV_HUGEPAGE);
   return start;
 }
@@ -39,7 +38,7 @@ void Buffer::grow(size_t bytes) {
   small_ = {};
   charge_ = MemoryBudget::Charge();
   // One byte more gives an empty buffer an address, and lets AddressSanitizer see an overrun.
-  if (bytes < kHugePageBytes) {
+  if (bytes < kHugePage) {
     pages_.reset();
     small_ = Tensor::uninitialized({{static_cast<int64_t>(bytes) + 1}, DataType::UInt8});
     data_ = static_cast<std::byte*>(small_.data());

@@ -1,15 +1,32 @@
 #include "runtime/output_slot.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
 
 #include "core/poison.h"
+#include "core/system.h"
 
 namespace lamina {
 
+namespace {
+
+/// A hypervisor may have taken free huge pages back, and a fresh one then costs ten times as much
+/// as small ones. A result is written once, so unless it is very large it cannot earn that back.
+void prefer_small_pages(std::span<std::byte> memory) {
+  if (memory.size() < kHugePage || memory.size() > 16 * kHugePage) return;
+  madvise(memory.data(), memory.size(), MADV_NOHUGEPAGE);
+  madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
+}
+
+}  // namespace
+
 struct OutputSlot::Block {
-  explicit Block(const TensorInfo& info) : values(Tensor::uninitialized(info)) {}
+  explicit Block(const TensorInfo& info) : values(Tensor::uninitialized(info)) {
+    prefer_small_pages(values.bytes());
+  }
 
   Tensor values;
   std::atomic<bool> is_lent{false};

@@ -32,7 +32,8 @@ class CpuBackend final : public Backend {
       steps.push_back(cpu::build_group(*this, kernels(), region, *group, set_));
       return steps;
     }
-    const std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
+    std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
+    cpu::gather_siblings(region, layers);
     for (const cpu::Group& group : cpu::find_groups(region, layers, set_)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
     }

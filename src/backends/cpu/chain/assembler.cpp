@@ -49,10 +49,10 @@ size_t Assembler::tensor_in(Value value, Format format) {
   return forms.back().tensor;
 }
 
-std::unique_ptr<Workload> Assembler::finish(size_t threads, bool has_epsilon) {
+std::unique_ptr<Workload> Assembler::finish(size_t outputs, size_t threads, bool has_epsilon) {
   const TensorInfo& output = values_.back().info;
   tensor_in(values_.size() - 1, format_of(output));
-  chain_->finish(batch_of(output), threads, !output.is_quantized() && !has_epsilon);
+  chain_->finish(outputs, batch_of(output), threads, !output.is_quantized() && !has_epsilon);
   return std::move(chain_);
 }
 
@@ -62,7 +62,7 @@ std::unique_ptr<Workload> make_filter(KernelContext& context, InstructionSet set
   assembler.add_layer({*method_for(operation, set), context, 0, FusedEpilogue(operation),
                        assembler.add_input(operation.input(0), 0), Assembler::kNoValue,
                        format_of(operation.output())});
-  return assembler.finish(context.threads(), is_epsilon(context.constant(2)));
+  return assembler.finish(1, context.threads(), is_epsilon(context.constant(2)));
 }
 
 }  // namespace lamina::cpu

@@ -32,8 +32,8 @@ class Assembler {
   /// `index` is its place in `RunContext::inputs`.
   Value add_input(const TensorInfo& info, size_t index);
   Value add_layer(const Layer& layer);
-  /// The last layer gives the output. A float chain flushes denormals unless it has an epsilon.
-  std::unique_ptr<Workload> finish(size_t threads, bool has_epsilon);
+  /// The last layers give the outputs. A float chain flushes denormals unless it has an epsilon.
+  std::unique_ptr<Workload> finish(size_t outputs, size_t threads, bool has_epsilon);
 
  private:
   struct Form {

@@ -36,7 +36,8 @@ Prepared Chain::prepare(size_t input, size_t bytes, Prepare function) {
   return Prepared(std::exchange(prepared_bytes_, prepared_bytes_ + padded(bytes)));
 }
 
-void Chain::finish(size_t batch, size_t threads, bool flushes_denormals) {
+void Chain::finish(size_t outputs, size_t batch, size_t threads, bool flushes_denormals) {
+  outputs_ = outputs;
   batch_ = batch;
   flushes_denormals_ = flushes_denormals;
   if (std::ranges::all_of(tensors_, &ChainTensor::is_pointwise)) {
@@ -44,13 +45,28 @@ void Chain::finish(size_t batch, size_t threads, bool flushes_denormals) {
     for (ChainTensor& tensor : tensors_) tensor.shape.height *= batch;
     batch_ = 1;
   }
-  tiling_ = choose_tiling(tensors_, batch_, threads);
+  tiling_ = outputs == 1 ? choose_tiling(tensors_, batch_, threads)
+                         : Tiling{.depth_first = false, .threaded = true};
   workers_ = tiling_.threaded ? threads : 1;
   schedule_ = schedule_bands(tensors_, tiling_);
-  for (size_t tensor = 0; !tiling_.depth_first && tensor < tensors_.size(); ++tensor) {
-    splits_.push_back(op(tensor) ? choose_split(tensors_, tensor, threads) : Split{});
-  }
+  if (!tiling_.depth_first) choose_splits(threads);
   lay_out_scratch();
+}
+
+void Chain::choose_splits(size_t threads) {
+  // A task takes its share of every output, so that the threads meet once for all of them.
+  std::vector<ChainTensor> merged(tensors_.begin(),
+                                  tensors_.end() - static_cast<ptrdiff_t>(outputs_ - 1));
+  for (const ChainTensor& other : std::span(tensors_).last(outputs_ - 1)) {
+    ChainTensor& all = merged.back();
+    all.shape.channels += other.shape.channels;
+    all.row_cycles += other.row_cycles;
+    all.weight_bytes += other.weight_bytes;
+    all.repeated_cycles += other.repeated_cycles;
+    all.channel_shares = std::min(all.channel_shares, other.channel_shares);
+  }
+  for (size_t tensor = 0; tensor < merged.size(); ++tensor)
+    splits_.push_back(op(tensor) ? choose_split(merged, tensor, threads) : Split{});
 }
 
 std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {
@@ -71,7 +87,7 @@ std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {
       return nullptr;
   }
   auto chain = std::make_unique<Chain>(*this, image.height);
-  chain->finish(batch_of(output), tensors.threads, flushes_denormals_);
+  chain->finish(outputs_, batch_of(output), tensors.threads, flushes_denormals_);
   return chain;
 }
 
@@ -84,7 +100,7 @@ Chain::Chain(const Chain& other, size_t height)
 }
 
 void Chain::lay_out_scratch() {
-  for (size_t tensor = 0; tensor + 1 < tensors_.size(); ++tensor) {
+  for (size_t tensor = 0; tensor < first_output(); ++tensor) {
     if (!op(tensor)) continue;
     places_[tensor] = ring_bytes_;
     ring_bytes_ += padded(schedule_.ring_rows[tensor] * tensors_[tensor].row_bytes());
@@ -95,7 +111,7 @@ void Chain::lay_out_scratch() {
   for (const std::vector<BandCall>& strip : schedule_.strips) {
     for (const BandCall& call : strip) reserve_work(call.tensor, call.rows.size());
   }
-  for (size_t tensor = 0; tensor < splits_.size(); ++tensor) {
+  for (size_t tensor = 0; !tiling_.depth_first && tensor < tensors_.size(); ++tensor) {
     if (op(tensor)) reserve_work(tensor, tensors_[tensor].shape.height);
   }
 }
@@ -125,8 +141,9 @@ Chain::Workspace Chain::workspace(const RunContext& context, DynamicRange range,
 Rows Chain::rows_of(const Workspace& workspace, size_t tensor, size_t origin) const {
   if (tensor == kNoTensor) return {};
   Rows rows{nullptr, tensors_[tensor].row_bytes(), schedule_.ring_rows[tensor], origin};
-  if (tensor + 1 == tensors_.size()) {
-    rows.data = workspace.context.output<std::byte>() + workspace.image * tensors_[tensor].bytes();
+  if (tensor >= first_output()) {
+    rows.data = workspace.context.output<std::byte>(tensor - first_output()) +
+                workspace.image * tensors_[tensor].bytes();
   } else if (op(tensor)) {
     rows.data = workspace.rings + places_[tensor];
   } else {
@@ -161,14 +178,17 @@ void Chain::run_depth_first(const RunContext& context, DynamicRange range) const
 }
 
 void Chain::run_op_by_op(const RunContext& context, DynamicRange range, size_t image) const {
-  for (size_t tensor = 0; tensor < tensors_.size(); ++tensor) {
-    if (!op(tensor)) continue;
-    const Split split = splits_[tensor];
+  for (size_t first = 0; first < splits_.size(); ++first) {
+    if (!op(first)) continue;
+    const Split split = splits_[first];
+    const size_t end = first == first_output() ? tensors_.size() : first + 1;
     context.threads.parallel_for(split.tasks, [&](size_t task, size_t worker) {
       const Share share{task, split.tasks};
-      call(workspace(context, range, image, worker),
-           {tensor, tensors_[tensor].rows(split.by_channel ? Share{} : share)},
-           split.by_channel ? share : Share{});
+      for (size_t tensor = first; tensor < end; ++tensor) {
+        call(workspace(context, range, image, worker),
+             {tensor, tensors_[tensor].rows(split.by_channel ? Share{} : share)},
+             split.by_channel ? share : Share{});
+      }
     });
   }
 }

@@ -16,7 +16,8 @@
 namespace lamina::cpu {
 
 /// A workload of ops that hand rows to each other through scratch. Build it with `add_source`,
-/// `add_op` and `prepare`, and then call `finish`. The last op writes the output.
+/// `add_op` and `prepare`, and then call `finish`. The last op writes the output; or the last few
+/// ops, which are pointwise and read the same tensor, write one each.
 class Chain final : public Workload {
  public:
   using Prepare = std::function<void(const void* from, std::byte* to)>;
@@ -32,7 +33,7 @@ class Chain final : public Workload {
   Prepared prepare(size_t input, size_t bytes, Prepare function);
   /// Has each run start by finding the range of the first source, which holds floats.
   void measure_range(InstructionSet set) { measures_with_ = set; }
-  void finish(size_t batch, size_t threads, bool flushes_denormals);
+  void finish(size_t outputs, size_t batch, size_t threads, bool flushes_denormals);
 
   const ChainTensor& tensor(size_t index) const { return tensors_[index]; }
 
@@ -62,6 +63,10 @@ class Chain final : public Workload {
 
   const ChainOp* op(size_t tensor) const { return (*ops_)[tensor].get(); }
 
+  size_t first_output() const { return tensors_.size() - outputs_; }
+
+  void choose_splits(size_t threads);
+
   // Scratch holds each worker's own part, and then what they share.
   void lay_out_scratch();
   size_t own_bytes() const;
@@ -81,6 +86,7 @@ class Chain final : public Workload {
   std::vector<Preparation> preparations_;
 
   std::optional<InstructionSet> measures_with_;
+  size_t outputs_ = 1;
   size_t batch_ = 0;
   size_t workers_ = 1;
   bool flushes_denormals_ = false;

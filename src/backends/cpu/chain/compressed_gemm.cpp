@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "cpu/chain/method.h"
 #include "cpu/products/gemm.h"
+#include "lamina/half.h"
 
 namespace lamina::cpu {
 namespace {
@@ -17,12 +21,32 @@ OperandTypes compressed_operands(const Operation& operation) {
   return is_4_bit(type) ? BlocksByCodes4 : BlocksByCodes8;
 }
 
-Gemm compressed_gemm(const Operation& operation, const Filter& filter, InstructionSet set) {
+/// Most models are trained in 16 bits, and a block's scale is one of its weights over a power of
+/// two. Kept so, 4-bit weights are a tenth smaller, and a single row is that much faster.
+ScaleType narrowest_type(std::span<const float> scales) {
+  uint32_t bits = 0;
+  for (const float scale : scales) bits |= std::bit_cast<uint32_t>(scale);
+  if ((bits & 0xFFFFU) == 0) return ScaleType::BFloat;
+  const auto is_half = [](float scale) { return static_cast<float>(Half(scale)) == scale; };
+  return std::ranges::all_of(scales, is_half) ? ScaleType::Half : ScaleType::Float;
+}
+
+std::shared_ptr<const ScaleType> scale_type_of(KernelContext& context) {
+  const bool has_blocks =
+      context.constant(3) && context.operation().as<CompressedFullyConnected>().block != 0;
+  if (!has_blocks) return std::make_shared<const ScaleType>(ScaleType::Float);
+  return context.pack("cpu scale type", {3},
+                      [&] { return narrowest_type(context.constant(3).value().values<float>()); });
+}
+
+Gemm compressed_gemm(const Operation& operation, const Filter& filter, InstructionSet set,
+                     ScaleType scale_type) {
   const auto& layer = operation.as<CompressedFullyConnected>();
   const DataType type = operation.input(1).type;
   const auto lowest = static_cast<int32_t>(is_float(type) ? 0 : range_of(type).min);
   return {set, compressed_operands(operation), filter.outputs(), filter.inputs(),
-          CodeBlocks{as_size(layer.block), operation.has_input(4), layer.zero_point - lowest}};
+          CodeBlocks{as_size(layer.block), operation.has_input(4), layer.zero_point - lowest,
+                     scale_type}};
 }
 
 class CompressedOp final : public ChainOp {
@@ -31,7 +55,8 @@ class CompressedOp final : public ChainOp {
       : width_(as_size(filter.columns.output)),
         outputs_(filter.outputs()),
         windows_{kOneRun, filter.inputs(), filter.inputs()},
-        gemm_(compressed_gemm(recipe.layer.operation(), filter, recipe.set)),
+        scale_type_(scale_type_of(recipe.layer.context)),
+        gemm_(compressed_gemm(recipe.layer.operation(), filter, recipe.set, *scale_type_)),
         fused_(recipe.epilogue),
         epilogue_(fused_.epilogue(recipe.output)),
         biases_(recipe.layer.copy(2)),
@@ -79,6 +104,8 @@ class CompressedOp final : public ChainOp {
   size_t width_;
   size_t outputs_;
   Windows windows_;
+  /// Held so that later plans need not read the scales.
+  std::shared_ptr<const ScaleType> scale_type_;
   Gemm gemm_;
   FusedEpilogue fused_;
   Epilogue epilogue_;
@@ -93,7 +120,7 @@ bool keeps_blocks(const Operation& operation, InstructionSet /*set*/) {
 
 void describe_compressed(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
-  const Gemm gemm = compressed_gemm(operation, filter, set);
+  const Gemm gemm = compressed_gemm(operation, filter, set, ScaleType::Float);
   const bool quantizes = quantizes_blocks(gemm.kernel().operands);
   tensor.row_cycles = vector_cycles(tensor.shape.width * static_cast<size_t>(gemm.cost() + 4),
                                     filter.outputs(), set);

@@ -2,7 +2,8 @@
 // dilation. A row may be very long, so it is done in chunks that stay in cache.
 //
 // The weights are packed as for the direct method, and transformed as they are needed. So they take
-// no more memory, and a chunk that is short or has a very large input can be done directly.
+// no more memory, and a chunk that is short or has a very large input can be done directly. A last
+// byte says whether the weights are of ordinary size themselves.
 
 #include <fmt/core.h>
 
@@ -78,9 +79,14 @@ class LineOp final : public ChainOp {
     const std::string format = fmt::format("cpu line {} {}", name_of(recipe.set),
                                            filter.weight_key(recipe.layer.operation().input(1)));
     weights_ = recipe.layer.prepare(
-        1, format, direct_.packed_bytes(), [this, weight_runs](const void* from, std::byte* to) {
+        1, format, direct_.packed_bytes() + 1,
+        [this, weight_runs](const void* from, std::byte* to) {
           direct_.pack({from, filter_.input_step, filter_.output_step, Format::Float, weight_runs},
                        to);
+          const bool is_ordinary =
+              is_surely_within_(reinterpret_cast<const float*>(to),
+                                direct_.bytes_of({}).size() / sizeof(float), kOrdinaryInput);
+          to[direct_.packed_bytes()] = std::byte{is_ordinary};
         });
     const size_t widest = plane_.bytes_of({0, plane_.panels()}).size();
     const size_t tiles = plan_.most_spans() * plan_.dilation;
@@ -139,7 +145,9 @@ class LineOp final : public ChainOp {
     checkpoint(pixels * plan_.taps * inputs_ * filter_.outputs());
     const bool fills_tiles =
         pixels >= kFewestLinePixels && 4 * pixels >= 3 * spans.size() * plan_.span_pixels();
-    if (!fills_tiles || !is_surely_within_(input, reach * inputs_, kOrdinaryInput)) {
+    const bool has_ordinary_weights = weights_.in(job)[direct_.packed_bytes()] != std::byte{0};
+    if (!fills_tiles || !has_ordinary_weights ||
+        !is_surely_within_(input, reach * inputs_, kOrdinaryInput)) {
       const Windows windows{runs_, inputs_, inputs_};
       for (size_t panel = panels.begin; panel < panels.end; ++panel) {
         direct_.multiply({&windows,

@@ -9,12 +9,16 @@
 #include "cpu/chain/assembler.h"
 #include "cpu/chain/tiling.h"
 #include "graph/epsilon.h"
+#include "lamina/layers/compressed.h"
+#include "lamina/layers/matrix.h"
 
 namespace lamina::cpu {
 namespace {
 
 /// Bounds the search, which is quadratic in it. Longer chains have little left to gain.
 constexpr size_t kLongestChain = 10;
+/// A projection that runs early keeps its result alive meanwhile, so it does not move far.
+constexpr ptrdiff_t kFarthestSibling = 24;
 
 /// A short list from tensors to what a chain calls them.
 class Names {
@@ -87,6 +91,36 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
       .cycles;
 }
 
+/// A product with a matrix, as for a transformer's queries, keys and values.
+bool is_projection(const Region& region, const FusedLayer& layer) {
+  const Node& node = *layer.nodes[0];
+  const TensorInfo& output = region.graph.info(layer.output());
+  return layer.is_filter && layer.second == kAbsent && !output.is_quantized() &&
+         output.elements() > 0 &&
+         (node.layer.is<FullyConnected>() || node.layer.is<CompressedFullyConnected>()) &&
+         layer.tensor.is_pointwise &&
+         std::ranges::all_of(std::span(node.inputs).subspan(1), [&](TensorId input) {
+           return input == kAbsent || region.graph.constant(input);
+         });
+}
+
+/// Together, they quantise their input once, and threads meet once.
+bool are_siblings(const Region& region, const FusedLayer& a, const FusedLayer& b) {
+  const auto rows_of = [&](const FusedLayer& layer) {
+    const Shape& shape = region.graph.info(layer.output()).shape;
+    return shape.extents().first(shape.rank() - 1);
+  };
+  return a.input == b.input && a.method == b.method && a.reads == b.reads &&
+         is_projection(region, a) && is_projection(region, b) &&
+         std::ranges::equal(rows_of(a), rows_of(b));
+}
+
+size_t count_siblings(const Region& region, FusedLayers layers) {
+  size_t count = 1;
+  while (count < layers.size() && are_siblings(region, layers[0], layers[count])) ++count;
+  return count;
+}
+
 bool is_chain(const Region& region, FusedLayers layers) {
   for (size_t first = 0; first + 1 < layers.size(); ++first) {
     if (!hides_first_result(region, layers.subspan(first))) return false;
@@ -119,16 +153,40 @@ std::vector<size_t> divide(const Region& region, FusedLayers layers) {
   return starts;
 }
 
-}  // namespace
-
-std::vector<FusedLayers> divide_into_chains(const Region& region, FusedLayers layers) {
-  if (layers.size() == 1 || (region.was_one_step && is_chain(region, layers))) return {layers};
+void add_chains(const Region& region, FusedLayers layers, std::vector<FusedLayers>& chains) {
   const std::vector<size_t> starts = divide(region, layers);
-  std::vector<FusedLayers> chains;
+  const auto before = std::ssize(chains);
   for (size_t end = layers.size(); end > 0; end = starts[end]) {
     chains.push_back(layers.subspan(starts[end], end - starts[end]));
   }
-  std::ranges::reverse(chains);
+  std::reverse(chains.begin() + before, chains.end());
+}
+
+}  // namespace
+
+void gather_siblings(const Region& region, std::span<FusedLayer> layers) {
+  for (auto first = layers.begin(); first != layers.end();) {
+    const auto last = first + std::min(layers.end() - first, kFarthestSibling);
+    auto end = first + 1;
+    for (auto other = end; other != last; ++other) {
+      if (are_siblings(region, *first, *other)) std::rotate(end++, other, other + 1);
+    }
+    first = end;
+  }
+}
+
+std::vector<FusedLayers> divide_into_chains(const Region& region, FusedLayers layers) {
+  if (layers.size() == 1 || (region.was_one_step && is_chain(region, layers))) return {layers};
+  std::vector<FusedLayers> chains;
+  size_t divided = 0;
+  for (size_t first = 0, count = 0; first < layers.size(); first += count) {
+    count = count_siblings(region, layers.subspan(first));
+    if (count == 1) continue;
+    add_chains(region, layers.subspan(divided, first - divided), chains);
+    chains.push_back(layers.subspan(first, count));
+    divided = first + count;
+  }
+  add_chains(region, layers.subspan(divided), chains);
   return chains;
 }
 
@@ -160,9 +218,12 @@ Step build_chain(const Region& region, FusedLayers chain, InstructionSet set) {
     step.layers.insert(step.layers.end(), layer.nodes.begin(), layer.nodes.end());
     step.kernel.append(i == 0 ? "" : " + ").append(layer.method->name);
   }
-  step.outputs = {chain.back().output()};
+  for (const FusedLayer& layer :
+       count_siblings(region, chain) == chain.size() ? chain : chain.last(1))
+    step.outputs.push_back(layer.output());
   const auto guards = [&](const Node* node) { return has_epsilon(region.graph, *node); };
-  step.workload = assembler.finish(region.threads, std::ranges::any_of(step.layers, guards));
+  step.workload = assembler.finish(step.outputs.size(), region.threads,
+                                   std::ranges::any_of(step.layers, guards));
   return step;
 }
 

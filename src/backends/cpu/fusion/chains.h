@@ -7,8 +7,11 @@
 
 namespace lamina::cpu {
 
-/// Consecutive layers that run as one workload.
+/// Consecutive layers that run as one workload. Each feeds later ones, or all share their input.
 using FusedLayers = std::span<const FusedLayer>;
+
+/// Moves projections of one input next to each other, where they become one chain.
+void gather_siblings(const Region& region, std::span<FusedLayer> layers);
 
 /// Divides all of a region's layers into the chains that are estimated to be fastest. A layer that
 /// cannot be chained stands alone.

@@ -78,14 +78,20 @@ class BlockTile {
     LAMINA_UNROLL
     for (size_t r = 0; r < kRows; ++r)
       rows[r] = reinterpret_cast<const InputBlock*>(tile.input + r * tile.row_bytes);
+    // With enough registers, the totals stay in them.
+    Floats held[2 * kRows];
+    Floats* const totals = kManyRegisters ? held : tile.totals;
+    each_sum([&](size_t r, size_t v)
+                 LAMINA_INLINE_LAMBDA { totals[2 * r + v] = hn::Zero(kFloats); });
     for (size_t block = 0, index = 0; index < count; ++block) {
       for (const size_t end = std::min(index + per_scale, count); index < end; ++index) {
         tile.fetch_ahead();
         Ints sums[kRows][2];
         sum_block(tile, layout, block, codes, rows, sums);
-        const Floats scales[2] = {tile.scales(0, block), tile.scales(1, block)};
+        const Floats scales[2] = {block_scales(layout, tile.vectors[0], block),
+                                  block_scales(layout, tile.vectors[1], block)};
         each_sum([&](size_t r, size_t v) LAMINA_INLINE_LAMBDA {
-          Floats& total = tile.totals[2 * r + v];
+          Floats& total = totals[2 * r + v];
           total = hn::MulAdd(hn::ConvertTo(kFloats, sums[r][v]),
                              hn::Mul(scales[v], hn::Set(kFloats, rows[r]->scale)), total);
         });
@@ -94,6 +100,8 @@ class BlockTile {
         for (const Ints*& vector : codes) vector += kSteps;
       }
     }
+    each_sum([&](size_t r, size_t v)
+                 LAMINA_INLINE_LAMBDA { tile.totals[2 * r + v] = totals[2 * r + v]; });
   }
 
  private:
@@ -167,9 +175,7 @@ class BlockTile {
         sums[r][1] = Sums::add(right, inputs, sums[r][1]);
       }
     };
-    // Unrolled, the compiler would unpack all of the steps first, and spill.
-#pragma GCC unroll 1
-    for (size_t step = 0; step < kSteps; step += kBits / 4) {
+    const auto take_step = [&](size_t step) LAMINA_INLINE_LAMBDA {
       if constexpr (kBits == 4) {
         add(8 * step, low_halves(codes[0][step]), low_halves(codes[1][step]));
         add(8 * step + 4, high_halves(codes[0][step]), high_halves(codes[1][step]));
@@ -177,6 +183,14 @@ class BlockTile {
         add(4 * step, operand(codes[0][step]), operand(codes[1][step]));
         add(4 * step + 4, operand(codes[0][step + 1]), operand(codes[1][step + 1]));
       }
+    };
+    if constexpr (Sums::kTakesWholeBytes) {
+      LAMINA_UNROLL
+      for (size_t step = 0; step < kSteps; step += kBits / 4) take_step(step);
+    } else {
+      // Unrolled, the compiler would unpack all of the steps first, and spill.
+#pragma GCC unroll 1
+      for (size_t step = 0; step < kSteps; step += kBits / 4) take_step(step);
     }
   }
 };

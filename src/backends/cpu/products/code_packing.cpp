@@ -1,10 +1,12 @@
 // Packs 4-bit and 8-bit codes, from either orientation, without widening them on the way.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "cpu/products/packing.h"
 #include "cpu/simd/move.h"
+#include "lamina/half.h"
 
 namespace lamina::cpu {
 namespace {
@@ -49,19 +51,29 @@ class CodePacker {
     return depth * source_.depth_step + (columns_.begin + lane) * source_.column_step;
   }
 
+  void put_scale(size_t index, float scale) const {
+    const ScaleType type = panel_.codes.blocks.scale_type;
+    if (type == ScaleType::Float) {
+      reinterpret_cast<float*>(to_)[index] = scale;
+    } else {
+      reinterpret_cast<uint16_t*>(to_)[index] =
+          type == ScaleType::Half ? Half(scale).bits
+                                  : static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16U);
+    }
+  }
+
   void pack_parameters() const {
     const CodeLayout& layout = panel_.codes;
     const size_t blocks = divide_rounding_up(layout.depth, layout.blocks.length);
     // With one column, either orientation has the same order.
     const bool by_column = source_.depth_step == 1;
-    auto* const scales = reinterpret_cast<float*>(to_);
     auto* const zeros = reinterpret_cast<uint8_t*>(to_ + layout.zeros_offset);
     for (size_t block = 0; block < blocks; ++block) {
       for (size_t lane = 0; lane < columns_.size(); ++lane) {
         const size_t column = columns_.begin + lane;
         const size_t from = by_column ? column * blocks + block : block * panel_.columns + column;
         const size_t to = block * panel_.lanes() + lane;
-        scales[to] = source_.block_scales != nullptr ? source_.block_scales[from] : 1;
+        put_scale(to, source_.block_scales != nullptr ? source_.block_scales[from] : 1);
         if (layout.blocks.has_zero_points)
           zeros[to] =
               static_cast<uint8_t>(source_.block_zero_points[from] + (is_signed() ? kSign : 0));

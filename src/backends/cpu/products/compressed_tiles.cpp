@@ -13,7 +13,6 @@
 #include <hwy/highway.h>
 
 #include "cpu/products/vector_pairs-inl.h"
-#include "cpu/simd/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -36,12 +35,8 @@ struct HalfDecoder {
   template <class Use>
   HWY_INLINE void decode(size_t depth, const Use& use) const {
     LAMINA_UNROLL
-    for (size_t k = 0; k < kStep; ++k) {
-      const auto bits =
-          hn::LoadU(hn::Rebind<uint16_t, decltype(kFloats)>(), values + (depth + k) * kLanes);
-      use(k, kIsBFloat ? hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, bits)))
-                       : widen_halves(bits));
-    }
+    for (size_t k = 0; k < kStep; ++k)
+      use(k, load_halves<kIsBFloat>(values + (depth + k) * kLanes));
   }
 };
 
@@ -114,7 +109,9 @@ HWY_NOINLINE void multiply_decoding(PairTile tile) {
     for (size_t i = 0; i < 2 * kRows; ++i) {
       const Floats sum = kSets == 2 ? hn::Add(sums[i], sums[(kSets - 1) * 2 * kRows + i]) : sums[i];
       tile.totals[i] =
-          Decoder::kHasScales ? hn::MulAdd(sum, tile.scales(i % 2, block), tile.totals[i]) : sum;
+          Decoder::kHasScales
+              ? hn::MulAdd(sum, block_scales(layout, tile.vectors[i % 2], block), tile.totals[i])
+              : sum;
     }
   }
 }
@@ -125,9 +122,7 @@ void expand_vector(const CodeLayout layout, const std::byte* vector, float* to, 
   for (size_t block = 0, depth = 0; depth < layout.depth; ++block) {
     const Decoder decoder(layout, vector, block);
     const Floats scales =
-        Decoder::kHasScales
-            ? hn::LoadU(kFloats, reinterpret_cast<const float*>(vector) + block * kLanes)
-            : hn::Zero(kFloats);
+        Decoder::kHasScales ? block_scales(layout, vector, block) : hn::Zero(kFloats);
     for (const size_t end = std::min(depth + layout.blocks.length, layout.depth); depth < end;
          depth += Decoder::kStep) {
       decoder.decode(depth, [&](size_t k, Floats weights) LAMINA_INLINE_LAMBDA {

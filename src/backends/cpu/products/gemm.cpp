@@ -41,7 +41,8 @@ CodeLayout lay_out_codes(size_t bits, size_t lanes, size_t depth, CodeBlocks blo
   const size_t padded = round_up(depth, kInputBlock);
   if (blocks.length == 0 || blocks.length > padded) blocks.length = std::max(padded, kInputBlock);
   const size_t parameters = bits < 16 ? divide_rounding_up(depth, blocks.length) * lanes : 0;
-  const size_t zeros_offset = parameters * sizeof(float);
+  const size_t zeros_offset =
+      parameters * (blocks.scale_type == ScaleType::Float ? sizeof(float) : sizeof(uint16_t));
   const size_t codes_offset =
       round_up(zeros_offset + (blocks.has_zero_points ? parameters : 0), lanes * sizeof(float));
   return {blocks, depth, zeros_offset, codes_offset, codes_offset + padded * lanes * bits / 8};

@@ -24,6 +24,8 @@ struct ColumnTerms {
   int32_t zero_points[kLanes];
 };
 
+enum class ScaleType : uint8_t { Float, BFloat, Half };
+
 /// How compressed weights divide into blocks along the depth.
 struct CodeBlocks {
   /// 0 for one block. Otherwise a multiple of 8, or of `kInputBlock` if the input is quantised.
@@ -31,10 +33,12 @@ struct CodeBlocks {
   bool has_zero_points = false;
   /// For every block, if they have none of their own. Packed codes are unsigned, and so is this.
   int32_t zero_point = 0;
+  /// What the scales are packed as, which must hold them exactly.
+  ScaleType scale_type = ScaleType::Float;
 };
 
 /// Compressed weights are packed a whole vector of columns at a time, so any number of rows can
-/// stream them. First come a float scale for each block and lane, then any zero points, as bytes,
+/// stream them. First come a scale for each block and lane, then any zero points, as bytes,
 /// and then a 32-bit word of codes for each step in depth and lane. A word of eight 4-bit codes has
 /// the first four in the low halves of its bytes. 16-bit floats have only a value for each lane.
 struct CodeLayout {

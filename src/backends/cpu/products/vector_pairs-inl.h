@@ -10,9 +10,25 @@
 
 #include "cpu/products/spilled_sums-inl.h"
 #include "cpu/products/tile_functions-inl.h"
+#include "cpu/simd/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
+
+template <bool kIsBFloat>
+HWY_INLINE Floats load_halves(const uint16_t* values) {
+  const auto bits = hn::LoadU(hn::Rebind<uint16_t, decltype(kFloats)>(), values);
+  return kIsBFloat ? hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, bits)))
+                   : widen_halves(bits);
+}
+
+HWY_INLINE Floats block_scales(const CodeLayout& layout, const std::byte* vector, size_t block) {
+  if (layout.blocks.scale_type == ScaleType::Float)
+    return hn::LoadU(kFloats, reinterpret_cast<const float*>(vector) + block * kLanes);
+  const uint16_t* const halves = reinterpret_cast<const uint16_t*>(vector) + block * kLanes;
+  return layout.blocks.scale_type == ScaleType::BFloat ? load_halves<true>(halves)
+                                                       : load_halves<false>(halves);
+}
 
 /// One tile's work.
 struct PairTile {
@@ -26,10 +42,6 @@ struct PairTile {
   /// What to fetch meanwhile, and how many bytes of it for each `kInputBlock` of depth.
   const std::byte* prefetch;
   size_t prefetch_bytes;
-
-  HWY_INLINE Floats scales(size_t vector, size_t block) const {
-    return hn::LoadU(kFloats, reinterpret_cast<const float*>(vectors[vector]) + block * kLanes);
-  }
 
   HWY_INLINE void fetch_ahead() {
     for (const std::byte* end = prefetch + prefetch_bytes; prefetch < end; prefetch += 64)
@@ -48,6 +60,7 @@ HWY_INLINE Ints block_zero_points(const CodeLayout& layout, const std::byte* vec
 template <size_t kMostRows>
 void multiply_by_pairs(const PanelProduct& product, size_t row_bytes,
                        void (*const (&tiles)[kMostRows])(PairTile)) {
+  constexpr size_t kWideRow = 4096;
   const CodeLayout& layout = *product.codes;
   const size_t count = divide_rounding_up(product.pixels, kMostRows);
   // The first tiles fetch the next pair. After the last, that is most often the next layer's first.
@@ -63,6 +76,14 @@ void multiply_by_pairs(const PanelProduct& product, size_t row_bytes,
       // The last two tiles share their rows evenly.
       const size_t left = product.pixels - row;
       const size_t rows = tile + 2 == count ? (left + 1) / 2 : std::min(left, kMostRows);
+      // The rows of a wide result lie pages apart, where the processor's own prefetcher loses them.
+      for (size_t r = row; product.output_step >= kWideRow && r < row + rows; ++r) {
+        const float* const results = static_cast<float*>(product.destination.data) +
+                                     r * product.output_step + product.first_channel +
+                                     first * kLanes;
+        __builtin_prefetch(results, 1, 2);
+        __builtin_prefetch(results + kLanes, 1, 2);
+      }
       Floats totals[2 * kMostRows];
       LAMINA_UNROLL
       for (Floats& total : totals) total = hn::Zero(kFloats);
