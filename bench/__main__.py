@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import lamina
-from bench import report
+from bench import generation, report
 from bench.engines import ENGINES, PEERS
 from bench.measure import Method, Result, measure
 from bench.suite import Case, classify, find_models, read_case
@@ -78,12 +78,12 @@ def run_suite(
     return results, best
 
 
-def write_docs(machine: str, results: list[Result], engines: list[str]) -> None:
+def write_docs(machine: str, results: list[Result], engines: list[str], generated: str) -> None:
     page = ROOT / "docs/performance.md"
     method = page.read_text().partition(RESULTS_HEADING)[0]
     picture = "![Lamina's speed-up over the fastest peer, for each model](performance.svg)"
     tables = report.markdown(results, engines)
-    page.write_text(f"{method}{RESULTS_HEADING}\n{machine}\n\n{picture}\n\n{tables}\n")
+    page.write_text(f"{method}{RESULTS_HEADING}\n{machine}\n\n{picture}\n\n{tables}\n{generated}")
     page.with_suffix(".svg").write_text(report.chart(results))
 
 
@@ -100,8 +100,13 @@ def main() -> int:
     results, ceiling = run_suite({name: models[name] for name in names}, arguments.threads, method)
     machine = describe_machine(method.engines, ceiling)
     print(machine, report.markdown(results, method.engines), sep="\n\n")
+    generated = ""
+    if arguments.models == ["*"] and generation.MODEL.exists():
+        heading = "### Tokens a second, for the prompt / after it"
+        generated = f"\n{heading}\n\n{generation.measure(arguments.threads)}\n"
+        print(generated)
     if arguments.write_docs:
-        write_docs(machine, results, method.engines)
+        write_docs(machine, results, method.engines, generated)
     loaded = [result for result in results if result.kind != "Refused"]
     wrong = {
         r.model for r in loaded if "lamina" not in r.timings or not r.timings["lamina"].correct

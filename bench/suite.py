@@ -14,6 +14,8 @@ import lamina
 from bench.engines import Arrays, bind_litert
 
 TOKENS = 128
+# bench.generation times this one.
+DECODER = "smollm2_q4.onnx"
 EXPORTED = ("mobilenet_v2", "resnet18", "resnet50", "minilm", "vit_base", "whisper_tiny_encoder")
 # Lamina's kernels were not tuned on these, nor on the models in the corpus's `field` folder.
 NOT_TUNED = ("vit_base", "whisper_tiny_encoder")
@@ -49,6 +51,7 @@ def find_models(corpus: Path | None, folder: Path) -> dict[str, Path]:
     else:
         files = sorted(folder.glob("*"))
         found = {path.name: path for path in files if path.suffix in (".onnx", ".tflite")}
+        found.pop(DECODER, None)
     found |= {name: folder / name / "model.onnx" for name in EXPORTED}
     return {name: path for name, path in found.items() if path.exists()}
 

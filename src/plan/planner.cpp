@@ -15,6 +15,7 @@
 #include "plan/boundaries.h"
 #include "plan/demands.h"
 #include "plan/look_ahead.h"
+#include "plan/ordering.h"
 #include "plan/reporting.h"
 #include "plan/schedule.h"
 #include "rewrite/simplify.h"
@@ -186,6 +187,7 @@ Plan plan_graph(Graph graph, const Role& role, const std::string& reason, Consta
                 Reuse reuse, const PlanContext& context) {
   Description description{std::move(graph), {}, {}, reason};
   Graph& planned = description.graph;
+  if (context.simplify) order_for_memory(planned);
   description.assignment = assign(planned, folder, context);
   if (reuse == Reuse::None) GraphEditor(planned).drop_unused_tensors();
 

@@ -152,6 +152,7 @@ Replanner::Workspace::Workspace(const Plan& first, const Tape& recorded)
 
 std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
                                     const PlanContext& context) {
+  if (is_far_from(Likeness::of(inputs))) return std::nullopt;
   Workspace& work = work_ ? *work_ : work_.emplace(*first_, *tape_);
   const Allowance growth(Allowance::Kind::Layers, context.limits.layers);
   if (!work.tape.replay(work.graph, inputs, context) || !is_of_similar_size()) return std::nullopt;
@@ -174,6 +175,14 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
   plan.derivation.other_kernels.assign(work.other_kernels.begin(), work.other_kernels.end());
   plan.derivation.inputs.assign(inputs.begin(), inputs.end());
   return plan;
+}
+
+/// A guess at `is_of_similar_size` from the inputs alone, which saves a replay.
+bool Replanner::is_far_from(const Likeness& likeness) const {
+  if (largest_ == kAbsent || likeness_.distance(likeness) < 2) return false;
+  const double growth = std::exp2(std::max(likeness.size - likeness_.size, 0.0));
+  return growth * static_cast<double>(first_->description->graph.info(largest_).bytes()) >
+         kSmallTensorBytes;
 }
 
 /// Backends group layers to suit their sizes, so that is done afresh when those double or halve.

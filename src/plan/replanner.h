@@ -72,6 +72,7 @@ class Replanner {
     std::vector<const TensorInfo*> infos;
   };
 
+  bool is_far_from(const Likeness& likeness) const;
   bool is_of_similar_size() const;
   bool update_steps(const PlanContext& context);
   void copy_step(size_t from, size_t to);

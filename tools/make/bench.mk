@@ -1,8 +1,13 @@
-.PHONY: bench bench-changing bench-growth bench-products bench-scaling
+.PHONY: bench bench-changing bench-generation bench-growth bench-products bench-scaling peers
 
-bench: build-all $(if $(LAMINA_CORPUS),,models) ## Time Lamina beside its peers; BENCH=--help lists the options
-	@.venv/bin/python -m pip install --quiet --no-deps -r bench/requirements.txt
+bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
+
+bench-generation: build-all models peers ## Time only a language model, beside ONNX Runtime and llama.cpp
+	PYTHONPATH=build/release/python .venv/bin/python -m bench.generation $(BENCH)
+
+peers: venv
+	@.venv/bin/python -m pip install --quiet --no-deps -r bench/requirements.txt
 
 bench-changing: build-all ## Time runs that each have a new shape or value, beside ONNX Runtime
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.changing $(BENCH)
