@@ -10,6 +10,7 @@
 #include "conformance/cases/evaluate.h"
 #include "conformance/generators.h"
 #include "lamina/backend/elements.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/conversion.h"
 
 namespace lamina::conformance {
@@ -94,6 +95,8 @@ class Walk {
       values_[index_of(graph.inputs()[i].tensor)] = inputs[i];
     for (const Node& node : graph.nodes()) {
       evaluate(graph, node, values_);
+      // Such a product is no QDQ group, and may be adapted by more than a step.
+      if (node.layer.is<CompressedFullyConnected>()) has_qdq_groups = false;
       if (has_qdq_groups && node.layer.is<Quantize>()) {
         allow_one_step(node);
       } else {

@@ -165,7 +165,7 @@ Reals compressed_product_bound(Analysis& analysis) {
   if (const auto* layer = analysis.layer().get_if<CompressedFullyConnected>()) {
     const FullyConnected plain{layer->inputs_major};
     if (is_float(analysis.inputs[1].type()))
-      return plain_product_bound(analysis, plain, InputQuantization::None, analysis.x[1],
+      return plain_product_bound(analysis, plain, InputQuantization::Never, analysis.x[1],
                                  analysis.errors[1]);
     const CodedInput weights{
         analysis, 1, 3, {layer->inputs_major ? 0 : 1, layer->block, layer->zero_point}};
@@ -174,7 +174,7 @@ Reals compressed_product_bound(Analysis& analysis) {
     if (!is_finite(values)) return Reals(analysis.y.size(), kUnspecified);
     Reals bound = plain_product_bound(analysis, plain, layer->input_quantization, std::move(values),
                                       weights.errors(true));
-    if (layer->input_quantization == InputQuantization::None) allow_unscaled_sums(analysis);
+    if (layer->input_quantization == InputQuantization::Never) allow_unscaled_sums(analysis);
     return bound;
   }
   const auto& layer = analysis.operation.as<CompressedConvolution2d>();

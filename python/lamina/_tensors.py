@@ -58,7 +58,7 @@ class DataType(str, enum.Enum):
             raise InvalidArgument(f"no array holds {self}; Bitcast makes it from pairs in uint8")
         if self is DataType.BFloat16:
             importlib.import_module("ml_dtypes")
-        return np.dtype(self.value)
+        return np.dtype(str(self.value))
 
 
 @dataclass(frozen=True, init=False)

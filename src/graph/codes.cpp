@@ -89,7 +89,7 @@ Value Codes::product(Value x, Value bias, InputQuantization rounding) const {
 }
 
 InputQuantization by_block_if_possible(int32_t block) {
-  return block % 32 == 0 ? InputQuantization::ByBlock : InputQuantization::None;
+  return block % 32 == 0 ? InputQuantization::ByBlock : InputQuantization::Never;
 }
 
 DataType byte_type(DataType codes) {

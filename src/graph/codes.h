@@ -35,7 +35,7 @@ struct Codes {
   Value product(Value x, Value bias, InputQuantization rounding) const;
 };
 
-/// `ByBlock` if the weights' blocks allow it, else `None`.
+/// `ByBlock` if the weights' blocks allow it, else `Never`.
 InputQuantization by_block_if_possible(int32_t block);
 
 /// Int8 for signed codes, else uint8: the type of their zero points.

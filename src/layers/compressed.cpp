@@ -42,7 +42,7 @@ Outputs infer(const CompressedFullyConnected& layer, const Operands& in) {
   const InputQuantization rounding = layer.input_quantization;
   if (in[1].type == DataType::Float16 || in[1].type == DataType::BFloat16) {
     const bool is_bare = !in.has(3) && !in.has(4) && layer.block == 0 && layer.zero_point == 0;
-    in.require(is_bare && rounding == InputQuantization::None, 1,
+    in.require(is_bare && rounding == InputQuantization::Never, 1,
                "with blocks, scales, zero points or a quantised input, an integer type");
     return {in.computed(shape)};
   }

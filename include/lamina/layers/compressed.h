@@ -26,7 +26,7 @@ struct DynamicQuantize {
 };
 
 LAMINA_ENUM(InputQuantization,
-            None,     // The input stays in floats.
+            Never,    // The input stays in floats.
             ByBlock,  // To 8 bits, with a scale for each 32 values of a row.
             ByTensor  // As `DynamicQuantize` does.
 )
@@ -42,7 +42,7 @@ struct CompressedFullyConnected {
   bool inputs_major = false;
   int32_t block = 0;
   int32_t zero_point = 0;
-  InputQuantization input_quantization = InputQuantization::None;
+  InputQuantization input_quantization = InputQuantization::Never;
   LAMINA_LAYER(CompressedFullyConnected, inputs_major, block, zero_point, input_quantization)
 };
 

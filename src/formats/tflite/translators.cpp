@@ -48,6 +48,14 @@ std::vector<TensorInfo> result_infos(const Operator& op) {
   return infos;
 }
 
+/// Without a rank, nothing after the operator could be planned before the run has reached it.
+void foresee_rank(const Graph& graph, TensorId extents, Shape& output) {
+  if (extents == kAbsent || output.is_ranked()) return;
+  const Shape& list = graph.info(extents).shape;
+  if (list.is_static() && list.rank() == 1 && std::cmp_less_equal(list[0], Shape::kMaxRank))
+    output = Shape(Integers(static_cast<size_t>(list[0]), kUnknown));
+}
+
 Tensors convert(const Translator& translator, const Operator& op, Graph& graph,
                 std::span<const TensorId> inputs) {
   try {
@@ -98,6 +106,10 @@ Tensors apply(const Translator& translator, Operator op, Graph& graph, const Ten
     if (translator.needs.values.contains(slot))
       deferred.value_inputs.push_back(static_cast<int64_t>(slot));
   }
+  if (translator.needs.lists_extents && !op.is_complex && deferred.value_inputs.size() == 1 &&
+      deferred.outputs.size() == 1)
+    foresee_rank(graph, inputs[static_cast<size_t>(deferred.value_inputs[0])],
+                 deferred.outputs[0].shape);
   LayerOptions options{op.name};
   deferred.expand = [&translator, op = std::move(op)](Graph& later,
                                                       std::span<const TensorId> known) {

@@ -43,6 +43,8 @@ struct Needs {
   /// Whether it is also worth trying while some of those values are left to the run. Reading one
   /// then makes it wait.
   bool can_leave_values = false;
+  /// Whether the one input in `values` lists the output's extents, so that its length is the rank.
+  bool lists_extents = false;
 };
 
 struct Translator {

@@ -80,7 +80,7 @@ Replacement compress_product(Rewriter& graph, const Node& node) {
   const std::optional<Codes> codes = codes_behind(graph, weights, depth);
   if (!codes || weights.axis(codes->coding.axis) != depth) return std::nullopt;
   return replaced_by(
-      cast(codes->product(widened(x), widened(bias), InputQuantization::None), x.type()));
+      cast(codes->product(widened(x), widened(bias), InputQuantization::Never), x.type()));
 }
 
 Replacement compress_table(Rewriter& graph, const Node& node) {
@@ -100,10 +100,10 @@ Replacement compress_table(Rewriter& graph, const Node& node) {
 Replacement quantize_input(Rewriter& graph, const Node& node) {
   CompressedFullyConnected layer = node.layer.as<CompressedFullyConnected>();
   if (!graph.permissions().quantize_inputs || is_float(graph.info(node.inputs[1]).type) ||
-      layer.input_quantization != InputQuantization::None)
+      layer.input_quantization != InputQuantization::Never)
     return std::nullopt;
   layer.input_quantization = by_block_if_possible(layer.block);
-  if (layer.input_quantization == InputQuantization::None) return std::nullopt;
+  if (layer.input_quantization == InputQuantization::Never) return std::nullopt;
   return graph.rebuild(node, layer, node.inputs);
 }
 

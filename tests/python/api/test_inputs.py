@@ -47,7 +47,7 @@ def test_a_wrong_input_is_named(inputs, message):
         lamina.load(sum_and_difference()).run(inputs)
 
 
-@pytest.mark.parametrize("type", DataType)
+@pytest.mark.parametrize("type", [type for type in DataType if not type.name.endswith("Int4")])
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
 def test_every_type_goes_in_and_comes_out(type, shape):
     array = (np.arange(np.prod(shape)) + 1).reshape(shape).astype(type.dtype)

@@ -25,13 +25,27 @@ def expanded(count, elements):
 
 
 def alive_together(count, elements):
-    """So many intermediate tensors, none of which is read until all exist."""
+    """So many intermediate tensors, each of which is read again when all exist."""
     # They differ, or they would be merged into one.
     nodes = [node("LeakyRelu", ["x"], [f"x{i}"], alpha=float(i)) for i in range(count)]
     nodes += [node("Expand", [f"x{i}", "shape"], [f"t{i}"], name=f"wide{i}") for i in range(count)]
     nodes += [node("ReduceMax", [f"t{i}"], [f"m{i}"]) for i in range(count)]
-    nodes += [node("Concat", [f"m{i}" for i in range(count)], ["y"], axis=0)]
+    nodes += [node("Concat", [f"m{i}" for i in range(count)], ["maxima"], axis=0)]
+    nodes += [node("ArgMax", ["maxima"], ["index"])]
+    nodes += [node("Gather", [f"t{i}", "index"], [f"g{i}"]) for i in range(count)]
+    nodes += [node("Concat", [f"g{i}" for i in range(count)], ["y"], axis=0)]
     return model(nodes, ONE, constants={"shape": ints(elements)})
+
+
+def test_branches_that_a_file_interleaves_run_one_after_another():
+    names = range(6)
+    nodes = [node("LeakyRelu", ["x"], [f"t{i}"], alpha=-float(i)) for i in names]
+    nodes += [node("ReduceMax", [f"t{i}"], [f"m{i}"]) for i in names]
+    nodes += [node("Concat", [f"m{i}" for i in names], ["y"], axis=0)]
+    x = np.full(1 << 20, -1, np.float32)
+    session = load(model(nodes, {"x": x}))
+    np.testing.assert_array_equal(session.run(x)[0], names)
+    assert session.explain().arena_bytes < 2 * x.nbytes
 
 
 def splat(elements):

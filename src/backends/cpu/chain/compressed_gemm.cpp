@@ -16,7 +16,7 @@ OperandTypes compressed_operands(const Operation& operation) {
   using enum OperandTypes;
   const DataType type = operation.input(1).type;
   if (is_float(type)) return type == DataType::Float16 ? Halves : BFloats;
-  if (operation.as<CompressedFullyConnected>().input_quantization == InputQuantization::None)
+  if (operation.as<CompressedFullyConnected>().input_quantization == InputQuantization::Never)
     return is_4_bit(type) ? Codes4 : Codes8;
   return is_4_bit(type) ? BlocksByCodes4 : BlocksByCodes8;
 }

@@ -134,8 +134,8 @@ Values matmul_nbits(const Operator& op) {
   const bool may_round =
       op.integer("accuracy_level", 0) == kInt8Accuracy && !real_zero_points.is_present();
   const InputQuantization rounding =
-      may_round ? by_block_if_possible(block) : InputQuantization::None;
-  Value y = rounding != InputQuantization::None || are_large_weights(weights.codes.info())
+      may_round ? by_block_if_possible(block) : InputQuantization::Never;
+  Value y = rounding != InputQuantization::Never || are_large_weights(weights.codes.info())
                 ? weights.product(x, bias, rounding)
                 : add_layer(FullyConnected{}, {x, weights.decompressed(), bias});
   if (real_zero_points.is_present()) y = y + zero_point_terms(x, weights, real_zero_points);

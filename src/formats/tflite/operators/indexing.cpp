@@ -118,7 +118,7 @@ Values range(Site& site) {
 constexpr Translator kIndexingTranslators[] = {
     {"BROADCAST_ARGS", broadcast_args, {.values = {0, 1}}},
     {"EMBEDDING_LOOKUP", embedding_lookup},
-    {"FILL", fill, {.values = {0}}},
+    {"FILL", fill, {.values = {0}, .lists_extents = true}},
     {"GATHER", translate_gather},
     {"GATHER_ND", gather_nd},
     {"ONE_HOT", one_hot, {.values = {1}}},

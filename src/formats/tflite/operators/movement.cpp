@@ -258,7 +258,7 @@ Values move_batches(Site& site) {
 
 constexpr Translator kMovementTranslators[] = {
     {"BATCH_TO_SPACE_ND", move_batches<BatchToSpaceNd>, {.values = {1, 2}}},
-    {"BROADCAST_TO", translate_broadcast_to, {.values = {1}}},
+    {"BROADCAST_TO", translate_broadcast_to, {.values = {1}, .lists_extents = true}},
     {"CONCATENATION", concatenation},
     {"DEPTH_TO_SPACE", move_blocks<DepthToSpace>},
     {"DILATE", dilate, {{1}, Extents::All}},
@@ -272,7 +272,7 @@ constexpr Translator kMovementTranslators[] = {
     {"PADV2", translate_pad, {.values = {1}}},
     {.name = "RESHAPE",
      .convert = translate_reshape,
-     .needs = {.values = {1}},
+     .needs = {.values = {1}, .lists_extents = true},
      .takes_complex = true},
     {"REVERSE_V2", reverse_v2, {.values = {1}}},
     {"SLICE", translate_slice, {.values = {1, 2}, .can_leave_values = true}},
