@@ -61,6 +61,11 @@ class Extreme(Enumeration):
     Max = "Max"
     Min = "Min"
 
+class InputQuantization(Enumeration):
+    Never = "Never"
+    ByBlock = "ByBlock"
+    ByTensor = "ByTensor"
+
 class Layout(Enumeration):
     ChannelsLast = "ChannelsLast"
     ChannelsFirst = "ChannelsFirst"
@@ -172,12 +177,17 @@ class ArgMinMax(Layer):
     ) -> None: ...
 
 class Attention(Layer):
-    """Inputs: query, key, value, mask (optional).
+    """Inputs: query, key, value, mask (optional), lengths (optional).
 
     Outputs: output."""
 
     scale: float
-    def __init__(self, scale: float = 1.0) -> None: ...
+    causal: bool
+    window: int
+    softcap: float
+    def __init__(
+        self, scale: float = 1.0, causal: bool = False, window: int = 0, softcap: float = 0.0
+    ) -> None: ...
 
 class BatchMatMul(Layer):
     """Inputs: a, b.
@@ -243,6 +253,15 @@ class BroadcastTo(Layer):
     shape: tuple[int, ...]
     def __init__(self, shape: Sequence[int] = ()) -> None: ...
 
+class CacheUpdate(Layer):
+    """Inputs: cache, update, starts, span (optional).
+
+    Outputs: output."""
+
+    axis: int
+    batch_axis: int
+    def __init__(self, axis: int = -2, batch_axis: int = 0) -> None: ...
+
 class Cast(Layer):
     """Inputs: input.
 
@@ -269,6 +288,54 @@ class Comparison(Layer):
     def __init__(
         self, operation: ComparisonOperation | str = ComparisonOperation.Equal
     ) -> None: ...
+
+class CompressedConvolution2d(Layer):
+    """Inputs: input, weights, bias (optional), scales (optional), zero_points (optional).
+
+    Outputs: output."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    padding: Padding
+    pad_before: tuple[int, ...]
+    pad_after: tuple[int, ...]
+    groups: int
+    layout: Layout
+    def __init__(
+        self,
+        strides: Sequence[int] = (1, 1),
+        dilations: Sequence[int] = (1, 1),
+        padding: Padding | str = Padding.Explicit,
+        pad_before: Sequence[int] = (0, 0),
+        pad_after: Sequence[int] = (0, 0),
+        groups: int = 1,
+        layout: Layout | str = Layout.ChannelsLast,
+    ) -> None: ...
+
+class CompressedFullyConnected(Layer):
+    """Inputs: input, weights, bias (optional), scales (optional), zero_points (optional).
+
+    Outputs: output."""
+
+    inputs_major: bool
+    block: int
+    zero_point: int
+    input_quantization: InputQuantization
+    def __init__(
+        self,
+        inputs_major: bool = False,
+        block: int = 0,
+        zero_point: int = 0,
+        input_quantization: InputQuantization | str = InputQuantization.Never,
+    ) -> None: ...
+
+class CompressedLstm(Layer):
+    """Inputs: input, output_state, cell_state, bias, input_weights, input_scales, input_zero_points, recurrent_weights, recurrent_scales, recurrent_zero_points.
+
+    Outputs: output, output_state, cell_state."""
+
+    reverse: bool
+    def __init__(self, reverse: bool = False) -> None: ...
 
 class Concat(Layer):
     """Inputs: inputs....
@@ -360,6 +427,16 @@ class Debug(Layer):
     label: str
     def __init__(self, label: str = "") -> None: ...
 
+class Decompress(Layer):
+    """Inputs: codes, scales (optional), zero_points (optional).
+
+    Outputs: output."""
+
+    axis: int
+    block: int
+    zero_point: int
+    def __init__(self, axis: int = -1, block: int = 0, zero_point: int = 0) -> None: ...
+
 class Deferred(Layer):
     """Inputs: inputs....
 
@@ -437,6 +514,12 @@ class DetectionPostProcess(Layer):
         scale_h: float = 5.0,
         scale_w: float = 5.0,
     ) -> None: ...
+
+class DynamicQuantize(Layer):
+    """Inputs: input.
+
+    Outputs: output, scale, zero_point."""
+    def __init__(self) -> None: ...
 
 class ElementwiseBinary(Layer):
     """Inputs: a, b.
@@ -871,6 +954,24 @@ class ReverseV2(Layer):
 
     axes: tuple[int, ...]
     def __init__(self, axes: Sequence[int] = ()) -> None: ...
+
+class RmsNormalization(Layer):
+    """Inputs: input, gamma (optional).
+
+    Outputs: output."""
+
+    epsilon: float
+    axis: int
+    def __init__(self, epsilon: float = 1e-05, axis: int = -1) -> None: ...
+
+class RotaryEmbedding(Layer):
+    """Inputs: input, cos, sin, positions (optional).
+
+    Outputs: output."""
+
+    depth: int
+    interleaved: bool
+    def __init__(self, depth: int = 0, interleaved: bool = False) -> None: ...
 
 class ScatterElements(Layer):
     """Inputs: data, indices, updates.
