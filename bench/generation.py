@@ -19,6 +19,8 @@ MODEL = Path(__file__).resolve().parents[1] / "models" / DECODER
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = (64, 2000)
 TOKENS = 32
+# A long prompt goes in pieces, or its logits would take 400 MB.
+CHUNK = 512
 ROUNDS = 3
 # "The capital of France is Paris."
 SENTENCE = [504, 3575, 282, 4649, 314, 7042, 30]
@@ -107,7 +109,8 @@ def speeds(step: Step, prompt: int) -> tuple[float, float]:
     seconds, right, past = [], 0, 0
     for end in range(prompt, prompt + TOKENS + 1):
         start = time.perf_counter()
-        token = step(text[past:end], past)
+        for first in range(past, end, CHUNK):
+            token = step(text[first : min(first + CHUNK, end)], first)
         seconds.append(time.perf_counter() - start)
         right += token == text[end]
         past = end

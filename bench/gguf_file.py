@@ -37,7 +37,7 @@ def written(repository: str, path: Path) -> Path:
             # It rotates pairs of neighbours, where the hub's model pairs a head's two halves.
             halves = weights.reshape(-1, 2, depth // 2, weights.shape[1])
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        own_name = names.get_name(name, try_suffixes=[".weight"])
+        own_name = names[name.removesuffix(".weight")] + ".weight"
         if weights.ndim == 1:
             writer.add_tensor(own_name, weights)
         else:

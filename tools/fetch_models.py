@@ -16,7 +16,6 @@ from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 
 MODELS = Path(__file__).parents[1] / "models"
-CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class ResNet18:
@@ -69,6 +68,10 @@ class ResNet18:
         return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
 
+def resnet18() -> bytes:
+    return bytes(ResNet18().model().SerializeToString())
+
+
 def imagenet_labels() -> bytes:
     config = json.loads(Path(hf_hub_download("microsoft/resnet-50", "config.json")).read_text())
     return "".join(f"{config['id2label'][str(label)]}\n" for label in range(1000)).encode()
@@ -84,13 +87,17 @@ def blazeface() -> bytes:
             return wheel.read("mediapipe/modules/face_detection/face_detection_short_range.tflite")
 
 
+def smollm2() -> bytes:
+    return bytes(Llama("HuggingFaceTB/SmolLM2-135M-Instruct").model().SerializeToString())
+
+
 if __name__ == "__main__":
     MODELS.mkdir(exist_ok=True)
     for name, fetch in {
-        "resnet18.onnx": lambda: ResNet18().model().SerializeToString(),
+        "resnet18.onnx": resnet18,
         "imagenet_labels.txt": imagenet_labels,
         "face_detection_short_range.tflite": blazeface,
-        "smollm2_q4.onnx": lambda: Llama(CHAT_MODEL).model().SerializeToString(),
+        "smollm2_q4.onnx": smollm2,
     }.items():
         if not (MODELS / name).exists():
             (MODELS / name).write_bytes(fetch())

@@ -67,7 +67,13 @@ void exported_attention(Draft& draft) {
     scores = binary(draft, Add, scores, draft.operand(mask, {-1e4, 0, Values::Pattern::Mask}));
   }
   const Softmax softmax{.beta = draft.one_in(8) ? 0.5F : 1};
-  const TensorId mixed = apply(draft, BatchMatMul{}, {apply(draft, softmax, {scores}), value});
+  TensorId weights = apply(draft, softmax, {scores});
+  if (draft.one_in(3)) {
+    const TensorId is_nan =
+        draft.add(Comparison{ComparisonOperation::NotEqual}, {weights, weights});
+    weights = draft.add(Select{}, {is_nan, draft.scalar(0), weights});
+  }
+  const TensorId mixed = apply(draft, BatchMatMul{}, {weights, value});
   if (draft.flip()) draft.add(Transpose{{0, 2, 1, 3}}, {mixed});
 }
 

@@ -148,7 +148,8 @@ Attention any_attention(Draft& draft, const AttentionSizes& sizes) {
   return {.scale = draft.one_in(4) ? 1 : 1 / std::sqrt(static_cast<float>(sizes.depth)),
           .causal = draft.flip(),
           .window = draft.one_in(4) ? draft.small(1, sizes.keys + 1) : 0,
-          .softcap = draft.one_in(5) ? draft.pick({0.5F, 2.0F, 50.0F}) : 0};
+          .softcap = draft.one_in(5) ? draft.pick({0.5F, 2.0F, 50.0F}) : 0,
+          .zeroes_nan = draft.one_in(3)};
 }
 
 void add_attention_generators(GeneratorTable& table) {

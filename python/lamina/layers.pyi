@@ -185,8 +185,14 @@ class Attention(Layer):
     causal: bool
     window: int
     softcap: float
+    zeroes_nan: bool
     def __init__(
-        self, scale: float = 1.0, causal: bool = False, window: int = 0, softcap: float = 0.0
+        self,
+        scale: float = 1.0,
+        causal: bool = False,
+        window: int = 0,
+        softcap: float = 0.0,
+        zeroes_nan: bool = False,
     ) -> None: ...
 
 class BatchMatMul(Layer):

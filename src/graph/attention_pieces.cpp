@@ -88,8 +88,12 @@ AttentionStages attend_in_pieces(const Attention& layer, Values inputs, Value si
     stages.capped =
         activate(ActivationFunction::Tanh, stages.scaled / layer.softcap) * layer.softcap;
   stages.masked = mask.is_present() ? stages.capped + mask : stages.capped;
+  const auto weigh = [&](Value scores) {
+    const Value weights = softmax_with_sinks(scores, sinks);
+    return layer.zeroes_nan ? where(equal(weights, weights), weights, 0) : weights;
+  };
   if (!layer.causal && layer.window == 0 && !lengths.is_present()) {
-    stages.weights = softmax_with_sinks(stages.masked, sinks);
+    stages.weights = weigh(stages.masked);
     stages.output = matmul_by_group(stages.weights, inputs[2], false);
     return stages;
   }
@@ -98,7 +102,7 @@ AttentionStages attend_in_pieces(const Attention& layer, Values inputs, Value si
   const Value visible = visible_keys(indices_of(key, -2), indices_of(query, -2), first,
                                      {layer.window - 1, layer.causal ? 0 : -1}, lengths);
   stages.masked = where(visible, stages.masked, -kInfinity);
-  stages.weights = where(visible, softmax_with_sinks(stages.masked, sinks), 0);
+  stages.weights = where(visible, weigh(stages.masked), 0);
   stages.output = weigh_visible_values(stages.weights, inputs[2], visible);
   return stages;
 }

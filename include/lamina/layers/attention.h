@@ -22,7 +22,9 @@ struct Attention {
   int32_t window = 0;
   /// If not 0, each scaled score `s` becomes `softcap * tanh(s / softcap)` before the mask.
   float softcap = 0;
-  LAMINA_LAYER(Attention, scale, causal, window, softcap)
+  /// Whether a softmax that is NaN, as where the mask hides every key, counts as weights of zero.
+  bool zeroes_nan = false;
+  LAMINA_LAYER(Attention, scale, causal, window, softcap, zeroes_nan)
 };
 
 /// Turns pairs (a, b) of the last axis to (a cos - b sin, b cos + a sin), in floats.

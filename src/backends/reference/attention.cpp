@@ -74,6 +74,9 @@ class AttentionWorkload final : public Workload {
         if (output.type != DataType::Float64) scores[k] = static_cast<float>(scores[k]);
       }
       softmax_in_place(scores.subspan(begin, end - begin));
+      for (size_t k = begin; layer.zeroes_nan && k < end; ++k) {
+        if (std::isnan(scores[k])) scores[k] = 0;
+      }
       checkpoint(keys * (depth + width));
       for (size_t v = 0; v < width; ++v) {
         double sum = 0;

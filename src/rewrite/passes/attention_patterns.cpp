@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/attention_pieces.h"
+#include "lamina/layers/attention.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
@@ -40,7 +40,8 @@ bool same_leading_axes(const Shape& a, const Shape& b) {
   return leading(a).is_compatible_with(leading(b));
 }
 
-Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId value) {
+Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId value,
+                      bool zeroes_nan) {
   double scale = 1;
   float softcap = 0;
   scores = unscaled(graph, scores, scale);
@@ -63,22 +64,24 @@ Replacement attention(Rewriter& graph, TensorId scores, TensorId mask, TensorId 
     return std::nullopt;
   }
   if (!product->transpose_b) key = move_axis(graph[key], -1, -2).id();
-  const Attention layer{.scale = static_cast<float>(scale), .softcap = softcap};
+  const Attention layer{
+      .scale = static_cast<float>(scale), .softcap = softcap, .zeroes_nan = zeroes_nan};
   return replaced_by(add_layer(layer, {graph[query], graph[key], graph[value], graph[mask]}));
 }
 
 /// `weights` is a softmax whose output multiplies `value`.
-Replacement weighted_by(Rewriter& graph, const Node& weights, TensorId value) {
+Replacement weighted_by(Rewriter& graph, const Node& weights, TensorId value, bool zeroes_nan) {
   const auto& softmax = weights.layer.as<Softmax>();
   const TensorId scores = weights.inputs[0];
   const size_t rank = graph.rank(scores);
   if (softmax.beta != 1 || resolve_axis(softmax.axis, rank) != rank - 1) return std::nullopt;
 
   const std::optional<Pair> sum = graph.operands(scores, BinaryOperation::Add);
-  if (!sum || graph.readers(scores) != 1) return attention(graph, scores, kAbsent, value);
+  if (!sum || graph.readers(scores) != 1)
+    return attention(graph, scores, kAbsent, value, zeroes_nan);
   for (const auto& [unmasked, mask] : {*sum, Pair(sum->second, sum->first)}) {
     if (!graph.may_be_alike(unmasked, scores)) continue;
-    if (Replacement found = attention(graph, unmasked, mask, value)) return found;
+    if (Replacement found = attention(graph, unmasked, mask, value, zeroes_nan)) return found;
   }
   return std::nullopt;
 }
@@ -145,15 +148,6 @@ const Node* guarded_softmax(const Rewriter& graph, TensorId tensor) {
   return guards ? graph.made_by<Softmax>(weights) : nullptr;
 }
 
-/// The same guard on the smaller `output`. It gives zero weights times `value`, which is NaN only
-/// where the values are not finite.
-Value guard_output(Value output, Value value) {
-  Value unweighted = reduce(ReduceOperation::Sum, value * 0, {-2}, true);
-  if (output.rank() > 2 && value.dim(-3).is_number() && output.dim(-3).is_number())
-    unweighted = repeat_heads(unweighted, -3, output.extent(-3));
-  return where(not_equal(output, output), unweighted, output);
-}
-
 bool same_last_two(const Dims& a, const Dims& b) {
   return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
 }
@@ -185,12 +179,10 @@ Replacement recognize_attention(Rewriter& graph, const Node& node) {
     return std::nullopt;
   const TensorId value = node.inputs[1];
   if (const Node* weights = graph.solely_made_by<Softmax>(node.inputs[0])) {
-    return weighted_by(graph, *weights, value);
+    return weighted_by(graph, *weights, value, false);
   }
   const Node* guarded = guarded_softmax(graph, node.inputs[0]);
-  const Replacement found = guarded != nullptr ? weighted_by(graph, *guarded, value) : std::nullopt;
-  if (!found) return std::nullopt;
-  return replaced_by(guard_output(graph[found->front()], graph[unrepeated(graph, value)]));
+  return guarded != nullptr ? weighted_by(graph, *guarded, value, true) : std::nullopt;
 }
 
 }  // namespace lamina

@@ -19,11 +19,12 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
+constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
+
 template <size_t kTaps>
 struct LineMatrices {
   static constexpr size_t kPlanes = kTaps + kLineOutputs - 1;
   static constexpr size_t kFinite = kPlanes - 1;
-  static constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
 
   /// The coefficients of the product of `x - point`, over all points but one.
   static constexpr std::array<double, kPlanes> roots_but(size_t skipped) {

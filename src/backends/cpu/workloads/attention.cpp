@@ -1,6 +1,7 @@
 #include "cpu/workloads/attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/simd/attention.h"
 #include "cpu/simd/move.h"
@@ -193,6 +194,9 @@ class FusedAttention final : public Workload {
         const float* mask =
             rows[i].mask != nullptr && !is_scalar ? rows[i].mask + begin : rows[i].mask;
         kernels_.weigh(scores + i * keys + begin, end - begin, scoring(), mask, is_scalar);
+        // If one weight is NaN, all are.
+        if (layer_.zeroes_nan && begin < end && std::isnan(scores[i * keys + begin]))
+          std::fill_n(scores + i * keys + begin, end - begin, 0.0F);
         std::fill_n(rows[i].output, output_.width(), 0.0F);
       }
       for_each_part(rows, &Row::values, value_,
@@ -306,7 +310,8 @@ class FusedAttention final : public Workload {
     }
     // A weight of zero does not hide a value that is not finite, and a row may have seen no key.
     const bool hides_keys = reach.begin < common.begin || reach.end > common.end;
-    if (reach.begin == reach.end || (!kernels_.finish(block, value_.width()) && hides_keys))
+    if (reach.begin == reach.end ||
+        (!kernels_.finish(block, value_.width()) && (hides_keys || layer_.zeroes_nan)))
       return stream(run, rows, scratch);
     for_each_head(run, rows, [&](size_t lane, size_t count, const Row& row) {
       transpose(block.results + lane, pitch, value_.width(), count, row.output, output_.step());
