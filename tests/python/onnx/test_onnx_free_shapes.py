@@ -217,3 +217,20 @@ def test_a_range_takes_its_start_from_the_run():
     feeds = [{"start": np.array(start), "limit": np.array(limit)} for start, limit in bounds]
     nodes = [node("Range", ["start", "limit", "one"], ["y"])]
     assert_matches(model(nodes, feeds[0], constants={"one": np.array(1)}), *feeds)
+
+
+def test_like_layers_share_work_only_while_their_tensors_are_alike():
+    """Three towers of the same layers. Two have one input, and other constants or fields."""
+    nodes = []
+    for name, source, alpha, bias in [("p", "a", 1, "u"), ("q", "b", 1, "u"), ("r", "a", 2, "v")]:
+        nodes += [
+            node("Softmax", [source], [f"{name}1"], axis=0),
+            node("Concat", [f"{name}1", bias], [f"{name}2"], axis=0),
+            node("Elu", [f"{name}2"], [f"{name}3"], alpha=float(alpha)),
+            node("Transpose", [f"{name}3"], [name]),
+        ]
+    lengths = [(3, 3), (4, 4), (5, 6), (7, 7), (7, 8), (9, 8), (8, 8), (4, 9)]
+    feeds = [{"a": floats(a, 20), "b": floats(b, 20, seed=1)} for a, b in lengths]
+    constants = {"u": floats(2, 20), "v": floats(2, 20, seed=1)}
+    axes = {"a": {0: "n"}, "b": {0: "m"}}
+    assert_matches(free_model(nodes, feeds[0], axes, "pqr", constants), *feeds)
