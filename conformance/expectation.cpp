@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -12,6 +13,8 @@
 #include "lamina/backend/elements.h"
 #include "lamina/layers/compressed.h"
 #include "lamina/layers/conversion.h"
+#include "lamina/layers/elementwise.h"
+#include "lamina/layers/normalization.h"
 
 namespace lamina::conformance {
 namespace {
@@ -90,7 +93,8 @@ class Walk {
       : graph_(graph),
         may_be_adapted_(may_be_adapted),
         values_(graph.tensor_count()),
-        tolerances_(graph.tensor_count()) {
+        tolerances_(graph.tensor_count()),
+        terms_(graph.tensor_count()) {
     for (size_t i = 0; i < inputs.size(); ++i)
       values_[index_of(graph.inputs()[i].tensor)] = inputs[i];
     for (const Node& node : graph.nodes()) {
@@ -100,6 +104,7 @@ class Walk {
       if (has_qdq_groups && node.layer.is<Quantize>()) {
         allow_one_step(node);
       } else {
+        count_terms(node);
         bound_outputs(node);
         pass_on_open_values(node);
       }
@@ -121,6 +126,39 @@ class Walk {
     after.assign(output.elements(), output.quantization.scale());
     for (size_t i = 0; i < before.size(); ++i) {
       if (is_open(before[i])) after[i] = kUnspecified;
+    }
+  }
+
+  static bool is_affine(const Layer& layer) {
+    using enum BinaryOperation;
+    const auto* binary = layer.get_if<ElementwiseBinary>();
+    return layer.is<BatchNormalization>() ||
+           (binary != nullptr && (binary->operation == Add || binary->operation == Sub ||
+                                  binary->operation == Mul || binary->operation == Div));
+  }
+
+  void count_terms(const Node& node) {
+    if (node.outputs.size() != 1) return;
+    double& terms = terms_[index_of(node.outputs[0])];
+    const size_t elements = graph_.info(node.outputs[0]).elements();
+    if (const auto macs = node.layer.type().macs; macs != nullptr && elements > 0)
+      terms = static_cast<double>(macs(graph_.operation(node))) / static_cast<double>(elements);
+    const auto is_constant = [&](TensorId input) {
+      return input == kAbsent || graph_.constant(input);
+    };
+    const auto source = std::ranges::find_if_not(node.inputs, is_constant);
+    if (is_affine(node.layer) && source != node.inputs.end() &&
+        std::all_of(source + 1, node.inputs.end(), is_constant))
+      terms = terms_[index_of(*source)];
+  }
+
+  /// A constant that is added to a sum of products may become its bias, and so one of its terms.
+  void allow_merged_bias(const Node& node, const Analysis& analysis, Reals& bound) const {
+    const double terms = terms_[index_of(node.outputs[0])];
+    if (!is_affine(node.layer) || terms == 0) return;
+    for (size_t i = 0; i < bound.size(); ++i) {
+      if (bound[i] != kUnspecified)
+        bound[i] += std::sqrt(terms) * analysis.epsilon * std::abs(analysis.y[i]);
     }
   }
 
@@ -157,6 +195,7 @@ class Walk {
       std::ranges::replace_if(errors, is_open, 0);
     }
     Reals result = bound(analysis);
+    allow_merged_bias(node, analysis, result);
     if (result.empty() && has_infinity(analysis.y)) result.resize(analysis.y.size());
     const Settlement settle(analysis, output.info(), graph_.nodes().size() > 1);
     for (size_t i = 0; i < result.size(); ++i) result[i] = settle(i, result[i]);
@@ -200,6 +239,8 @@ class Walk {
   bool may_be_adapted_;
   std::vector<Tensor> values_;
   std::vector<Reals> tolerances_;
+  /// How long the sum is that a tensor is, apart from constant factors and addends; or 0.
+  std::vector<double> terms_;
 };
 
 bool agree(double expected, double found, double tolerance) {

@@ -15,7 +15,10 @@ from dataclasses import dataclass
 TILES = ("multiply_tiles<", "convolve_tiles<")
 MULTIPLIES = ("fmla", "smlal", "smlal2", "sdot", "smmla")
 # Each newer instruction, and what the name of a function that holds it must contain.
-HOMES = {"sdot": ("DotProducts", "ByteProducts::sum_windows"), "smmla": ("MatrixProducts",)}
+HOMES = {
+    "sdot": ("DotProducts", "ByteProducts::sum_windows", "FourSums"),
+    "smmla": ("MatrixProducts",),
+}
 
 FUNCTION = re.compile(r"[0-9a-f]+ <(.+)>:")
 INSTRUCTION = re.compile(r" *([0-9a-f]+):\t(\S+)\s*(.*)")

@@ -11,7 +11,7 @@ lamina=build/asan/bin/lamina
 # The refusal of an unknown set lists those that the processor runs.
 instruction_sets() {
   { $lamina conform CpuAcc --option CpuAcc.InstructionSet=none 2>&1 || true; } |
-    sed -n 's/.*this processor runs //p' | tr -d , | grep .
+    sed -n 's/.*here it can be //p' | tr -d , | grep .
 }
 
 conform() {

@@ -110,21 +110,6 @@ Reals plain_product_bound(Analysis& analysis, const Layer& layer, InputQuantizat
   return bound;
 }
 
-/// A block's inputs are multiplied by its codes before their scale, and that sum may overflow.
-void allow_unscaled_sums(Analysis& analysis) {
-  const double largest_code = is_4_bit(analysis.inputs[1].type()) ? 15 : 255;
-  const auto depth = static_cast<size_t>(analysis.inputs[0].shape().back());
-  const size_t rows = depth == 0 ? 0 : analysis.x[0].size() / depth;
-  for (size_t row = 0; row < rows; ++row) {
-    double sum = 0;
-    for (const double x : std::span(analysis.x[0]).subspan(row * depth, depth))
-      sum += std::abs(x) * largest_code;
-    const size_t columns = analysis.intermediates.size() / rows;
-    for (double& reached : std::span(analysis.intermediates).subspan(row * columns, columns))
-      reached = std::max(reached, sum);
-  }
-}
-
 bool is_finite(const Reals& values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
@@ -171,11 +156,10 @@ Reals compressed_product_bound(Analysis& analysis) {
         analysis, 1, 3, {layer->inputs_major ? 0 : 1, layer->block, layer->zero_point}};
     // A sum of codes is finite, whatever its terms would be if each were scaled.
     Reals values = weights.values();
-    if (!is_finite(values)) return Reals(analysis.y.size(), kUnspecified);
-    Reals bound = plain_product_bound(analysis, plain, layer->input_quantization, std::move(values),
-                                      weights.errors(true));
-    if (layer->input_quantization == InputQuantization::Never) allow_unscaled_sums(analysis);
-    return bound;
+    if (!is_finite(values) || (weights.has(3) && !is_finite(analysis.x[3])))
+      return Reals(analysis.y.size(), kUnspecified);
+    return plain_product_bound(analysis, plain, layer->input_quantization, std::move(values),
+                               weights.errors(true));
   }
   const auto& layer = analysis.operation.as<CompressedConvolution2d>();
   const CodedInput weights{analysis, 1, 3, {1}, Shape{shape[0], shape.elements(1, 4)}};

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from corpus_folders import arrays, folders, model_path
 from free_graphs import FreeGraph
-from onnx_models import assert_matches, declare, floats, ints, load, model, node, oracle
+from onnx_models import assert_matches, declare, floats, free_model, ints, load, model, node, oracle
 
 import lamina
 

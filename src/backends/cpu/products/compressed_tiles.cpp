@@ -18,8 +18,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
 namespace {
 
-constexpr size_t kMostDecodingRows = 4;
-
 // A decoder reads one vector of columns. `decode` calls `use(k, weights)` for each of the `kStep`
 // weights from `depth` on. They lack their block's scale.
 
@@ -136,7 +134,7 @@ void expand_vector(const CodeLayout layout, const std::byte* vector, float* to, 
 template <class Decoder>
 void multiply_compressed(const PanelProduct& product) {
   const CodeLayout& layout = *product.codes;
-  if (product.pixels <= kMostDecodingRows && layout.depth % Decoder::kStep == 0) {
+  if (product.decodes && layout.depth % Decoder::kStep == 0) {
     static constexpr void (*kTiles[kMostDecodingRows])(PairTile) = {
         multiply_decoding<Decoder, 1>, multiply_decoding<Decoder, 2>, multiply_decoding<Decoder, 3>,
         multiply_decoding<Decoder, 4>};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/products/row_kernels.h"
+#include "cpu/products/winograd_tiles.h"
 #include "lamina/backend/checkpoint.h"
 
 namespace lamina::cpu {
@@ -116,6 +117,15 @@ void Gemm::pack(const WeightSource& source, std::byte* packed, Share columns) co
   }
 }
 
+/// Decoding sums inputs times codes before it scales them, which a no-data value would overflow.
+bool Gemm::can_decode(const PanelProduct& panel) const {
+  constexpr float kLargestInput = 1e18F;
+  if (panel.pixels > kMostDecodingRows || run_length_ < lanes_) return false;
+  const size_t count = (panel.pixels - 1) * panel.windows.pixel_step + run_length_;
+  return winograd_kernels(set_, true, 2)
+      .is_surely_within(static_cast<const float*>(panel.input), count, kLargestInput);
+}
+
 void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
   const Interval panels = product.columns.of(panels_);
   // The first tiles fetch the next panel, at a pace that main memory can keep up with.
@@ -171,6 +181,8 @@ void Gemm::multiply(const Product& product) const {
                                         panel.pixels, codes_,
                                         reinterpret_cast<InputBlock*>(product.work));
       panel.input = product.work;
+    } else {
+      panel.decodes = is_compressed(operands_) && can_decode(panel);
     }
     multiply_block(product, panel);
   }

@@ -70,6 +70,7 @@ class Gemm {
   Interval vectors_of(size_t panel) const;
   Interval vectors_of(Share share) const;
 
+  bool can_decode(const PanelProduct& panel) const;
   void multiply_block(const Product& product, PanelProduct& panel) const;
 
   const ProductKernel* kernel_;

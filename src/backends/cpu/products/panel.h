@@ -16,6 +16,8 @@ namespace lamina::cpu {
 /// The most that a product reads, and ignores, past a run of its left operand.
 inline constexpr size_t kMostBytesPastRun = 7;
 
+inline constexpr size_t kMostDecodingRows = 4;
+
 /// A panel of bytes begins with one of these for each vector of columns. With them, raw products
 /// give centred ones:  sum (a - za)(w - zw)  =  sum a w  -  za sum (w - zw)  -  zw sum a.
 template <size_t kLanes>
@@ -109,8 +111,10 @@ struct PanelProduct {
   int32_t input_zero_point;  ///< These two are for `ColumnTerms`.
   WindowSums* window_sums;
   Dequantization dequantization;  ///< For integer sums and an epilogue of floats.
-  const CodeLayout* codes;        ///< These two are for compressed weights.
+  const CodeLayout* codes;        ///< These three are for compressed weights.
   std::byte* work;
+  /// Whether to decode the weights as they are used, rather than expand them first.
+  bool decodes;
 };
 
 }  // namespace lamina::cpu
