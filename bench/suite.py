@@ -99,8 +99,9 @@ def generate_case(path: Path) -> Case:
 
 
 def random_image(shape: Sequence[int | str]) -> npt.NDArray[np.float32]:
+    """Of unit deviation about zero, as these models' inputs are after their usual normalising."""
     extents = [extent if isinstance(extent, int) else 1 for extent in shape]
-    return np.random.default_rng(1).random(extents, np.float32)
+    return np.random.default_rng(1).standard_normal(extents, np.float32)
 
 
 def run_onnx(path: Path) -> tuple[Arrays, Arrays]:

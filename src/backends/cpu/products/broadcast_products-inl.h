@@ -68,7 +68,10 @@ struct IntegerProducts {
 #if HWY_TARGET == HWY_AVX3
 /// The same sums in one instruction instead of two. Highway has it only in a target that needs
 /// extensions which the first VNNI processors lack, and that would compile every kernel again.
-struct VnniProducts : IntegerProducts<int16_t> {
+template <class Weight>
+struct VnniProducts : IntegerProducts<Weight> {
+  using Shorts = typename IntegerProducts<Weight>::Shorts;
+
   static HWY_INLINE Ints accumulate(Shorts input, Shorts weights, Ints sums) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(input.raw), "v"(weights.raw));
     return sums;
@@ -154,7 +157,7 @@ constexpr size_t kStreamingBytes = 4096;
 template <class Products, size_t kPixels, size_t kSize>
 HWY_INLINE void accumulate_step(const typename Products::Input* const (&pixels)[kPixels], size_t k,
                                 const typename Products::Weight*& weights,
-                                typename Products::Sums (&sums)[kSize]) {
+                                typename Products::Sums (&sums)[kSize], bool streams) {
   constexpr size_t kVectors = kSize / kPixels;
   decltype(Products::weights(weights)) panel[kVectors];
   LAMINA_UNROLL
@@ -166,7 +169,7 @@ HWY_INLINE void accumulate_step(const typename Products::Input* const (&pixels)[
       sums[p * kVectors + v] = Products::accumulate(input, panel[v], sums[p * kVectors + v]);
     }
   }
-  if constexpr (kPixels <= 2) {
+  if (kPixels <= 2 && streams) {
     constexpr size_t kStepBytes = kVectors * kLanes * Products::kDepthStep * sizeof *weights;
     LAMINA_UNROLL
     for (size_t line = 0; line < kStepBytes; line += 64)
@@ -186,6 +189,7 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   constexpr size_t kStep = Products::kDepthStep;
   // So few sums would wait on each other, so odd steps get a set of their own.
   constexpr bool kSplit = kSize <= 4;
+  const bool streams = product.streams;
   Sums odd[kSize];
   LAMINA_UNROLL
   for (Sums& sum : odd) sum = hn::Zero(hn::DFromV<Sums>());
@@ -198,13 +202,13 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
     const size_t end = k + run_length;
     if constexpr (kSplit) {
       for (; k + kStep < end; k += 2 * kStep) {
-        accumulate_step<Products>(pixels, k, weights, sums);
-        accumulate_step<Products>(pixels, k + kStep, weights, odd);
+        accumulate_step<Products>(pixels, k, weights, sums, streams);
+        accumulate_step<Products>(pixels, k + kStep, weights, odd, streams);
       }
-      if (k < end) accumulate_step<Products>(pixels, k, weights, sums);
+      if (k < end) accumulate_step<Products>(pixels, k, weights, sums, streams);
     } else if (kPixels > 1 && HWY_UNLIKELY(prefetch < product.prefetch_end)) {
       for (; k != end; k += kStep) {
-        accumulate_step<Products>(pixels, k, weights, sums);
+        accumulate_step<Products>(pixels, k, weights, sums, streams);
         __builtin_prefetch(prefetch, 0, 2);
         prefetch = opaque(prefetch + product.prefetch_step);
       }
@@ -213,9 +217,9 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
       // A sixth fewer instructions, which tells when the core's other hardware thread is busy.
       // Unrolled by hand, the loop spills under GCC.
 #pragma GCC unroll 4
-      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums);
+      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums, streams);
     } else {
-      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums);
+      for (; k != end; k += kStep) accumulate_step<Products>(pixels, k, weights, sums, streams);
     }
   } while (HWY_UNLIKELY(++run != product.runs_end));
   if constexpr (kSplit) {

@@ -17,6 +17,8 @@ constexpr size_t kMinBlockPixels = 48;
 constexpr size_t kWholeTiles = 12;  // A multiple of every full tile's pixels.
 // Weights up to this size arrive soon enough without being asked for.
 constexpr size_t kResidentBytes = size_t{64} * 1024;
+// Fetching ahead slows a single row by a tenth if the weights are in L2, as a small model's are.
+constexpr size_t kStreamedBytes = size_t{384} * 1024;
 constexpr size_t kPrefetchingTiles = 4;
 
 // Compressed weights are expanded again for each block of pixels.
@@ -163,6 +165,7 @@ void Gemm::multiply(const Product& product) const {
   panel.output_step = product.output_step;
   panel.input_zero_point = product.input_zero_point;
   panel.dequantization = product.dequantization;
+  panel.streams = packed_bytes() > kStreamedBytes;
   panel.codes = &codes_;
   panel.work = product.work;
   WindowSums window_sums;

@@ -242,7 +242,13 @@ void multiply_int16_by_bytes(const PanelProduct& product) {
 #endif
 
 #if HWY_TARGET == HWY_AVX3
-void multiply_int16_at_once(const PanelProduct& product) { multiply_panel<VnniProducts>(product); }
+void multiply_int16_at_once(const PanelProduct& product) {
+  multiply_panel<VnniProducts<int16_t>>(product);
+}
+
+void multiply_one_int16_row_at_once(const PanelProduct& product) {
+  multiply_panel<VnniProducts<int8_t>>(product);
+}
 #endif
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products

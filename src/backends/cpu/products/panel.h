@@ -100,6 +100,7 @@ struct PanelProduct {
   const std::byte* prefetch;  ///< What to fetch into L2 meanwhile.
   const std::byte* prefetch_end;
   size_t prefetch_step;  ///< Bytes fetched for each step in depth.
+  bool streams;          ///< Whether a tile of one or two pixels fetches its own weights ahead.
   const void* biases;    ///< Float or int32, for each output channel; may be null.
 
   size_t first_channel;

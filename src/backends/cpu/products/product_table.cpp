@@ -54,6 +54,8 @@ std::span<const ProductKernel> product_table() {
 #endif
 #if HWY_TARGET == HWY_AVX3
       {"int16, fused", Avx512Vnni, Int16, kTile, 2, 0.5, pack_integers, multiply_int16_at_once},
+      {"one int16 row, fused", Avx512Vnni, Int16Int8, {1, kSingleRowVectors}, 2, 0.5,
+       pack_integers, multiply_one_int16_row_at_once},
 #elif HWY_ARCH_ARM_A64
       {"bytes, in matrices", I8mm, Bytes, kTile, 8, 0.125, pack_integers,
        multiply_bytes_by_matrices},

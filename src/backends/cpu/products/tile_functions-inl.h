@@ -23,6 +23,7 @@ void multiply_floats(const PanelProduct& product);
 void multiply_int16(const PanelProduct& product);
 void multiply_int16_at_once(const PanelProduct& product);
 void multiply_one_int16_row(const PanelProduct& product);
+void multiply_one_int16_row_at_once(const PanelProduct& product);
 void multiply_int16_by_bytes(const PanelProduct& product);
 void multiply_bytes_by_dots(const PanelProduct& product);
 void multiply_bytes_by_matrices(const PanelProduct& product);

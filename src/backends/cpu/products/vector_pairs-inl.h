@@ -45,7 +45,7 @@ struct PairTile {
 
   HWY_INLINE void fetch_ahead() {
     for (const std::byte* end = prefetch + prefetch_bytes; prefetch < end; prefetch += 64)
-      __builtin_prefetch(prefetch, 0, 2);
+      __builtin_prefetch(prefetch, 0, 3);
   }
 };
 
