@@ -101,7 +101,8 @@ def save_chains():
     """Runs of layers that CpuAcc fuses, which the operators' own tests never make."""
     from operator_cases.common import F32, Q8, QU8, SAME, bias_for, data, like, out, weights_for
     from operator_cases.images import window_options
-    from tflite_builder import Graph, Op, serialize
+
+    from tools.tflite_builder import Graph, Op, serialize
 
     rng = np.random.default_rng(0)
 

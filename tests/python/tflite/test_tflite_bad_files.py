@@ -10,7 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 from operator_cases import FAMILIES
 from operator_cases.control_flow import argument, branch_options
 from operator_cases.weights import sparse
-from tflite_builder import (
+
+import lamina
+from tools.tflite_builder import (
     Graph,
     Op,
     Scales,
@@ -23,8 +25,6 @@ from tflite_builder import (
     table,
     variable,
 )
-
-import lamina
 
 F32 = np.float32
 SMALL = lamina.Limits(tensor_bytes=1 << 16, memory_bytes=1 << 20, layers=1000)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tflite_builder import Graph, Op, fed, result, serialize
 
 import lamina
+from tools.tflite_builder import Graph, Op, fed, result, serialize
 
 LEAST, MOST = np.iinfo(np.int32).min, np.iinfo(np.int32).max
 VECTOR = np.float32([1, 2, 3])

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 from changed_files import assert_multiplies, assert_unchanged_by, overwrite, truncate, whole_numbers
-from tflite_builder import Graph, Op, constant, fed, result, serialize
+
+from tools.tflite_builder import Graph, Op, constant, fed, result, serialize
 
 WEIGHTS = whole_numbers(64, 96)
 

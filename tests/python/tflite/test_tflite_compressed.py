@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from tflite_builder import Graph, Op, Scales, constant, fed, model_table, pack, result, table
 from tflite_oracle import OPTIMIZED, XNNPACK, assert_close, run_litert
 
 import lamina
+from tools.tflite_builder import Graph, Op, Scales, constant, fed, model_table, pack, result, table
 
 DEPTH, WIDTH = 256, 264
 RNG = np.random.default_rng(0)

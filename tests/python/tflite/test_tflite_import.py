@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from operator_cases.control_flow import accumulator, loop, multiply
 from operator_cases.recurrent import rnn_cell
-from tflite_builder import (
+from tflite_oracle import assert_close, run_litert
+
+import lamina
+from tools.tflite_builder import (
     Graph,
     Op,
     Scales,
@@ -16,9 +19,6 @@ from tflite_builder import (
     serialize,
     table,
 )
-from tflite_oracle import assert_close, run_litert
-
-import lamina
 
 F32 = np.float32
 RELU6 = 3

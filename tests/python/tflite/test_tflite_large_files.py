@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from changed_files import assert_multiplies, overwrite, whole_numbers
-from tflite_builder import Graph, Op, constant, fed, result, serialize
 
 import lamina
+from tools.tflite_builder import Graph, Op, constant, fed, result, serialize
 
 WEIGHTS = whole_numbers(1024, 2048)
 

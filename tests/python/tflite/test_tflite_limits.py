@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from memory_cap import capped_error
 from operator_cases.weights import sparse
-from tflite_builder import Graph, Op, Tensor, constant, fed, result, serialize, variable
 
 import lamina
+from tools.tflite_builder import Graph, Op, Tensor, constant, fed, result, serialize, variable
 
 F32 = np.float32
 GIB_OF_FLOATS = 1 << 28

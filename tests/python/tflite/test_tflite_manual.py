@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from operator_cases import FAMILIES
-from tflite_builder import Graph, Op, fed, result, serialize
 
 import lamina
+from tools.tflite_builder import Graph, Op, fed, result, serialize
 
 BUILTINS = {name for name in vars(schema.BuiltinOperator) if name.isupper()}
 

@@ -7,7 +7,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 from operator_cases.control_flow import accumulator
-from tflite_builder import (
+
+import lamina
+from tools.tflite_builder import (
     Graph,
     Op,
     Scales,
@@ -19,8 +21,6 @@ from tflite_builder import (
     serialize,
     table,
 )
-
-import lamina
 
 F32 = np.float32
 X = fed(np.ones((2, 4), F32), name="x")

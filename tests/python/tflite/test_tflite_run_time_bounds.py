@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tflite_builder import Graph, Op, fed, result, serialize
 from tflite_oracle import assert_close, run_litert
 
 import lamina
+from tools.tflite_builder import Graph, Op, fed, result, serialize
 
 X = np.arange(60, dtype=np.float32).reshape(4, 5, 3)
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 from ai_edge_litert import schema_py_generated as litert
-from tflite_builder import camel
+
+from tools.tflite_builder import camel
 
 SCALARS = {
     "bool": "Bool",

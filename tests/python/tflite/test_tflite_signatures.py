@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from operator_cases.control_flow import handle
-from tflite_builder import Graph, Op, fed, model_table, pack, result, table, variable
 from tflite_oracle import REFERENCE
 
 import lamina
+from tools.tflite_builder import Graph, Op, fed, model_table, pack, result, table, variable
 
 F32 = np.float32
 X = F32([[1, 2]])

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tflite_builder import Graph, Op, Scales, fed, result, serialize
 
 import lamina
+from tools.tflite_builder import Graph, Op, Scales, fed, result, serialize
 
 ZERO = 20
 X = np.int8([3, 5])

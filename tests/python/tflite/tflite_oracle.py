@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from tflite_builder import model_table, pack
 
 import lamina
+from tools.tflite_builder import model_table, pack
 
 REFERENCE = OpResolverType.BUILTIN_REF
 OPTIMIZED = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES

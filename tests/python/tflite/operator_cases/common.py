@@ -1,8 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
-from tflite_builder import Graph, Op, Scales, Tensor, constant, fed, result
 from tflite_oracle import Case
+
+from tools.tflite_builder import Graph, Op, Scales, Tensor, constant, fed, result
 
 F32, I32, I64 = np.float32, np.int32, np.int64
 # Kinds of data: the types above, bool, and these quantised ones.

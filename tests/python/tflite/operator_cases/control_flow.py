@@ -1,6 +1,7 @@
 import numpy as np
-from tflite_builder import Graph, Op, fed, result
 from tflite_oracle import OPTIMIZED, Case
+
+from tools.tflite_builder import Graph, Op, fed, result
 
 from .common import F32, I32, data, family, fixed, out
 

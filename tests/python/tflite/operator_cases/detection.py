@@ -2,7 +2,8 @@ from itertools import product
 
 import numpy as np
 from flatbuffers import flexbuffers
-from tflite_builder import constant, fed
+
+from tools.tflite_builder import constant, fed
 
 from .common import F32, I32, QU8, case, data, family, fixed, out
 

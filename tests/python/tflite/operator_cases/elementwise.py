@@ -1,8 +1,9 @@
 from itertools import permutations, product
 
 import numpy as np
-from tflite_builder import Scales, fed, result
 from tflite_oracle import OPTIMIZED
+
+from tools.tflite_builder import Scales, fed, result
 
 from .common import (
     CLAMPS,

@@ -1,8 +1,9 @@
 import struct
 from itertools import cycle, product
 
-from tflite_builder import Graph, Op, result
 from tflite_oracle import XNNPACK, Case
+
+from tools.tflite_builder import Graph, Op, result
 
 from .common import (
     CLAMPS,

@@ -1,8 +1,9 @@
 from itertools import product
 
 import numpy as np
-from tflite_builder import Graph, Op, fed, result
 from tflite_oracle import Case
+
+from tools.tflite_builder import Graph, Op, fed, result
 
 from .common import F32, I32, I64, Q8, QU8, REAL, STORED, case, data, family, fixed, like, out
 

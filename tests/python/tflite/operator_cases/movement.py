@@ -1,7 +1,8 @@
 from itertools import product
 
 import numpy as np
-from tflite_builder import constant, fed
+
+from tools.tflite_builder import constant, fed
 
 from .common import F32, I32, I64, Q8, QU8, REAL, STORED, case, data, family, fixed, like, out
 

@@ -1,7 +1,8 @@
 from itertools import product
 
 import numpy as np
-from tflite_builder import Scales, constant, result, variable
+
+from tools.tflite_builder import Scales, constant, result, variable
 
 from .common import (
     F32,

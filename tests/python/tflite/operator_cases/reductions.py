@@ -1,8 +1,9 @@
 from itertools import product
 
 import numpy as np
-from tflite_builder import Graph, Op, Scales, result
 from tflite_oracle import OPTIMIZED, Case
+
+from tools.tflite_builder import Graph, Op, Scales, result
 
 from .common import F32, I32, I64, Q8, Q16, QU8, REAL, case, data, family, like, out
 

@@ -5,8 +5,9 @@ from itertools import product
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from tflite_builder import Graph, Op, Scales, constant, result, table
 from tflite_oracle import Case
+
+from tools.tflite_builder import Graph, Op, Scales, constant, result, table
 
 from .common import (
     CLAMPS,

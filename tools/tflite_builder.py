@@ -6,16 +6,18 @@ data = serialize(Graph([relu]))
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import flatbuffers
 import numpy as np
+import numpy.typing as npt
 from ai_edge_litert import schema_py_generated as schema
 
 
 @dataclass(frozen=True)
 class Scales:
-    scale: object
-    zero_point: object = 0
+    scale: Any
+    zero_point: Any = 0
     axis: int = 0
 
 
@@ -24,20 +26,20 @@ class Tensor:
     """`type` is the schema's name. `role` is "fed", "constant", "variable" or "result"."""
 
     type: str
-    shape: tuple = ()
+    shape: tuple[int, ...] = ()
     role: str = "result"
-    values: np.ndarray | None = None
+    values: Any = None
     scales: Scales | None = None
-    signature: tuple | None = None
+    signature: tuple[int, ...] | None = None
     sparsity: object = None
     name: str | None = None
 
 
-def type_name(dtype):
+def type_name(dtype: npt.DTypeLike) -> str:
     return dtype if isinstance(dtype, str) else np.dtype(dtype).name.upper()
 
 
-def as_array(values):
+def as_array(values: npt.ArrayLike) -> npt.NDArray[Any]:
     """Python's numbers become int32 or float32."""
     if isinstance(values, np.ndarray | np.generic):
         return np.asarray(values)
@@ -47,21 +49,23 @@ def as_array(values):
     return array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int32)
 
 
-def fed(values, scales=None, **fields):
+def fed(values: npt.ArrayLike, scales: Scales | None = None, **fields: Any) -> Tensor:
     """An input of the graph, with the values to run it on."""
     array = as_array(values)
     return Tensor(type_name(array.dtype), array.shape, "fed", array, scales, **fields)
 
 
-def constant(values, scales=None, **fields):
+def constant(values: npt.ArrayLike, scales: Scales | None = None, **fields: Any) -> Tensor:
     return replace(fed(values, scales, **fields), role="constant")
 
 
-def variable(dtype, shape, scales=None):
+def variable(dtype: npt.DTypeLike, shape: tuple[int, ...], scales: Scales | None = None) -> Tensor:
     return Tensor(type_name(dtype), shape, "variable", scales=scales)
 
 
-def result(dtype, scales=None, shape=(), **fields):
+def result(
+    dtype: npt.DTypeLike, scales: Scales | None = None, shape: tuple[int, ...] = (), **fields: Any
+) -> Tensor:
     """Both engines infer shapes, so by default none is stored."""
     return Tensor(type_name(dtype), shape, scales=scales, **fields)
 
@@ -75,12 +79,12 @@ class Op:
     """
 
     name: str
-    inputs: list
-    outputs: list
-    options: dict | bytes = field(default_factory=dict)
-    intermediates: list = field(default_factory=list)
+    inputs: list[Any]
+    outputs: list[Tensor]
+    options: dict[str, Any] | bytes = field(default_factory=dict)
+    intermediates: list[Tensor] = field(default_factory=list)
 
-    def __post_init__(self):
+    def __post_init__(self) -> None:
         self.inputs = [
             x if x is None or isinstance(x, Tensor) else constant(x) for x in self.inputs
         ]
@@ -90,18 +94,18 @@ class Op:
 class Graph:
     """By default the inputs are the fed tensors, and the outputs are the last operator's."""
 
-    ops: list
-    inputs: list | None = None
-    outputs: list | None = None
+    ops: list[Op]
+    inputs: Any = None
+    outputs: Any = None
 
-    def __post_init__(self):
+    def __post_init__(self) -> None:
         if self.inputs is None:
             read = dict.fromkeys(x for op in self.ops for x in op.inputs)
             self.inputs = [x for x in read if x is not None and x.role == "fed"]
         if self.outputs is None:
             self.outputs = self.ops[-1].outputs
 
-    def tensors(self):
+    def tensors(self) -> list[Tensor]:
         used = [x for op in self.ops for x in (*op.inputs, *op.outputs, *op.intermediates)]
         return [x for x in dict.fromkeys([*self.inputs, *used, *self.outputs]) if x is not None]
 
@@ -116,7 +120,7 @@ OPTIONS_OF = {
 }
 
 
-def options_table(operator):
+def options_table(operator: str) -> str:
     plain = operator.replace("_", "").lower() + "options"
     for table, operators in OPTIONS_OF.items():
         if operator in operators.split():
@@ -125,12 +129,12 @@ def options_table(operator):
     return next(name for name in names if name.lower() == plain)
 
 
-def camel(name):
+def camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(word.title() for word in rest)
 
 
-def table(name, /, **fields):
+def table(name: str, /, **fields: Any) -> Any:
     made = getattr(schema, name + "T")()
     for key, value in fields.items():
         assert hasattr(made, camel(key)), f"{name} has no field {key}"
@@ -138,7 +142,7 @@ def table(name, /, **fields):
     return made
 
 
-def tensor_table(model, tensor, index):
+def tensor_table(model: Any, tensor: Tensor, index: int) -> Any:
     made = table(
         "Tensor",
         name=tensor.name or f"t{index}",
@@ -162,7 +166,7 @@ def tensor_table(model, tensor, index):
     return made
 
 
-def operator_table(model, op, index_of):
+def operator_table(model: Any, op: Op, index_of: dict[Tensor, int]) -> Any:
     code = getattr(schema.BuiltinOperator, op.name, schema.BuiltinOperator.CUSTOM)
     is_custom = code == schema.BuiltinOperator.CUSTOM
     model.operatorCodes.append(
@@ -183,7 +187,7 @@ def operator_table(model, op, index_of):
     )
     if is_custom:
         made.customOptions = list(op.options or b"")
-    elif op.options:
+    elif isinstance(op.options, dict) and op.options:
         name = options_table(op.name)
         if hasattr(schema.BuiltinOptions, name):
             made.builtinOptionsType = getattr(schema.BuiltinOptions, name)
@@ -194,7 +198,7 @@ def operator_table(model, op, index_of):
     return made
 
 
-def model_table(*graphs):
+def model_table(*graphs: Graph) -> Any:
     """The file as LiteRT's objects, for a test to alter before `pack`."""
     model = table("Model", version=3, operator_codes=[], subgraphs=[], buffers=[table("Buffer")])
     for graph in graphs:
@@ -211,12 +215,12 @@ def model_table(*graphs):
     return model
 
 
-def pack(model):
+def pack(model: Any) -> bytes:
     builder = flatbuffers.Builder(1024)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
 
 
-def serialize(*graphs):
+def serialize(*graphs: Graph) -> bytes:
     """The bytes of a file whose first graph is the main one."""
     return pack(model_table(*graphs))
