@@ -1,4 +1,4 @@
-.PHONY: bench bench-changing bench-generation bench-growth bench-products bench-scaling peers
+.PHONY: bench bench-changing bench-generation bench-growth bench-operators bench-products bench-scaling peers
 
 bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
@@ -11,6 +11,9 @@ peers: venv
 
 bench-changing: build-all ## Time runs that each have a new shape or value, beside ONNX Runtime
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.changing $(BENCH)
+
+bench-operators: build-all ## Time every operator beside its format's own engine, and list the worst first
+	PYTHONPATH=build/release/python .venv/bin/python -m bench.operators $(BENCH)
 
 bench-products: build-all ## Time each of CpuAcc's product kernels; BENCH=AVX512 picks instruction sets
 	$(BUILD) --target products_bench

@@ -1,0 +1,1 @@
+"""Every operator that Lamina loads, timed alone beside its format's own engine."""
