@@ -53,7 +53,7 @@ def tflite(
     steps: int = 1,
     **options: Any,
 ) -> Entry:
-    """One operator, with inputs as `Op` takes them. By default its output is like its first fed input."""
+    """One operator, with inputs as `Op` takes them. Its usual output is like its first input."""
     if outputs is None:
         first = next(x for x in inputs if isinstance(x, Tensor) and x.role == "fed")
         outputs = [result(first.type, first.scales)]
