@@ -1,7 +1,10 @@
 #include "arrays.h"
 
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
 #include <array>
-#include <memory>
 
 #include "lamina/error.h"
 #include "lamina/input_range.h"
@@ -14,8 +17,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), /*readonly=*/0, flags);
 }
 
-// These caches are guarded by the GIL, and last as long as the interpreter.
-
+/// Its cache is guarded by the GIL, and lasts as long as the interpreter.
 nb::handle dtype_of(DataType type) {
   static std::array<nb::handle, static_cast<size_t>(DataType::UInt4) + 1> dtypes;
   nb::handle& dtype = dtypes[static_cast<size_t>(type)];
@@ -23,29 +25,26 @@ nb::handle dtype_of(DataType type) {
   return dtype;
 }
 
-nb::handle ndarray_class;
-nb::handle dtype_name;
+PyArray_Descr* descriptor_of(DataType type) {
+  return reinterpret_cast<PyArray_Descr*>(dtype_of(type).ptr());
+}
 
 }  // namespace
 
-Tensor try_borrow_array(nb::handle array, DataType type, const Quantization& quantization) {
-  if (!array.type().is(ndarray_class) || !nb::getattr(array, dtype_name).equal(dtype_of(type))) {
+Tensor try_borrow_array(nb::handle object, DataType type, const Quantization& quantization) {
+  if (!PyArray_CheckExact(object.ptr())) return {};
+  auto* const array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  if (!PyArray_EquivTypes(PyArray_DESCR(array), descriptor_of(type)) ||
+      !PyArray_IS_C_CONTIGUOUS(array))
     return {};
-  }
-  // Asking for no format is quicker, and admits bfloat16, for which there is no format code.
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) != 0) {
-    PyErr_Clear();
-    return {};
-  }
-  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> release(&view, PyBuffer_Release);
-  const auto rank = static_cast<size_t>(view.ndim);
+  const auto rank = static_cast<size_t>(PyArray_NDIM(array));
   if (rank > Shape::kMaxRank) {
     throw InvalidArgument("an array has " + std::to_string(rank) + " axes; the limit is " +
                           std::to_string(Shape::kMaxRank));
   }
-  if (view.len > 0 && reinterpret_cast<uintptr_t>(view.buf) % size_of(type) != 0) return {};
-  return Tensor::borrow({Shape(std::span(view.shape, rank)), type, quantization}, view.buf);
+  void* const data = PyArray_DATA(array);
+  if (reinterpret_cast<uintptr_t>(data) % size_of(type) != 0 && PyArray_SIZE(array) > 0) return {};
+  return Tensor::borrow({Shape(std::span(PyArray_DIMS(array), rank)), type, quantization}, data);
 }
 
 Tensor borrow_array(nb::handle array, DataType type, const Quantization& quantization) {
@@ -55,9 +54,17 @@ Tensor borrow_array(nb::handle array, DataType type, const Quantization& quantiz
 }
 
 nb::object to_array(Tensor tensor) {
-  const nb::object shape = to_python(tensor.shape());
-  const nb::handle dtype = dtype_of(tensor.type());
-  return ndarray_class(shape, dtype, std::move(tensor));
+  std::array<npy_intp, Shape::kMaxRank> extents{};
+  std::ranges::copy(tensor.shape(), extents.begin());
+  PyArray_Descr* const descriptor = descriptor_of(tensor.type());
+  Py_INCREF(descriptor);
+  nb::object array = nb::steal(
+      PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(tensor.shape().rank()),
+                           extents.data(), nullptr, tensor.data(), NPY_ARRAY_WRITEABLE, nullptr));
+  if (!array || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
+                                      nb::cast(std::move(tensor)).release().ptr()) != 0)
+    nb::raise_python_error();
+  return array;
 }
 
 nb::list to_arrays(std::vector<Tensor> tensors) {
@@ -73,9 +80,7 @@ std::vector<Tensor> copy_arrays(nb::handle arrays) {
 }
 
 void bind_arrays(nb::module_& module) {
-  ndarray_class = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  dtype_name = PyUnicode_InternFromString("dtype");
-
+  if (_import_array() != 0) nb::raise_python_error();
   static const PyType_Slot kSlots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {}};
   nb::class_<Tensor>(module, "Memory", nb::type_slots(kSlots))
       .def("__init__", [](Tensor* self, int64_t bytes) {

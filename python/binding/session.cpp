@@ -118,9 +118,11 @@ class SharedSession {
     }
     execute(inputs, outputs, timeout, observer, observe_outputs);
 
-    nb::list results;
+    const nb::object results = nb::steal(PyTuple_New(std::ssize(outputs)));
+    if (!results) nb::raise_python_error();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      results.append(outputs[i].owner() ? to_array(std::move(outputs[i])) : nb::object(out[i]));
+      nb::object array = outputs[i].owner() ? to_array(std::move(outputs[i])) : nb::object(out[i]);
+      PyTuple_SET_ITEM(results.ptr(), i, array.release().ptr());
     }
     nb::object named = outputs_class_(results);
     nb::setattr(named, names_attribute_, output_names_);
