@@ -188,6 +188,48 @@ void qdq_group(Draft& draft) {
   if (draft.one_in(4)) dequantized(draft, y);
 }
 
+/// A dilated convolution of an image or a line, as TensorFlow writes it.
+void dilation_in_batches(Draft& draft) {
+  const size_t axes = draft.one_in(3) ? 1 : 2;
+  const int32_t taps = draft.pick({2, 3, 3});
+  const size_t unit_axis = draft.below(2);
+  Shape shape{draft.between(1, 2)};
+  SpaceToBatchNd forth;
+  BatchToSpaceNd back;
+  Window window;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const int64_t block = draft.pick({2, 3, 4, 6});
+    const int64_t reach = (taps - 1) * block;
+    const int64_t before = draft.pick({int64_t{0}, reach / 2, reach});
+    shape.push_back(reach + draft.between(2, 9));
+    const int64_t excess = block - 1 - ((before + shape.back() + block - 1) % block);
+    forth.block.push_back(block);
+    forth.pad_before.push_back(before);
+    forth.pad_after.push_back(excess + (draft.flip() ? block : 0));
+    back.crop_before.push_back(draft.one_in(6) ? 1 : 0);
+    back.crop_after.push_back(excess);
+    window.size[axes == 1 ? 1 - unit_axis : axis] = taps;
+  }
+  back.block = forth.block;
+  shape.push_back(draft.extent(20));
+  TensorId x = draft.add(forth, {draft.input(shape)});
+  const auto at_unit_axis = [&](std::vector<int64_t>& extents) {
+    return extents.begin() + 1 + static_cast<ptrdiff_t>(unit_axis);
+  };
+  if (std::vector<int64_t> image = to_vector(draft.shape_of(x)); axes == 1) {
+    image.insert(at_unit_axis(image), 1);
+    x = draft.add(Reshape{image}, {x});
+  }
+  x = draft.flip() ? add_depthwise(draft, x, Layout::ChannelsLast, window)
+                   : add_convolution(draft, x, Layout::ChannelsLast, window, draft.extent(20));
+  if (draft.flip()) x = draft.add(Activation{ActivationFunction::Relu}, {x});
+  if (std::vector<int64_t> line = to_vector(draft.shape_of(x)); axes == 1) {
+    line.erase(at_unit_axis(line));
+    x = draft.add(Reshape{line}, {x});
+  }
+  draft.add(back, {x});
+}
+
 /// Arithmetic whose operands are earlier results, inputs and constants, broadcast in any way.
 void elementwise_graph(Draft& draft) {
   const Shape shape = draft.shape();
@@ -235,6 +277,7 @@ void add_exported_chains(GeneratorTable& table) {
   table.add_chain("exported-rms-norm", kFloat32, rms_norm, 3);
   table.add_chain("exported-gelu", kFloat32, gelu, 3);
   table.add_chain("exported-swish", kFloat32, self_gate);
+  table.add_chain("dilation-in-batches", kCommon, dilation_in_batches);
   table.add_chain("qdq-group", kQuantized8, qdq_group, 6);
   table.add_chain("elementwise-graph", kCommon, elementwise_graph, 4);
   table.add_chain("redundant-layers", kCommon, redundant_layers, 1);

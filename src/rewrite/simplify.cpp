@@ -59,7 +59,8 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
   sweep(Weights::Dequantize,
         {remove_identity, canonicalize, recognize_activation, recognize_normalization,
          recognize_rotary_embedding, recognize_attention, use_fully_connected,
-         fuse_dynamic_quantization, keep_weights_compressed, fold_padding, fold_into_weights});
+         fuse_dynamic_quantization, keep_weights_compressed, fold_padding, use_dilation,
+         fold_into_weights});
   sweep(Weights::Dequantize, {remove_identity, use_channels_last, append_before_transpose,
                               sink_transpose, fold_into_weights});
   sweep(Weights::Dequantize, {remove_identity, settle_transpose, keep_line_as_image,

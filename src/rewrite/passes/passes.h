@@ -36,6 +36,8 @@ Replacement fold_into_weights(Rewriter& graph, const Node& node);
 /// Folds zero padding into the convolution after it. Pooling is left alone, since its own padding
 /// supplies no values.
 Replacement fold_padding(Rewriter& graph, const Node& node);
+/// Turns a convolution between `SpaceToBatchNd` and `BatchToSpaceNd` into a dilated one.
+Replacement use_dilation(Rewriter& graph, const Node& node);
 
 /// A 1x1 convolution of joined channels, some of which repeat one pixel, becomes a convolution of
 /// that pixel plus one of the other channels.
