@@ -68,21 +68,40 @@ void allow_steps(std::span<double> x, std::span<double> errors, bool may_stay) {
   }
 }
 
-void allow_quantization(InputQuantization rounding, size_t depth, bool may_be_adapted, Reals& x,
-                        Reals& errors) {
-  constexpr size_t kBlock = 32;
-  if (rounding == InputQuantization::ByTensor) allow_steps(x, errors, false);
-  for (size_t i = 0; rounding == InputQuantization::ByBlock && i < x.size();) {
-    const size_t count = std::min(kBlock, depth - (i % depth));
-    allow_steps(std::span(x).subspan(i, count), std::span(errors).subspan(i, count),
-                may_be_adapted);
-    i += count;
+/// Which of a product's inputs share a scale: each `block` of a row. With a block of 0, none has
+/// one.
+struct SharedScales {
+  size_t block;
+  size_t row;
+  /// Whether the layer may be run on floats instead.
+  bool may_stay;
+
+  static SharedScales of(const Analysis& analysis) {
+    constexpr size_t kBlock = 32;
+    const Shape& shape = analysis.inputs[0].shape();
+    const auto* dense = analysis.layer().get_if<CompressedFullyConnected>();
+    if (dense == nullptr || dense->input_quantization == InputQuantization::ByTensor) {
+      const bool by_sample =
+          dense == nullptr && analysis.operation.as<CompressedConvolution2d>().by_sample;
+      const auto count = static_cast<size_t>(shape.elements(by_sample ? 1 : 0, shape.rank()));
+      return {count, count, by_sample && analysis.may_be_adapted};
+    }
+    if (dense->input_quantization == InputQuantization::Never) return {};
+    return {kBlock, static_cast<size_t>(shape.back()), analysis.may_be_adapted};
   }
-}
+
+  void allow(Reals& x, Reals& errors) const {
+    for (size_t i = 0; block > 0 && i < x.size();) {
+      const size_t count = std::min(block, row - (i % row));
+      allow_steps(std::span(x).subspan(i, count), std::span(errors).subspan(i, count), may_stay);
+      i += count;
+    }
+  }
+};
 
 /// The bound of the float `layer` on these weights.
-Reals plain_product_bound(Analysis& analysis, const Layer& layer, InputQuantization rounding,
-                          Reals weights, Reals weight_errors) {
+Reals plain_product_bound(Analysis& analysis, const Layer& layer, Reals weights,
+                          Reals weight_errors) {
   const size_t count = analysis.operation.has_input(2) ? 3 : 2;
   std::vector<Tensor> inputs(analysis.inputs.begin(), analysis.inputs.end());
   inputs.resize(count);
@@ -97,12 +116,12 @@ Reals plain_product_bound(Analysis& analysis, const Layer& layer, InputQuantizat
   plain.x[1] = std::move(weights);
   plain.errors[1] = std::move(weight_errors);
   if (has_infinity(analysis.y)) analysis.unrounded = plain.apply(layer, plain.x);
-  allow_quantization(rounding, static_cast<size_t>(inputs[0].shape().back()),
-                     analysis.may_be_adapted, plain.x[0], plain.errors[0]);
+  const SharedScales scales = SharedScales::of(analysis);
+  scales.allow(plain.x[0], plain.errors[0]);
   Reals bound = sum_bound(plain);
   analysis.intermediates = std::move(plain.intermediates);
   // In floats, an infinite input leaves an infinity, where its scale would have been NaN.
-  if (rounding == InputQuantization::ByBlock && analysis.may_be_adapted) {
+  if (scales.may_stay) {
     for (size_t i = 0; i < bound.size(); ++i) {
       if (std::isnan(analysis.y[i])) bound[i] = kUnspecified;
     }
@@ -150,16 +169,14 @@ Reals compressed_product_bound(Analysis& analysis) {
   if (const auto* layer = analysis.layer().get_if<CompressedFullyConnected>()) {
     const FullyConnected plain{layer->inputs_major};
     if (is_float(analysis.inputs[1].type()))
-      return plain_product_bound(analysis, plain, InputQuantization::Never, analysis.x[1],
-                                 analysis.errors[1]);
+      return plain_product_bound(analysis, plain, analysis.x[1], analysis.errors[1]);
     const CodedInput weights{
         analysis, 1, 3, {layer->inputs_major ? 0 : 1, layer->block, layer->zero_point}};
     // A sum of codes is finite, whatever its terms would be if each were scaled.
     Reals values = weights.values();
     if (!is_finite(values) || (weights.has(3) && !is_finite(analysis.x[3])))
       return Reals(analysis.y.size(), kUnspecified);
-    return plain_product_bound(analysis, plain, layer->input_quantization, std::move(values),
-                               weights.errors(true));
+    return plain_product_bound(analysis, plain, std::move(values), weights.errors(true));
   }
   const auto& layer = analysis.operation.as<CompressedConvolution2d>();
   const CodedInput weights{analysis, 1, 3, {1}, Shape{shape[0], shape.elements(1, 4)}};
@@ -167,7 +184,7 @@ Reals compressed_product_bound(Analysis& analysis) {
       analysis,
       Convolution2d{layer.strides, layer.dilations, layer.padding, layer.pad_before,
                     layer.pad_after, layer.groups, layer.layout},
-      InputQuantization::ByTensor, weights.values(), weights.errors(true));
+      weights.values(), weights.errors(true));
   // A scale of NaN may also reach an output that sees nothing but padding.
   const bool has_scale = is_finite(analysis.x[0]) &&
                          largest_magnitude(analysis.x[0]) < std::numeric_limits<float>::max() / 2;

@@ -156,6 +156,7 @@ TensorId add_compressed_convolution(Draft& draft, TensorId image, Layout layout,
                                     const Window& window, int64_t outputs, int64_t groups) {
   auto layer = windowed<CompressedConvolution2d>(window, layout);
   layer.groups = static_cast<int32_t>(groups);
+  layer.by_sample = draft.one_in(3);
   const int64_t inputs = draft.shape_of(image)[channel_axis(4, layout)] / groups;
   const Shape shape = layout == Layout::ChannelsLast
                           ? Shape{outputs, window.size[0], window.size[1], inputs}

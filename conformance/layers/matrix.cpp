@@ -123,6 +123,12 @@ void matmul_integer(Draft& draft) {
        zero_points(draft.kind().type, product.rows), zero_points(b_type, product.columns)});
 }
 
+void determinant(Draft& draft) {
+  const int64_t order = draft.one_in(30) ? 0 : draft.between(1, draft.by_size(2, 5, 7));
+  const Shape batch = draft.pick({Shape{}, Shape{3}, Shape{2, 1, 2}});
+  draft.add(Determinant{}, {draft.input(matrices(batch, order, order), {-1, 1})});
+}
+
 }  // namespace
 
 std::vector<TensorId> with_weights(Draft& draft, TensorId input, const Shape& weights,
@@ -151,6 +157,7 @@ void add_matrix_generators(GeneratorTable& table) {
   table.add<FullyConnected>(kProducts, fully_connected, sum_bound, 8);
   table.add<BatchMatMul>(kProducts, batch_matmul, matmul_bound, 6);
   table.add<MatMulInteger>(kBytes, matmul_integer, moved_bound, 4);
+  table.add<Determinant>(kFloats, determinant, sensitivity_bound);
 }
 
 }  // namespace lamina::conformance

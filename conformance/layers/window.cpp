@@ -19,7 +19,7 @@ Window odd_window(Draft& draft, size_t axes) {
   for (size_t axis = 0; axis < axes; ++axis) {
     window.size[axis] = draft.small(1, axes == 2 ? draft.by_size(3, 5, 3) : 3);
     window.strides[axis] = draft.pick({1, 1, 2, 3});
-    window.dilations[axis] = draft.pick({1, 1, 2, 3});
+    window.dilations[axis] = draft.pick({1, 1, 1, 2, 2, 3, axes == 2 ? 5 : 3});
     if (window.padding != Padding::Explicit) continue;
     window.before[axis] = draft.pick({0, 0, 1, 2, 4});
     window.after[axis] = draft.pick({0, 0, 1, 2, 4});

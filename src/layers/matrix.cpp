@@ -79,6 +79,18 @@ Outputs infer(const MatMulInteger&, const Operands& in) {
   return {{result.shape(), DataType::Int32}};
 }
 
+Outputs infer(const Determinant&, const Operands& in) {
+  in.require_float(0);
+  const Matrices matrices = as_matrices(in, 0);
+  merge_extents(matrices.rows, matrices.columns, "the rows and the columns");
+  return {in[0].with_shape(matrices.batch)};
+}
+
+double elimination_work(const Operation& operation) {
+  const TensorInfo& matrices = operation.input(0);
+  return static_cast<double>(matrices.elements()) * static_cast<double>(matrices.shape.back()) / 3;
+}
+
 /// For a product whose first factor has its depth last, unless the layer transposes it.
 int64_t product_macs(const Operation& operation) {
   const Shape& a = operation.input(0).shape;
@@ -130,5 +142,6 @@ LAMINA_DEFINE_LAYER(BatchMatMul, .inputs = {"a", "b"}, .macs = product_macs,
 LAMINA_DEFINE_LAYER(MatMulInteger,
                     .inputs = {"a", "b", optional_slot("a_zero"), optional_slot("b_zero")},
                     .macs = product_macs, .axis_sources = product_sources);
+LAMINA_DEFINE_LAYER(Determinant, .extra_work = elimination_work);
 
 }  // namespace lamina

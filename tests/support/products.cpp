@@ -17,12 +17,14 @@ bool has_codes(OperandTypes operands) {
 }
 
 DataType input_type(OperandTypes operands) {
+  if (operands == OperandTypes::Int32) return DataType::Int32;
   if (operands == OperandTypes::Bytes) return cpu::kNeon ? DataType::Int8 : DataType::UInt8;
   return cpu::input_bytes(operands) == 2 ? DataType::Int16 : DataType::Float32;
 }
 
 DataType weight_type(OperandTypes operands) {
   if (operands == OperandTypes::Float) return DataType::Float32;
+  if (operands == OperandTypes::Int32) return DataType::Int32;
   if (operands == OperandTypes::Halves) return DataType::Float16;
   if (operands == OperandTypes::BFloats) return DataType::BFloat16;
   return cpu::weight_bits(operands) == 4 ? DataType::Int4 : DataType::Int8;
@@ -43,8 +45,10 @@ Tensor whole_numbers(size_t count, DataType type, int low, int high) {
 }
 
 cpu::Gemm gemm_for(const cpu::ProductKernel& kernel, const ProductShape& shape) {
+  if (kernel.form == cpu::ProductForm::ByChannel)
+    return {kernel.needs, kernel.operands, shape.columns, 1, shape.depth, kernel.form};
   if (!cpu::is_compressed(kernel.operands))
-    return {kernel.needs, kernel.operands, shape.columns, shape.depth};
+    return {kernel.needs, kernel.operands, shape.columns, shape.depth, 1, kernel.form};
   if (!has_codes(kernel.operands))
     return {kernel.needs, kernel.operands, shape.columns, shape.depth, cpu::CodeBlocks{}};
   const int32_t middle = 1 << (cpu::weight_bits(kernel.operands) - 1);
@@ -59,12 +63,18 @@ ProductProblem::ProductProblem(const cpu::ProductKernel& kernel, const ProductSh
       shape_(shape),
       blocks_(shape.block > 0 ? divide_rounding_up(shape.depth, shape.block) : 1),
       gemm_(gemm_for(kernel, shape)),
-      input_(whole_numbers(shape.pixels * shape.depth + cpu::kMostBytesPastRun,
+      channels_(kernel.form == cpu::ProductForm::ByChannel ? shape.columns : 1),
+      run_length_(kernel.form == cpu::ProductForm::ByChannel ? 1 : shape.depth),
+      input_(whole_numbers(shape.pixels * shape.depth * channels_ + cpu::kMostBytesPastRun,
                            input_type(operands_), -127, 127)),
       packed_(room_for(gemm_.packed_bytes(), DataType::UInt8)),
       work_(room_for(gemm_.work_bytes(shape.pixels), DataType::UInt8)),
       output_(room_for(shape.pixels * shape.columns,
                        is_float(input_.type()) ? DataType::Float32 : DataType::Int32)) {
+  for (size_t k = 0; k < shape.depth; k += run_length_) {
+    input_runs_.push_back(k * channels_);
+    weight_runs_.push_back(weight_index(0, k, shape.depth));
+  }
   const int largest = cpu::weight_bits(operands_) == 4 ? 7 : 127;
   weights_ =
       whole_numbers(shape.columns * shape.depth, weight_type(operands_), -largest - 1, largest);
@@ -72,7 +82,7 @@ ProductProblem::ProductProblem(const cpu::ProductKernel& kernel, const ProductSh
     scales_ = whole_numbers(shape.columns * blocks_, DataType::Float32, -2, 2);
     if (shape.has_zero_points)
       block_zero_points_ = whole_numbers(shape.columns * blocks_, DataType::Int8, -8, 7);
-  } else if (shape.has_zero_points && !is_float(weights_.type()) &&
+  } else if (shape.has_zero_points && weights_.type() == DataType::Int8 &&
              operands_ != OperandTypes::Int16Int8) {
     for (size_t column = 0; column < shape.columns; ++column)
       zero_points_.push_back(static_cast<int32_t>(column % 7) - 3);
@@ -89,14 +99,14 @@ cpu::WeightSource ProductProblem::source() const {
           weight_index(0, 1, shape_.depth),
           weight_index(1, 0, shape_.depth),
           is_float(weights_.type()) ? cpu::Format::Float : cpu::Format::Int8,
-          cpu::kOneRun,
+          weight_runs_,
           zero_points_,
           static_cast<const float*>(scales_.data()),
           static_cast<const uint8_t*>(block_zero_points_.data())};
 }
 
 void ProductProblem::run(const std::byte* weights) {
-  const cpu::Windows windows{cpu::kOneRun, shape_.depth, shape_.depth};
+  const cpu::Windows windows{input_runs_, run_length_, shape_.depth * channels_};
   const cpu::Epilogue plain{is_float(output_.type()) ? cpu::Format::Float : cpu::Format::Int32};
   gemm_.multiply({.windows = &windows,
                   .input = input_.data(),
@@ -134,7 +144,8 @@ std::vector<double> ProductProblem::expected() const {
       const double factor = weight(column, k);
       for (size_t pixel = 0; pixel < shape_.pixels; ++pixel)
         sums[pixel * shape_.columns + column] +=
-            (input[pixel * shape_.depth + k] - zero_point) * factor;
+            (input[(pixel * shape_.depth + k) * channels_ + column % channels_] - zero_point) *
+            factor;
     }
   }
   return sums;

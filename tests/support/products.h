@@ -39,6 +39,10 @@ class ProductProblem {
   ProductShape shape_;
   size_t blocks_;
   cpu::Gemm gemm_;
+  size_t channels_;  // The inputs for each step in depth.
+  size_t run_length_;
+  std::vector<size_t> input_runs_;
+  std::vector<size_t> weight_runs_;
   Tensor input_;
   Tensor weights_;
   Tensor scales_;

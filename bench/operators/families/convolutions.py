@@ -200,12 +200,8 @@ def tflite_transposed(form: Form) -> Entries:
         )
         if dtype == "float32" and form.window == form.stride:
             packed = struct.pack("<3i", 1, form.stride, form.stride)
-            op = Op(
-                "Convolution2DTransposeBias",
-                [x, filters, bias],
-                [result(np.float32, shape=tuple(size))],
-                packed,
-            )
+            outputs = [result(np.float32, shape=tuple(size))]
+            op = Op("Convolution2DTransposeBias", [x, filters, bias], outputs, packed)
             yield tflite_graph(op.name, Graph([op]), note=note)
 
 

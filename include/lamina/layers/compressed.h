@@ -57,8 +57,10 @@ struct CompressedConvolution2d {
   Size2 pad_after{};
   int32_t groups = 1;
   Layout layout = Layout::ChannelsLast;
+  /// Gives each sample of the batch a range of its own.
+  bool by_sample = false;
   LAMINA_LAYER(CompressedConvolution2d, strides, dilations, padding, pad_before, pad_after, groups,
-               layout)
+               layout, by_sample)
 };
 
 /// A plain LSTM of U cells over a float32 sequence [T, N, I], whose two products are those of

@@ -28,4 +28,9 @@ struct MatMulInteger {
   LAMINA_LAYER(MatMulInteger)
 };
 
+/// Float matrices [..., N, N] give [...], by Gaussian elimination in float64.
+struct Determinant {
+  LAMINA_LAYER(Determinant)
+};
+
 }  // namespace lamina

@@ -1,35 +1,10 @@
 #include "reference/adjugate.h"
 
-#include <algorithm>
-#include <cmath>
 #include "lamina/backend/checkpoint.h"
+#include "numerics/determinant.h"
 
 namespace lamina::reference {
 namespace {
-
-/// By Gaussian elimination, which destroys the matrix.
-double determinant(double* matrix, size_t order) {
-  const auto row = [&](size_t index) { return matrix + (index * order); };
-  checkpoint(order * order * order);
-  double product = 1;
-  for (size_t step = 0; step < order; ++step) {
-    size_t pivot = step;
-    for (size_t r = step + 1; r < order; ++r) {
-      if (std::abs(row(r)[step]) > std::abs(row(pivot)[step])) pivot = r;
-    }
-    if (row(pivot)[step] == 0) return 0;
-    if (pivot != step) {
-      std::swap_ranges(row(step), row(step + 1), row(pivot));
-      product = -product;
-    }
-    product *= row(step)[step];
-    for (size_t r = step + 1; r < order; ++r) {
-      const double factor = row(r)[step] / row(step)[step];
-      for (size_t c = step + 1; c < order; ++c) row(r)[c] -= factor * row(step)[c];
-    }
-  }
-  return product;
-}
 
 double cofactor(const double* matrix, size_t order, size_t row, size_t column, double* work) {
   double* next = work;
@@ -38,6 +13,7 @@ double cofactor(const double* matrix, size_t order, size_t row, size_t column, d
       if (r != row && c != column) *next++ = matrix[(r * order) + c];
     }
   }
+  checkpoint(order * order * order);
   const double minor = determinant(work, order - 1);
   return (row + column) % 2 == 0 ? minor : -minor;
 }

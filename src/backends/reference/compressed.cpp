@@ -85,6 +85,13 @@ void round_block(std::span<float> values) {
   for (float& value : values) value = std::rint(value / scale) * scale;
 }
 
+size_t elements_in_a_range(const Operation& operation) {
+  const auto* convolution = operation.layer().get_if<CompressedConvolution2d>();
+  const Shape& shape = operation.input(0).shape;
+  return static_cast<size_t>(
+      shape.elements(convolution != nullptr && convolution->by_sample ? 1 : 0, shape.rank()));
+}
+
 class CompressedProduct final : public Workload {
  public:
   CompressedProduct(const Operation& operation, const Layer& plain, InputQuantization rounding,
@@ -103,7 +110,9 @@ class CompressedProduct final : public Workload {
   void run(const RunContext& run) const override {
     const std::span<float> input = input_.in(run);
     std::copy_n(run.input<float>(0), input.size(), input.begin());
-    if (rounding_ == InputQuantization::ByTensor) round_by_tensor(input);
+    const size_t ranged = elements_in_a_range(operation_);
+    for (size_t i = 0; rounding_ == InputQuantization::ByTensor && i < input.size(); i += ranged)
+      round_by_tensor(input.subspan(i, ranged));
     for (size_t i = 0; rounding_ == InputQuantization::ByBlock && i < input.size();) {
       const size_t count = std::min(kInputBlock, coding_.extent - (i % coding_.extent));
       round_block(input.subspan(i, count));

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "numerics/attention.h"
+#include "numerics/determinant.h"
 #include "reference/adjugate.h"
 #include "reference/decoded.h"
 #include "reference/kernels.h"
@@ -183,12 +184,32 @@ std::unique_ptr<Workload> make_mat_mul_integer(KernelContext& context) {
       scratch.bytes());
 }
 
+std::unique_ptr<Workload> make_determinant(KernelContext& context) {
+  const size_t order = columns_of(context.operation().input(0).shape);
+  ScratchPlan scratch;
+  const Decoded<double> input(context, scratch, 0);
+  const ScratchArray<double> work =
+      scratch.reserve<double>(context.operation().input(0).elements() > 0 ? order * order : 0);
+  return make_workload(
+      [=, output = context.operation().output()](const RunContext& run) {
+        const std::span<const double> matrices = input.read(run);
+        const ElementWriter writer(output, run.output());
+        for (size_t i = 0; i < output.elements(); ++i) {
+          std::ranges::copy(matrices.subspan(i * work.size, work.size), work.in(run).begin());
+          writer.set_real(i, determinant(work.in(run).data(), order));
+          checkpoint(work.size + 1);
+        }
+      },
+      scratch.bytes());
+}
+
 }  // namespace
 
 void add_matrix_kernels(KernelTable& table) {
   table.add<FullyConnected>("product", {}, make_product<FullyConnected>);
   table.add<BatchMatMul>("product", {has_small_adjugates}, make_batch_mat_mul);
   table.add<MatMulInteger>("product", {}, make_mat_mul_integer);
+  table.add<Determinant>("elimination", {}, make_determinant);
 }
 
 }  // namespace lamina::reference

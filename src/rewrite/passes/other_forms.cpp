@@ -64,7 +64,7 @@ Values plain_convolution(const CompressedConvolution2d& layer, const Values& in)
   const Value filters = reshape(in[1], {shape[0], product(part(shape, 1))});
   const Convolution2d plain{layer.strides,   layer.dilations, layer.padding, layer.pad_before,
                             layer.pad_after, layer.groups,    layer.layout};
-  return {add_layer(plain, {rounded_by_tensor(in[0]),
+  return {add_layer(plain, {layer.by_sample ? in[0] : rounded_by_tensor(in[0]),
                             reshape(decompress_channels(filters, 1, in[3], in[4]), shape), in[2]})};
 }
 

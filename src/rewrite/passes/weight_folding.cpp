@@ -144,6 +144,7 @@ Replacement fold_into_weights(Rewriter& graph, const Node& node) {
 
 Replacement fold_padding(Rewriter& graph, const Node& node) {
   if (Replacement folded = fold_padding_into<Convolution2d>(graph, node)) return folded;
+  if (Replacement folded = fold_padding_into<CompressedConvolution2d>(graph, node)) return folded;
   return fold_padding_into<DepthwiseConvolution2d>(graph, node);
 }
 

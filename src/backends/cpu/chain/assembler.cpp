@@ -21,8 +21,17 @@ Assembler::Value Assembler::add_layer(const Layer& layer) {
     const bool obliges = can_requantize_to(layer.wanted) && Filter::of(operation);
     output = obliges ? layer.wanted : Format::CentredInt16;
   }
+  if (&layer.method == &kDynamic) {
+    const auto* convolution = operation.layer().get_if<CompressedConvolution2d>();
+    chain_->measure_range(set_, convolution != nullptr && convolution->by_sample);
+  }
   ChainTensor tensor = describe(layer.method, operation, set_, output);
   tensor.input = tensor_in(layer.input, input);
+  // A product reads 16-bit values in pairs, so an odd run could end past the caller's buffer.
+  if (operation.input(0).type == DataType::Int16 && chain_->tensor(tensor.input).is_source() &&
+      Filter::of(operation)->group_inputs % 2 != 0 && !Filter::of(operation)->is_by_channel()) {
+    tensor.input = add_pass(operation.input(0), input, tensor.input, make_copy_op());
+  }
   // A residual is added to floats, even by a product that reads its input quantised.
   if (layer.second != kNoValue)
     tensor.second = tensor_in(layer.second, output == Format::Float ? output : input);
@@ -37,16 +46,19 @@ size_t Assembler::tensor_in(Value value, Format format) {
   for (const Form& form : forms) {
     if (form.format == format) return form.tensor;
   }
-  ChainTensor tensor{ImageShape::of(info), size_of(format), forms[0].tensor};
-  tensor.row_multiple = chain_->tensor(tensor.input).row_multiple;
-  tensor.row_cycles = vector_cycles(2, tensor.shape.row_elements(), set_);
-  const bool is_dynamic = !info.is_quantized();
-  if (is_dynamic) chain_->measure_range(set_);
-  forms.push_back(
-      {format, chain_->add_op(tensor, is_dynamic ? make_dynamic_quantization(set_, format)
-                                                 : make_conversion(set_, forms[0].format, format,
-                                                                   coding_of(info)))});
+  std::unique_ptr<ChainOp> op =
+      info.is_quantized() ? make_conversion(set_, forms[0].format, format, coding_of(info))
+                          : make_dynamic_quantization(set_, format);
+  forms.push_back({format, add_pass(info, format, forms[0].tensor, std::move(op))});
   return forms.back().tensor;
+}
+
+size_t Assembler::add_pass(const TensorInfo& info, Format format, size_t input,
+                           std::unique_ptr<ChainOp> op) {
+  ChainTensor tensor{ImageShape::of(info), size_of(format), input};
+  tensor.row_multiple = chain_->tensor(input).row_multiple;
+  tensor.row_cycles = vector_cycles(2, tensor.shape.row_elements(), set_);
+  return chain_->add_op(tensor, std::move(op));
 }
 
 std::unique_ptr<Workload> Assembler::finish(size_t outputs, size_t threads, bool has_epsilon) {

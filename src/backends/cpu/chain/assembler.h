@@ -46,6 +46,7 @@ class Assembler {
   };
 
   size_t tensor_in(Value value, Format format);
+  size_t add_pass(const TensorInfo& info, Format format, size_t input, std::unique_ptr<ChainOp> op);
 
   InstructionSet set_;
   std::unique_ptr<Chain> chain_;

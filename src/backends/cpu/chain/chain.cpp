@@ -38,6 +38,7 @@ Prepared Chain::prepare(size_t input, size_t bytes, Prepare function) {
 
 void Chain::finish(size_t outputs, size_t batch, size_t threads, bool flushes_denormals) {
   outputs_ = outputs;
+  rounds_ = measure_ && measure_->by_image ? std::exchange(batch, 1) : 1;
   batch_ = batch;
   flushes_denormals_ = flushes_denormals;
   if (std::ranges::all_of(tensors_, &ChainTensor::is_pointwise)) {
@@ -92,10 +93,7 @@ std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {
 }
 
 Chain::Chain(const Chain& other, size_t height)
-    : tensors_(other.tensors_),
-      ops_(other.ops_),
-      places_(other.places_),
-      measures_with_(other.measures_with_) {
+    : tensors_(other.tensors_), ops_(other.ops_), places_(other.places_), measure_(other.measure_) {
   for (ChainTensor& tensor : tensors_) tensor.shape.height = height;
 }
 
@@ -164,9 +162,10 @@ void Chain::call(const Workspace& workspace, const BandCall& call, Share channel
   checkpoint(static_cast<size_t>(tensor.row_cycles) * call.rows.size());
 }
 
-void Chain::run_depth_first(const RunContext& context, DynamicRange range) const {
+void Chain::run_depth_first(const RunContext& context, DynamicRange range,
+                            size_t first_image) const {
   const auto run_strip = [&](size_t task, size_t worker) {
-    const Workspace own = workspace(context, range, task / tiling_.strips, worker);
+    const Workspace own = workspace(context, range, first_image + task / tiling_.strips, worker);
     for (const BandCall& step : schedule_.strips[task % tiling_.strips]) call(own, step, {});
   };
   const size_t tasks = batch_ * tiling_.strips;
@@ -198,17 +197,18 @@ void Chain::run(const RunContext& context) const {
     preparation.function(context.input(preparation.input),
                          context.scratch + shared_offset() + preparation.offset);
   }
-  DynamicRange range;
-  if (measures_with_) {
-    range =
-        find_range(*measures_with_,
-                   {context.input<float>(places_[0]), batch_ * tensors_[0].bytes() / sizeof(float)},
-                   context.threads);
-  }
-  if (tiling_.depth_first) {
-    run_depth_first(context, range);
-  } else {
-    for (size_t image = 0; image < batch_; ++image) run_op_by_op(context, range, image);
+  for (size_t round = 0; round < rounds_; ++round) {
+    DynamicRange range;
+    if (measure_) {
+      const size_t count = batch_ * tensors_[0].bytes() / sizeof(float);
+      range = find_range(measure_->set, {context.input<float>(places_[0]) + round * count, count},
+                         context.threads);
+    }
+    if (tiling_.depth_first) {
+      run_depth_first(context, range, round);
+    } else {
+      for (size_t image = 0; image < batch_; ++image) run_op_by_op(context, range, round + image);
+    }
   }
 }
 

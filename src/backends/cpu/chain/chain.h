@@ -4,7 +4,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "cpu/chain/op.h"
@@ -31,8 +33,9 @@ class Chain final : public Workload {
   size_t add_op(const ChainTensor& tensor, std::unique_ptr<const ChainOp> op);
   /// Has `function` fill `bytes` of scratch from an input at the start of each run.
   Prepared prepare(size_t input, size_t bytes, Prepare function);
-  /// Has each run start by finding the range of the first source, which holds floats.
-  void measure_range(InstructionSet set) { measures_with_ = set; }
+  /// Has each run start by finding the range of the first source, which holds floats: one for the
+  /// whole batch, or one for each image.
+  void measure_range(InstructionSet set, bool by_image) { measure_ = {set, by_image}; }
   void finish(size_t outputs, size_t batch, size_t threads, bool flushes_denormals);
 
   const ChainTensor& tensor(size_t index) const { return tensors_[index]; }
@@ -50,6 +53,10 @@ class Chain final : public Workload {
     size_t input;
     size_t offset;
     Prepare function;
+  };
+  struct Measure {
+    InstructionSet set;
+    bool by_image;
   };
   /// One image, and the memory in which one thread works on it.
   struct Workspace {
@@ -76,7 +83,7 @@ class Chain final : public Workload {
                       size_t worker) const;
   Rows rows_of(const Workspace& workspace, size_t tensor, size_t origin) const;
   void call(const Workspace& workspace, const BandCall& call, Share channels) const;
-  void run_depth_first(const RunContext& context, DynamicRange range) const;
+  void run_depth_first(const RunContext& context, DynamicRange range, size_t first_image) const;
   void run_op_by_op(const RunContext& context, DynamicRange range, size_t image) const;
 
   std::vector<ChainTensor> tensors_;
@@ -85,8 +92,9 @@ class Chain final : public Workload {
   std::vector<size_t> places_;  // A source's input, or a ring's offset among the rings.
   std::vector<Preparation> preparations_;
 
-  std::optional<InstructionSet> measures_with_;
+  std::optional<Measure> measure_;
   size_t outputs_ = 1;
+  size_t rounds_ = 1;  // Each takes `batch_` images, which share a range.
   size_t batch_ = 0;
   size_t workers_ = 1;
   bool flushes_denormals_ = false;
@@ -114,6 +122,19 @@ struct ChainLayer {
                 const std::function<void(std::byte* to)>& fill) const;
   /// An input as it is.
   Prepared copy(size_t slot) const;
+  /// `count` values that go through a filter's biases again and again.
+  template <class Stored, class Wanted>
+  Prepared repeated_biases(size_t count) const {
+    const size_t own = operation().has_input(2) ? operation().input(2).elements() : 0;
+    const std::string format =
+        std::string(std::is_integral_v<Wanted> ? "cpu integer" : "cpu float") + " biases of " +
+        std::to_string(count) + " times " + std::to_string(sizeof(Wanted));
+    return prepare(2, format, count * sizeof(Wanted), [=](const void* from, std::byte* to) {
+      for (size_t i = 0; i < count; ++i)
+        reinterpret_cast<Wanted*>(to)[i] =
+            static_cast<Wanted>(static_cast<const Stored*>(from)[i % own]);
+    });
+  }
 };
 
 }  // namespace lamina::cpu

@@ -27,12 +27,11 @@ void pack(const Filter& filter, const Quantization& quantization, size_t lanes, 
   for (size_t vector = 0; vector < divide_rounding_up(channels, lanes); ++vector) {
     const size_t first = std::min(vector * lanes, channels - filled);
     for (size_t tap = 0; tap < filter.taps(); ++tap, to += lanes) {
-      for (size_t lane = 0; lane < filled; ++lane) {
-        const size_t channel = first + lane;
+      for (size_t lane = 0; lane < lanes; ++lane) {
+        const size_t channel = first + (lane < filled ? lane : lane % filled);
         to[lane] = static_cast<float>(from[channel * filter.output_step + tap * filter.tap_step]) -
                    static_cast<float>(quantization.zero_point(channel));
       }
-      std::fill(to + filled, to + lanes, 0.0F);
     }
   }
 }
@@ -80,20 +79,16 @@ class DepthwiseOp final : public ChainOp {
         lanes_(depthwise_lanes(recipe.set, line_.channels)),
         shares_(count_shares(line_.channels, recipe.set)),
         kernel_(depthwise_kernel(recipe.set, line_)),
-        fused_(recipe.epilogue),
+        fused_(recipe.epilogue.repeated_to(lanes_)),
         epilogue_(fused_.epilogue(recipe.output)),
         weights_(prepare_weights(recipe, filter)) {
     const ChainLayer& layer = recipe.layer;
     if (recipe.output == Format::Float) {
-      biases_ = layer.copy(2);
+      biases_ = layer.repeated_biases<float, float>(std::max(line_.channels, lanes_));
     } else if (has_small_biases(layer, filter)) {
-      biases_ = layer.prepare(2, "cpu floats", line_.channels * sizeof(float),
-                              [&](const void* from, std::byte* to) {
-                                std::copy_n(static_cast<const int32_t*>(from), line_.channels,
-                                            reinterpret_cast<float*>(to));
-                              });
+      biases_ = layer.repeated_biases<int32_t, float>(std::max(line_.channels, lanes_));
     } else {
-      late_biases_ = layer.copy(2);
+      late_biases_ = layer.repeated_biases<int32_t, int32_t>(std::max(line_.channels, lanes_));
     }
   }
 
@@ -172,17 +167,21 @@ class DepthwiseOp final : public ChainOp {
 
 bool suits_depthwise(const Operation& operation, InstructionSet /*set*/) {
   const std::optional<Filter> filter = Filter::of(operation);
-  if (!filter || filter->group_inputs != 1 || filter->groups < 2) return false;
-  return !operation.input(0).is_quantized() ||
-         static_cast<int64_t>(filter->taps()) <= kExactInFloat / kLargestProduct;
+  if (!filter || filter->is_volume || filter->group_inputs != 1) return false;
+  if (filter->groups == 1 && (filter->outputs() != 1 || filter->taps() == 1)) return false;
+  const DataType type = operation.input(0).type;
+  return type == DataType::Float32 || (is_8_bit(type) && static_cast<int64_t>(filter->taps()) <=
+                                                             kExactInFloat / kLargestProduct);
 }
 
 void describe_depthwise(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   tensor.window = RowWindow::of(filter.rows);
   tensor.is_pointwise = false;
-  tensor.row_cycles =
-      vector_cycles(tensor.shape.width * (filter.taps() + 4), filter.outputs(), set);
+  const size_t pixels = tensor.shape.width;
+  tensor.row_cycles = filter.columns.stride == 1 && filter.outputs() < float_lanes(set)
+                          ? vector_cycles(2 * filter.taps() + 4, pixels * filter.outputs(), set)
+                          : vector_cycles(pixels * (filter.taps() + 4), filter.outputs(), set);
   tensor.weight_bytes = filter.taps() * filter.outputs() * sizeof(float);
   tensor.channel_shares = count_shares(filter.outputs(), set);
 }

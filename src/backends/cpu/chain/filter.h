@@ -18,6 +18,9 @@ struct Filter {
   WindowAxis rows;
   WindowAxis columns;
   bool transposed = false;
+  /// A volume's rows are its slices, each of several lines. An image's rows have one.
+  bool is_volume = false;
+  WindowAxis lines{.input = 1, .output = 1};
   size_t groups = 1;
   size_t group_inputs = 0;
   size_t group_outputs = 0;
@@ -33,14 +36,24 @@ struct Filter {
 
   size_t inputs() const { return groups * group_inputs; }
   size_t outputs() const { return groups * group_outputs; }
-  size_t taps() const { return static_cast<size_t>(rows.size * columns.size); }
+  size_t taps() const { return static_cast<size_t>(rows.size * lines.size * columns.size); }
+  /// Adjacent taps make one run of inputs, which matters when a pixel has only three channels.
+  size_t run_taps() const {
+    return groups == 1 && !transposed && columns.dilation == 1 ? static_cast<size_t>(columns.size)
+                                                               : 1;
+  }
   bool is_pointwise() const;
   bool is_dynamic() const { return compression == InputQuantization::ByTensor; }
+  /// Whether each output channel reads just one input channel, of its own.
+  bool is_by_channel() const {
+    return groups > 1 && group_inputs == 1 && group_outputs == 1 && !is_dynamic();
+  }
   /// Tells apart the ways in which the same constant can be read as this filter's weights.
   std::string weight_key(const TensorInfo& weights) const;
 };
 
-/// The format of a float32, int32, int8 or uint8 tensor. 4-bit codes count as bytes.
+/// The format of a float32, int32, int8 or uint8 tensor, or of symmetric int16. 4-bit codes count
+/// as bytes.
 Format format_of(const TensorInfo& info);
 
 /// How an 8-bit tensor with one zero point is stored.

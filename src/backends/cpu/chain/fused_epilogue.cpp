@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "cpu/chain/filter.h"
-#include "cpu/workloads/registrar.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/elementwise.h"
 
@@ -34,8 +33,9 @@ FusedEpilogue::FusedEpilogue(const Operation& operation)
     : channels_(static_cast<size_t>(operation.output().shape.back())) {
   const TensorInfo& output = operation.output();
   if (!output.is_quantized()) return;
-  const ByteFormat format = byte_format(output);
-  clamp({format.low, format.high});
+  const IntegerRange range = range_of(output.type);
+  clamp(Bounds{static_cast<float>(range.min), static_cast<float>(range.max)}.minus(
+      static_cast<float>(output.quantization.zero_point())));
   coding_ = coding_of(output);
   if (operation.layer().is<ElementwiseBinary>()) return;
   scales_.resize(channels_);
@@ -46,6 +46,15 @@ FusedEpilogue::FusedEpilogue(const Operation& operation)
                       operation.input(1).quantization.scale(channel), output.quantization.scale()),
         std::numeric_limits<float>::max());
   }
+}
+
+FusedEpilogue FusedEpilogue::repeated_to(size_t count) const {
+  FusedEpilogue repeated = *this;
+  for (std::vector<float>* values : {&repeated.scales_, &repeated.shifts_, &repeated.slopes_}) {
+    while (!values->empty() && values->size() < count)
+      values->push_back((*values)[values->size() - channels_]);
+  }
+  return repeated;
 }
 
 Epilogue FusedEpilogue::epilogue(Format format) const {
@@ -61,7 +70,9 @@ Epilogue FusedEpilogue::epilogue(Format format) const {
 
 bool FusedEpilogue::absorb(const Graph& graph, const Node& node, TensorId result) {
   const TensorInfo& info = graph.info(result);
-  if (node.outputs.size() != 1 || graph.info(node.outputs[0]) != info) return false;
+  if (node.outputs.size() != 1 || graph.info(node.outputs[0]) != info ||
+      info.type == DataType::Int32)
+    return false;
   if (node.layer.is<Activation>()) {
     const std::optional<Bounds> bounds = clamp_of(graph.operation(node));
     if (!bounds) return !info.is_quantized() && absorb_activation(node.layer);

@@ -22,6 +22,8 @@ class FusedEpilogue {
   /// The tensor to add, or `kAbsent`.
   TensorId residual() const { return residual_; }
   const Bounds& bounds() const { return epilogue_.bounds; }
+  /// With its values for each channel repeated, if there are fewer than `count`.
+  FusedEpilogue repeated_to(size_t count) const;
   /// It points into this object.
   Epilogue epilogue(Format format) const;
 

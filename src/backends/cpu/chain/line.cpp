@@ -235,7 +235,7 @@ class LineOp final : public ChainOp {
 
 bool is_line(const Operation& operation, InstructionSet set) {
   const std::optional<Filter> filter = Filter::of(operation);
-  if (!filter || filter->transposed || filter->groups != 1 ||
+  if (!filter || filter->transposed || filter->is_volume || filter->groups != 1 ||
       operation.input(1).type != DataType::Float32)
     return false;
   const WindowAxis& taps = filter->columns;

@@ -4,81 +4,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "cpu/chain/assembler.h"
+#include "cpu/chain/matrix_batch.h"
 #include "cpu/products/gemm.h"
 #include "cpu/products/row_kernels.h"
+#include "cpu/products/unpacked_tiles.h"
 #include "lamina/layers/matrix.h"
 
 namespace lamina::cpu {
 namespace {
-
-/// Below this many multiply-adds, a second thread costs more than it saves.
-constexpr size_t kFewestThreadedMacs = size_t{1} << 17;
-
-/// One operand: a batch of matrices.
-struct Factor {
-  Format format;
-  size_t rows;
-  size_t columns;
-  size_t row_step;
-  size_t column_step;
-  size_t count;
-  /// For each leading axis of the output, the matrices between neighbours: 0 if it is broadcast.
-  std::array<size_t, Shape::kMaxRank> batch_steps{};
-  /// The tensor's own zero points, unless they are an input.
-  std::vector<int32_t> zero_points;
-  size_t zero_slot;
-  size_t zero_inputs;
-
-  Factor(const Operation& operation, size_t slot, bool transposed)
-      : format(format_of(operation.input(slot))), zero_slot(slot + 2) {
-    const TensorInfo& info = operation.input(slot);
-    const size_t rank = info.shape.rank();
-    const auto height = static_cast<size_t>(info.shape[rank - 2]);
-    const auto width = static_cast<size_t>(info.shape[rank - 1]);
-    rows = transposed ? width : height;
-    columns = transposed ? height : width;
-    row_step = transposed ? 1 : width;
-    column_step = transposed ? width : 1;
-    count = 1;
-    const size_t missing = operation.output().shape.rank() - rank;
-    for (size_t axis = rank - 2; axis-- > 0;) {
-      if (info.shape[axis] != 1) batch_steps[missing + axis] = count;
-      count *= static_cast<size_t>(info.shape[axis]);
-    }
-    zero_points.assign(info.quantization.zero_points().begin(),
-                       info.quantization.zero_points().end());
-    zero_inputs = operation.has_input(zero_slot) ? operation.input(zero_slot).elements() : 0;
-  }
-
-  size_t matrix_for(size_t batch, const Shape& output) const {
-    size_t matrix = 0;
-    for (size_t axis = output.rank() - 2; axis-- > 0;) {
-      matrix += batch % static_cast<size_t>(output[axis]) * batch_steps[axis];
-      batch /= static_cast<size_t>(output[axis]);
-    }
-    return matrix;
-  }
-
-  const std::byte* matrix(const void* tensor, size_t index) const {
-    return static_cast<const std::byte*>(tensor) + index * rows * columns * size_of(format);
-  }
-
-  int32_t integer(const void* data, size_t index) const {
-    return format == Format::Int8 ? static_cast<const int8_t*>(data)[index]
-                                  : static_cast<const uint8_t*>(data)[index];
-  }
-
-  /// `input` is the zero points' input, if there is one, and `room` has space for it as int32.
-  std::span<const int32_t> read_zero_points(const void* input, int32_t* room) const {
-    if (zero_inputs == 0) return zero_points;
-    for (size_t i = 0; i < zero_inputs; ++i) room[i] = integer(input, i);
-    return {room, zero_inputs};
-  }
-};
 
 BatchMatMul transposes_of(const Operation& operation) {
   const auto* layer = operation.layer().get_if<BatchMatMul>();
@@ -93,49 +29,40 @@ OperandTypes operands_of(const Factor& a, InstructionSet set) {
 
 class MatMul final : public Workload {
  public:
-  MatMul(KernelContext& context, InstructionSet set)
+  MatMul(KernelContext& context, Factor a, Factor b, InstructionSet set)
       : output_(context.operation().output()),
-        a_(context.operation(), 0, transposes_of(context.operation()).transpose_a),
-        b_(context.operation(), 1, transposes_of(context.operation()).transpose_b),
+        a_(std::move(a)),
+        b_(std::move(b)),
         operands_(operands_of(a_, set)),
-        gemm_(set, operands_, b_.columns, b_.rows),
+        gemm_(set, operands_, b_.columns, b_.rows, 1,
+              operands_ == OperandTypes::Float ? float_form(set, b_.columns, b_.rows)
+                                               : ProductForm::Matrix),
         rows_(row_kernels(set)),
         fused_(context.operation()),
         epilogue_(fused_.epilogue(format_of(output_))),
-        batches_(output_.elements() / (a_.rows * b_.columns)) {
-    if (static_cast<size_t>(context.operation().macs()) >= kFewestThreadedMacs) {
-      workers_ = context.threads();
-      shares_ = batches_ >= 4 * workers_ || batches_ % workers_ == 0
-                    ? 1
-                    : std::min(workers_, gemm_.panels());
-    }
-    if (context.constant(1) && (b_.zero_inputs == 0 || context.constant(b_.zero_slot))) {
+        tasks_(context, gemm_.panels()) {
+    if (context.constant(b_.slot) && (b_.zero_inputs == 0 || context.constant(b_.zero_slot))) {
       pack_constant(context, set);
     }
     const auto reserve = [&](size_t bytes) {
       return std::exchange(worker_bytes_, worker_bytes_ + round_up(bytes, 64));
     };
-    const bool copies_a = operands_ != OperandTypes::Float || a_.column_step != 1;
+    const bool copies_a =
+        operands_ == OperandTypes::Float ? a_.column_step != 1 : !reads_bytes_in_place();
     a_offset_ =
         reserve(copies_a ? a_.rows * a_.columns * input_bytes(operands_) + kMostBytesPastRun : 0);
     b_offset_ = reserve(packed_ ? 0 : gemm_.packed_bytes());
     zeros_offset_ = reserve(std::max(a_.zero_inputs, b_.zero_inputs) * sizeof(int32_t));
   }
 
-  size_t scratch_bytes() const override { return workers_ * worker_bytes_; }
+  size_t scratch_bytes() const override { return tasks_.workers * worker_bytes_; }
   bool flushes_denormals() const override { return operands_ == OperandTypes::Float; }
 
   void run(const RunContext& context) const override {
-    const auto task = [&](size_t index, size_t worker) {
-      multiply(context, index / shares_, {index % shares_, shares_},
-               context.scratch + worker * worker_bytes_);
-      checkpoint(a_.rows * b_.rows * b_.columns);
-    };
-    if (workers_ > 1) {
-      context.threads.parallel_for(batches_ * shares_, task);
-    } else {
-      for (size_t batch = 0; batch < batches_; ++batch) task(batch, 0);
-    }
+    tasks_.run(context, a_.rows * (b_.rows + 1) * b_.columns,
+               [&](size_t batch, Share columns, size_t worker) {
+                 multiply(context, batch, columns, context.scratch + worker * worker_bytes_);
+               });
   }
 
  private:
@@ -152,15 +79,17 @@ class MatMul final : public Workload {
                     static_cast<int>(b_.format), b_.count, b_.rows, b_.columns, b_.row_step);
     for (const int32_t zero_point : b_.zero_points) format += fmt::format(" {}", zero_point);
     const size_t bytes = gemm_.packed_bytes();
-    packed_ = context.pack_bytes(format, {1, b_.zero_slot}, b_.count * bytes, [&](std::byte* to) {
-      const Tensor b = context.constant(1).value();
-      const Tensor zeros = b_.zero_inputs > 0 ? context.constant(b_.zero_slot).value() : Tensor();
-      std::vector<int32_t> room(b_.zero_inputs);
-      const auto zero_points = b_.read_zero_points(zeros.data(), room.data());
-      for (size_t matrix = 0; matrix < b_.count; ++matrix) {
-        pack_b(b.data(), matrix, zero_points, to + matrix * bytes, {});
-      }
-    });
+    packed_ =
+        context.pack_bytes(format, {b_.slot, b_.zero_slot}, b_.count * bytes, [&](std::byte* to) {
+          const Tensor b = context.constant(b_.slot).value();
+          const Tensor zeros =
+              b_.zero_inputs > 0 ? context.constant(b_.zero_slot).value() : Tensor();
+          std::vector<int32_t> room(b_.zero_inputs);
+          const auto zero_points = b_.read_zero_points(zeros.data(), room.data());
+          for (size_t matrix = 0; matrix < b_.count; ++matrix) {
+            pack_b(b.data(), matrix, zero_points, to + matrix * bytes, {});
+          }
+        });
   }
 
   const std::byte* right_operand(const RunContext& context, size_t batch, Share columns,
@@ -169,7 +98,7 @@ class MatMul final : public Workload {
     if (packed_)
       return static_cast<const std::byte*>(packed_->data()) + matrix * gemm_.packed_bytes();
     auto* room = reinterpret_cast<int32_t*>(scratch + zeros_offset_);
-    pack_b(context.input(1), matrix, b_.read_zero_points(context.input(b_.zero_slot), room),
+    pack_b(context.input(b_.slot), matrix, b_.read_zero_points(context.input(b_.zero_slot), room),
            scratch + b_offset_, columns);
     return scratch + b_offset_;
   }
@@ -179,38 +108,50 @@ class MatMul final : public Workload {
     return a_.read_zero_points(context.input(a_.zero_slot), room);
   }
 
+  /// A product may read past a row that is not whole steps.
+  bool reads_bytes_in_place() const {
+    return operands_ == OperandTypes::Bytes && a_.column_step == 1 &&
+           ByteCoding::of(a_.format, 0).product_flip() == 0 &&
+           a_.columns % (kMostBytesPastRun + 1) == 0;
+  }
+
   /// Dense rows of the product's operands.
   const void* left_operand(const RunContext& context, size_t batch, std::byte* scratch) const {
-    const std::byte* a = a_.matrix(context.input(0), a_.matrix_for(batch, output_.shape));
+    const std::byte* a = a_.matrix(context.input(a_.slot), a_.matrix_for(batch, output_.shape));
     if (operands_ == OperandTypes::Float && a_.column_step == 1) return a;
+    if (reads_bytes_in_place()) return a;
     const auto zero_points = left_zero_points(context, scratch);
+    if (a_.column_step == 1 && zero_points.size() <= 1) {
+      copy_values(a, zero_point_of(zero_points, 0), scratch + a_offset_, {0, a_.rows * a_.columns});
+      return scratch + a_offset_;
+    }
     for (size_t row = 0; row < a_.rows; ++row) {
       const int32_t zero = zero_point_of(zero_points, row);
-      copy_row(a + row * a_.row_step * size_of(a_.format), zero, scratch + a_offset_,
-               row * a_.columns);
+      copy_values(a + row * a_.row_step * a_.element_bytes, zero, scratch + a_offset_,
+                  {row * a_.columns, (row + 1) * a_.columns});
     }
     return scratch + a_offset_;
   }
 
-  void copy_row(const void* from, int32_t zero_point, void* matrix, size_t first) const {
+  void copy_values(const void* from, int32_t zero_point, void* matrix, Interval place) const {
     const size_t step = a_.column_step;
     if (operands_ == OperandTypes::Float) {
-      float* to = static_cast<float*>(matrix) + first;
-      for (size_t k = 0; k < a_.columns; ++k) to[k] = static_cast<const float*>(from)[k * step];
+      float* to = static_cast<float*>(matrix) + place.begin;
+      for (size_t k = 0; k < place.size(); ++k) to[k] = static_cast<const float*>(from)[k * step];
       return;
     }
     const ByteCoding coding = ByteCoding::of(a_.format, zero_point);
     const auto* bytes = static_cast<const uint8_t*>(from);
     if (operands_ == OperandTypes::Bytes) {
-      uint8_t* to = static_cast<uint8_t*>(matrix) + first;
+      uint8_t* to = static_cast<uint8_t*>(matrix) + place.begin;
       const uint8_t flip = coding.product_flip();
-      if (step == 1) return rows_.flip(bytes, flip, to, a_.columns);
-      for (size_t k = 0; k < a_.columns; ++k) to[k] = bytes[k * step] ^ flip;
+      if (step == 1) return rows_.flip(bytes, flip, to, place.size());
+      for (size_t k = 0; k < place.size(); ++k) to[k] = bytes[k * step] ^ flip;
       return;
     }
-    int16_t* to = static_cast<int16_t*>(matrix) + first;
-    if (step == 1) return rows_.widen(bytes, coding, to, a_.columns);
-    for (size_t k = 0; k < a_.columns; ++k)
+    int16_t* to = static_cast<int16_t*>(matrix) + place.begin;
+    if (step == 1) return rows_.widen(bytes, coding, to, place.size());
+    for (size_t k = 0; k < place.size(); ++k)
       to[k] = static_cast<int16_t>((bytes[k * step] ^ coding.flip) - coding.offset);
   }
 
@@ -242,9 +183,7 @@ class MatMul final : public Workload {
   const RowKernels& rows_;
   FusedEpilogue fused_;
   Epilogue epilogue_;
-  size_t batches_;
-  size_t workers_ = 1;
-  size_t shares_ = 1;
+  BatchTasks tasks_;
   std::shared_ptr<const Tensor> packed_;
 
   // Each worker's scratch.
@@ -258,7 +197,22 @@ class MatMul final : public Workload {
 
 std::unique_ptr<Workload> make_matmul(KernelContext& context, InstructionSet set) {
   if (Filter::of(context.operation())) return make_filter(context, set);
-  return std::make_unique<MatMul>(context, set);
+  const Operation& operation = context.operation();
+  const BatchMatMul layer = transposes_of(operation);
+  const DataType type = operation.input(0).type;
+  Factor a(operation, 0, layer.transpose_a);
+  Factor b(operation, 1, layer.transpose_b);
+  if (is_8_bit(type)) return std::make_unique<MatMul>(context, std::move(a), std::move(b), set);
+  if (type == DataType::Int16) return make_16_bit_matmul(context, std::move(a), std::move(b), set);
+  const bool is_short = !context.constant(1) && a.rows <= kUnpackedTileRows;
+  if (is_short && a.rows == 1 && b.row_step == 1 && type == DataType::Float32) {
+    // The transposed product has the same result, and reads the large operand where it lies.
+    return std::make_unique<MatMul>(context, Factor(operation, 1, !layer.transpose_b),
+                                    Factor(operation, 0, !layer.transpose_a), set);
+  }
+  if (type != DataType::Float32 || (is_short && a.column_step == 1 && b.column_step == 1))
+    return make_unpacked_matmul(context, std::move(a), std::move(b), set);
+  return std::make_unique<MatMul>(context, std::move(a), std::move(b), set);
 }
 
 }  // namespace lamina::cpu

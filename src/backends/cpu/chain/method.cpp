@@ -4,7 +4,7 @@ namespace lamina::cpu {
 
 const Method* method_for(const Operation& operation, InstructionSet set) {
   for (const Method* method :
-       {&kCompressed, &kDynamic, &kUpsampling, &kTransposed, &kDepthwise, &kWinograd, &kLine,
+       {&kCompressed, &kDynamic, &kOverlapAdd, &kTransposed, &kDepthwise, &kWinograd, &kLine,
         &kGemm, &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
     if (method->suits(operation, set)) return method;
   }

@@ -40,7 +40,7 @@ struct Method {
 extern const Method kCompressed;
 extern const Method kDynamic;
 extern const Method kDepthwise;
-extern const Method kUpsampling;
+extern const Method kOverlapAdd;
 extern const Method kTransposed;
 extern const Method kWinograd;
 /// The same, but only where a layer's weights stay small.

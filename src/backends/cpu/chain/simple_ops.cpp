@@ -212,6 +212,13 @@ std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to
   });
 }
 
+std::unique_ptr<ChainOp> make_copy_op() {
+  return make_op([](const Job& job) {
+    std::copy_n(job.input.at(job.rows.begin), count_of<std::byte>(job),
+                job.output.at(job.rows.begin));
+  });
+}
+
 const Method kQuantizedAdd{"add", is_quantized_add, describe_pass, make_quantized_add};
 const Method kMaxPool{"max pool", is_max_pool, describe_max_pool, make_max_pool, false};
 const Method kChannelPad{"pad", is_channel_pad, describe_pass, make_channel_pad, false};

@@ -14,4 +14,6 @@ std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format
 /// Quantises floats by `Job::range`, to `CentredInt16` or `ProductByte`.
 std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to);
 
+std::unique_ptr<ChainOp> make_copy_op();
+
 }  // namespace lamina::cpu

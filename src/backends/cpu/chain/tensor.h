@@ -18,19 +18,22 @@ struct ImageShape {
   size_t width = 0;
   size_t channels = 0;
 
-  /// A tensor of any rank but four is a single column of pixels.
+  static bool is_image(const Shape& shape) { return shape.rank() == 4 || shape.rank() == 5; }
+
+  /// Each slice of a volume is a row. A tensor of any other rank is a single column of pixels.
   static ImageShape of(const TensorInfo& info) {
     const Shape& shape = info.shape;
     const auto channels = static_cast<size_t>(shape.back());
-    if (shape.rank() != 4)
+    if (!is_image(shape))
       return {static_cast<size_t>(shape.elements(0, shape.rank() - 1)), 1, channels};
-    return {static_cast<size_t>(shape[1]), static_cast<size_t>(shape[2]), channels};
+    return {static_cast<size_t>(shape[1]), static_cast<size_t>(shape.elements(2, shape.rank() - 1)),
+            channels};
   }
   size_t row_elements() const { return width * channels; }
 };
 
 inline size_t batch_of(const TensorInfo& info) {
-  return info.shape.rank() == 4 ? static_cast<size_t>(info.shape[0]) : 1;
+  return ImageShape::is_image(info.shape) ? static_cast<size_t>(info.shape[0]) : 1;
 }
 
 /// Output row `y` reads input rows from `(y * stride - pad) / divisor`, rounded down, to
@@ -43,6 +46,11 @@ struct RowWindow {
 
   static RowWindow of(const WindowAxis& axis) {
     return {axis.stride, (axis.size - 1) * axis.dilation + 1, axis.pad_before};
+  }
+  /// Which inputs reach each output of a transposed convolution.
+  static RowWindow reaching(const WindowAxis& axis) {
+    const int64_t extent = of(axis).extent;
+    return {1, extent, extent - 1 - axis.pad_before, axis.stride};
   }
   bool operator==(const RowWindow&) const = default;
 

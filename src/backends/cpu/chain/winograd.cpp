@@ -60,11 +60,12 @@ size_t choose_tile(const Operation& operation, InstructionSet set, size_t most_b
   const auto fits = [](const WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  if (!filter || filter->transposed || filter->groups != 1 || !fits(filter->rows) ||
-      !fits(filter->columns)) {
+  if (!filter || filter->transposed || filter->is_volume || filter->groups != 1 ||
+      !fits(filter->rows) || !fits(filter->columns)) {
     return 1;
   }
-  const bool is_float = !operation.input(0).is_quantized();
+  const bool is_float = operation.input(0).type == DataType::Float32;
+  if (!is_float && !is_8_bit(operation.input(0).type)) return 1;
   if (!operation.input(1).constant || filter->outputs() < float_lanes(set) ||
       filter->inputs() < float_lanes(set) * (is_float ? 1 : 2)) {
     return 1;

@@ -198,6 +198,12 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   const size_t run_length = round_up(product.windows.run_length, kStep);
   const size_t* run = product.windows.run_starts.data();
   do {
+    if constexpr (!Products::kHasTerms) {
+      if (HWY_UNLIKELY(product.windows.weight_starts != nullptr)) {
+        weights = static_cast<const typename Products::Weight*>(product.weights) +
+                  product.weight_start(run) * (kSize / kPixels) * kLanes;
+      }
+    }
     size_t k = offset + *run;
     const size_t end = k + run_length;
     if constexpr (kSplit) {

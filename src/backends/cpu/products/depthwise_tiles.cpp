@@ -3,6 +3,7 @@
 #include "cpu/products/depthwise_tiles.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "cpu/simd/targets.h"
 
@@ -100,13 +101,16 @@ class SlidingWindows {
 };
 
 /// Any window, at one load for each product. Several pixels must lie clear of the padding.
-template <size_t kTilePixels, size_t kTileVectors>
+/// With `kPacks`, each of the tile's pixels is as many adjacent ones as a vector holds.
+template <size_t kTilePixels, size_t kTileVectors, bool kPacks = false>
 class SeparateWindows {
  public:
   static constexpr size_t kPixels = kTilePixels;
   static constexpr size_t kVectors = kTileVectors;
 
-  HWY_INLINE SeparateWindows(const DepthwiseLine& line, size_t x) : line_(line) {
+  HWY_INLINE SeparateWindows(const DepthwiseLine& line, size_t x)
+      : line_(line), spacing_(kPacks ? kLanes / line.channels : 1), taps_{0, line.window} {
+    if constexpr (kPixels > 1) return;
     const ptrdiff_t first = first_column(line, x);
     const auto taps_before = [&](ptrdiff_t column) {
       const auto distance = static_cast<size_t>(std::max<ptrdiff_t>(column - first, 0));
@@ -115,7 +119,7 @@ class SeparateWindows {
     taps_ = {taps_before(0), taps_before(static_cast<ptrdiff_t>(line.input_width))};
   }
 
-  HWY_INLINE size_t spacing() const { return 1; }
+  HWY_INLINE size_t spacing() const { return spacing_; }
   HWY_INLINE size_t window() const { return line_.window; }
 
   template <class Access>
@@ -132,13 +136,14 @@ class SeparateWindows {
       for (size_t i = 0; i < kPixels * kVectors; ++i) {
         const size_t v = i % kVectors;
         sums[i] = hn::MulAdd(access.load(pixel + v * kLanes), weight[v], sums[i]);
-        if (v + 1 == kVectors) pixel = opaque(pixel + line_.stride * line_.channels);
+        if (v + 1 == kVectors) pixel = opaque(pixel + spacing_ * line_.stride * line_.channels);
       }
     }
   }
 
  private:
   const DepthwiseLine& line_;
+  size_t spacing_;
   Interval taps_;
 };
 
@@ -222,20 +227,43 @@ void slide_row(const DepthwiseRow& row) {
   }
 }
 
+/// The outputs whose windows touch no padding.
+Interval clear_outputs(const DepthwiseLine& line) {
+  const size_t extent = (line.window - 1) * line.dilation + 1;
+  const size_t reach = line.pad_before + line.input_width;
+  const size_t begin =
+      std::min(divide_rounding_up(line.pad_before, line.stride), line.output_width);
+  return {begin, std::clamp(reach < extent ? 0 : (reach - extent) / line.stride + 1, begin,
+                            line.output_width)};
+}
+
+/// Covers `outputs` with tiles of `pixels` each, of which the last steps back. Returns the output
+/// after them.
+template <class Windows, class Access>
+size_t cover_with_tiles(const DepthwiseRow& row, Access access, Interval outputs, size_t pixels) {
+  if (outputs.empty() || outputs.size() < pixels) return outputs.begin;
+  convolve_tiles<Windows>(row, access, outputs.begin, outputs.size() / pixels);
+  if (outputs.size() % pixels > 0) convolve_tiles<Windows>(row, access, outputs.end - pixels, 1);
+  return outputs.end;
+}
+
 template <size_t kVectors, class Access>
 void convolve_separately(const DepthwiseRow& row, Access access) {
   const DepthwiseLine& line = row.line;
-  const size_t extent = (line.window - 1) * line.dilation + 1;
-  const size_t reach = line.pad_before + line.input_width;
-  const size_t clear_begin =
-      std::min(divide_rounding_up(line.pad_before, line.stride), line.output_width);
-  const size_t clear_end = std::clamp(reach < extent ? 0 : (reach - extent) / line.stride + 1,
-                                      clear_begin, line.output_width);
-  const size_t tiles = (clear_end - clear_begin) / kMostPixels;
-  const size_t rest = clear_begin + tiles * kMostPixels;
-  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, 0, clear_begin);
-  convolve_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, clear_begin, tiles);
-  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, rest, line.output_width - rest);
+  const Interval clear = clear_outputs(line);
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, 0, clear.begin);
+  size_t x = clear.begin;
+  if constexpr (std::is_same_v<Access, PartVector>) {
+    // A vector's spare lanes hold a part of one more pixel, which must be clear too.
+    const size_t spare = kLanes % line.channels == 0 || clear.empty() ? 0 : 1;
+    if (line.stride == 1) {
+      x = cover_with_tiles<SeparateWindows<kMostPixels, 1, true>>(
+          row, WholeVectors{}, {x, clear.end - spare}, kMostPixels * (kLanes / line.channels));
+    }
+  }
+  x = cover_with_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, {x, clear.end},
+                                                               kMostPixels);
+  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, x, line.output_width - x);
 }
 
 template <size_t kVectors>
@@ -263,6 +291,7 @@ ConvolveRow depthwise_kernel(const DepthwiseLine& line) {
   if (!can_slide(line)) return convolve_any_row<kWide>;
   if (line.window == 3) return line.stride == 1 ? slide_row<3, 1> : slide_row<3, 2>;
   if (line.window == 5) return line.stride == 1 ? slide_row<5, 1> : slide_row<5, 2>;
+  if (line.window == 7 && line.stride == 1) return slide_row<7, 1>;
   return convolve_any_row<kWide>;
 }
 

@@ -26,7 +26,8 @@ constexpr size_t depthwise_lanes(InstructionSet set, size_t channels) {
   return float_lanes(set) * (kNeon && channels >= 2 * float_lanes(set) ? 2 : 1);
 }
 
-/// One output row of a depthwise convolution. Distances are in floats.
+/// One output row of a depthwise convolution. Distances are in floats. If the channels do not fill
+/// a vector, the weights, the biases and the epilogue's arrays repeat until they do.
 struct DepthwiseRow {
   DepthwiseLine line;
   Interval vectors;  ///< The vectors of channels to compute.

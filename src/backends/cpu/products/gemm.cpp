@@ -1,6 +1,7 @@
 #include "cpu/products/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "cpu/products/row_kernels.h"
@@ -57,9 +58,22 @@ size_t quantized_row_bytes(size_t depth) {
 
 }  // namespace
 
+ProductForm float_form(InstructionSet set, size_t columns, size_t run_length, size_t runs) {
+  // Summing a vector's lanes takes about this many operations.
+  constexpr size_t kSummingCost = 4;
+  const size_t lanes = float_lanes(set);
+  const bool ends_cheaply =
+      set >= InstructionSet::Avx512 || run_length % lanes == 0 || run_length >= 8 * lanes;
+  const size_t cost =
+      std::bit_ceil(columns) * (runs * divide_rounding_up(run_length, lanes) + kSummingCost);
+  return columns < lanes && ends_cheaply && 5 * cost < 4 * runs * run_length
+             ? ProductForm::AlongDepth
+             : ProductForm::Matrix;
+}
+
 Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
-           size_t runs)
-    : kernel_(product_kernel(set, operands)),
+           size_t runs, ProductForm form)
+    : kernel_(product_kernel(set, operands, form)),
       set_(set),
       operands_(operands),
       lanes_(float_lanes(set)),
@@ -172,10 +186,10 @@ void Gemm::multiply(const Product& product) const {
   panel.window_sums = &window_sums;
   for (size_t pixel = 0; pixel < product.pixels; pixel += block) {
     window_sums.known = false;
-    panel.column = pixel % windows.line_pixels;
+    panel.column = (product.first_pixel + pixel) % windows.line_pixels;
     panel.pixels = std::min(block, product.pixels - pixel);
-    const size_t in =
-        pixel / windows.line_pixels * windows.line_step + panel.column * windows.pixel_step;
+    const size_t in = (product.first_pixel + pixel) / windows.line_pixels * windows.line_step +
+                      panel.column * windows.pixel_step;
     panel.input = static_cast<const std::byte*>(product.input) + in * input_bytes(operands_);
     panel.destination =
         product.destination.advanced(pixel * product.output_step, product.epilogue->format);

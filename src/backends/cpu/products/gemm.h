@@ -30,7 +30,11 @@ struct Product {
   int32_t input_zero_point = 0;     ///< For `OperandTypes::Bytes`.
   Dequantization dequantization{};  ///< For integer operands and an epilogue of floats.
   std::byte* work = nullptr;        ///< `Gemm::work_bytes` of scratch, aligned to 64.
+  size_t first_pixel = 0;           ///< Of the windows, where `input` is that of pixel 0.
 };
+
+/// The form in which a float product of these sizes is fastest.
+ProductForm float_form(InstructionSet set, size_t columns, size_t run_length, size_t runs = 1);
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
 /// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.
@@ -40,7 +44,7 @@ struct Product {
 class Gemm {
  public:
   Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
-       size_t runs = 1);
+       size_t runs = 1, ProductForm form = ProductForm::Matrix);
   /// For compressed weights, whose left operand is a plain matrix.
   Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t depth,
        const CodeBlocks& blocks);
@@ -49,6 +53,8 @@ class Gemm {
   /// The time that a vector of columns takes for one pixel, counted in float multiply-adds.
   double cost() const { return kernel_->cost * static_cast<double>(depth_); }
   size_t work_bytes(size_t pixels) const;
+  /// The depth that a run takes in the packed weights.
+  size_t packed_run_length() const { return round_up(run_length_, kernel_->depth_step); }
 
   /// A multiple of 64. Packed weights are read fastest from memory aligned likewise.
   size_t packed_bytes() const { return round_up(vectors_ * vector_bytes_, 64); }

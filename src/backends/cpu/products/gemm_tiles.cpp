@@ -30,6 +30,7 @@ namespace {
 template <class Products>
 constexpr size_t tile_pixels(size_t vectors) {
   if (Products::kSingleRow) return 1;
+  if (vectors == 1 && !kNeon) return 8;
   if (kManyRegisters || vectors < 3) return 6;
   return Products::kDepthStep == 2 ? 3 : 4;
 }
@@ -70,36 +71,6 @@ HWY_INLINE size_t take_tiles(const Windows& windows, Cursor& cursor, size_t tile
   return tiles;
 }
 
-template <class Place>
-HWY_INLINE void finish(Floats (&sums)[Place::kSize], const PanelProduct& product,
-                       const Place& place) {
-  finish_floats(sums, *product.epilogue, product.destination, place);
-}
-
-template <class Place>
-HWY_INLINE void finish(Ints (&sums)[Place::kSize], const PanelProduct& product,
-                       const Place& place) {
-  if (product.epilogue->format == Format::Int32) {
-    store_tile<int32_t>(product.destination.data, place,
-                        [&](size_t i) LAMINA_INLINE_LAMBDA { return sums[i]; });
-    return;
-  }
-  Floats floats[Place::kSize];
-  LAMINA_UNROLL
-  for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
-  if (product.epilogue->format != Format::Float)
-    return requantize(floats, *product.epilogue, product.destination, place);
-  // A copy, so that the other results stay in registers.
-  Floats spilled[Place::kSize];
-  LAMINA_UNROLL
-  for (size_t i = 0; i < Place::kSize; ++i) spilled[i] = floats[i];
-  for (size_t v = 0; v < Place::kWidth; ++v) {
-    finish_spilled(
-        {spilled + v, Place::kWidth, Place::kSize / Place::kWidth, v, place.first - place.channel},
-        product, product.dequantization);
-  }
-}
-
 /// In a shallow product, the instructions around the inner loop decide the speed, so all that does
 /// not change from tile to tile is worked out before.
 template <class Products, size_t kPixels, size_t kVectors, class Access>
@@ -136,7 +107,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
       if constexpr (Products::kHasTerms) {
         Products::template centre_weights<kPixels>(product, cursor.window_sums, sums);
       }
-      finish(sums, product, place);
+      finish_tile(sums, product, place);
       place.first += kPixels * place.pixel_step;
     }
   }

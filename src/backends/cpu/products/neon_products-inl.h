@@ -352,6 +352,13 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   const std::byte* const prefetch_end = product.prefetch_end;
   const size_t* run = product.windows.run_starts.data();
   do {
+    if constexpr (kInputBytes > 1) {
+      if (HWY_UNLIKELY(product.windows.weight_starts != nullptr)) {
+        weights =
+            static_cast<const std::byte*>(product.weights) +
+            product.weight_start(run) / Products::kDepthStep * kVectors * Products::kWeightBytes;
+      }
+    }
     size_t k = (offset + *run) * kInputBytes;
     const size_t end = k + run_bytes;
     for (const size_t whole = end - run_bytes % kVectorBytes; k != whole; k += kVectorBytes) {

@@ -133,15 +133,32 @@ void convert_columns(const PanelPacking& panel, Interval columns, const PackedRu
     move.transpose({reinterpret_cast<const std::byte*>(rows), sizeof rows[0], to,
                     distance(run.step_bytes), columns.size()},
                    steps, step * sizeof(Packed));
-    if (kNeon && kOperands != OperandTypes::Bytes) unzip_pairs<Packed>(to, run.step_bytes, steps);
+    if (kNeon && step == 2) unzip_pairs<Packed>(to, run.step_bytes, steps);
   }
 }
 
 }  // namespace
 
-void pack_floats(const PanelPacking& panel) {
+void pack_words(const PanelPacking& panel) {
   for_each_run(panel, [&](Interval columns, const PackedRun& run) {
     copy_columns(panel, sizeof(float), columns, run);
+  });
+}
+
+void pack_along_depth(const PanelPacking& panel) {
+  const WeightSource& source = panel.source;
+  const size_t lanes = panel.lanes();
+  for_each_run(panel, [&](Interval columns, const PackedRun& run) {
+    for (size_t column = 0; column < columns.size(); ++column) {
+      const float* const from = static_cast<const float*>(source.data) + run.start +
+                                (columns.begin + column) * source.column_step;
+      std::byte* step = run.to;
+      for (size_t first = 0; first < run.length; first += lanes, step += run.step_bytes) {
+        float* const to = reinterpret_cast<float*>(step) + column * lanes;
+        for (size_t k = first; k < first + lanes; ++k)
+          to[k - first] = k < run.length ? from[k * source.depth_step] : 0;
+      }
+    }
   });
 }
 

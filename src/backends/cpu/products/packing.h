@@ -57,7 +57,8 @@ struct PanelPacking {
 /// A step of such a panel holds `depth_step` elements of each column in turn, with zeros after the
 /// end of a run. Only NEON's 16-bit steps hold the first element of every column, and then the
 /// second.
-void pack_floats(const PanelPacking& panel);
+void pack_words(const PanelPacking& panel);
+void pack_along_depth(const PanelPacking& panel);
 void pack_integers(const PanelPacking& panel);
 
 /// These follow the `CodeLayout`.

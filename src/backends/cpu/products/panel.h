@@ -84,6 +84,9 @@ struct Windows {
   size_t pixel_step = 0;
   size_t line_pixels = std::numeric_limits<size_t>::max();
   size_t line_step = 0;
+  /// If the runs are only a part of those that were packed: the depth at which each one's weights
+  /// begin. Products with `ColumnTerms` or compressed weights cannot leave any out.
+  const size_t* weight_starts = nullptr;
 };
 
 /// Consecutive pixels times one panel of packed weights.
@@ -116,6 +119,10 @@ struct PanelProduct {
   std::byte* work;
   /// Whether to decode the weights as they are used, rather than expand them first.
   bool decodes;
+
+  size_t weight_start(const size_t* run) const {
+    return windows.weight_starts[run - windows.run_starts.data()];
+  }
 };
 
 }  // namespace lamina::cpu

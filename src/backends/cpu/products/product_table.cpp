@@ -17,6 +17,7 @@ namespace lamina::cpu::HWY_NAMESPACE::products {
 std::span<const ProductKernel> product_table() {
   using enum InstructionSet;
   using enum OperandTypes;
+  using enum ProductForm;
   constexpr InstructionSet kOwn = HWY_TARGET == HWY_AVX3   ? Avx512
                                   : HWY_TARGET == HWY_AVX2 ? Avx2
                                                            : Baseline;
@@ -24,12 +25,23 @@ std::span<const ProductKernel> product_table() {
                                                     : kOwn == Avx512 ? Avx512Vnni
                                                                      : AvxVnni;
   constexpr ProductKernel::Tile kTile{6, kManyRegisters ? 4 : 2};
+  constexpr ProductKernel::Tile kPlainTile{kPlainTilePixels, 1};
+  constexpr size_t kLanes = float_lanes(kOwn);
   constexpr ProductKernel::Tile kBlockTile{kBlockTileRows, 2};
   // On x86, 16-bit integers manage about five products in the time of three floats.
   constexpr double kPairCost = kNeon ? 1 : 0.6;
   // clang-format off
   static constexpr ProductKernel kRows[] = {
-      {"floats", kOwn, Float, kTile, 1, 1, pack_floats, multiply_floats},
+      {"floats", kOwn, Float, kTile, 1, 1, pack_words, multiply_floats},
+      {"floats along the depth", kOwn, Float, {kLanes, 1}, kLanes, 1, pack_along_depth,
+       multiply_floats_along_depth, AlongDepth},
+      {"floats by channel", kOwn, Float, kPlainTile, 1, 2, pack_words, multiply_floats_by_channel,
+       ByChannel},
+      {"int32", kOwn, Int32, kPlainTile, 1, 2, pack_words, multiply_int32},
+      {"int32 by channel", kOwn, Int32, kPlainTile, 1, 2, pack_words, multiply_int32_by_channel,
+       ByChannel},
+      {"int16 by channel", kOwn, Int16, kPlainTile, 1, 3, pack_integers, multiply_int16_by_channel,
+       ByChannel},
       {"int16", kOwn, Int16, kTile, 2, kPairCost, pack_integers, multiply_int16},
       {"one int16 row", kOwn, Int16Int8, {1, kSingleRowVectors}, 2, kPairCost, pack_integers,
        multiply_one_int16_row},
@@ -75,10 +87,10 @@ std::span<const ProductKernel> product_table(InstructionSet set) {
   return LAMINA_FOR_TARGET(set, products::product_table)();
 }
 
-const ProductKernel* product_kernel(InstructionSet set, OperandTypes operands) {
+const ProductKernel* product_kernel(InstructionSet set, OperandTypes operands, ProductForm form) {
   const ProductKernel* fastest = nullptr;
   for (const ProductKernel& row : product_table(set)) {
-    if (row.operands == operands && row.needs <= set) fastest = &row;
+    if (row.operands == operands && row.form == form && row.needs <= set) fastest = &row;
   }
   return fastest;
 }

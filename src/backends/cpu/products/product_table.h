@@ -13,6 +13,7 @@ namespace lamina::cpu {
 /// The operand types of a matrix product.
 enum class OperandTypes : uint8_t {
   Float,
+  Int32,       ///< Plain integers, whose sums wrap.
   Int16,       ///< Centred 8-bit values, widened once so that the inner loop only multiplies.
   Int16Int8,   ///< The same with centred int8 weights, in wide panels for a single row.
   Int16Bytes,  ///< The same with weights as for `Bytes`, which are widened as they are read.
@@ -25,6 +26,13 @@ enum class OperandTypes : uint8_t {
   // These two first quantise the floats by block.
   BlocksByCodes4,
   BlocksByCodes8,
+};
+
+/// What the lanes of a vector stand for.
+enum class ProductForm : uint8_t {
+  Matrix,      ///< Columns, which all meet the same input.
+  AlongDepth,  ///< Steps in depth, for products with too few columns to fill a vector.
+  ByChannel,   ///< Columns that each meet an input of their own, as in a depthwise convolution.
 };
 
 constexpr bool is_compressed(OperandTypes operands) { return operands >= OperandTypes::Halves; }
@@ -40,14 +48,14 @@ constexpr bool has_column_terms(OperandTypes operands) {
 
 /// The size of an element of the left operand.
 constexpr size_t input_bytes(OperandTypes operands) {
-  if (operands == OperandTypes::Float || is_compressed(operands)) return 4;
+  if (operands <= OperandTypes::Int32 || is_compressed(operands)) return 4;
   return operands == OperandTypes::Bytes ? 1 : 2;
 }
 
 /// The size of a packed weight.
 constexpr size_t weight_bits(OperandTypes operands) {
   using enum OperandTypes;
-  if (operands == Float) return 32;
+  if (operands <= Int32) return 32;
   if (operands == Codes4 || operands == BlocksByCodes4) return 4;
   return operands == Int16 || operands == Halves || operands == BFloats ? 16 : 8;
 }
@@ -73,14 +81,16 @@ struct ProductKernel {
   double cost;
   void (*pack)(const PanelPacking&);
   void (*multiply)(const PanelProduct&);
+  ProductForm form = ProductForm::Matrix;
 };
 
 /// The rows for `set`'s width of vector, some of which may need a later set. Of those that have the
-/// same operands, the later is the faster.
+/// same operands and form, the later is the faster.
 std::span<const ProductKernel> product_table(InstructionSet set);
 
 /// The fastest row that `set` runs; null if none has these operands.
-const ProductKernel* product_kernel(InstructionSet set, OperandTypes operands);
+const ProductKernel* product_kernel(InstructionSet set, OperandTypes operands,
+                                    ProductForm form = ProductForm::Matrix);
 
 /// The fastest operands for 8-bit matrices whose left one has a single zero point.
 OperandTypes quantized_operands(InstructionSet set);

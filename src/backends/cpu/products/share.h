@@ -16,6 +16,7 @@ struct Interval {
 
   size_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  bool operator==(const Interval&) const = default;
 };
 
 /// One of `count` nearly equal parts of some work.

@@ -1,5 +1,5 @@
-// Finishes sums that a tile has left in memory. Deep products spend little time here, and one copy
-// of the epilogue serves all of their tiles. Included once for each target, after <hwy/highway.h>.
+// Finishes a product's sums. Deep products leave theirs in memory, so that one copy of the epilogue
+// serves all of their tiles. Included once for each target, after <hwy/highway.h>.
 
 #if defined(LAMINA_CPU_SPILLED_SUMS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LAMINA_CPU_SPILLED_SUMS_INL_H
@@ -59,6 +59,36 @@ inline HWY_NOINLINE void finish_spilled(SpilledSums spilled, const PanelProduct&
     return finish_spilled_tiles<1>(spilled, product, affine, PartVector{product.channel_count});
   if (spilled.pixels >= 6) finish_spilled_tiles<6>(spilled, product, affine, WholeVectors{});
   if (spilled.pixels > 0) finish_spilled_tiles<1>(spilled, product, affine, WholeVectors{});
+}
+
+template <class Place>
+HWY_INLINE void finish_tile(Floats (&sums)[Place::kSize], const PanelProduct& product,
+                            const Place& place) {
+  finish_floats(sums, *product.epilogue, product.destination, place);
+}
+
+template <class Place>
+HWY_INLINE void finish_tile(Ints (&sums)[Place::kSize], const PanelProduct& product,
+                            const Place& place) {
+  if (product.epilogue->format == Format::Int32) {
+    store_tile<int32_t>(product.destination.data, place,
+                        [&](size_t i) LAMINA_INLINE_LAMBDA { return sums[i]; });
+    return;
+  }
+  Floats floats[Place::kSize];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
+  if (product.epilogue->format != Format::Float)
+    return requantize(floats, *product.epilogue, product.destination, place);
+  // A copy, so that the other results stay in registers.
+  Floats spilled[Place::kSize];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; ++i) spilled[i] = floats[i];
+  for (size_t v = 0; v < Place::kWidth; ++v) {
+    finish_spilled(
+        {spilled + v, Place::kWidth, Place::kSize / Place::kWidth, v, place.first - place.channel},
+        product, product.dequantization);
+  }
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products

@@ -28,6 +28,13 @@ void multiply_int16_by_bytes(const PanelProduct& product);
 void multiply_bytes_by_dots(const PanelProduct& product);
 void multiply_bytes_by_matrices(const PanelProduct& product);
 
+// plain_tiles.cpp has these.
+void multiply_floats_along_depth(const PanelProduct& product);
+void multiply_floats_by_channel(const PanelProduct& product);
+void multiply_int32(const PanelProduct& product);
+void multiply_int32_by_channel(const PanelProduct& product);
+void multiply_int16_by_channel(const PanelProduct& product);
+
 // compressed_tiles.cpp has these.
 void multiply_halves(const PanelProduct& product);
 void multiply_bfloats(const PanelProduct& product);
@@ -41,6 +48,7 @@ void multiply_blocks4_by_dots(const PanelProduct& product);
 void multiply_blocks8_by_dots(const PanelProduct& product);
 
 inline constexpr size_t kSingleRowVectors = 8;
+inline constexpr size_t kPlainTilePixels = 8;
 /// The most rows in a tile of quantised blocks: each has two vectors of sums.
 inline constexpr size_t kBlockTileRows = kManyRegisters ? 6 : 4;
 

@@ -18,12 +18,14 @@ namespace lamina::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Loads `count` lanes, fewer than a vector has, and zeroes the rest. Unlike a masked load, it
-/// cannot fault on what lies beyond them.
+/// Loads `count` lanes, fewer than a vector has, and zeroes the rest. It cannot fault on what
+/// lies beyond them, which only AVX-512 promises of a masked load.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
   constexpr size_t kHalf = hn::MaxLanes(D()) / 2;
-  if constexpr (kHalf == 0) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else if constexpr (kHalf == 0) {
     return hn::Zero(d);
   } else {
     const hn::Half<D> half;
@@ -36,9 +38,11 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
 
 /// Stores `count` lanes, fewer than a vector has, and touches nothing beyond them.
 template <class D>
-HWY_INLINE void store_first(hn::Vec<D> vector, D /*d*/, hn::TFromD<D>* to, size_t count) {
+HWY_INLINE void store_first(hn::Vec<D> vector, D d, hn::TFromD<D>* to, size_t count) {
   constexpr size_t kHalf = hn::MaxLanes(D()) / 2;
-  if constexpr (kHalf > 0) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+  } else if constexpr (kHalf > 0) {
     const hn::Half<D> half;
     const size_t whole = count & kHalf;
     auto rest = hn::LowerHalf(half, vector);

@@ -20,6 +20,7 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_resize_kernels(registrar);
   add_movement_kernels(registrar);
   add_gather_kernels(registrar);
+  add_determinant_kernels(registrar);
   add_attention_kernels(registrar);
   add_rotary_kernels(registrar);
   add_join_kernels(registrar);

@@ -58,6 +58,7 @@ void add_local_response_kernels(const Registrar& registrar);
 void add_resize_kernels(const Registrar& registrar);
 void add_movement_kernels(const Registrar& registrar);
 void add_gather_kernels(const Registrar& registrar);
+void add_determinant_kernels(const Registrar& registrar);
 void add_attention_kernels(const Registrar& registrar);
 void add_rotary_kernels(const Registrar& registrar);
 void add_join_kernels(const Registrar& registrar);

@@ -36,12 +36,7 @@ Values grouped_matmul(const Operator& op) {
   return {op.has(3) ? y + gather(op[3], op[2], 0) : y};
 }
 
-/// A matrix's adjugate times the matrix is its determinant times the identity.
-Values det(const Operator& op) {
-  return {
-      pick(pick(add_layer(BatchMatMul{.adjoint_a = true}, {op[0], slice(op[0], -1, 0, 1)}), -1, 0),
-           -1, 0)};
-}
+Values det(const Operator& op) { return {add_layer(Determinant{}, {op[0]})}; }
 
 constexpr Translator kMatrixTranslators[] = {
     {"Det", det, "X"},

@@ -6,6 +6,7 @@
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "lamina/layers/conversion.h"
 #include "lamina/layers/pooling.h"
 #include "lamina/layers/resize.h"
 #include "tflite/operators/pieces.h"
@@ -34,9 +35,41 @@ Values convolve(Site& site, Layer layer) {
   return {activated(site, result)};
 }
 
+/// A hybrid layer asks for each sample to be quantised, which pays unless its sums are few or
+/// short.
+bool gains_from_quantizing(Site& site) {
+  constexpr int64_t kFewestTerms = 64;
+  constexpr int64_t kFewestOutputs = 16;
+  const TensorInfo weights = site.info(1);
+  const Quantization& quantization = weights.quantization;
+  if (site.info(0).type != DataType::Float32 || !site.in(1).is_constant() ||
+      weights.type != DataType::Int8 || !quantization ||
+      (quantization.is_per_axis() && quantization.axis() != 0) ||
+      std::ranges::any_of(quantization.zero_points(), [](int32_t zero) { return zero != 0; }))
+    return false;
+  const int64_t terms = weights.shape.elements(1, 4);
+  return weights.shape[0] >= kFewestOutputs && terms >= kFewestTerms;
+}
+
+Values hybrid_conv_2d(Site& site) {
+  const Value stored = site.in(1);
+  const Value codes = add_layer(Bitcast{DataType::Int8}, {stored});
+  const TensorInfo info = stored.info();
+  Tensor scales({{info.shape[0]}, DataType::Float32});
+  for (size_t channel = 0; float& scale : scales.values<float>())
+    scale = info.quantization.scale(channel++);
+  const CompressedConvolution2d layer{.strides = strides(site),
+                                      .dilations = dilations(site),
+                                      .padding = padding(site),
+                                      .by_sample = true};
+  return {activated(site, add_layer(layer, {site.in(0), codes, weight(site, 2),
+                                            constant(site.graph(), scales)}))};
+}
+
 Values conv_2d(Site& site) {
   const int64_t per_group = site.shape(1, 4, 4).back();
   const int64_t groups = per_group > 0 ? site.shape(0, 4, 4).back() / per_group : 1;
+  if (groups == 1 && gains_from_quantizing(site)) return hybrid_conv_2d(site);
   return convolve(site, Convolution2d{.strides = strides(site),
                                       .dilations = dilations(site),
                                       .padding = padding(site),

@@ -8,7 +8,8 @@ namespace {
 
 TEST(ProductTable, DispatchReachesEveryRow) {
   for (const cpu::ProductKernel* kernel : runnable_product_kernels()) {
-    EXPECT_EQ(cpu::product_kernel(kernel->needs, kernel->operands), kernel) << kernel->name;
+    EXPECT_EQ(cpu::product_kernel(kernel->needs, kernel->operands, kernel->form), kernel)
+        << kernel->name;
   }
 }
 
