@@ -230,6 +230,21 @@ void dilation_in_batches(Draft& draft) {
   draft.add(back, {x});
 }
 
+/// One-dimensional convolutions on an image of one column, as some converters write them.
+void column_convolutions(Draft& draft) {
+  TensorId x = draft.input(
+      {draft.between(1, 2), draft.between(2, draft.by_size(5, 30, 90)), 1, any_channels(draft)});
+  for (int64_t count = draft.between(1, 3); count > 0; --count) {
+    Window window = any_window(draft, draft.shape_of(x), Layout::ChannelsLast);
+    window.size[1] = 1;
+    if (!draft.one_in(8)) window.before[1] = window.after[1] = 0;
+    x = draft.flip() ? add_depthwise(draft, x, Layout::ChannelsLast, window)
+                     : add_convolution(draft, x, Layout::ChannelsLast, window, any_channels(draft));
+    if (draft.flip()) x = binary(draft, Add, x, draft.operand(draft.part_of(draft.shape_of(x))));
+    if (draft.flip()) x = draft.add(Activation{ActivationFunction::Relu}, {x});
+  }
+}
+
 /// Arithmetic whose operands are earlier results, inputs and constants, broadcast in any way.
 void elementwise_graph(Draft& draft) {
   const Shape shape = draft.shape();
@@ -278,6 +293,7 @@ void add_exported_chains(GeneratorTable& table) {
   table.add_chain("exported-gelu", kFloat32, gelu, 3);
   table.add_chain("exported-swish", kFloat32, self_gate);
   table.add_chain("dilation-in-batches", kCommon, dilation_in_batches);
+  table.add_chain("column-convolutions", kFloat32, column_convolutions);
   table.add_chain("qdq-group", kQuantized8, qdq_group, 6);
   table.add_chain("elementwise-graph", kCommon, elementwise_graph, 4);
   table.add_chain("redundant-layers", kCommon, redundant_layers, 1);

@@ -50,6 +50,8 @@ Replacement sink_transpose(Rewriter& graph, const Node& node);
 /// Where rows are added to a transposed input, along the axis that was its outermost: transposes
 /// those rows instead. That is how a session's key-value cache comes to grow in place.
 Replacement append_before_transpose(Rewriter& graph, const Node& node);
+/// Turns a convolution down an image of one column into one along a row.
+Replacement convolve_along_rows(Rewriter& graph, const Node& node);
 /// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
 Replacement keep_line_as_image(Rewriter& graph, const Node& node);
 /// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape.

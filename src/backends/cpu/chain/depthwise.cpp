@@ -168,7 +168,9 @@ class DepthwiseOp final : public ChainOp {
 bool suits_depthwise(const Operation& operation, InstructionSet /*set*/) {
   const std::optional<Filter> filter = Filter::of(operation);
   if (!filter || filter->is_volume || filter->group_inputs != 1) return false;
-  if (filter->groups == 1 && (filter->outputs() != 1 || filter->taps() == 1)) return false;
+  if (filter->groups == 1 &&
+      (filter->outputs() != 1 || filter->taps() == 1 || filter->columns.stride != 1))
+    return false;
   const DataType type = operation.input(0).type;
   return type == DataType::Float32 || (is_8_bit(type) && static_cast<int64_t>(filter->taps()) <=
                                                              kExactInFloat / kLargestProduct);

@@ -81,8 +81,9 @@ Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run
       run_length_(run_length),
       depth_(runs * round_up(run_length, kernel_->depth_step)),
       vectors_(divide_rounding_up(columns, lanes_)),
-      vector_bytes_(lanes_ * ((has_column_terms(operands) ? sizeof(ColumnTerms<1>) : 0) +
-                              depth_ * weight_bits(operands) / 8)),
+      vector_bytes_(packed_columns(form, columns, lanes_) *
+                    ((has_column_terms(operands) ? sizeof(ColumnTerms<1>) : 0) +
+                     depth_ * weight_bits(operands) / 8)),
       panels_(count_panels(*kernel_, vectors_)),
       panel_vectors_(vectors_ / std::max<size_t>(panels_, 1)),
       wide_panels_(vectors_ - panels_ * panel_vectors_),

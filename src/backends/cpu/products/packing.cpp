@@ -33,8 +33,8 @@ void for_each_run(const PanelPacking& panel, const Pack& pack) {
   const size_t vector_terms = has_column_terms(panel.kernel.operands) ? 2 * panel.lanes() : 0;
   auto* const terms = reinterpret_cast<int32_t*>(panel.to);
   auto* to = reinterpret_cast<std::byte*>(std::fill_n(terms, vectors * vector_terms, 0));
-  const size_t vector_step =
-      panel.lanes() * panel.kernel.depth_step * weight_bits(panel.kernel.operands) / 8;
+  const size_t vector_step = packed_columns(panel.kernel.form, panel.columns, panel.lanes()) *
+                             panel.kernel.depth_step * weight_bits(panel.kernel.operands) / 8;
   for (const size_t start : panel.source.run_starts) {
     for (size_t v = 0; v < vectors; ++v) {
       pack(panel.columns_of(v), PackedRun{start, panel.run_length, to + v * vector_step,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -31,6 +32,11 @@ struct WeightSource {
 /// From a list of none, one for all, or one for each.
 inline int32_t zero_point_of(std::span<const int32_t> zero_points, size_t index) {
   return zero_points.empty() ? 0 : zero_points[zero_points.size() == 1 ? 0 : index];
+}
+
+/// The columns that a vector of them takes in each step of a panel.
+inline size_t packed_columns(ProductForm form, size_t columns, size_t lanes) {
+  return form == ProductForm::AlongDepth ? std::min(std::bit_ceil(columns), lanes) : lanes;
 }
 
 /// One panel to pack. It is all zeros already if the product is narrower than a vector.

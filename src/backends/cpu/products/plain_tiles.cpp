@@ -47,7 +47,7 @@ HWY_INLINE void for_each_run(const PanelProduct& product, size_t vector, const S
   size_t depth = 0;
   for (const size_t* run = product.windows.run_starts.data(); run != product.runs_end; ++run) {
     if (product.windows.weight_starts != nullptr) depth = product.weight_start(run);
-    step(*run, weights + depth * product.vectors * kLanes);
+    step(*run, weights + depth * product.vectors * Kind::kPackedColumns);
     depth += length;
   }
 }
@@ -76,6 +76,7 @@ struct AcrossChannels {
   using Sum = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
   static constexpr size_t kPixels = kPlainTilePixels;
   static constexpr size_t kDepthStep = 1;
+  static constexpr size_t kPackedColumns = kLanes;
 
   template <class Access, class V, size_t kCount>
   static HWY_INLINE void add_products(const PanelProduct& product, size_t vector, Access access,
@@ -106,6 +107,7 @@ struct AlongDepth {
   using Sum = float;
   static constexpr size_t kPixels = kLanes / kColumns;
   static constexpr size_t kDepthStep = kLanes;
+  static constexpr size_t kPackedColumns = kColumns;
 
   template <class Access, size_t kCount>
   static HWY_INLINE void add_products(const PanelProduct& product, size_t vector, Access /*access*/,
@@ -130,7 +132,7 @@ struct AlongDepth {
           };
           for (const size_t end = k + product.windows.run_length - rest; k < end; k += kLanes) {
             take_step(WholeVectors{});
-            weights += product.vectors * kLanes * kLanes;
+            weights += product.vectors * kColumns * kLanes;
           }
           if (rest > 0) take_step(PartVector{rest});
         });
