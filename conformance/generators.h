@@ -64,6 +64,7 @@ void add_movement_generators(GeneratorTable& table);
 void add_normalization_generators(GeneratorTable& table);
 void add_recurrent_generators(GeneratorTable& table);
 void add_reduction_generators(GeneratorTable& table);
+void add_random_generators(GeneratorTable& table);
 void add_structural_generators(GeneratorTable& table);
 void add_window_generators(GeneratorTable& table);
 

@@ -110,11 +110,20 @@ class Graph:
         return [x for x in dict.fromkeys([*self.inputs, *used, *self.outputs]) if x is not None]
 
 
+def combiner(name: str | None, dtype: npt.DTypeLike) -> Graph:
+    """The subgraph of a StableHLO window or scatter. Without an operator, it gives its second input."""
+    a, b = result(dtype), result(dtype)
+    if name is None:
+        return Graph([], [a, b], [b])
+    return Graph([Op(name, [a, b], [result(dtype)])], [a, b])
+
+
 # The operators whose options are not simply named after them.
 OPTIONS_OF = {
     "Pool2D": "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
     "Reducer": "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM",
     "Conv3D": "CONV_3D_TRANSPOSE",
+    "Random": "MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM",
     "L2Norm": "L2_NORMALIZATION",
     "SequenceRNN": "UNIDIRECTIONAL_SEQUENCE_RNN",
 }

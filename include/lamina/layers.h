@@ -12,6 +12,7 @@
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
 #include "lamina/layers/pooling.h"
+#include "lamina/layers/random.h"
 #include "lamina/layers/recurrent.h"
 #include "lamina/layers/reduction.h"
 #include "lamina/layers/resize.h"

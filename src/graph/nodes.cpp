@@ -6,6 +6,7 @@
 #include "core/checked.h"
 #include "core/errors.h"
 #include "graph/open_layers.h"
+#include "graph/sequence.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/structural.h"
 
@@ -15,6 +16,7 @@ std::string_view operator_name(const Layer& layer) {
   if (const auto* deferred = layer.get_if<Deferred>()) return deferred->name;
   if (const auto* stand_in = layer.get_if<StandIn>()) return stand_in->name;
   if (const auto* slice = layer.get_if<OpenSlice>()) return slice->name;
+  if (const auto* sequence = layer.get_if<SequenceOperation>()) return sequence->name;
   if (layer.is<OpenReshape>()) return Reshape::layer_type().name;
   if (layer.is<OpenList>()) return ShapeOf::layer_type().name;
   return layer.type_name();

@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "core/strings.h"
 #include "graph/nodes.h"
+#include "graph/sequence.h"
 #include "lamina/layers/conversion.h"
 #include "plan/demands.h"
 #include "plan/foresight.h"
@@ -81,6 +82,8 @@ class Binder {
   }
 
   Replacement decide(const Node& node) {
+    if (node.layer.is<SequenceOperation>())
+      return context_.simplify ? resolve_sequence(editor_, node) : std::nullopt;
     const bool decided = awaited_values(graph_, node).empty();
     if (speculate_ && (!decided || node.layer.is<While>())) {
       if (Replacement replacement = speculate_(editor_, node)) return replacement;

@@ -170,7 +170,7 @@ class Cutter {
     } else if (const auto* loop = node.layer.get_if<While>()) {
       instruction.carried = static_cast<size_t>(loop->carried);
       call({loop->condition, loop->body}, 0);
-    } else if (instruction.kind == Kind::Slice) {
+    } else if (instruction.kind == Kind::Slice || instruction.kind == Kind::Sequence) {
       instruction.layer = node.layer;
     }
     instruction.inputs = values_of(inputs);
@@ -185,7 +185,9 @@ class Cutter {
       routine_.outputs.push_back({port.name, value_of(port.tensor)});
     }
     for (Instruction& instruction : routine_.instructions) {
-      if (instruction.kind != Kind::Call && instruction.kind != Kind::If) continue;
+      if (instruction.kind != Kind::Call && instruction.kind != Kind::If &&
+          instruction.kind != Kind::Sequence)
+        continue;
       for (const uint32_t value : instruction.outputs) {
         const auto found = first_output.find(value);
         instruction.results.push_back(found != first_output.end() ? found->second

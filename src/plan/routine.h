@@ -28,6 +28,7 @@ struct Instruction {
     Switch,
     Merge,
     Slice,
+    Sequence,
     /// An operator whose outputs have no known shapes. A routine that has one cannot run.
     Unknown,
   };
@@ -45,7 +46,7 @@ struct Instruction {
   std::vector<std::shared_ptr<Block>> blocks{};
   /// Of a loop.
   size_t carried = 0;
-  /// Of a slice.
+  /// Of a slice, or an operation on a sequence.
   std::optional<Layer> layer{};
 };
 

@@ -4,6 +4,7 @@
 
 #include "graph/nodes.h"
 #include "graph/open_layers.h"
+#include "graph/sequence.h"
 #include "lamina/layer_type.h"
 
 namespace lamina {
@@ -70,6 +71,7 @@ Instruction::Kind Timeline::kind_of(const Node& node) {
   if (layer.is<lamina::While>()) return While;
   if (layer.is<lamina::Switch>()) return Switch;
   if (layer.is<lamina::Merge>()) return Merge;
+  if (layer.is<SequenceOperation>()) return Sequence;
   const auto is_data = [&](TensorId bound) { return facts(bound).origin == Origin::Data; };
   return layer.is<OpenSlice>() && std::ranges::any_of(awaited_values(graph_, node), is_data) ? Slice
                                                                                              : Call;

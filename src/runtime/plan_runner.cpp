@@ -39,6 +39,7 @@ void PlanRunner::begin_run(const RunOptions& options) {
   options_ = &options;
   callers_mode_ = current_float_mode();
   depth_ = 0;
+  sequences_.clear();
   if (options.timeout_seconds > 0) started_ = Clock::now();
 }
 
@@ -63,6 +64,7 @@ void PlanRunner::run(Block& block, Frame& frame, Arguments arguments, OutputSink
 void PlanRunner::start_afresh(Frame& frame) {
   frame = {};
   arena_ = {};
+  sequences_ = {};
   depth_ = 0;
   model_.forget_plans();
 }

@@ -9,6 +9,7 @@
 #include "lamina/session.h"
 #include "runtime/frame.h"
 #include "runtime/model_impl.h"
+#include "runtime/sequences.h"
 
 namespace lamina {
 
@@ -32,6 +33,7 @@ class PlanRunner {
   const PlanContext& context() const { return model_.context(); }
   const Limits& limits() const { return context().limits; }
   const MemoryBudget& memory() const { return memory_; }
+  SequenceStore& sequences() { return sequences_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -49,6 +51,7 @@ class PlanRunner {
   /// In all the plans that the session's frames hold.
   size_t planned_layers_ = 0;
   Buffer arena_;
+  SequenceStore sequences_;
   std::string key_;
   std::vector<void*> outputs_;
   std::vector<void*> addresses_;

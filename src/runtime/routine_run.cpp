@@ -50,6 +50,10 @@ void compute(PlanRunner& runner, const Instruction& instruction, InstructionFram
                  forwarder);
     } else if (instruction.kind == Kind::While) {
       run_loop(runner, instruction, frame);
+    } else if (instruction.kind == Kind::Sequence) {
+      const MemoryScope scope(&runner.memory());
+      runner.sequences().run(instruction.layer->as<SequenceOperation>(), arguments, forwarder,
+                             runner.limits());
     } else {
       const MemoryScope scope(&runner.memory());
       run_slice(instruction.layer->as<OpenSlice>(), arguments, frame.outputs);

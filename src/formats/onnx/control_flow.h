@@ -9,12 +9,13 @@
 
 namespace lamina::onnx {
 
-/// The inputs and attributes of If, Loop or Scan; null for any other operator. These translators
-/// have no expansion, because their subgraphs are imported at once and see the names around them.
+/// The inputs and attributes of If, Loop, Scan or SequenceMap; null for any other operator. These
+/// translators have no expansion, because their subgraphs are imported at once and see the names
+/// around them.
 const Translator* find_control_flow(std::string_view name);
 
 /// Gives all of the node's outputs.
-std::vector<TensorId> add_control_flow(const Scope& scope, const ResolvedNode& resolved,
-                                       std::span<const TensorId> inputs, const std::string& name);
+std::vector<Binding> add_control_flow(const Scope& scope, const ResolvedNode& resolved,
+                                      std::span<const Binding> inputs, const std::string& name);
 
 }  // namespace lamina::onnx

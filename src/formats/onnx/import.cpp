@@ -67,16 +67,18 @@ Graph import_model(const SharedBytes& file, const Options& options, ExternalFile
         fmt::format("an ONNX model has no signature {}", quote(options.signature)));
   }
   Graph graph;
-  ModelContext context{options, graph};
+  ModelContext context{options};
+  RandomInputs random(graph);
   for (const FileFunction& function : model.functions) {
     context.functions[{function.domain, function.name, function.overload}] = &function;
   }
-  Scope scope(context, graph, model.opset);
+  Scope scope(context, graph, random, model.opset);
   scope.add_initializers(model.graph);
   add_inputs(scope, model.graph);
   scope.add_nodes(model.graph);
   for (const Declaration& output : model.graph.outputs) {
-    const Value value = as_declared(scope.result(output.name), trusted(output, options), output);
+    const Value value =
+        as_declared(scope.tensor_result(output.name), trusted(output, options), output);
     graph.add_output(std::string(output.name), value.id(), axis_names(output, value.info().shape));
   }
   return graph;

@@ -51,6 +51,7 @@ std::vector<int64_t> value_inputs(const Translator& translator, size_t input_cou
   const std::vector<std::string_view> names = words(translator.inputs);
   std::vector<int64_t> slots;
   for (size_t slot = 0; slot < input_count && !names.empty(); ++slot) {
+    if (slot >= names.size() && !names.back().ends_with("...")) break;
     if (names[std::min(slot, names.size() - 1)].starts_with('$'))
       slots.push_back(static_cast<int64_t>(slot));
   }

@@ -21,8 +21,8 @@ enum class Trait : uint8_t {
   None,
   /// 16-bit floats are widened, and the float outputs narrowed to the first input's type.
   Widens,
-  /// After the node's own inputs come two uint64 scalars: the session's seed, unless the node has
-  /// its own, and the number of the run.
+  /// After the node's own inputs come the two `RandomInputs`: the seed, unless the node has its
+  /// own, and the tick.
   Random,
 };
 
@@ -41,6 +41,8 @@ struct Translator {
 
 /// Null if the operator has none.
 const Translator* find_translator(std::string_view name);
+/// For a Dropout whose `training_mode` is not a constant false. Only such a one is random.
+const Translator& training_dropout_translator();
 
 /// All of a node that does not depend on shapes, with its translator and attributes looked up.
 struct ResolvedNode {

@@ -6,12 +6,13 @@
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
-#include "graph/random_seed.h"
+#include "graph/editor.h"
 #include "lamina/layers/control_flow.h"
-#include "lamina/layers/structural.h"
 #include "onnx/control_flow.h"
+#include "onnx/narrow_values.h"
 #include "onnx/old_opsets.h"
 #include "onnx/reader/node_order.h"
+#include "onnx/sequences.h"
 
 namespace lamina::onnx {
 namespace {
@@ -23,10 +24,8 @@ std::string qualified_name(const FileNode& node) {
 
 /// Why a translator cannot take a node, as far as shows without shapes; empty if it can.
 std::string objection(const ResolvedNode& resolved, const FileNode& node,
-                      std::span<const Binding> inputs, bool is_in_subgraph) {
+                      std::span<const Binding> inputs, const Graph& graph) {
   const Translator& translator = *resolved.translator;
-  if (translator.trait == Trait::Random && is_in_subgraph)
-    return "it is random, within a branch or a loop";
   if (inputs.size() > words(translator.inputs).size() && !translator.inputs.ends_with("...")) {
     return fmt::format("it has {} inputs", inputs.size());
   }
@@ -38,13 +37,12 @@ std::string objection(const ResolvedNode& resolved, const FileNode& node,
     }
   }
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    // Only these two read 4-bit integers, which count as foreign.
-    const bool is_readable =
-        inputs[slot].tensor != kAbsent &&
-        (node.op_type == "DequantizeLinear" || node.op_type == "GatherBlockQuantized");
-    if (!inputs[slot].foreign.empty() && !is_readable) {
-      return fmt::format("input {} is {}", quote(node.inputs[slot]), inputs[slot].foreign);
-    }
+    const Binding& input = inputs[slot];
+    std::string_view obstacle = input.foreign;
+    if (!obstacle.empty() && takes_foreign(node.op_type, slot, input, graph)) continue;
+    if (input.wrapping != Wrapping{} && translator.expand != nullptr)
+      obstacle = describe_wrapping(input.wrapping);
+    if (!obstacle.empty()) return fmt::format("input {} is {}", quote(node.inputs[slot]), obstacle);
   }
   return {};
 }
@@ -76,10 +74,21 @@ std::vector<Binding> spread(const FileNode& node, std::span<const TensorId> want
   return outputs;
 }
 
-std::vector<Binding> in_order(std::span<const TensorId> tensors) {
-  std::vector<Binding> outputs;
-  for (const TensorId tensor : tensors) outputs.push_back({tensor});
-  return outputs;
+std::vector<TensorId> tensors_of(std::span<const Binding> bindings) {
+  std::vector<TensorId> tensors;
+  for (const Binding& binding : bindings) tensors.push_back(binding.tensor);
+  return tensors;
+}
+
+/// An output that the model cannot give.
+TensorId refused_output(Graph& graph, std::string_view name, std::string_view what) {
+  const StandIn layer{"Output", fmt::format("its value is {}", what), {}, {{Shape::unranked()}}};
+  return graph.add(layer, {}, {std::string(name)});
+}
+
+bool is_constant_false(const Graph& graph, TensorId tensor) {
+  const ConstantData& value = graph.constant(tensor);
+  return value && value.info().elements() == 1 && value.value().to_integers()[0] == 0;
 }
 
 Binding bind(Graph& graph, const StoredTensor& stored, std::string_view name) {
@@ -127,8 +136,8 @@ Value as_declared(Value output, const TensorInfo& info, const Declaration& decla
   return {graph, graph.add(identity, {output.id()}, {std::string(declared.name)})};
 }
 
-Scope Scope::nested(Graph& graph) const {
-  Scope scope(model_, graph, opset_);
+Scope Scope::nested(Graph& graph, RandomInputs& random) const {
+  Scope scope(model_, graph, random, opset_);
   scope.depth_ = depth_ + 1;
   scope.prefix_ = prefix_;
   scope.call_attributes_ = call_attributes_;
@@ -149,12 +158,15 @@ Binding Scope::lookup(std::string_view name) const {
   return found->second;
 }
 
-Value Scope::result(std::string_view name) const {
+Binding Scope::result(std::string_view name) const {
   const Binding binding = lookup(name);
-  if (binding.foreign.empty()) return {graph_, binding.tensor};
-  const StandIn layer{
-      "Constant", fmt::format("its value is {}", binding.foreign), {}, {{Shape::unranked()}}};
-  return {graph_, graph_.add(layer, {}, {std::string(name)})};
+  return binding.foreign.empty() ? binding : Binding{refused_output(graph_, name, binding.foreign)};
+}
+
+Value Scope::tensor_result(std::string_view name) const {
+  const Binding binding = result(name);
+  if (binding.wrapping == Wrapping{}) return {graph_, binding.tensor};
+  return {graph_, refused_output(graph_, name, describe_wrapping(binding.wrapping))};
 }
 
 void Scope::add_initializers(const FileGraph& source) {
@@ -229,6 +241,12 @@ std::vector<TensorInfo> Scope::declared_outputs(const FileNode& node) const {
 ResolvedNode Scope::resolve(const FileNode& node, std::string_view name) const {
   if (node.domain.empty() && opset_ < 1) invalid("the model does not say which opset it uses");
   const Translator* translator = find_control_flow(name);
+  if (name == "Dropout" && node.inputs.size() > 2) {
+    const TensorId mode = lookup(node.inputs[2]).tensor;
+    if (mode != kAbsent && !is_constant_false(graph_, mode))
+      translator = &training_dropout_translator();
+  }
+  if (translator == nullptr) translator = find_sequence_operator(name);
   if (translator == nullptr) translator = find_old_translator(name, opset_);
   if (translator == nullptr) translator = find_translator(name);
   ResolvedNode resolved{translator, opset_,           resolve_attributes(node),
@@ -238,30 +256,12 @@ ResolvedNode Scope::resolve(const FileNode& node, std::string_view name) const {
   return resolved;
 }
 
-TensorId Scope::run_number() {
-  if (model_.run_number == kAbsent) {
-    const Value runs(graph_, graph_.add_state("runs", Tensor::of<uint64_t>({}, {0})));
-    graph_.update_state(runs.id(), (runs + 1).id());
-    model_.run_number = runs.id();
-  }
-  return model_.run_number;
-}
-
-TensorId Scope::session_seed() {
-  if (model_.seed == kAbsent)
-    model_.seed = graph_.add_state(std::string(kRandomSeedState), Tensor::of<uint64_t>({}, {0}));
-  return model_.seed;
-}
-
 std::vector<Binding> Scope::translate(const FileNode& node, const std::string& name) {
   const auto function = model_.functions.find({node.domain, node.op_type, node.overload});
   if (function != model_.functions.end()) return call_function(*function->second, node, name);
 
   std::vector<Binding> inputs;
-  std::vector<TensorId> tensors;
-  for (const std::string_view input : node.inputs) {
-    tensors.push_back(inputs.emplace_back(lookup(input)).tensor);
-  }
+  for (const std::string_view input : node.inputs) inputs.push_back(lookup(input));
   StandIn stand_in{qualified_name(node), {}, {}, declared_outputs(node)};
   ResolvedNode resolved = resolve(node, stand_in.name);
 
@@ -269,26 +269,60 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
   if (stand_in.name == "Identity" && inputs.size() == 1 && resolved.attributes.empty())
     return inputs;
   if (stand_in.name == "Constant" && resolved.attributes.size() == 1 &&
-      resolved.attributes[0].name == "value") {
+      (resolved.attributes[0].name == "value" || resolved.attributes[0].name == "sparse_value")) {
     return {bind(graph_, resolved.attributes[0].tensor, "")};
   }
-  if (resolved.translator != nullptr) {
-    stand_in.reason = objection(resolved, node, inputs, &graph_ != &model_.main_graph);
+  if (resolved.translator != nullptr) stand_in.reason = objection(resolved, node, inputs, graph_);
+  if (resolved.translator == nullptr || !stand_in.reason.empty())
+    return add_stand_in(node, std::move(stand_in), inputs, name);
+  if (resolved.translator->expand != nullptr)
+    return add_operator(node, std::move(resolved), std::move(stand_in), inputs, name);
+
+  if (find_control_flow(stand_in.name) != nullptr)
+    return add_control_flow(*this, resolved, inputs, name);
+  try {
+    const size_t first = graph_.nodes().size();
+    const DataType hint = stand_in.outputs.empty() ? DataType::Float32 : stand_in.outputs[0].type;
+    const Binding output = add_sequence_operator(resolved, graph_, inputs, hint);
+    GraphEditor::name_nodes(graph_, first, name);
+    return {output};
+  } catch (const Untranslatable& refusal) {
+    stand_in.reason = refusal.reason;
+    return add_stand_in(node, std::move(stand_in), inputs, name);
+  } catch (const InvalidModel&) {
+    rethrow_with_context(describe_layer(name, node.op_type));
   }
-  if (resolved.translator == nullptr || !stand_in.reason.empty()) {
-    stand_in.options = node.encoded;
-    return spread(node, graph_.add_multi(std::move(stand_in), std::move(tensors), {name}));
-  }
-  if (resolved.translator->expand == nullptr)
-    return in_order(add_control_flow(*this, resolved, tensors, name));
+}
+
+std::vector<Binding> Scope::add_operator(const FileNode& node, ResolvedNode resolved,
+                                         StandIn stand_in, std::span<const Binding> inputs,
+                                         const std::string& name) {
+  const size_t first = graph_.nodes().size();
+  std::vector<TensorId> tensors = tensors_of(inputs);
+  const NarrowType* narrow = adapt_to_narrow_types(resolved, inputs, graph_, tensors);
   if (resolved.translator->trait == Trait::Random) {
     tensors.resize(words(resolved.translator->inputs).size(), kAbsent);
-    const TensorId runs = run_number();
     const bool has_seed = std::ranges::count(resolved.attributes, "seed", &Attribute::name) != 0;
-    tensors.insert(tensors.end(), {has_seed ? kAbsent : session_seed(), runs});
+    tensors.insert(tensors.end(), {has_seed ? kAbsent : random_.seed().id(), random_.tick().id()});
   }
+  GraphEditor::name_nodes(graph_, first, name);
   Deferred layer = deferred(std::move(resolved), std::move(stand_in), tensors.size());
-  return spread(node, graph_.add_multi(std::move(layer), std::move(tensors), {name}));
+  std::vector<Binding> outputs =
+      spread(node, graph_.add_multi(std::move(layer), std::move(tensors), {name}));
+  if (narrow != nullptr && !outputs.empty()) outputs[0].foreign = narrow->name();
+  return outputs;
+}
+
+std::vector<Binding> Scope::add_stand_in(const FileNode& node, StandIn stand_in,
+                                         std::span<const Binding> inputs, const std::string& name) {
+  stand_in.options = node.encoded;
+  std::vector<Binding> outputs =
+      spread(node, graph_.add_multi(std::move(stand_in), tensors_of(inputs), {name}));
+  for (size_t slot = 0; slot < outputs.size(); ++slot) {
+    const auto declared = declarations_.find(node.outputs[slot]);
+    if (declared != declarations_.end()) outputs[slot].wrapping = declared->second->wrapping;
+  }
+  return outputs;
 }
 
 std::vector<Binding> Scope::call_function(const FileFunction& function, const FileNode& node,
@@ -299,7 +333,7 @@ std::vector<Binding> Scope::call_function(const FileFunction& function, const Fi
   }
   std::vector<Attribute> attributes = resolve_attributes(node);
   attributes.insert(attributes.end(), function.defaults.begin(), function.defaults.end());
-  Scope body = nested(graph_);
+  Scope body = nested(graph_, random_);
   body.opset_ = function.opset > 0 ? function.opset : opset_;
   body.prefix_ = name + "/";
   body.call_attributes_ = attributes;

@@ -10,23 +10,20 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lamina/layers/structural.h"
 #include "onnx/operator.h"
+#include "onnx/random_inputs.h"
 
 namespace lamina::onnx {
 
 /// What all of a model's scopes share.
 struct ModelContext {
   const Options& options;
-  Graph& main_graph;
   /// By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FileFunction*>
       functions{};
   /// Nodes so far, counting a function's once for each call.
   size_t nodes = 0;
-  /// A state variable that counts the runs, once a random operator has asked for it.
-  TensorId run_number = kAbsent;
-  /// `kRandomSeedState`, once one without a seed of its own has.
-  TensorId seed = kAbsent;
 };
 
 /// What a name stands for.
@@ -35,18 +32,21 @@ struct Binding {
   TensorId tensor = kAbsent;
   /// As in `StoredTensor`.
   std::string_view foreign{};
+  /// If there is any, the tensor is a sequence's handle.
+  Wrapping wrapping{};
 };
 
 /// The names of one graph, subgraph or function call, and the graph that its nodes are added to.
 class Scope {
  public:
-  Scope(ModelContext& model, Graph& graph, int64_t opset)
-      : model_(model), graph_(graph), opset_(opset) {}
+  Scope(ModelContext& model, Graph& graph, RandomInputs& random, int64_t opset)
+      : model_(model), graph_(graph), random_(random), opset_(opset) {}
 
   /// An empty scope for a subgraph of one of this scope's nodes.
-  Scope nested(Graph& graph) const;
+  Scope nested(Graph& graph, RandomInputs& random) const;
 
   Graph& graph() const { return graph_; }
+  RandomInputs& random() const { return random_; }
   int64_t opset() const { return opset_; }
   const Options& options() const { return model_.options; }
 
@@ -54,8 +54,9 @@ class Scope {
   /// These throw InvalidModel on a name that is already defined, or not yet.
   void define(std::string_view name, Binding binding);
   Binding lookup(std::string_view name) const;
-  /// A tensor that can be an output of the graph.
-  Value result(std::string_view name) const;
+  /// What can be an output of a subgraph, and of the model.
+  Binding result(std::string_view name) const;
+  Value tensor_result(std::string_view name) const;
 
   void add_initializers(const FileGraph& source);
   void add_nodes(const FileGraph& source);
@@ -66,14 +67,17 @@ class Scope {
   std::vector<Attribute> resolve_attributes(const FileNode& node) const;
   std::vector<Binding> translate(const FileNode& node, const std::string& name);
   ResolvedNode resolve(const FileNode& node, std::string_view name) const;
-  TensorId run_number();
-  TensorId session_seed();
+  std::vector<Binding> add_operator(const FileNode& node, ResolvedNode resolved, StandIn stand_in,
+                                    std::span<const Binding> inputs, const std::string& name);
+  std::vector<Binding> add_stand_in(const FileNode& node, StandIn stand_in,
+                                    std::span<const Binding> inputs, const std::string& name);
   std::vector<Binding> call_function(const FileFunction& function, const FileNode& node,
                                      const std::string& name) const;
   std::vector<TensorInfo> declared_outputs(const FileNode& node) const;
 
   ModelContext& model_;
   Graph& graph_;
+  RandomInputs& random_;
   int64_t opset_;
   size_t depth_ = 0;
   /// Within a function: what its layers' names start with, and the call's attributes.

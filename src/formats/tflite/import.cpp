@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "core/budget.h"
 #include "core/checked.h"
@@ -11,26 +12,35 @@
 #include "formats/import_options.h"
 #include "graph/editor.h"
 #include "tflite/model_file.h"
+#include "tflite/operators/random.h"
 #include "tflite/translators.h"
+#include "tflite/variable_operators.h"
 #include "tflite/variables.h"
 
 namespace lamina::tflite {
 namespace {
 
+/// For each of a subgraph's inputs or outputs that is a handle, by slot: the name of its variable.
+using HandleNames = std::map<size_t, std::string>;
+
+struct Subgraph {
+  std::shared_ptr<const Graph> graph;
+  /// How many levels of subgraphs lie below it.
+  size_t height = 0;
+  /// Its last inputs and outputs.
+  std::vector<Variable> variables{};
+  std::set<Variable> assigned{};
+  HandleNames output_handles{};
+};
+
 /// What the graphs of one file share while they are imported.
 struct Context {
-  struct Subgraph {
-    /// Null while it is being imported.
-    std::shared_ptr<const Graph> graph;
-    /// How many levels of subgraphs lie below it.
-    size_t height = 0;
-  };
-
   ModelFile model;
   const Options& options;
   StateLayout layout = lay_out_state(model, options.limits);
-  /// Each is imported once, however many operators name it.
-  std::map<size_t, Subgraph> subgraphs{};
+  /// Each is imported once for any handles that it is given, however many operators name it.
+  std::map<std::pair<size_t, HandleNames>, Subgraph> subgraphs{};
+  std::set<size_t> under_way{};
 };
 
 Shape rank_only(const FileTensor& tensor) {
@@ -68,13 +78,17 @@ Signature choose_signature(const ModelFile& model, const std::string& key) {
 
 class GraphImporter {
  public:
-  GraphImporter(Context& context, const Signature& ports, size_t depth)
+  GraphImporter(Context& context, const Signature& ports, size_t depth,
+                const HandleNames& handles = {})
       : context_(context),
+        index_(ports.graph),
         file_(context.model.graphs[ports.graph]),
         depth_(depth),
         values_(file_.tensors.size(), kAbsent) {
+    if (!context.under_way.insert(index_).second) invalid("subgraph {} contains itself", index_);
     for (const NamedTensor& port : ports.inputs) add_input(port);
-    if (is_main()) add_shared_state(ports.graph);
+    for (const auto& [slot, name] : handles) handles_.add(ports.inputs[slot].tensor, name);
+    if (is_main()) state_.emplace(context.model, context.layout, graph_);
     for (size_t index = 0; index < file_.operators.size(); ++index) {
       const FileOperator& op = file_.operators[index];
       try {
@@ -83,10 +97,18 @@ class GraphImporter {
         rethrow_with_context(fmt::format("operator {} ({})", index, printable(op.type)));
       }
     }
-    for (const NamedTensor& port : ports.outputs) graph_.add_output(port.name, value(port.tensor));
+    for (const NamedTensor& port : ports.outputs)
+      graph_.add_output(port.name, is_main() ? value(port.tensor) : argument(port.tensor));
+    context.under_way.erase(index_);
   }
 
   Graph take_graph() { return std::move(graph_); }
+
+  Subgraph take_subgraph() {
+    std::vector<Variable> variables = passed_.add_outputs();
+    return {std::make_shared<const Graph>(take_graph()), height_, std::move(variables),
+            passed_.assigned(), handles_among(file_.outputs)};
+  }
 
  private:
   bool is_main() const { return depth_ == 0; }
@@ -101,11 +123,35 @@ class GraphImporter {
         graph_.add_input(port.name, tensor.info.with_shape(shape), tensor.info.shape);
   }
 
-  void add_shared_state(size_t entry_point) {
-    const Variables& variables = variables_.emplace(context_.model, context_.layout, graph_);
-    for (const auto& [index, slot] : context_.layout.entry_points.at(entry_point).tensors) {
-      if (values_[index] == kAbsent) values_[index] = states_[index] = variables.state(slot);
+  Variables& variables() { return state_ ? static_cast<Variables&>(*state_) : passed_; }
+
+  /// Nothing unless it is a variable tensor, and not an input.
+  std::optional<Variable> variable_of(int32_t index) const {
+    if (!file_.tensors[index].is_variable || values_[index] != kAbsent) return std::nullopt;
+    const auto found = context_.layout.tensors.find({index_, index});
+    if (found != context_.layout.tensors.end()) return found->second;
+    const FileTensor& tensor = file_.tensors[index];
+    if (!tensor.obstacle.empty() || tensor.kind == TensorKind::Resource) return std::nullopt;
+    if (!tensor.info.shape.is_static())
+      invalid("variable {} has shape {}", quote(tensor.name), to_string(tensor.info.shape));
+    // Only a signature's output that no operator touches is missing from the layout.
+    if (is_main()) return std::nullopt;
+    return LocalVariable(index_, index);
+  }
+
+  HandleNames handles_among(std::span<const int32_t> indices) const {
+    HandleNames names;
+    for (size_t slot = 0; slot < indices.size(); ++slot) {
+      if (const std::string* name = handles_.find(indices[slot])) names[slot] = *name;
     }
+    return names;
+  }
+
+  /// What passes to or from a subgraph. A handle is known by its name, so anything can fill its
+  /// slot.
+  TensorId argument(int32_t index) {
+    if (handles_.find(index) == nullptr || values_[index] != kAbsent) return value(index);
+    return graph_.add_constant(Tensor::of<uint8_t>({}, {0}));
   }
 
   /// The tensor's value at this point of the graph.
@@ -113,11 +159,11 @@ class GraphImporter {
     TensorId& known = values_[index];
     if (known != kAbsent) return known;
     const FileTensor& tensor = file_.tensors[index];
+    if (const std::optional<Variable> variable = variable_of(index))
+      return variables().read(*variable, tensor.info);
     if (!tensor.obstacle.empty() || tensor.kind == TensorKind::Resource) {
       const Operator source{.type = "tensor", .name = tensor.name, .outputs = {tensor.info}};
       known = stand_in(source, "it " + obstacle(tensor, false), graph_, {})[0];
-    } else if (tensor.is_variable) {
-      known = add_state(index);
     } else if (tensor.blocks) {
       const size_t first = graph_.nodes().size();
       known = codes_of(index)->in(graph_).decompressed().id();
@@ -139,16 +185,6 @@ class GraphImporter {
     return entry->second;
   }
 
-  /// For a variable tensor that the layout does not have, such as one in a loop's body.
-  TensorId add_state(int32_t index) {
-    const FileTensor& tensor = file_.tensors[index];
-    if (!tensor.info.shape.is_static()) {
-      invalid("variable {} has shape {}", quote(tensor.name), to_string(tensor.info.shape));
-    }
-    const StateLayout::Slot slot{tensor.name, tensor.info, tensor.constant};
-    return states_[index] = graph_.add_state(slot.name, slot.initial_value());
-  }
-
   static std::string obstacle(const FileTensor& tensor, bool takes_complex) {
     if (tensor.kind == TensorKind::Resource) return "is a resource";
     if (tensor.kind == TensorKind::Complex && !takes_complex) return "is complex";
@@ -161,6 +197,9 @@ class GraphImporter {
       for (const int32_t index : *indices) {
         if (index == kNoTensor) continue;
         const FileTensor& tensor = file_.tensors[index];
+        if (tensor.kind == TensorKind::Resource && !translator.subgraphs[0].empty() &&
+            (indices == &op.outputs || handles_.find(index) != nullptr))
+          continue;
         const std::string reason = obstacle(tensor, translator.takes_complex);
         if (!reason.empty()) return fmt::format("tensor {} {}", quote(tensor.name), reason);
       }
@@ -186,6 +225,7 @@ class GraphImporter {
         .limits = context_.options.limits};
     for (const int32_t index : stored.outputs) {
       op.outputs.push_back(expected(file_.tensors[index], can_infer));
+      op.stored_shapes.push_back(file_.tensors[index].info.shape);
       op.is_complex |= file_.tensors[index].kind == TensorKind::Complex;
     }
     for (const int32_t index : stored.intermediates) {
@@ -205,10 +245,11 @@ class GraphImporter {
       add_stand_in(stored, reason);
       return;
     }
-    Operator op = describe(stored, true);
-    for (const std::string_view option : translator->subgraphs) {
-      if (!option.empty()) op.subgraphs.push_back(subgraph(stored, option));
+    if (!translator->subgraphs[0].empty()) {
+      add_call(stored, *translator);
+      return;
     }
+    Operator op = describe(stored, true);
     Tensors inputs;
     std::vector<int32_t> written = stored.outputs;
     for (const int32_t index : stored.inputs) {
@@ -237,63 +278,163 @@ class GraphImporter {
 
   void add_variable_access(const FileOperator& stored) {
     try {
-      if (!variables_) refuse("it is inside a subgraph");
-      const TensorId read = variables_->apply(stored, [&](int32_t index) { return value(index); });
-      if (read != kAbsent) bind(stored.outputs, {read});
+      if (stored.type == "VAR_HANDLE") {
+        handles_.add(stored);
+      } else if (stored.type == "CALL_ONCE") {
+        variables().initialize(stored);
+      } else if (const std::string& name = handles_.variable_of(stored); stored.outputs.empty()) {
+        variables().assign(name, value(stored.inputs[1]));
+      } else {
+        const FileTensor& read = file_.tensors[stored.outputs[0]];
+        bind(stored.outputs, {variables().read(name, read.info.with_shape(rank_only(read)))});
+      }
     } catch (const UnsupportedModel& refusal) {
       add_stand_in(stored, refusal.what());
     }
   }
 
+  /// An operator with subgraphs passes them the variables that any of them uses.
+  void add_call(const FileOperator& stored, const Translator& translator) {
+    const std::vector<const Subgraph*> called = subgraphs_of(stored, translator);
+    try {
+      const HandleNames given = output_handles(stored, called);
+      std::map<Variable, TensorInfo> used = variables_of(called);
+      Operator op = describe(stored, true);
+      Tensors inputs;
+      for (const int32_t index : stored.inputs)
+        inputs.push_back(index != kNoTensor ? argument(index) : kAbsent);
+      for (auto& [variable, info] : used) {
+        inputs.push_back(value_at_call(variable, info));
+        if (std::holds_alternative<std::string>(variable))
+          info = with_rank_only(graph_.info(inputs.back()));
+        op.states.push_back(info);
+      }
+      for (const Subgraph* each : called) {
+        op.subgraphs.push_back(used.empty() ? each->graph
+                                            : std::make_shared<const Graph>(with_variables(
+                                                  *each->graph, each->variables, used)));
+      }
+      const Tensors results = apply(translator, std::move(op), graph_, inputs);
+      for (size_t slot = stored.outputs.size(); const auto& entry : used) {
+        const auto assigns = [&](const Subgraph* each) {
+          return each->assigned.contains(entry.first);
+        };
+        if (!std::holds_alternative<LocalVariable>(entry.first) &&
+            std::ranges::any_of(called, assigns))
+          variables().assign(entry.first, results[slot]);
+        ++slot;
+      }
+      bind(stored.outputs, results);
+      for (const auto& [slot, name] : given) handles_.add(stored.outputs[slot], name);
+    } catch (const UnsupportedModel& refusal) {
+      add_stand_in(stored, refusal.what());
+    }
+  }
+
+  TensorId value_at_call(const Variable& variable, const TensorInfo& expected) {
+    const auto* local = std::get_if<LocalVariable>(&variable);
+    if (local == nullptr) return variables().read(variable, expected);
+    const FileTensor& tensor = context_.model.graphs[local->first].tensors[local->second];
+    const StateLayout::Slot start{tensor.name, tensor.info, tensor.constant};
+    return graph_.add_constant(start.initial_value(), tensor.name);
+  }
+
+  static std::map<Variable, TensorInfo> variables_of(std::span<const Subgraph* const> called) {
+    std::map<Variable, TensorInfo> used;
+    for (const Subgraph* each : called) {
+      const std::span<const Port> ports = each->graph->inputs().last(each->variables.size());
+      for (size_t i = 0; i < ports.size(); ++i)
+        used.emplace(each->variables[i], each->graph->info(ports[i].tensor));
+    }
+    return used;
+  }
+
+  /// A handle that comes out must stand for one variable, whichever way the run goes.
+  HandleNames output_handles(const FileOperator& stored,
+                             std::span<const Subgraph* const> called) const {
+    const HandleNames before =
+        stored.type == "WHILE" ? handles_among(stored.inputs) : HandleNames();
+    HandleNames given;
+    for (size_t slot = 0; slot < stored.outputs.size(); ++slot) {
+      const FileTensor& tensor = file_.tensors[stored.outputs[slot]];
+      if (tensor.kind != TensorKind::Resource) continue;
+      std::set<std::string> names;
+      if (before.contains(slot)) names.insert(before.at(slot));
+      for (const Subgraph* each : called) {
+        if (each->output_handles.contains(slot)) names.insert(each->output_handles.at(slot));
+      }
+      if (names.size() != 1) refuse("the run decides which variable {} is", quote(tensor.name));
+      given[slot] = *names.begin();
+    }
+    return given;
+  }
+
   void bind(const std::vector<int32_t>& indices, const Tensors& results) {
     for (size_t i = 0; i < indices.size(); ++i) {
       const int32_t index = indices[i];
-      if (file_.tensors[index].is_variable && values_[index] == kAbsent) value(index);
-      values_[index] = results[i];
       if (graph_.name(results[i]).empty()) graph_.set_name(results[i], file_.tensors[index].name);
-      if (const auto state = states_.find(index); state != states_.end()) {
-        graph_.update_state(state->second, results[i]);
+      if (const std::optional<Variable> variable = variable_of(index)) {
+        // The variable enters a subgraph with its own shape, whatever is known of the result's.
+        value(index);
+        variables().assign(*variable, results[i]);
+      } else {
+        values_[index] = results[i];
       }
     }
   }
 
-  std::shared_ptr<const Graph> subgraph(const FileOperator& op, std::string_view option) {
-    const size_t index = subgraph_index(context_.model, op, option);
-    const auto [entry, is_new] = context_.subgraphs.try_emplace(index);
-    Context::Subgraph& found = entry->second;
-    if (!is_new && !found.graph) invalid("subgraph {} contains itself", index);
+  std::vector<const Subgraph*> subgraphs_of(const FileOperator& op, const Translator& translator) {
+    std::vector<const Subgraph*> called;
+    for (const std::string_view option : translator.subgraphs) {
+      if (option.empty()) continue;
+      for (const size_t index : subgraph_indices(context_.model, op, option))
+        called.push_back(&subgraph(index, op.inputs));
+    }
+    return called;
+  }
+
+  /// Its arguments are the last of `inputs`.
+  const Subgraph& subgraph(size_t index, std::span<const int32_t> inputs) {
+    const size_t count = context_.model.graphs[index].inputs.size();
+    const HandleNames handles = handles_among(inputs.last(std::min(count, inputs.size())));
+    Subgraph& found = context_.subgraphs[{index, handles}];
     check_depth(depth_ + 1 + found.height, context_.options.limits);
-    if (is_new) {
+    if (!found.graph) {
+      // Other handles make another copy, whose operators count even if they add no layer.
+      const FileGraph& source = context_.model.graphs[index];
+      if (!handles.empty())
+        Allowance::spend(Allowance::Kind::Layers, source.operators.size() + source.tensors.size());
       try {
-        GraphImporter importer(context_, whole_graph(context_.model, index), depth_ + 1);
-        found = {std::make_shared<const Graph>(importer.take_graph()), importer.height_};
+        found = GraphImporter(context_, whole_graph(context_.model, index), depth_ + 1, handles)
+                    .take_subgraph();
       } catch (const Error&) {
         rethrow_with_context(fmt::format("subgraph {}", index));
       }
     }
     height_ = std::max(height_, found.height + 1);
-    return found.graph;
+    return found;
   }
 
   Context& context_;
+  size_t index_;
   const FileGraph& file_;
   size_t depth_;
   size_t height_ = 0;
   Graph graph_;
-  /// For each of the file's tensors.
+  /// For each of the file's tensors but its variable ones.
   Tensors values_;
-  std::map<int32_t, TensorId> states_;
   std::map<int32_t, std::optional<StoredCodes>> codes_;
-  /// Only for the main graph.
-  std::optional<Variables> variables_;
+  VariableHandles handles_;
+  /// The main graph has the first, and any other the second.
+  std::optional<StateVariables> state_;
+  PassedVariables passed_{graph_};
 };
 
 }  // namespace
 
 Graph import_model(const SharedBytes& file, const Options& options) {
-  Context context{read_model(file, options.limits), options};
+  Context context{with_random_state(read_model(file, options.limits)), options};
   const Signature ports = choose_signature(context.model, options.signature);
-  context.subgraphs[ports.graph] = {};
   return GraphImporter(context, ports, 0).take_graph();
 }
 
@@ -307,7 +448,7 @@ std::vector<std::string> signature_keys(const SharedBytes& file, const Limits& l
 
 std::vector<Tensor> complete_state(const SharedBytes& file, const Options& options,
                                    std::span<const Tensor> used) {
-  const ModelFile model = read_model(file, options.limits);
+  const ModelFile model = with_random_state(read_model(file, options.limits));
   return complete_state(lay_out_state(model, options.limits),
                         choose_signature(model, options.signature).graph, used);
 }

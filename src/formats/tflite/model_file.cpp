@@ -12,11 +12,19 @@ Option option_of(const FileOperator& op, std::string_view name) {
 }
 
 size_t subgraph_index(const ModelFile& model, const FileOperator& op, std::string_view option) {
-  const double index = option_of(op, option).number;
-  if (index < 0 || index >= static_cast<double>(model.graphs.size())) {
-    invalid("it names subgraph {}, but the file has {}", index, model.graphs.size());
+  return subgraph_indices(model, op, option)[0];
+}
+
+std::vector<size_t> subgraph_indices(const ModelFile& model, const FileOperator& op,
+                                     std::string_view option) {
+  const Option found = option_of(op, option);
+  std::vector<size_t> indices;
+  for (const double index : found.list.empty() ? std::vector{found.number} : found.list) {
+    if (index < 0 || index >= static_cast<double>(model.graphs.size()))
+      invalid("it names subgraph {}, but the file has {}", index, model.graphs.size());
+    indices.push_back(static_cast<size_t>(index));
   }
-  return static_cast<size_t>(index);
+  return indices;
 }
 
 }  // namespace lamina::tflite

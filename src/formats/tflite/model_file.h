@@ -49,6 +49,8 @@ struct FileTensor {
   std::optional<Blocks> blocks{};
   TensorKind kind = TensorKind::Plain;
   bool is_variable = false;
+  /// For a variable tensor: whether it keeps its value from one call of a subgraph to the next.
+  bool outlasts_calls = false;
   /// What Lamina cannot represent about it, if anything: "has type STRING".
   std::string obstacle{};
 };
@@ -59,6 +61,8 @@ struct Option {
   double number = 0;
   std::vector<double> list{};
   std::string text{};
+  /// For an integer of 64 bits, which `number` may round.
+  int64_t bits = 0;
 
   bool is_zero() const { return number == 0 && list.empty() && text.empty(); }
 };
@@ -103,6 +107,9 @@ struct ModelFile {
 Option option_of(const FileOperator& op, std::string_view name);
 /// The graph that an option names. Throws InvalidModel if there is none.
 size_t subgraph_index(const ModelFile& model, const FileOperator& op, std::string_view option);
+/// The same for an option that may be a list.
+std::vector<size_t> subgraph_indices(const ModelFile& model, const FileOperator& op,
+                                     std::string_view option);
 
 /// Throws InvalidModel or LimitExceeded.
 ModelFile read_model(const SharedBytes& file, const Limits& limits);

@@ -100,6 +100,21 @@ std::vector<double> Site::list_option(std::string_view name) {
   return found != nullptr ? found->list : std::vector<double>();
 }
 
+Integers Site::integer_list_option(std::string_view name) {
+  Integers list;
+  for (const double entry : list_option(name)) {
+    if (entry < INT32_MIN || entry > INT32_MAX)
+      invalid("option {} holds {}, which is out of range", name, entry);
+    list.push_back(static_cast<int64_t>(entry));
+  }
+  return list;
+}
+
+int64_t Site::wide_option(std::string_view name) {
+  const Option* found = find_option(name);
+  return found != nullptr ? found->bits : 0;
+}
+
 void Site::use_custom_options() {
   custom_options_ = read_option_map(op_.custom_options);
   options_ = custom_options_;

@@ -29,8 +29,11 @@ struct Operator {
   std::string custom_options{};
   /// The file's types and quantisation, and as much of the shapes as can be relied on.
   std::vector<TensorInfo> outputs{};
-  /// The same for the variable tensors that it updates.
+  /// The same for the variable tensors that it updates, or the variables that its subgraphs use.
+  /// Those are the last inputs and outputs of the operator and of each subgraph.
   std::vector<TensorInfo> states{};
+  /// Of the outputs. They are often stale, so only an operator that has nothing else uses them.
+  std::vector<Shape> stored_shapes{};
   std::vector<Quantization> intermediates{};
   /// Whether its output is complex.
   bool is_complex = false;
@@ -82,6 +85,10 @@ class Site {
   bool flag(std::string_view name, bool fallback = false);
   float real_option(std::string_view name);
   std::vector<double> list_option(std::string_view name);
+  /// A list whose entries must fit 32 bits.
+  Integers integer_list_option(std::string_view name);
+  /// All of an integer of 64 bits.
+  int64_t wide_option(std::string_view name);
   /// Marks an option that has no effect on the result.
   void pass_over(std::string_view name) { find_option(name); }
   /// Takes the options from the FlexBuffers map of a custom operator.

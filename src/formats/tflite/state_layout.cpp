@@ -6,6 +6,7 @@
 #include "core/budget.h"
 #include "core/errors.h"
 #include "core/strings.h"
+#include "graph/random_seed.h"
 #include "lamina/error.h"
 #include "tflite/variable_operators.h"
 
@@ -41,6 +42,9 @@ class StateSurvey {
       layout_.initializers[index].pending =
           add_flag(fmt::format("subgraph {} has yet to run", index), Tensor::of<bool>({}, {true}));
     }
+    for (size_t index = 0; index < model.graphs.size(); ++index) {
+      if (!layout_.entry_points.contains(index)) declare_subgraph(index);
+    }
   }
 
   StateLayout take_layout() { return std::move(layout_); }
@@ -61,6 +65,23 @@ class StateSurvey {
     return add_slot({std::move(name), initial.info(), ConstantData(initial)});
   }
 
+  /// All graphs share one seed.
+  size_t add_tensor(size_t graph, int32_t index) {
+    const FileTensor& tensor = model_.graphs[graph].tensors[index];
+    const bool is_seed = tensor.name == kRandomSeedState;
+    if (is_seed && seed_) return layout_.tensors[{graph, index}] = *seed_;
+    const size_t slot = add_slot({tensor.name, tensor.info, tensor.constant});
+    if (is_seed) seed_ = slot;
+    return layout_.tensors[{graph, index}] = slot;
+  }
+
+  void declare_subgraph(size_t index) {
+    const FileGraph& graph = model_.graphs[index];
+    for (int32_t id = 0; id < std::ssize(graph.tensors); ++id) {
+      if (graph.tensors[id].outlasts_calls) add_tensor(index, id);
+    }
+  }
+
   void declare_entry_point(size_t index) {
     if (layout_.entry_points.contains(index)) return;
     StateLayout::EntryPoint& entry = layout_.entry_points[index];
@@ -71,8 +92,7 @@ class StateSurvey {
         if (id == kNoTensor) continue;
         const FileTensor& tensor = graph.tensors[id];
         if (!tensor.is_variable || !can_be_state(tensor) || !met.insert(id).second) continue;
-        entry.tensors[id] = add_slot({tensor.name, tensor.info, tensor.constant});
-        entry.uses.push_back({false, entry.tensors[id]});
+        entry.uses.push_back({false, add_tensor(index, id)});
       }
     };
     std::set<size_t> called;
@@ -152,6 +172,7 @@ class StateSurvey {
 
   const ModelFile& model_;
   StateLayout layout_;
+  std::optional<size_t> seed_;
   /// The first initialiser that gives each variable a value.
   std::map<std::string, size_t> initialized_by_;
   /// Initialisers that may run after something else has assigned one of their variables.

@@ -49,14 +49,14 @@ struct StateLayout {
       size_t index = 0;
     };
 
-    /// For each variable tensor.
-    std::map<int32_t, size_t> tensors{};
     /// Its variable tensors and initialisers, in the order in which it meets them.
     std::vector<Use> uses{};
   };
 
   std::vector<Slot> slots;
   std::map<std::string, Resource> resources;
+  /// For each variable tensor that outlasts a run, by subgraph and index.
+  std::map<std::pair<size_t, int32_t>, size_t> tensors;
   /// These two are by subgraph.
   std::map<size_t, Initializer> initializers;
   std::map<size_t, EntryPoint> entry_points;

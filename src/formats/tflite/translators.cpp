@@ -9,6 +9,7 @@
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "tflite/operators/pieces.h"
+#include "tflite/wide_scales.h"
 
 namespace lamina::tflite {
 namespace {
@@ -19,8 +20,8 @@ std::unordered_map<std::string_view, const Translator*> index_translators() {
        {control_flow_translators(), conversion_translators(), convolution_translators(),
         detection_translators(), elementwise_translators(), indexing_translators(),
         lstm_translators(), matrix_translators(), movement_translators(), reduction_translators(),
-        rnn_translators(), scatter_translators(), spectrum_translators(),
-        unpooling_translators()}) {
+        rnn_translators(), scatter_translators(), spectrum_translators(), unpooling_translators(),
+        random_translators(), reduce_window_translators(), stablehlo_indexing_translators()}) {
     for (const Translator& translator : family) index[translator.name] = &translator;
   }
   return index;
@@ -58,6 +59,11 @@ void foresee_rank(const Graph& graph, TensorId extents, Shape& output) {
 
 Tensors convert(const Translator& translator, const Operator& op, Graph& graph,
                 std::span<const TensorId> inputs) {
+  if (has_idle_scales(op, graph, inputs)) {
+    return without_idle_scales(op, graph, inputs, [&](const Operator& plain, const Tensors& bare) {
+      return convert(translator, plain, graph, bare);
+    });
+  }
   try {
     Site site(op, graph, inputs);
     Values results = translator.convert(site);
@@ -107,7 +113,7 @@ Tensors apply(const Translator& translator, Operator op, Graph& graph, const Ten
       deferred.value_inputs.push_back(static_cast<int64_t>(slot));
   }
   if (translator.needs.lists_extents && !op.is_complex && deferred.value_inputs.size() == 1 &&
-      deferred.outputs.size() == 1)
+      op.outputs.size() == 1)
     foresee_rank(graph, inputs[static_cast<size_t>(deferred.value_inputs[0])],
                  deferred.outputs[0].shape);
   LayerOptions options{op.name};

@@ -77,10 +77,13 @@ std::span<const Translator> indexing_translators();
 std::span<const Translator> lstm_translators();
 std::span<const Translator> matrix_translators();
 std::span<const Translator> movement_translators();
+std::span<const Translator> random_translators();
+std::span<const Translator> reduce_window_translators();
 std::span<const Translator> reduction_translators();
 std::span<const Translator> rnn_translators();
 std::span<const Translator> scatter_translators();
 std::span<const Translator> spectrum_translators();
+std::span<const Translator> stablehlo_indexing_translators();
 std::span<const Translator> unpooling_translators();
 
 }  // namespace lamina::tflite

@@ -31,12 +31,17 @@ void VariableHandles::add(const FileOperator& op) {
       (container.empty() ? "" : container + "/") + option_of(op, "shared_name").text;
 }
 
+const std::string* VariableHandles::find(int32_t tensor) const {
+  const auto found = names_.find(tensor);
+  return found != names_.end() ? &found->second : nullptr;
+}
+
 const std::string& VariableHandles::variable_of(const FileOperator& op) const {
   const bool assigns = op.type == "ASSIGN_VARIABLE";
   require_arity(op, assigns ? 2 : 1, assigns ? 0 : 1);
-  const auto found = names_.find(op.inputs[0]);
-  if (found == names_.end()) refuse("its variable does not come from VAR_HANDLE");
-  return found->second;
+  const std::string* name = find(op.inputs[0]);
+  if (name == nullptr) refuse("its variable does not come from VAR_HANDLE");
+  return *name;
 }
 
 size_t initializer_of(const ModelFile& model, const FileOperator& call_once) {

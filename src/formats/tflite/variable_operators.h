@@ -20,6 +20,10 @@ class VariableHandles {
  public:
   /// Takes a VAR_HANDLE.
   void add(const FileOperator& op);
+  /// For a handle that passes into or out of a subgraph.
+  void add(int32_t tensor, const std::string& variable) { names_[tensor] = variable; }
+  /// Null if the tensor is no handle of a known variable.
+  const std::string* find(int32_t tensor) const;
   /// The name of the variable in a READ_VARIABLE or ASSIGN_VARIABLE.
   const std::string& variable_of(const FileOperator& op) const;
 

@@ -4,30 +4,18 @@
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/indexing.h"
 #include "tflite/site.h"
+#include "tflite/variable_operators.h"
 
 namespace lamina::tflite {
 
-Variables::Variables(const ModelFile& model, const StateLayout& layout, Graph& graph)
+StateVariables::StateVariables(const ModelFile& model, const StateLayout& layout, Graph& graph)
     : model_(model), layout_(layout), graph_(graph) {
   for (const StateLayout::Slot& slot : layout.slots) {
     states_.push_back(graph.add_state(slot.name, slot.initial_value()));
   }
 }
 
-TensorId Variables::apply(const FileOperator& op, const InputOf& input_of) {
-  if (op.type == "READ_VARIABLE") return read(handles_.variable_of(op));
-  if (op.type == "VAR_HANDLE") {
-    handles_.add(op);
-  } else if (op.type == "CALL_ONCE") {
-    initialize(op);
-  } else {
-    const std::string& name = handles_.variable_of(op);
-    assign(name, input_of(op.inputs[1]));
-  }
-  return kAbsent;
-}
-
-void Variables::initialize(const FileOperator& call_once) {
+void StateVariables::initialize(const FileOperator& call_once) {
   const size_t index = initializer_of(model_, call_once);
   if (!called_.insert(index).second) return;
   // The state starts with these values, so usually all that is left to do is to refuse.
@@ -37,15 +25,17 @@ void Variables::initialize(const FileOperator& call_once) {
 
   const TensorId pending = states_[*flag];
   for_each_initial_value(model_.graphs[index], [&](const std::string& name, const auto& value) {
-    const TensorId current = read(name);
+    const TensorId current = read(name, value.info());
     require_fit(name, states_[layout_.resources.at(name).slot], value.info());
     assign(name, graph_.add(Select{}, {pending, graph_.add_constant(value), current}, {name}));
   });
   graph_.update_state(pending, graph_.add_constant(Tensor::of<bool>({}, {false})));
 }
 
-TensorId Variables::read(const std::string& name) {
-  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+TensorId StateVariables::read(const Variable& variable, const TensorInfo& /*expected*/) {
+  if (const auto found = values_.find(variable); found != values_.end()) return found->second;
+  if (const size_t* slot = std::get_if<size_t>(&variable)) return states_[*slot];
+  const auto& name = std::get<std::string>(variable);
   const auto resource = layout_.resources.find(name);
   if (resource == layout_.resources.end()) refuse("variable {} has no initial value", quote(name));
   if (const std::optional<size_t> flag = resource->second.unassigned) {
@@ -58,8 +48,11 @@ TensorId Variables::read(const std::string& name) {
   return values_[name] = states_[resource->second.slot];
 }
 
-void Variables::assign(const std::string& name, TensorId value) {
-  const bool is_first_access = values_.insert_or_assign(name, value).second;
+void StateVariables::assign(const Variable& variable, TensorId value) {
+  const bool is_first_access = values_.insert_or_assign(variable, value).second;
+  if (const size_t* slot = std::get_if<size_t>(&variable))
+    return graph_.update_state(states_[*slot], value);
+  const auto& name = std::get<std::string>(variable);
   const auto resource = layout_.resources.find(name);
   if (resource == layout_.resources.end()) return;
   const auto& [slot, unassigned] = resource->second;
@@ -70,12 +63,59 @@ void Variables::assign(const std::string& name, TensorId value) {
   }
 }
 
-void Variables::require_fit(const std::string& name, TensorId state,
-                            const TensorInfo& given) const {
+void StateVariables::require_fit(const std::string& name, TensorId state,
+                                 const TensorInfo& given) const {
   const TensorInfo& held = graph_.info(state);
   if (given.type != held.type || !given.shape.is_compatible_with(held.shape)) {
     refuse("variable {} changes from {} to {}", quote(name), to_string(held), to_string(given));
   }
+}
+
+TensorId PassedVariables::read(const Variable& variable, const TensorInfo& expected) {
+  const auto [entry, is_new] = values_.try_emplace(variable);
+  if (is_new) {
+    entry->second = graph_.add_input("", expected);
+    order_.push_back(variable);
+  }
+  return entry->second;
+}
+
+void PassedVariables::assign(const Variable& variable, TensorId value) {
+  read(variable, with_rank_only(graph_.info(value)));
+  values_[variable] = value;
+  assigned_.insert(variable);
+}
+
+void PassedVariables::initialize(const FileOperator& /*call_once*/) {
+  refuse("it is inside a subgraph");
+}
+
+std::vector<Variable> PassedVariables::add_outputs() {
+  for (const Variable& variable : order_) graph_.add_output("", values_[variable]);
+  return order_;
+}
+
+Graph with_variables(const Graph& subgraph, const std::vector<Variable>& own,
+                     const std::map<Variable, TensorInfo>& all) {
+  Graph graph;
+  Tensors inputs;
+  for (const Port& port : subgraph.inputs().first(subgraph.inputs().size() - own.size()))
+    inputs.push_back(graph.add_input(port.name, subgraph.info(port.tensor)));
+  std::map<Variable, TensorId> values;
+  for (const auto& [variable, info] : all) values[variable] = graph.add_input("", info);
+  for (const Variable& variable : own) inputs.push_back(values[variable]);
+
+  const Tensors outputs = graph.append(subgraph, inputs);
+  const size_t first = outputs.size() - own.size();
+  for (size_t slot = 0; slot < first; ++slot)
+    graph.add_output(subgraph.outputs()[slot].name, outputs[slot]);
+  for (size_t i = 0; i < own.size(); ++i) values[own[i]] = outputs[first + i];
+  for (const auto& [variable, value] : values) graph.add_output("", value);
+  return graph;
+}
+
+TensorInfo with_rank_only(const TensorInfo& info) {
+  return info.with_shape(info.shape.is_ranked() ? Shape::unknown(info.shape.rank()) : info.shape);
 }
 
 }  // namespace lamina::tflite

@@ -1,48 +1,86 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "lamina/graph.h"
 #include "tflite/model_file.h"
 #include "tflite/state_layout.h"
-#include "tflite/variable_operators.h"
 
 namespace lamina::tflite {
 
-/// The file's variables, as an entry point's graph sees them. Operators run in order, so a resource
-/// variable is just the tensor last assigned to it.
+/// A variable tensor of a subgraph, by their indices. As in LiteRT, it starts afresh each time the
+/// operator that calls the subgraph runs.
+using LocalVariable = std::pair<size_t, int32_t>;
+/// A slot of the `StateLayout`, the name of a resource variable, or such a one.
+using Variable = std::variant<size_t, std::string, LocalVariable>;
+
+/// The file's variables, as one graph sees them. Operators run in order, so a variable is just the
+/// tensor last assigned to it. These functions throw UnsupportedModel to refuse.
 class Variables {
  public:
-  using InputOf = std::function<TensorId(int32_t tensor)>;
+  virtual ~Variables() = default;
 
+  /// `expected` is what the file says of the value at this place.
+  virtual TensorId read(const Variable& variable, const TensorInfo& expected) = 0;
+  virtual void assign(const Variable& variable, TensorId value) = 0;
+  /// Carries out a CALL_ONCE.
+  virtual void initialize(const FileOperator& call_once) = 0;
+};
+
+/// An entry point keeps them as the session's state.
+class StateVariables final : public Variables {
+ public:
   /// Gives `graph` a state variable for each slot of the layout.
-  Variables(const ModelFile& model, const StateLayout& layout, Graph& graph);
+  StateVariables(const ModelFile& model, const StateLayout& layout, Graph& graph);
 
-  TensorId state(size_t slot) const { return states_[slot]; }
-  /// Carries out a variable operator, and returns its output if it has one. Throws UnsupportedModel
-  /// to refuse.
-  TensorId apply(const FileOperator& op, const InputOf& input_of);
+  TensorId read(const Variable& variable, const TensorInfo& expected) override;
+  void assign(const Variable& variable, TensorId value) override;
+  void initialize(const FileOperator& call_once) override;
 
  private:
-  void initialize(const FileOperator& call_once);
-  TensorId read(const std::string& name);
-  void assign(const std::string& name, TensorId value);
   void require_fit(const std::string& name, TensorId state, const TensorInfo& given) const;
 
   const ModelFile& model_;
   const StateLayout& layout_;
   Graph& graph_;
   std::vector<TensorId> states_;
-  VariableHandles handles_;
-  /// Of the resource variables that the graph has met so far.
-  std::map<std::string, TensorId> values_;
+  /// Of the variables that the graph has met so far.
+  std::map<Variable, TensorId> values_;
   /// The initialisers that it has called.
   std::set<size_t> called_;
 };
+
+/// A subgraph takes each variable that it uses as a further input, and gives it back as a further
+/// output.
+class PassedVariables final : public Variables {
+ public:
+  explicit PassedVariables(Graph& graph) : graph_(graph) {}
+
+  TensorId read(const Variable& variable, const TensorInfo& expected) override;
+  void assign(const Variable& variable, TensorId value) override;
+  void initialize(const FileOperator& call_once) override;
+
+  /// Adds the further outputs, and lists their variables.
+  std::vector<Variable> add_outputs();
+  const std::set<Variable>& assigned() const { return assigned_; }
+
+ private:
+  Graph& graph_;
+  std::vector<Variable> order_;
+  std::map<Variable, TensorId> values_;
+  std::set<Variable> assigned_;
+};
+
+/// A subgraph that takes and gives `own`, made to take and give `all` instead.
+Graph with_variables(const Graph& subgraph, const std::vector<Variable>& own,
+                     const std::map<Variable, TensorInfo>& all);
+
+/// What a subgraph may assume of an argument.
+TensorInfo with_rank_only(const TensorInfo& info);
 
 }  // namespace lamina::tflite

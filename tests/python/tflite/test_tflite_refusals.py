@@ -106,8 +106,8 @@ def test_a_builtin_from_a_later_schema_is_named_by_its_number():
 def test_another_operator_s_options_are_refused():
     model = model_table(Graph([Op("NEG", [X], [y()])]))
     stored = model.subgraphs[0].operators[0]
-    stored.builtinOptionsType = schema.BuiltinOptions.RandomOptions
-    stored.builtinOptions = table("RandomOptions", seed=1)
+    stored.builtinOptionsType = schema.BuiltinOptions.SkipGramOptions
+    stored.builtinOptions = table("SkipGramOptions", ngram_size=1)
     assert "option 'field 0' is set" in blockers(pack(model))["y"]
 
 

@@ -22,6 +22,7 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_gather_kernels(registrar);
   add_attention_kernels(registrar);
   add_rotary_kernels(registrar);
+  add_random_kernels(registrar);
   add_join_kernels(registrar);
   add_compression_kernels(registrar);
   add_lstm_kernels(registrar);

@@ -60,6 +60,7 @@ void add_movement_kernels(const Registrar& registrar);
 void add_gather_kernels(const Registrar& registrar);
 void add_attention_kernels(const Registrar& registrar);
 void add_rotary_kernels(const Registrar& registrar);
+void add_random_kernels(const Registrar& registrar);
 void add_join_kernels(const Registrar& registrar);
 void add_compression_kernels(const Registrar& registrar);
 void add_lstm_kernels(const Registrar& registrar);

@@ -91,10 +91,6 @@ Values clip(const Operator& op) {
 }
 
 Values dropout(const Operator& op) {
-  const bool is_training = op.has(2) && op[2].integer() != 0;
-  if (is_training && (!op.has(1) || op[1].real() != 0)) {
-    throw Untranslatable{"in training mode its output is random"};
-  }
   const DataType mask_type = op.opset() < 10 ? op[0].type() : DataType::Bool;
   return {op[0], op.wants(1) ? filled(op.graph(), mask_type, op[0].shape(), 1) : Value()};
 }
@@ -102,7 +98,7 @@ Values dropout(const Operator& op) {
 constexpr Translator kActivationTranslators[] = {
     {"Celu", celu, "X", "alpha", kWidens},
     {"Clip", clip, "input min max", "min max"},
-    {"Dropout", dropout, "data $ratio $training_mode", "ratio seed"},
+    {"Dropout", dropout, "data ratio training_mode", "ratio seed"},
     {"Elu", elu, "X", "alpha"},
     {"GeGLU", gated<gelu>, "A B", "approximate", kWidens},
     {"Gelu", gelu, "X", "approximate"},

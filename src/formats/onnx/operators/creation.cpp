@@ -111,21 +111,11 @@ Values one_hot(const Operator& op) {
                     {from_front, pick(op[2], 0, 1), pick(op[2], 0, 0)})};
 }
 
-// An optional value that is a plain tensor is either given or left out.
-
-Values optional_has_element(const Operator& op) {
-  return {scalar(op.graph(), DataType::Bool, op.has(0) ? 1 : 0)};
-}
-
-Values optional_get_element(const Operator& op) { return {op[0]}; }
-
 constexpr Translator kCreationTranslators[] = {
     {"Constant", translate_constant, "", "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, "$input", "value"},
     {"EyeLike", eye_like, "input", "dtype k"},
     {"OneHot", one_hot, "indices $depth values", "axis"},
-    {"OptionalGetElement", optional_get_element, "input"},
-    {"OptionalHasElement", optional_has_element, "input"},
     {"Range", range, "$start $limit $delta", "stash_type"},
     {"Shape", shape, "data", "start end"},
     {"Size", size, "data"},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/strings.h"
+#include "graph/empty_parts.h"
 #include "graph/open_layers.h"
 #include "layers/extents.h"
 #include "onnx/operators/translators.h"
@@ -20,7 +21,9 @@ Values translate_transpose(const Operator& op) {
   return {transpose(op[0], {axes.rbegin(), axes.rend()})};
 }
 
-Values translate_concat(const Operator& op) { return {concat(op.inputs(), op.integer("axis"))}; }
+Values translate_concat(const Operator& op) {
+  return {concat_despite_empty(op.inputs(), op.integer("axis"))};
+}
 
 Values translate_split(const Operator& op) {
   const int32_t axis = op[0].axis(op.integer("axis", 0));

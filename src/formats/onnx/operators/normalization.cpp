@@ -63,7 +63,9 @@ Values batch_normalization(const Operator& op) {
         add_layer(layer, {x, vector(mean), vector(variance), vector(op[2]), vector(op[1])}),
         op[0].dims());
   };
-  if (!op.flag("training_mode")) return {normalize(op[3], op[4])};
+  // Before opset 14, asking for the statistics meant training.
+  const bool is_training = op.opset() < 14 ? op.wants(1) : op.flag("training_mode");
+  if (!is_training) return {normalize(op[3], op[4])};
 
   const Moments batch = moments(widened(x), joined({0}, axis_range(2, x.rank())));
   const float momentum = op.real("momentum", 0.9F);
@@ -71,8 +73,11 @@ Values batch_normalization(const Operator& op) {
     return (running * momentum) +
            (reshape(cast(current, running.type()), running.shape()) * (1 - momentum));
   };
+  const auto saved = [&](Value current) { return reshape(cast(current, x.type()), op[3].shape()); };
+  // For the saved variance, ONNX Runtime gives the inverse of the standard deviation.
   return {normalize(batch.mean, batch.variance), updated(op[3], batch.mean),
-          updated(op[4], batch.variance)};
+          updated(op[4], batch.variance), saved(batch.mean),
+          saved(inverse_root(batch.variance, op.real("epsilon", kEpsilon)))};
 }
 
 Values instance_normalization(const Operator& op) {

@@ -8,6 +8,7 @@
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/normalization.h"
+#include "onnx/narrow_values.h"
 #include "onnx/operators/codes.h"
 #include "onnx/operators/translators.h"
 
@@ -66,7 +67,7 @@ Value quantize(Value x, const Affine& affine, DataType type) {
 }
 
 Value dequantize(Value x, const Affine& affine, DataType type = DataType::Float32) {
-  if (const Quantization fixed = affine.fixed(x))
+  if (const Quantization fixed = is_float(x.type()) ? Quantization{} : affine.fixed(x))
     return add_layer(Dequantize{type}, {with_scale(x, fixed)});
   Value steps = cast(x, DataType::Float32);
   if (affine.zero.is_present())
@@ -96,10 +97,30 @@ void check_parameters(Value x, const Affine& affine) {
   require_extents(affine.zero, "the zero point", blocks);
 }
 
+/// The zero point as the layers take it. A `Quantization` needs its values now.
+Value zero_in_bytes(const Affine& affine) {
+  const Value zero = affine.zero;
+  if (!zero.is_constant() || !is_4_bit(zero.type()) || affine.block != 0)
+    return in_whole_bytes(zero);
+  return constant(zero.graph(), zero.tensor().converted(byte_type(zero.type())));
+}
+
+Value quantize_narrow(Value x, const Affine& affine, const NarrowType& type, bool saturates) {
+  if (!is_float(type.carrier))
+    return clamp(quantize(x, affine, type.carrier), type.lowest, type.highest);
+  // The zero point of a float type can only be zero.
+  const Value scale = widened(spread(affine.scale, x, affine.axis, affine.block));
+  return round_to_narrow_float(cast(x, scale.type()) / scale, type, saturates);
+}
+
 Values quantize_linear(const Operator& op) {
   Affine affine = linear_parameters(op);
   check_parameters(op[0], affine);
   affine.scale = cast(affine.scale, op.type("precision", affine.scale.type()));
+  if (const NarrowType* type = find_narrow_type(op.integer("output_dtype", 0))) {
+    affine.zero = zero_in_bytes(affine);
+    return {quantize_narrow(op[0], affine, *type, op.flag("saturate", true))};
+  }
   return {
       quantize(op[0], affine, op.type("output_dtype", op.has(2) ? op[2].type() : DataType::UInt8))};
 }
@@ -128,11 +149,7 @@ std::optional<Codes> as_codes(Value x, const Affine& affine) {
 Values dequantize_linear(const Operator& op) {
   Affine affine = linear_parameters(op);
   check_parameters(op[0], affine);
-  const Value zero = affine.zero;
-  affine.zero = in_whole_bytes(zero);
-  // A `Quantization` needs the values now.
-  if (zero.is_constant() && is_4_bit(zero.type()) && affine.block == 0)
-    affine.zero = constant(op.graph(), zero.tensor().converted(affine.zero.type()));
+  affine.zero = zero_in_bytes(affine);
   const DataType type = op.type("output_dtype", op[1].type());
   if (const std::optional<Codes> codes = as_codes(op[0], affine))
     return {cast(codes->decompressed(), type)};
@@ -140,15 +157,59 @@ Values dequantize_linear(const Operator& op) {
   return {dequantize(in_whole_bytes(op[0]), affine, type)};
 }
 
-/// The scale in `slot` and the zero point after it. Only weights may have one for each channel.
-Quantization stated(const Operator& op, size_t slot, Value weights = {}, int64_t axis = 0) {
-  if (op[slot].elements() != 1 && (!weights.is_present() || op[slot].rank() > 1)) {
-    throw Untranslatable{fmt::format("input {} has {} scales", slot, op[slot].elements())};
-  }
-  const Quantization quantization =
-      fixed_quantization(op[slot], op.optional(slot + 1), weights, axis);
+Quantization required(Quantization quantization, size_t slot) {
   if (!quantization) invalid("input {} holds a scale that is not positive and finite", slot);
   return quantization;
+}
+
+/// The one scale in `slot` and the zero point after it.
+Quantization stated(const Operator& op, size_t slot) {
+  if (op[slot].elements() != 1)
+    throw Untranslatable{fmt::format("input {} has {} scales", slot, op[slot].elements())};
+  return required(fixed_quantization(op[slot], op.optional(slot + 1), {}, 0), slot);
+}
+
+struct Weights {
+  Value values;
+  Value bias;
+};
+
+/// `weights` under the scales in input 4 and the zero points in input 5. A `Quantization` needs
+/// positive scales, so a channel of scale zero gets a tiny one, and one of negative scale is
+/// mirrored: inverting the bits of its codes and of its zero point negates their difference.
+Weights stated_weights(const Operator& op, Weights weights, int64_t axis) {
+  if (op[4].elements() != 1 && op[4].rank() > 1)
+    throw Untranslatable{fmt::format("input 4 has {} scales", op[4].elements())};
+  Graph& graph = op.graph();
+  const DataType type = weights.values.type();
+  std::vector<double> scales = op[4].reals();
+  const Shape each{std::ssize(scales)};
+  Value zero = op.optional(5);
+  if (std::ranges::any_of(scales, [](double scale) { return scale < 0; })) {
+    const int64_t all_bits = range_of(type).min < 0 ? -1 : range_of(type).max;
+    Integers zeros = zero.is_present() ? zero.integers() : Integers{0};
+    if (zeros.size() == 1) zeros.assign(scales.size(), int64_t{zeros[0]});
+    if (zeros.size() != scales.size()) require_elements(zero, "the zero point", each[0]);
+    Integers masks;
+    Integers signs;
+    for (const double scale : scales) {
+      signs.push_back(scale < 0 ? -1 : 1);
+      masks.push_back(scale < 0 ? all_bits : 0);
+      zeros[masks.size() - 1] ^= masks.back();
+    }
+    const Value mask = constant(graph, Tensor::of<int64_t>(each, masks).converted(type));
+    weights.values = binary(BinaryOperation::BitwiseXor, weights.values,
+                            along(mask, axis, weights.values.rank()));
+    if (weights.bias.is_present())
+      weights.bias = weights.bias * cast(vector_of(graph, signs), weights.bias.type());
+    zero = vector_of(graph, zeros);
+  }
+  for (double& scale : scales)
+    scale = scale == 0 ? std::numeric_limits<float>::min() : std::abs(scale);
+  const Value sizes = constant(graph, Tensor::of<double>(each, scales));
+  return {with_scale(weights.values,
+                     required(fixed_quantization(sizes, zero, weights.values, axis), 4)),
+          weights.bias};
 }
 
 Value labelled(const Operator& op, size_t slot) {
@@ -168,15 +229,15 @@ Value as_output(const Operator& op, size_t scale_slot,
 
 Values qlinear_conv(const Operator& op) {
   return {as_output(op, 6, [&](const Quantization& output) {
-    return convolve(op, labelled(op, 0), with_scale(op[3], stated(op, 4, op[3], 0)), op.optional(8),
-                    output);
+    const auto [weights, bias] = stated_weights(op, {op[3], op.optional(8)}, 0);
+    return convolve(op, labelled(op, 0), weights, bias, output);
   })};
 }
 
 Values qlinear_matmul(const Operator& op) {
   return {as_output(op, 6, [&](const Quantization& output) {
     return promoted_product(labelled(op, 0), op[3], [&](Value a, Value b) {
-      return add_layer(BatchMatMul{}, {a, with_scale(b, stated(op, 4, b, -1))}, output);
+      return add_layer(BatchMatMul{}, {a, stated_weights(op, {b, {}}, -1).values}, output);
     });
   })};
 }
@@ -194,11 +255,11 @@ Values qgemm(const Operator& op) {
   const bool has_plain_bias = !op.has(6) || (op[6].rank() > 0 && op[6].extent(-1) == outputs &&
                                              op[6].elements() == outputs);
   if (op.has(7) && alpha == 1 && has_plain_bias) {
-    const Value b = with_scale(op[3], stated(op, 4, op[3], transpose_b ? 0 : 1));
     const Value bias = op.has(6) ? reshape(op[6], {outputs}) : Value();
+    const Weights b = stated_weights(op, {op[3], bias}, transpose_b ? 0 : 1);
     return {as_output(op, 7, [&](const Quantization& output) {
-      return add_layer(FullyConnected{!transpose_b}, {with_scale(a, stated(op, 1)), b, bias},
-                       output);
+      return add_layer(FullyConnected{!transpose_b},
+                       {with_scale(a, stated(op, 1)), b.values, b.bias}, output);
     })};
   }
   Value sums = integer_product(a, transpose_b ? move_axis(op[3], 0, 1) : op[3], op.optional(2),
@@ -234,10 +295,15 @@ Values qlinear_global_average_pool(const Operator& op) {
 }
 
 Values qlinear_softmax(const Operator& op) {
-  if (op.integer("opset") < 13 && op[0].axis(op.integer("axis", -1)) != op[0].rank() - 1) {
-    throw Untranslatable{"it normalises over several axes"};
-  }
-  const Value y = add_layer(Softmax{.axis = op.int32("axis", -1)}, {real_input(op, 0)});
+  const Value x = real_input(op, 0);
+  const Softmax layer{.axis = x.axis(op.integer("axis", -1))};
+  // Before opset 13, `axis` and all later axes were one.
+  const bool merges = op.integer("opset") < 13 && layer.axis != x.rank() - 1;
+  const auto merged = [&] {
+    return reshape(x,
+                   joined(part(x.shape(), 0, layer.axis), {product(part(x.shape(), layer.axis))}));
+  };
+  const Value y = merges ? reshape(add_layer(layer, {merged()}), x.shape()) : add_layer(layer, {x});
   return {quantize(y, {op[3], op.optional(4)}, op[0].type())};
 }
 

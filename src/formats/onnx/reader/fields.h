@@ -50,13 +50,17 @@ enum class AttributeProto : uint32_t {
   floats = 7,
   ints = 8,
   strings = 9,
+  tp = 14,
   type = 20,
   ref_attr_name = 21,
+  sparse_tensor = 22,
 };
 
 enum class ValueInfoProto : uint32_t { name = 1, type = 2 };
 
-enum class TypeProto : uint32_t { tensor_type = 1 };
+enum class TypeProto : uint32_t { tensor_type = 1, sequence_type = 4, optional_type = 9 };
+
+enum class TypeProto_Optional : uint32_t { elem_type = 1 };
 
 enum class TypeProto_Tensor : uint32_t { elem_type = 1, shape = 2 };
 
@@ -78,7 +82,7 @@ enum class TensorProto : uint32_t {
   data_location = 14,
 };
 
-enum class SparseTensorProto : uint32_t { values = 1 };
+enum class SparseTensorProto : uint32_t { values = 1, indices = 2, dims = 3 };
 
 enum class StringStringEntryProto : uint32_t { key = 1, value = 2 };
 

@@ -53,10 +53,17 @@ void parse_shape(std::string_view bytes, Declaration& value) {
   }
 }
 
+Wrapping parse_wrapping(std::string_view type) {
+  const std::optional<std::string_view> optional = find(type, field::TypeProto::optional_type);
+  if (optional) type = find(*optional, field::TypeProto_Optional::elem_type).value_or("");
+  return {find(type, field::TypeProto::sequence_type).has_value(), optional.has_value()};
+}
+
 void parse_type(std::string_view bytes, Declaration& value) {
   const std::optional<std::string_view> tensor = find(bytes, field::TypeProto::tensor_type);
   if (!tensor) {
     if (!bytes.empty()) value.foreign = "not a tensor";
+    value.wrapping = parse_wrapping(bytes);
     return;
   }
   if (const auto shape = find(*tensor, field::TypeProto_Tensor::shape)) parse_shape(*shape, value);
@@ -76,11 +83,6 @@ Declaration parse_declaration(std::string_view bytes) {
     rethrow_with_context("value " + quote(value.name));
   }
   return value;
-}
-
-Initializer parse_sparse_tensor(std::string_view bytes) {
-  const std::string_view values = find(bytes, field::SparseTensorProto::values).value_or("");
-  return {find(values, field::TensorProto::name).value_or(""), {.foreign = "sparse"}};
 }
 
 /// Protobuf leaves out a single value that is zero or empty.
@@ -104,7 +106,7 @@ class Parser {
       if (found == initializer)
         graph.initializers.push_back(parse_tensor(message.bytes(), source_));
       if (found == sparse_initializer)
-        graph.initializers.push_back(parse_sparse_tensor(message.bytes()));
+        graph.initializers.push_back(parse_sparse_tensor(message.bytes(), source_));
       if (found == input) graph.inputs.push_back(parse_declaration(message.bytes()));
       if (found == output) graph.outputs.push_back(parse_declaration(message.bytes()));
       if (found == value_info) graph.intermediates.push_back(parse_declaration(message.bytes()));
@@ -168,6 +170,9 @@ class Parser {
       if (found == f || found == floats) message.append_floats(attribute.reals);
       if (found == s || found == strings) attribute.texts.emplace_back(message.bytes());
       if (found == t) attribute.tensor = parse_tensor(message.bytes(), source_).tensor;
+      if (found == sparse_tensor)
+        attribute.tensor = parse_sparse_tensor(message.bytes(), source_).tensor;
+      if (found == tp) attribute.wrapping = parse_wrapping(message.bytes());
       if (found == g) {
         attribute.graph = std::make_shared<FileGraph>(parse_graph(message.bytes(), depth + 1));
       }

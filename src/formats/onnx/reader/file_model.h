@@ -20,8 +20,16 @@ namespace lamina::onnx {
 struct StoredTensor {
   /// Empty if Lamina cannot hold the values.
   ConstantData data{};
-  /// What it is, unless Lamina has its type: "string". 4-bit integers count, yet have data.
+  /// What it is, unless Lamina has its type: "string". A `NarrowType` counts, yet has data.
   std::string_view foreign{};
+};
+
+/// What a value's tensors are wrapped in. With both, it is an optional sequence.
+struct Wrapping {
+  bool is_sequence = false;
+  bool is_optional = false;
+
+  bool operator==(const Wrapping&) const = default;
 };
 
 struct FileGraph;
@@ -40,6 +48,8 @@ struct Attribute {
   std::vector<std::string> texts;
   StoredTensor tensor;
   std::shared_ptr<const FileGraph> graph;
+  /// Of a type.
+  Wrapping wrapping;
 };
 
 struct FileNode {
@@ -68,6 +78,7 @@ struct Declaration {
   std::string_view foreign;
   /// One for each axis; empty where it has a number or nothing.
   std::vector<std::string_view> axis_names{};
+  Wrapping wrapping{};
 };
 
 struct Initializer {

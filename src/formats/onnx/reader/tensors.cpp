@@ -13,6 +13,7 @@
 #include "onnx/reader/external_files.h"
 #include "onnx/reader/fields.h"
 #include "onnx/reader/message.h"
+#include "onnx/reader/narrow_types.h"
 
 namespace lamina::onnx {
 namespace {
@@ -132,17 +133,64 @@ ConstantData read_values(const TensorFields& fields, const TensorInfo& info, con
   return ConstantData(narrowed(fields.integers, info));
 }
 
-StoredTensor decode(const TensorFields& fields, const Source& source) {
-  const ElementType element = element_type(fields.type);
-  const bool is_4_bit = fields.type == kUInt4 || fields.type == kInt4;
-  if (fields.type == 0) invalid("it has no element type");
-  if (!element.type && !is_4_bit) return {.foreign = element.name};
-
-  const DataType packed = fields.type == kInt4 ? DataType::Int4 : DataType::UInt4;
-  const TensorInfo info{Shape(fields.extents), element.type.value_or(packed)};
-  if (!info.shape.is_static()) invalid("its shape is {}", to_string(fields.extents));
+TensorInfo checked_info(const std::vector<int64_t>& extents, DataType type, const Source& source) {
+  const TensorInfo info{Shape(extents), type};
+  if (!info.shape.is_static()) invalid("its shape is {}", to_string(extents));
   check_tensor_bytes(info, source.limits);
-  return {read_values(fields, info, source), is_4_bit ? element.name : ""};
+  return info;
+}
+
+StoredTensor decode(const TensorFields& fields, const Source& source) {
+  if (fields.type == 0) invalid("it has no element type");
+  const ElementType element = element_type(fields.type);
+  const auto read_as = [&](DataType type) {
+    return read_values(fields, checked_info(fields.extents, type, source), source);
+  };
+  if (element.type) return {read_as(*element.type)};
+  // Products and lookups read these as they are stored.
+  if (fields.type == kUInt4 || fields.type == kInt4)
+    return {read_as(fields.type == kInt4 ? DataType::Int4 : DataType::UInt4), element.name};
+  const NarrowType* narrow = find_narrow_type(fields.type);
+  if (narrow == nullptr) return {.foreign = element.name};
+  const Shape shape = checked_info(fields.extents, narrow->carrier, source).shape;
+  const TensorInfo packed{{((shape.elements() * narrow->bits) + 7) / 8}, DataType::UInt8};
+  return {narrow->unpacked(read_values(fields, packed, source), shape), element.name};
+}
+
+/// Where each of `count` values lies. An index is flat, or has an entry for each axis.
+Tensor flat_places(const ConstantData& indices, int64_t count, const Shape& shape) {
+  if (count == 0) return Tensor({{0}, DataType::Int64});
+  if (!indices || !is_integer(indices.info().type) || is_4_bit(indices.info().type))
+    invalid("its indices are missing, or are not integers");
+  const Shape extents = indices.info().shape.rank() == 1 ? Shape{shape.elements()} : shape;
+  if (indices.info().shape != Shape{count} &&
+      indices.info().shape != Shape{count, static_cast<int64_t>(shape.rank())}) {
+    invalid("its indices are {}, for {} values in {}", to_string(indices.info()), count,
+            to_string(shape));
+  }
+  const Tensor stored = indices.value().converted(DataType::Int64);
+  const int64_t* next = stored.values<int64_t>().data();
+  Tensor places({{count}, DataType::Int64});
+  for (int64_t& place : std::span(static_cast<int64_t*>(places.data()), places.info().elements())) {
+    for (const int64_t extent : extents) {
+      const int64_t index = *next++;
+      if (index < 0 || index >= extent)
+        invalid("index {} is out of range for an extent of {}", index, extent);
+      place = (place * extent) + index;
+    }
+  }
+  return places;
+}
+
+ConstantData densified(const ConstantData& values, const Tensor& places, const TensorInfo& info) {
+  return {info, [values, places, info] {
+            Tensor dense(info);
+            const Tensor stored = values.value();
+            const size_t size = size_of(info.type);
+            for (size_t i = 0; const int64_t place : places.values<int64_t>())
+              std::memcpy(&dense.bytes()[place * size], &stored.bytes()[size * i++], size);
+            return dense;
+          }};
 }
 
 }  // namespace
@@ -188,6 +236,29 @@ Initializer parse_tensor(std::string_view bytes, const Source& source) {
     return {fields.name, decode(fields, source)};
   } catch (const Error&) {
     rethrow_with_context("tensor " + quote(fields.name));
+  }
+}
+
+Initializer parse_sparse_tensor(std::string_view bytes, const Source& source) {
+  using enum field::SparseTensorProto;
+  Initializer listed;
+  StoredTensor places;
+  std::vector<int64_t> extents;
+  for (Message message(bytes); message.next();) {
+    const auto found = message.field<field::SparseTensorProto>();
+    if (found == values) listed = parse_tensor(message.bytes(), source);
+    if (found == indices) places = parse_tensor(message.bytes(), source).tensor;
+    if (found == dims) message.append_integers(extents);
+  }
+  if (!listed.tensor.foreign.empty()) return {listed.name, {.foreign = listed.tensor.foreign}};
+  try {
+    const ConstantData& data = listed.tensor.data;
+    if (!data) invalid("it has no values");
+    const TensorInfo info = checked_info(extents, data.info().type, source);
+    const int64_t count = data.info().shape.elements();
+    return {listed.name, {densified(data, flat_places(places.data, count, info.shape), info)}};
+  } catch (const Error&) {
+    rethrow_with_context("sparse tensor " + quote(listed.name));
   }
 }
 

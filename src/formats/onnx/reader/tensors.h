@@ -21,5 +21,7 @@ ElementType element_type(int64_t number);
 /// Decodes a TensorProto, which is a part of `source.file`, and finds its external data if it has
 /// any.
 Initializer parse_tensor(std::string_view bytes, const Source& source);
+/// The same for a SparseTensorProto. Its zeros are filled in whenever its values are wanted.
+Initializer parse_sparse_tensor(std::string_view bytes, const Source& source);
 
 }  // namespace lamina::onnx

@@ -5,18 +5,49 @@
 
 #include "core/checked.h"
 #include "tflite/translators.h"
+#include "tflite/variables.h"
 
 namespace lamina::tflite {
 namespace {
 
+using Subgraphs = std::span<const std::shared_ptr<const Graph>>;
+
 const std::shared_ptr<const Graph>& subgraph(Site& site, size_t index) {
-  const std::shared_ptr<const Graph>& graph = site.op().subgraphs[index];
-  if (!graph->states().empty()) refuse("a subgraph of it has variable tensors");
-  return graph;
+  return site.op().subgraphs[index];
 }
 
 Values if_else(Site& site) {
   return add_multi(If{subgraph(site, 0), subgraph(site, 1)}, site.inputs());
+}
+
+/// Takes the index as its first argument, and picks among `branches` by halves. The first of them
+/// has the number `first`.
+std::shared_ptr<const Graph> picking(Subgraphs branches, size_t first, const Values& arguments) {
+  auto graph = std::make_shared<Graph>();
+  Values inputs;
+  for (const Value argument : arguments)
+    inputs.emplace_back(*graph, graph->add_input("", with_rank_only(argument.info())));
+  Tensors outputs;
+  if (const size_t half = branches.size() / 2; half == 0) {
+    outputs = graph->append(*branches[0], ids_of({inputs.begin() + 1, inputs.end()}));
+  } else {
+    const If choice{picking(branches.first(half), first, arguments),
+                    picking(branches.subspan(half), first + half, arguments)};
+    inputs.insert(inputs.begin(), inputs[0] < static_cast<double>(first + half));
+    outputs = graph->add_multi(choice, ids_of(inputs));
+  }
+  for (const TensorId output : outputs) graph->add_output("", output);
+  return graph;
+}
+
+/// An index that is out of range picks the last branch.
+Values stablehlo_case(Site& site) {
+  const Subgraphs branches = site.op().subgraphs;
+  const Value index = site.in(0);
+  Values arguments = site.inputs();
+  arguments[0] = where(index < 0, static_cast<double>(branches.size()), index);
+  return values_of(site.graph(),
+                   site.graph().append(*picking(branches, 0, arguments), ids_of(arguments)));
 }
 
 /// `graph` with its inputs in `order`, and only the listed outputs.
@@ -40,12 +71,16 @@ Values while_loop(Site& site) {
   const Graph& body = *subgraph(site, 1);
   Values results = site.inputs();
   const size_t count = results.size();
-  if (condition.inputs().size() != count || condition.outputs().size() != 1 ||
+  const size_t variables = site.op().states.size();
+  if (condition.inputs().size() != count || condition.outputs().size() != 1 + variables ||
       body.inputs().size() != count || body.outputs().size() != count) {
     invalid("it has {} inputs, but its condition takes {} to {} and its body {} to {}", count,
             condition.inputs().size(), condition.outputs().size(), body.inputs().size(),
             body.outputs().size());
   }
+  if (!std::ranges::equal(condition.inputs().last(variables), condition.outputs().last(variables),
+                          {}, &Port::tensor, &Port::tensor))
+    refuse("its condition changes a variable");
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   const auto unchanged = std::stable_partition(order.begin(), order.end(), [&](size_t slot) {
@@ -73,6 +108,7 @@ Values composite(Site& site) {
 
 constexpr Translator kControlFlowTranslators[] = {
     {.name = "IF", .convert = if_else, .subgraphs = {"then_subgraph_index", "else_subgraph_index"}},
+    {.name = "STABLEHLO_CASE", .convert = stablehlo_case, .subgraphs = {"branch_subgraph_indices"}},
     {.name = "STABLEHLO_COMPOSITE",
      .convert = composite,
      .subgraphs = {"decomposition_subgraph_index"}},

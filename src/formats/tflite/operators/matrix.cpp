@@ -32,6 +32,23 @@ Value hybrid_product(const Codes& weights, Value input, Value bias) {
   return weights.product(input, bias, by_block_if_possible(weights.coding.block));
 }
 
+/// A quantised layer's output has its input's type, but the file's may have another. The product
+/// is then taken in 16 bits, which hold the codes of both, so that it is still rounded only once.
+Value compute_product(Site& site, Layer layer, Values inputs) {
+  const TensorInfo input = inputs[0].info();
+  const TensorInfo& output = site.output();
+  const auto is_narrow = [](const TensorInfo& info) {
+    return info.is_quantized() && (is_8_bit(info.type) || info.type == DataType::Int16);
+  };
+  if (input.type == output.type || !is_narrow(input) || !is_narrow(output))
+    return site.compute(std::move(layer), inputs);
+  const auto held_as = [](Value x, DataType type) {
+    return x.type() == type ? x : add_layer(Quantize{type, x.info().quantization}, {x});
+  };
+  inputs[0] = held_as(inputs[0], DataType::Int16);
+  return held_as(site.compute(std::move(layer), inputs), output.type);
+}
+
 Values fully_connected(Site& site) {
   Value input = site.in(0);
   if (!site.flag("keep_num_dims")) input = as_rows(input, site.shape(1, 2, 2).back());
@@ -39,7 +56,7 @@ Values fully_connected(Site& site) {
   if (bias.is_present() && site.shape(2).rank() != 1) bias = reshape(bias, {-1});
   if (const std::optional<Codes> codes = large_hybrid_weights(site, 1))
     return {activated(site, hybrid_product(*codes, input, bias))};
-  return {activated(site, site.compute(FullyConnected{}, {input, weight(site, 1), bias}))};
+  return {activated(site, compute_product(site, FullyConnected{}, {input, weight(site, 1), bias}))};
 }
 
 /// The exact sums of two int8 factors.
@@ -66,8 +83,8 @@ Values batch_matmul(Site& site) {
     const Value input = site.flag("adj_x") ? move_axis(site.in(0), -1, -2) : site.in(0);
     return {hybrid_product(*codes, input, {})};
   }
-  return {site.compute(BatchMatMul{site.flag("adj_x"), site.flag("adj_y")},
-                       {site.in(0), weight(site, 1)})};
+  return {compute_product(site, BatchMatMul{site.flag("adj_x"), site.flag("adj_y")},
+                          {site.in(0), weight(site, 1)})};
 }
 
 constexpr Translator kMatrixTranslators[] = {

@@ -39,6 +39,10 @@ Option read_field(Source& source, const Table& table, voffset_t field, const cha
   } else if (code.base_type == flatbuffers::ET_INT) {
     if (is_list) return {name, 0, read_list<int32_t>(source, table, field)};
     option.number = table.GetField<int32_t>(field, 0);
+  } else if (code.base_type == flatbuffers::ET_LONG) {
+    if (is_list) return {name, 0, read_list<int64_t>(source, table, field)};
+    option.bits = table.GetField<int64_t>(field, 0);
+    option.number = static_cast<double>(option.bits);
   } else {
     if (is_list) return {name, 0, read_list<uint8_t>(source, table, field)};
     option.number = table.GetField<int8_t>(field, 0);

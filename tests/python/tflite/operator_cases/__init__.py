@@ -7,8 +7,12 @@ from . import (
     images,
     indexing,
     movement,
+    random_numbers,
     recurrent,
     reductions,
+    stablehlo,
+    unusual_types,
+    variables,
     weights,
 )
 from .common import FAMILIES
@@ -21,7 +25,11 @@ __all__ = [
     "images",
     "indexing",
     "movement",
+    "random_numbers",
     "recurrent",
     "reductions",
+    "stablehlo",
+    "unusual_types",
+    "variables",
     "weights",
 ]
