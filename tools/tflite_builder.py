@@ -111,7 +111,7 @@ class Graph:
 
 
 def combiner(name: str | None, dtype: npt.DTypeLike) -> Graph:
-    """The subgraph of a StableHLO window or scatter. Without an operator, it gives its second input."""
+    """A StableHLO window's or scatter's subgraph. Without a name, it gives its second input."""
     a, b = result(dtype), result(dtype)
     if name is None:
         return Graph([], [a, b], [b])

@@ -13,6 +13,7 @@
 
 #include "core/cpu_quota.h"
 #include "core/float_mode.h"
+#include "core/forks.h"
 #include "core/rounding.h"
 #include "core/watch.h"
 #include "lamina/error.h"
@@ -46,14 +47,6 @@ int allowed_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0
              ? CPU_COUNT(&cores)
              : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-}
-
-/// Differs between a process and the child of its `fork`.
-unsigned fork_generation() {
-  static std::atomic<unsigned> generation{0};
-  [[maybe_unused]] static const int kRegistered =
-      pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
 }
 
 }  // namespace

@@ -6,13 +6,14 @@
 #include "core/strings.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/indexing.h"
+#include "lamina/layers/normalization.h"
 
 namespace lamina {
 namespace {
 
 /// For each of `targets` [rows, count], how many of its row's sorted `steps` it has reached.
 Value count_reached(Value steps, Value targets) {
-  // Up to here, comparing with every step takes less than the layers of a search.
+  // Up to here, comparing with every step is quicker than the layers of a search.
   constexpr int64_t kMostComparisons = 8192;
   const int64_t length = steps.extent(1);
   if (checked_mul(targets.elements(), length) <= kMostComparisons) {
@@ -53,14 +54,13 @@ Value RandomSource::draw_classes(Value logits, int64_t count, DataType type) con
   const Integers shape{logits.extent(0), count};
   if (classes == 1 || product(shape) == 0) return filled(logits.graph(), type, shape, 0);
 
-  const Value x = cast(logits, DataType::Float32);
-  const Value weights = unary(UnaryOperation::Exp, x - reduce(ReduceOperation::Max, x, {1}, true));
-  const Value totals = add_layer(CumSum{.axis = 1}, {weights});
-  // A fraction that rounded up to 1 would pick the last class, however unlikely.
+  const Value shares = add_layer(Softmax{.axis = 1}, {cast(logits, DataType::Float32)});
+  const Value totals = add_layer(CumSum{.axis = 1}, {shares});
+  // Each target must stay below the last total, so that no count reaches the number of classes.
   const Value fractions = minimum(
       cast(draw({.shape = shape, .type = DataType::Float64}), DataType::Float32), 1 - 0x1p-24);
   const Value targets = fractions * slice(totals, 1, classes - 1, 1);
-  return cast(count_reached(slice(totals, 1, 0, classes - 1), targets), type);
+  return cast(count_reached(totals, targets), type);
 }
 
 }  // namespace lamina

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/budget.h"
 #include "graph/empty_parts.h"
 #include "layers/define.h"
 
@@ -66,6 +67,7 @@ Value piece_of(const SequenceOperation& split, const Values& inputs,
     throw NeedsNumber({{x.type(), dims}});
   }
   const Tensor sizes = inputs.size() > 1 ? inputs[1].tensor() : Tensor();
+  Allowance::spend(Allowance::Kind::FoldingWork, sizes ? sizes.info().elements() : 0);
   const SequenceCuts cuts(x.extent(axis), sizes ? &sizes.info() : nullptr,
                           sizes ? sizes.data() : nullptr);
   if (!position) return scalar(x.graph(), DataType::Int64, static_cast<double>(cuts.count()));
@@ -141,6 +143,7 @@ Replacement resolve_sequence(GraphEditor& editor, const Node& node) {
   const Node* source = editor.producer(node.inputs[0]);
   const auto* made = source != nullptr ? source->layer.get_if<SequenceOperation>() : nullptr;
   if (made == nullptr) return std::nullopt;
+  Allowance::spend(Allowance::Kind::FoldingWork, source->inputs.size());
   const Values inputs = values_of(editor.graph(), node.inputs);
   const Values parts = values_of(editor.graph(), source->inputs);
   Value result;

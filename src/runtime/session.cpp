@@ -1,7 +1,5 @@
 #include "lamina/session.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -12,6 +10,7 @@
 #include "plan/reporting.h"
 #include "runtime/output_slot.h"
 #include "runtime/plan_runner.h"
+#include "runtime/seed_supply.h"
 #include "runtime/session_cache.h"
 
 namespace lamina {
@@ -188,11 +187,7 @@ class SessionImpl final : private OutputSink {
     new_output_bytes_ = 0;
   }
 
-  Tensor draw_seed() {
-    if (getentropy(&drawn_seed_, sizeof drawn_seed_) != 0)
-      throw RunError("the system gave no seed for the model's random numbers");
-    return Tensor::borrow({{}, DataType::UInt64}, &drawn_seed_);
-  }
+  Tensor draw_seed() { return Tensor::borrow({{}, DataType::UInt64}, &seeds_.next()); }
 
   void check_counts(size_t inputs, size_t outputs) const {
     if (inputs != model_.inputs().size()) {
@@ -263,7 +258,7 @@ class SessionImpl final : private OutputSink {
   std::vector<Argument> arguments_;
   std::span<Tensor> outputs_;
   size_t new_output_bytes_ = 0;
-  uint64_t drawn_seed_ = 0;
+  SeedSupply seeds_;
 };
 
 Session::Session(Model model) : Session(std::move(model), nullptr) {}

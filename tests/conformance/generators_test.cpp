@@ -160,7 +160,8 @@ TEST(Generators, GiveEveryFloatLayerAndChainEachKindOfSpecialValue) {
       }
     }
     // These take no free floats at run time.
-    if (generator.name == "Constant" || generator.name == "Range" || generator.name == "qdq-layer")
+    if (generator.name == "Constant" || generator.name == "Range" ||
+        generator.name == "RandomNumbers" || generator.name == "qdq-layer")
       continue;
     EXPECT_EQ(found, (std::set{kHuge, FP_NAN, FP_INFINITE, FP_SUBNORMAL})) << generator.name;
   }

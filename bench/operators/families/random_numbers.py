@@ -1,6 +1,7 @@
 """Random numbers, and dropout."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -12,26 +13,26 @@ from tools.tflite_builder import fed, result
 SHAPES = (1, 64), (1, 192, 512)
 # The batch, the classes and the samples.
 CHOICES = (1, 10, 1), (1, 32000, 1), (64, 1000, 1), (8, 500, 2000)
+# ONNX Runtime has no kernels for the later versions of these operators.
+random = partial(onnx, opset=17, tolerance=math.inf)
 
 
 def onnx_entries() -> Entries:
     for shape in SHAPES:
         x, size = noise(shape, low=0, high=1), "x".join(map(str, shape))
         for name in "RandomUniform", "RandomNormal":
-            yield onnx(name, shape=shape, note=size, tolerance=math.inf)
-            yield onnx(f"{name}Like", x, tolerance=math.inf)
-        yield onnx("RandomNormalLike", x, scale=0.7, seed=1.0, note="seeded", tolerance=math.inf)
-        yield onnx("RandomUniformLike", x.astype(np.float64), tolerance=math.inf)
-        yield onnx("Bernoulli", x, opset=15, tolerance=math.inf)
+            yield random(name, shape=shape, note=size)
+            yield random(f"{name}Like", x)
+        yield random("RandomNormalLike", x, scale=0.7, seed=1.0, note="seeded")
+        yield random("RandomUniformLike", x.astype(np.float64))
+        yield random("Bernoulli", x)
         yield onnx("Dropout", x)
         yield onnx("Dropout", x, outputs=2, note="with its mask")
         training = Stored(np.float32(0.1)), Stored(True)
-        yield onnx("Dropout", x, *training, outputs=2, note="in training", tolerance=math.inf)
+        yield random("Dropout", x, *training, outputs=2, note="in training")
     for batch, classes, count in CHOICES:
         x = noise((batch, classes))
-        yield onnx(
-            "Multinomial", x, sample_size=count, note=f"to {count}", opset=17, tolerance=math.inf
-        )
+        yield random("Multinomial", x, sample_size=count, note=f"to {count}")
 
 
 def tflite_entries() -> Entries:

@@ -89,6 +89,9 @@ def block_entries() -> Entries:
         for body in None, "STABLEHLO_ADD":
             graphs = Graph([op]), combiner(body, np.float32)
             yield tflite_graph(op.name, *graphs, note=f"{note} {'adding' if body else 'setting'}")
+
+
+def pad_entries() -> Entries:
     for shape in (1, 8, 8, 4), (1, 56, 56, 32):
         for edge, gap in (1, 0), (-1, 0), (1, 1):
             yield tflite(
@@ -126,4 +129,5 @@ def call_entries() -> Entries:
 def entries() -> Entries:
     yield from window_entries()
     yield from block_entries()
+    yield from pad_entries()
     yield from call_entries()

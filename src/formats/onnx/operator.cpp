@@ -27,7 +27,7 @@ const Translator* find_translator(std::string_view name) {
         packing_translators(), pooling_translators(), quantization_translators(),
         random_translators(), recurrent_translators(), reduction_translators(),
         reshaping_translators(), resize_translators(), rotary_translators(), sampling_translators(),
-        selection_translators(), signal_translators()};
+        selection_translators(), signal_translators(), forerunner_translators()};
     // clang-format on
     for (const Translators family : families) {
       for (const Translator& translator : family) table.emplace(translator.name, &translator);

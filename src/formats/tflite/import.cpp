@@ -281,7 +281,7 @@ class GraphImporter {
       if (stored.type == "VAR_HANDLE") {
         handles_.add(stored);
       } else if (stored.type == "CALL_ONCE") {
-        variables().initialize(stored);
+        variables().initialize(stored, [&](size_t index) { return add_inline(index); });
       } else if (const std::string& name = handles_.variable_of(stored); stored.outputs.empty()) {
         variables().assign(name, value(stored.inputs[1]));
       } else {
@@ -291,6 +291,21 @@ class GraphImporter {
     } catch (const UnsupportedModel& refusal) {
       add_stand_in(stored, refusal.what());
     }
+  }
+
+  std::map<Variable, TensorId> add_inline(size_t index) {
+    const Subgraph& called = subgraph(index, {});
+    Tensors inputs;
+    for (const Variable& variable : called.variables) inputs.push_back(value_at_call(variable, {}));
+    const Tensors outputs = graph_.append(*called.graph, inputs);
+    std::map<Variable, TensorId> assigned;
+    for (size_t slot = outputs.size() - inputs.size();
+         const Variable& variable : called.variables) {
+      if (called.assigned.contains(variable) && !std::holds_alternative<LocalVariable>(variable))
+        assigned[variable] = outputs[slot];
+      ++slot;
+    }
+    return assigned;
   }
 
   /// An operator with subgraphs passes them the variables that any of them uses.

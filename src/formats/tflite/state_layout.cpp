@@ -115,14 +115,15 @@ class StateSurvey {
     StateLayout::Initializer& initializer = layout_.initializers[index];
     const FileGraph& graph = model_.graphs[index];
     if (!is_sound([&] { for_each_initial_value(graph, [](const auto&, const auto&) {}); })) return;
-    for_each_initial_value(graph, [&](const std::string& name, const ConstantData& value) {
+    if (computes_values(graph)) contested_.insert(index);
+    for_each_initial_value(graph, [&](const std::string& name, const FileTensor& value) {
       const auto [first, is_new] = initialized_by_.try_emplace(name, index);
       if (is_new) layout_.resources[name] = {add_slot({name, {}})};
       const size_t slot = layout_.resources[name].slot;
       initializer.slots.push_back(slot);
       if (first->second == index) {
-        layout_.slots[slot].info = value.info();
-        layout_.slots[slot].initial = value;
+        layout_.slots[slot].info = value.info;
+        layout_.slots[slot].initial = value.constant;
       } else {
         contested_.insert({first->second, index});
       }
@@ -175,7 +176,7 @@ class StateSurvey {
   std::optional<size_t> seed_;
   /// The first initialiser that gives each variable a value.
   std::map<std::string, size_t> initialized_by_;
-  /// Initialisers that may run after something else has assigned one of their variables.
+  /// Initialisers that compute, or may run after something else has assigned their variables.
   std::set<size_t> contested_;
   /// For the variables that have no initialiser.
   std::map<std::string, FirstAccess> first_accesses_;

@@ -37,7 +37,8 @@ struct StateLayout {
   struct Initializer {
     /// For each of its assignments.
     std::vector<size_t> slots{};
-    /// If another subgraph may assign one of them first: a bool that is true until it has run.
+    /// If it computes them, or another subgraph may assign one of them first: a bool that is true
+    /// until it has run.
     std::optional<size_t> pending{};
   };
 

@@ -49,19 +49,28 @@ size_t initializer_of(const ModelFile& model, const FileOperator& call_once) {
   return subgraph_index(model, call_once, "init_subgraph_index");
 }
 
+bool computes_values(const FileGraph& initializer) {
+  return std::ranges::any_of(initializer.operators, [&](const FileOperator& op) {
+    if (op.type != "ASSIGN_VARIABLE") return op.type != "VAR_HANDLE";
+    return !initializer.tensors[op.inputs[1]].constant;
+  });
+}
+
 void for_each_initial_value(
     const FileGraph& initializer,
-    const std::function<void(const std::string& variable, const ConstantData& value)>& visit) {
+    const std::function<void(const std::string& variable, const FileTensor& value)>& visit) {
   VariableHandles handles;
   for (const FileOperator& op : initializer.operators) {
     if (op.type == "VAR_HANDLE") {
       handles.add(op);
       continue;
     }
-    if (op.type != "ASSIGN_VARIABLE") refuse("it runs {}", quote(op.type));
+    if (op.type != "ASSIGN_VARIABLE") continue;
     const std::string& name = handles.variable_of(op);
-    const ConstantData& value = initializer.tensors[op.inputs[1]].constant;
-    if (!value) refuse("the initial value of variable {} is not a constant", quote(name));
+    const FileTensor& value = initializer.tensors[op.inputs[1]];
+    if (!value.obstacle.empty() || value.kind == TensorKind::Resource ||
+        !value.info.shape.is_static())
+      refuse("variable {} cannot start as tensor {}", quote(name), quote(value.name));
     visit(name, value);
   }
 }

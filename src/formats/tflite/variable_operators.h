@@ -34,10 +34,12 @@ class VariableHandles {
 /// The subgraph that a CALL_ONCE runs.
 size_t initializer_of(const ModelFile& model, const FileOperator& call_once);
 
-/// Visits each assignment in such a subgraph. Throws UnsupportedModel if it does anything but
-/// assign constants.
+/// Whether such a subgraph does anything but assign constants. Its assignments must be sound.
+bool computes_values(const FileGraph& initializer);
+
+/// Visits each of its assignments. Throws UnsupportedModel if a value cannot be state.
 void for_each_initial_value(
     const FileGraph& initializer,
-    const std::function<void(const std::string& variable, const ConstantData& value)>& visit);
+    const std::function<void(const std::string& variable, const FileTensor& value)>& visit);
 
 }  // namespace lamina::tflite

@@ -15,7 +15,7 @@ StateVariables::StateVariables(const ModelFile& model, const StateLayout& layout
   }
 }
 
-void StateVariables::initialize(const FileOperator& call_once) {
+void StateVariables::initialize(const FileOperator& call_once, const Inliner& add_subgraph) {
   const size_t index = initializer_of(model_, call_once);
   if (!called_.insert(index).second) return;
   // The state starts with these values, so usually all that is left to do is to refuse.
@@ -24,11 +24,13 @@ void StateVariables::initialize(const FileOperator& call_once) {
   if (!flag) return;
 
   const TensorId pending = states_[*flag];
-  for_each_initial_value(model_.graphs[index], [&](const std::string& name, const auto& value) {
-    const TensorId current = read(name, value.info());
-    require_fit(name, states_[layout_.resources.at(name).slot], value.info());
-    assign(name, graph_.add(Select{}, {pending, graph_.add_constant(value), current}, {name}));
-  });
+  for (const auto& [variable, value] : add_subgraph(index)) {
+    const TensorId current = read(variable, {});
+    const auto* name = std::get_if<std::string>(&variable);
+    if (name != nullptr) require_fit(*name, current, graph_.info(value));
+    assign(variable,
+           graph_.add(Select{}, {pending, value, current}, {name != nullptr ? *name : ""}));
+  }
   graph_.update_state(pending, graph_.add_constant(Tensor::of<bool>({}, {false})));
 }
 
@@ -86,7 +88,8 @@ void PassedVariables::assign(const Variable& variable, TensorId value) {
   assigned_.insert(variable);
 }
 
-void PassedVariables::initialize(const FileOperator& /*call_once*/) {
+void PassedVariables::initialize(const FileOperator& /*call_once*/,
+                                 const Inliner& /*add_subgraph*/) {
   refuse("it is inside a subgraph");
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -23,13 +24,16 @@ using Variable = std::variant<size_t, std::string, LocalVariable>;
 /// tensor last assigned to it. These functions throw UnsupportedModel to refuse.
 class Variables {
  public:
+  /// Adds the layers of a subgraph that has no arguments, and gives what it assigns.
+  using Inliner = std::function<std::map<Variable, TensorId>(size_t subgraph)>;
+
   virtual ~Variables() = default;
 
   /// `expected` is what the file says of the value at this place.
   virtual TensorId read(const Variable& variable, const TensorInfo& expected) = 0;
   virtual void assign(const Variable& variable, TensorId value) = 0;
   /// Carries out a CALL_ONCE.
-  virtual void initialize(const FileOperator& call_once) = 0;
+  virtual void initialize(const FileOperator& call_once, const Inliner& add_subgraph) = 0;
 };
 
 /// An entry point keeps them as the session's state.
@@ -40,7 +44,7 @@ class StateVariables final : public Variables {
 
   TensorId read(const Variable& variable, const TensorInfo& expected) override;
   void assign(const Variable& variable, TensorId value) override;
-  void initialize(const FileOperator& call_once) override;
+  void initialize(const FileOperator& call_once, const Inliner& add_subgraph) override;
 
  private:
   void require_fit(const std::string& name, TensorId state, const TensorInfo& given) const;
@@ -63,7 +67,7 @@ class PassedVariables final : public Variables {
 
   TensorId read(const Variable& variable, const TensorInfo& expected) override;
   void assign(const Variable& variable, TensorId value) override;
-  void initialize(const FileOperator& call_once) override;
+  void initialize(const FileOperator& call_once, const Inliner& add_subgraph) override;
 
   /// Adds the further outputs, and lists their variables.
   std::vector<Variable> add_outputs();

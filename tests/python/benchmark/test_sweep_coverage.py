@@ -15,7 +15,10 @@ from tools.tflite_builder import Graph, Op, fed, result, serialize
 
 # Operators that the format's own engine cannot run, so that there is nothing to time beside.
 WITHOUT_A_PEER = {
-    "onnx": {},
+    "onnx": dict.fromkeys(
+        ["Expm1", "GeGLU", "GroupedMatMul", "Log1p", "LogCumSumExp", "Pack", "Unpack"],
+        "it came in opset 29, and ONNX Runtime stops at 28",
+    ),
     "tflite": {},
 }
 

@@ -109,7 +109,7 @@ NESTED = {
             inner = RandomUniform<shape = [4] SEED>()
         }>
     }>""",
-    "branch in a loop": """y = Loop(three, "") <body = b (int64 i, bool go) => (bool on, float[] z) {
+    "branch": """y = Loop(three, "") <body = b (int64 i, bool go) => (bool on, float[] z) {
         on = Identity(go)
         z = If(c) <then_branch = t () => (float[] p) { p = RandomUniformLike<low = 0.0 SEED>(x) },
                    else_branch = e () => (float[] q) { q = Neg(x) }>
@@ -128,8 +128,9 @@ NESTED = {
 @pytest.mark.parametrize("seed", ["", ", seed = 7.0"])
 @pytest.mark.parametrize("nodes", NESTED.values(), ids=NESTED)
 def test_each_turn_of_each_run_draws_its_own_numbers(nodes, seed):
+    nodes = nodes.replace("SEED", seed)
     source = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
-        g (float[3, 4] x, bool c) => (y) <int64 three = {{3}}> {{ {nodes.replace("SEED", seed)} }}""")
+        g (float[3, 4] x, bool c) => (y) <int64 three = {{3}}> {{ {nodes} }}""")
     sessions = [load(source), load(source, backends="CpuRef", simplify=False)]
     if not seed:
         sessions = [seeded(session, 5) for session in sessions]

@@ -80,7 +80,8 @@ def test_changing_a_sequence_leaves_the_original():
 
 GROWING = """(float[5, 4, 3] x, int64 i) => (y, n) <int64[1] zero = {0}, int64 five = {5}> {
     none = SequenceEmpty()
-    all = Loop(i, "", none) <body = b (int64 turn, bool go, seq(float) s) => (bool on, seq(float) t) {
+    all = Loop(i, "", none) <body = b (int64 turn, bool go, seq(float) s)
+            => (bool on, seq(float) t) {
         on = Identity(go)
         count = Mod(turn, five)
         end = Unsqueeze(count, zero)
@@ -145,7 +146,7 @@ def test_a_branch_gives_an_optional(kind, wrap, unwrap):
     source = parsed(f"""(float[5, 4, 3] x, int64 i) => (y, has) <int64 zero = {{0}}> {{
         is_positive = Greater(i, zero)
         maybe = If(is_positive) <
-            then_branch = a () => (optional({kind}) some) {{ value = {wrap} some = Optional(value) }},
+            then_branch = a () => (optional({kind}) some) {{ v = {wrap} some = Optional(v) }},
             else_branch = b () => (optional({kind}) none) {{ none = Optional<type = {kind}>() }}>
         has = OptionalHasElement(maybe)
         y = If(has) <
@@ -163,7 +164,7 @@ def test_a_loop_fills_an_optional():
             on = Identity(go)
             has = OptionalHasElement(before)
             sum = If(has) <
-                then_branch = c () => (float[] p) { old = OptionalGetElement(before) p = Add(old, x) },
+                then_branch = c () => (float[] p) { v = OptionalGetElement(before) p = Add(v, x) },
                 else_branch = d () => (float[] q) { q = Neg(x) }>
             after = Optional(sum)
         }>

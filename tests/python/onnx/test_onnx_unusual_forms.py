@@ -197,3 +197,19 @@ def test_an_old_quantised_softmax_spans_the_later_axes():
     source = model([softmax], {"x": x}, constants=stored)
     expected = oracle(source, {"x": x})[0].astype(int)
     np.testing.assert_allclose(load(source).run(x)[0], expected, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("operator", "inputs", "attributes"),
+    [
+        ("ExpandDims", [floats(2, 3), np.array(-2, np.int32)], {}),
+        ("GatherND", [floats(4, 3, 2), np.int32([[3, 1], [0, 2]])], {}),
+        ("Range", [np.int32([2]), np.int32([7])], {}),
+        ("Range", [np.float32([2]), np.float32([0]), np.float32([-0.5])], {}),
+        ("TransposeMatMul", [floats(2, 4, 3), floats(4, 5)], {"transA": 1, "alpha": 0.5}),
+        ("Trilu", [floats(2, 4, 3), np.array(-1)], {"upper": 0}),
+    ],
+)
+def test_forerunners_of_standard_operators(operator, inputs, attributes):
+    feed = {f"x{slot}": x for slot, x in enumerate(inputs)}
+    assert_matches(model([microsoft(operator, list(feed), ["y"], **attributes)], feed), feed)

@@ -19,6 +19,7 @@ Translators creation_translators();
 Translators dynamic_quantization_translators();
 Translators einsum_translators();
 Translators embedding_translators();
+Translators forerunner_translators();
 Translators fused_products_translators();
 Translators group_query_translators();
 Translators indexing_translators();

@@ -149,18 +149,17 @@ Values reduce_windows(Site& site, BinaryOperation operation, Windows windows,
   const DataType type = site.in(0).type();
   operation = on_numbers(operation, type);
   const Value initial = as_scalar(as_numbers(site.in(1)), "the initial value");
-  Value x = spaced(as_numbers(site.in(0)), steps, initial);
-  const Integers counts = windows.counts(x);
-  if (product(counts) == 0) return {cast(add_layer(Fill{counts}, {initial}), type)};
-
+  Value x = as_numbers(site.in(0));
   const bool is_neutral = changes_nothing(operation, initial);
   const bool pads_itself = is_pooling(x, operation, windows) && windows.reach_the_data() &&
-                           x.elements() > 0 &&
+                           x.elements() > 0 && std::ranges::count(steps, 1) == x.rank() &&
                            (is_neutral || operation == BinaryOperation::Maximum);
   if (!pads_itself) {
-    x = padded_or_cut(x, windows.before, windows.after, initial);
-    windows.before = windows.after = Integers(counts.size(), 0);
+    x = spaced_and_padded(x, steps, windows.before, windows.after, initial);
+    windows.before = windows.after = Integers(x.rank(), 0);
   }
+  const Integers counts = windows.counts(x);
+  if (product(counts) == 0) return {cast(add_layer(Fill{counts}, {initial}), type)};
   x = is_pooling(x, operation, windows) ? pooled(x, operation, windows)
                                         : axis_by_axis(x, operation, windows);
   return {cast(is_neutral ? x : binary(operation, x, initial), type)};

@@ -7,9 +7,29 @@
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
-#include "tflite/translators.h"
 
 namespace lamina::tflite {
+namespace {
+
+Value padded_or_cut(Value x, const Integers& before, const Integers& after, Value filler) {
+  const Integers own = x.shape();
+  Integers shape;
+  Slice kept;
+  Pad border;
+  for (size_t axis = 0; axis < own.size(); ++axis) {
+    shape.push_back(std::max<int64_t>(own[axis] + before[axis] + after[axis], 0));
+    kept.begin.push_back(std::max<int64_t>(-before[axis], 0));
+    kept.size.push_back(own[axis] - kept.begin[axis] - std::max<int64_t>(-after[axis], 0));
+    border.before.push_back(std::max<int64_t>(before[axis], 0));
+    border.after.push_back(std::max<int64_t>(after[axis], 0));
+  }
+  if (std::ranges::any_of(kept.size, [](int64_t size) { return size <= 0; }))
+    return add_layer(Fill{shape}, {filler});
+  if (kept.size != own) x = add_layer(kept, {x});
+  return kept.size != shape ? add_layer(border, {x, filler}) : x;
+}
+
+}  // namespace
 
 std::optional<BinaryOperation> combiner_of(Site& site) {
   using enum BinaryOperation;
@@ -58,30 +78,28 @@ Integers per_axis_option(Site& site, std::string_view name, int64_t rank, int64_
   return list;
 }
 
-Value spaced(Value x, const Integers& steps, Value filler) {
-  if (std::ranges::all_of(steps, [](int64_t step) { return step == 1; })) return x;
-  const Operator dilate{.type = "DILATE", .name = {}, .outputs = {x.info()}};
-  const Tensors inputs = ids_of({x, vector_of(x.graph(), steps), filler});
-  Site site(dilate, x.graph(), inputs);
-  return find_translator({dilate.type})->convert(site)[0];
-}
-
-Value padded_or_cut(Value x, const Integers& before, const Integers& after, Value filler) {
-  const Integers own = x.shape();
-  Integers shape;
-  Slice kept;
-  Pad border;
-  for (size_t axis = 0; axis < own.size(); ++axis) {
-    shape.push_back(std::max<int64_t>(own[axis] + before[axis] + after[axis], 0));
-    kept.begin.push_back(std::max<int64_t>(-before[axis], 0));
-    kept.size.push_back(own[axis] - kept.begin[axis] - std::max<int64_t>(-after[axis], 0));
-    border.before.push_back(std::max<int64_t>(before[axis], 0));
-    border.after.push_back(std::max<int64_t>(after[axis], 0));
+Value spaced_and_padded(Value x, const Integers& steps, Integers before, Integers after,
+                        Value filler) {
+  Integers shape = x.shape();
+  // Each element becomes a block of `step` cells, and whole blocks make up the edges. The inner
+  // axes have the shortest runs, so they go first, while there are fewest.
+  for (int64_t axis = x.rank(); axis-- > 0;) {
+    const int64_t step = steps[axis];
+    const int64_t count = shape[axis];
+    if (step == 1 || count == 0) continue;
+    const int64_t lead = std::max<int64_t>(before[axis], 0);
+    const int64_t end = checked_add(checked_mul(count - 1, step), lead + 1 + after[axis]);
+    const int64_t blocks =
+        std::max((lead / step) + count, divide_rounding_up(std::max<int64_t>(end, 0), step));
+    const Pad border{{0, lead / step, lead % step, 0},
+                     {0, blocks - count - (lead / step), step - 1 - (lead % step), 0}};
+    x = reshape(x, {product(part(shape, 0, axis)), count, 1, product(part(shape, axis + 1))});
+    x = add_layer(border, {x, filler});
+    shape[axis] = checked_mul(blocks, step);
+    before[axis] -= lead;
+    after[axis] = end - shape[axis];
   }
-  if (std::ranges::any_of(kept.size, [](int64_t size) { return size <= 0; }))
-    return add_layer(Fill{shape}, {filler});
-  if (kept.size != own) x = add_layer(kept, {x});
-  return kept.size != shape ? add_layer(border, {x, filler}) : x;
+  return padded_or_cut(reshape(x, shape), before, after, filler);
 }
 
 }  // namespace lamina::tflite

@@ -23,9 +23,9 @@ BinaryOperation on_numbers(BinaryOperation operation, DataType type);
 Integers per_axis_option(Site& site, std::string_view name, int64_t rank, int64_t least,
                          std::optional<int64_t> fallback = {});
 
-/// `x` with its elements `steps` apart, and `filler` between them.
-Value spaced(Value x, const Integers& steps, Value filler);
-/// `x` with `filler` around it. A negative amount cuts elements off.
-Value padded_or_cut(Value x, const Integers& before, const Integers& after, Value filler);
+/// `x` with its elements `steps` apart, and `filler` between and around them. A negative amount
+/// cuts cells off.
+Value spaced_and_padded(Value x, const Integers& steps, Integers before, Integers after,
+                        Value filler);
 
 }  // namespace lamina::tflite

@@ -209,7 +209,7 @@ Values stablehlo_pad(Site& site) {
   for (int64_t& step : steps) ++step;
   const Integers before = per_axis_option(site, "edge_padding_low", x.rank(), INT32_MIN, 0);
   const Integers after = per_axis_option(site, "edge_padding_high", x.rank(), INT32_MIN, 0);
-  return {cast(padded_or_cut(spaced(x, steps, filler), before, after, filler), site.in(0).type())};
+  return {cast(spaced_and_padded(x, steps, before, after, filler), site.in(0).type())};
 }
 
 constexpr Needs kAllExtents{.extents = Extents::All};

@@ -6,7 +6,7 @@ from tflite_oracle import OPTIMIZED, Case
 from tools.tflite_builder import Graph, Op, fed, result, variable
 
 from .common import F32, I32, TANH, data, family, fixed
-from .control_flow import argument, branch_options, handle
+from .control_flow import accumulator, argument, branch_options, handle
 
 LOOP = {"cond_subgraph_index": 2, "body_subgraph_index": 3}
 
@@ -118,3 +118,12 @@ def operators_with_state_in_loops(rng):
         yield Case(
             [main_graph([loop], loop.outputs), start(a=0), *graphs], runs=runs, kernels=OPTIMIZED
         )
+
+
+@family
+def computed_initial_values(rng):
+    for name, inputs in ("FILL", [[3], 2.5]), ("DEQUANTIZE", [np.float16([1, -2, 0.5])]):
+        first = vector()
+        main, once = accumulator(data(rng, F32, (3,)), first)
+        once.ops.insert(0, Op(name, inputs, [first]))
+        yield Case([main, once], runs=3)
