@@ -87,7 +87,9 @@ struct SharedScales {
       return {count, count, by_sample && analysis.may_be_adapted};
     }
     if (dense->input_quantization == InputQuantization::Never) return {};
-    return {kBlock, static_cast<size_t>(shape.back()), analysis.may_be_adapted};
+    const auto row = static_cast<size_t>(shape.back());
+    return {dense->input_quantization == InputQuantization::ByRow ? row : kBlock, row,
+            analysis.may_be_adapted};
   }
 
   void allow(Reals& x, Reals& errors) const {

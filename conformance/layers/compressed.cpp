@@ -140,7 +140,7 @@ TensorId add_compressed_dense(Draft& draft, TensorId input, int64_t outputs) {
   }
   layer.input_quantization = draft.any<InputQuantization>();
   DataType type = draft.pick({Int8, UInt8});
-  if (layer.input_quantization != InputQuantization::ByTensor) {
+  if (layer.input_quantization <= InputQuantization::ByBlock) {
     if (!draft.one_in(3)) type = draft.pick({Int4, UInt4});
     layer.block = layer.input_quantization == InputQuantization::ByBlock
                       ? draft.pick({0, 32, 32, 32, 64, 96, 128})

@@ -49,9 +49,9 @@ Outputs infer(const CompressedFullyConnected& layer, const Operands& in) {
   require_blocks(layer, in, 1, 3, 1 - output_axis);
   if (rounding == InputQuantization::ByBlock && layer.block % 32 != 0)
     invalid("block is {}; ByBlock needs a multiple of 32", layer.block);
-  if (rounding == InputQuantization::ByTensor) {
-    if (layer.block != 0) invalid("block is {}; ByTensor needs 0", layer.block);
-    in.require(is_8_bit(in[1].type), 1, "with ByTensor, int8 or uint8");
+  if (rounding == InputQuantization::ByTensor || rounding == InputQuantization::ByRow) {
+    if (layer.block != 0) invalid("block is {}; ByTensor and ByRow need 0", layer.block);
+    in.require(is_8_bit(in[1].type), 1, "with ByTensor or ByRow, int8 or uint8");
   }
   return {in.computed(shape)};
 }

@@ -162,6 +162,20 @@ TEST_F(Simplify, ConvolvesAPooledPixelOnce) {
       ElementsAre("Convolution2d", "Concat", "Convolution2d", "ElementwiseBinary"));
 }
 
+TEST_F(Simplify, RecognisesDilationInBatches) {
+  const TensorId batches = graph.add(SpaceToBatchNd{{2, 3}, {2, 3}, {3, 5}}, {input({1, 5, 7, 2})});
+  const TensorId sums = graph.add(Convolution2d{}, {batches, weights({4, 3, 3, 2})});
+  EXPECT_EQ(simplified(graph.add(BatchToSpaceNd{{2, 3}, {0, 0}, {1, 2}}, {sums})),
+            Types{"Convolution2d"});
+}
+
+TEST_F(Simplify, ConvolvesColumnsAsRows) {
+  TensorId x = graph.add(Convolution2d{}, {input({2, 9, 1, 3}), weights({4, 3, 1, 3})});
+  x = graph.add(Activation{ActivationFunction::Relu}, {x});
+  EXPECT_THAT(simplified(graph.add(Convolution2d{.strides = {2, 1}}, {x, weights({2, 3, 1, 4})})),
+              ElementsAre("Reshape", "Convolution2d", "Activation", "Convolution2d", "Reshape"));
+}
+
 TEST_F(Simplify, RecognisesAttention) {
   const TensorId keys = graph.add(Transpose{{0, 2, 1}}, {input({2, 5, 4})});
   const TensorId scores =

@@ -12,7 +12,7 @@ def folders(*kinds):
     root = os.environ.get("LAMINA_CORPUS")
     if not root:
         return ["corpus"]
-    found = [case.parent for kind in kinds for case in Path(root, kind).glob("*/case.json")]
+    found = [case.parent for kind in kinds for case in Path(root).glob(f"{kind}/*/case.json")]
     return sorted(str(folder.relative_to(root)) for folder in found)
 
 

@@ -26,9 +26,10 @@ struct DynamicQuantize {
 };
 
 LAMINA_ENUM(InputQuantization,
-            Never,    // The input stays in floats.
-            ByBlock,  // To 8 bits, with a scale for each 32 values of a row.
-            ByTensor  // As `DynamicQuantize` does.
+            Never,     // The input stays in floats.
+            ByBlock,   // To 8 bits, with a scale for each 32 values of a row.
+            ByTensor,  // As `DynamicQuantize` does.
+            ByRow      // As `ByBlock`, with one scale for the whole row.
 )
 
 /// `FullyConnected` on float32. The inputs are the data, the weights, and optionally a float32
@@ -36,8 +37,8 @@ LAMINA_ENUM(InputQuantization,
 ///
 /// The weights are float16 or bfloat16, or else codes as for `Decompress`, with blocks along the
 /// depth: their scales are [O, blocks], or [blocks, O] with `inputs_major`. Only codes can have the
-/// input quantised. `ByBlock` needs blocks of a multiple of 32, or one block, and `ByTensor` needs
-/// 8-bit codes in one block.
+/// input quantised. `ByBlock` needs blocks of a multiple of 32, or one block, and the other two
+/// need 8-bit codes in one block.
 struct CompressedFullyConnected {
   bool inputs_major = false;
   int32_t block = 0;

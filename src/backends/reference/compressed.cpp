@@ -113,6 +113,9 @@ class CompressedProduct final : public Workload {
     const size_t ranged = elements_in_a_range(operation_);
     for (size_t i = 0; rounding_ == InputQuantization::ByTensor && i < input.size(); i += ranged)
       round_by_tensor(input.subspan(i, ranged));
+    for (size_t i = 0; rounding_ == InputQuantization::ByRow && i < input.size();
+         i += coding_.extent)
+      round_block(input.subspan(i, coding_.extent));
     for (size_t i = 0; rounding_ == InputQuantization::ByBlock && i < input.size();) {
       const size_t count = std::min(kInputBlock, coding_.extent - (i % coding_.extent));
       round_block(input.subspan(i, count));

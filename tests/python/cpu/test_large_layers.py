@@ -227,3 +227,16 @@ def test_attention_reads_and_writes_interleaved_heads(transposed):
     graph.add_output("y", exchanged(3, graph.add(lamina.Attention(0.2), operands)))
     assert_matches_reference(graph, inputs, 2e-6)
     assert len(load(graph, "Baseline").explain().workloads) == 1
+
+
+@pytest.mark.parametrize("depth", [255, 257, 4001])
+def test_sums_of_16_bit_data_outgrow_32_bits_exactly(depth):
+    x = np.full((3, depth), -32768, np.int16)
+    weights = np.full((20, depth), -128, np.int8)
+    graph = lamina.Graph()
+    data = graph.add_input("x", lamina.TensorInfo(x.shape, "int16", lamina.Quantization(1.0, 0)))
+    stored = graph.add_constant(weights, lamina.Quantization(1.0, 127))
+    steps = lamina.Quantization(2.0**20, 0)
+    graph.add_output("y", graph.add(lamina.FullyConnected(), [data, stored], quantization=steps))
+    (y,) = lamina.load(graph, backends="CpuAcc").run([x])
+    assert y.tolist() == [[round(depth * 32768 * 255 / 2**20)] * 20] * 3

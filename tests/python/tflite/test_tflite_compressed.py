@@ -46,9 +46,9 @@ def with_blocks(op, scales=SCALES, **fields):
     return pack(model)
 
 
-def by_block(x):
+def by_block(x, length=32):
     """What docs/numerics.md makes of an input."""
-    blocks = x.reshape(-1, 32)
+    blocks = x.reshape(-1, length)
     steps = np.abs(blocks).max(1, keepdims=True) / 127
     return (np.rint(blocks / steps) * steps).reshape(x.shape)
 
@@ -64,17 +64,29 @@ def check(data, feed, expected, bits, kernels=OPTIMIZED):
 
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("scale", [np.float32(0.05), np.float32(SCALES[:, 0])], ids=["one", "each"])
-def test_a_hybrid_layer_quantises_its_input_by_block(bits, scale):
+def test_a_hybrid_layer_quantises_its_input(bits, scale):
     inputs = [fed(X), weights(bits, Scales(scale)), BIAS]
     data = file_of(Op("FULLY_CONNECTED", inputs, [result(np.float32)], DENSE))
-    check(data, X, by_block(X) @ (CODES.T * scale) + BIAS, bits)
+    check(data, X, by_block(X, DEPTH if bits == 8 else 32) @ (CODES.T * scale) + BIAS, bits)
 
 
 @pytest.mark.parametrize("adjoint", [False, True])
 def test_a_hybrid_batch_matmul(adjoint):
     stored = weights(8, Scales(0.05), CODES if adjoint else CODES.T)
     data = file_of(Op("BATCH_MATMUL", [fed(X), stored], [result(np.float32)], {"adj_y": adjoint}))
-    check(data, X, by_block(X) @ CODES.T * 0.05, 8)
+    check(data, X, by_block(X, DEPTH) @ CODES.T * 0.05, 8)
+
+
+def test_a_hybrid_convolution_quantises_each_sample_over_its_own_range():
+    images = np.stack([X, 100 * X[::-1]])[:, None]
+    filters = weights(8, Scales(np.float32(SCALES[:, 0])), CODES[:, None, None])
+    options = {"stride_h": 1, "stride_w": 1}
+    data = file_of(Op("CONV_2D", [fed(images), filters, BIAS], [result(np.float32)], options))
+    low = images.min((1, 2, 3), keepdims=True)
+    step = (images.max((1, 2, 3), keepdims=True) - low) / 255
+    zero = np.rint(-low / step)
+    rounded = (np.clip(np.rint(images / step) + zero, 0, 255) - zero) * step
+    check(data, images, rounded @ (CODES.T * np.float32(SCALES[:, 0])) + BIAS, 8)
 
 
 @pytest.mark.parametrize("bits", [4, 8, 16])

@@ -115,7 +115,7 @@ class CompressedOp final : public ChainOp {
 
 bool keeps_blocks(const Operation& operation, InstructionSet /*set*/) {
   const auto* layer = operation.layer().get_if<CompressedFullyConnected>();
-  return layer != nullptr && layer->input_quantization != InputQuantization::ByTensor;
+  return layer != nullptr && !sums_whole_rows(layer->input_quantization);
 }
 
 void describe_compressed(const Operation& operation, InstructionSet set, ChainTensor& tensor) {

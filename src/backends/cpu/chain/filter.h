@@ -12,6 +12,11 @@
 
 namespace lamina::cpu {
 
+/// Whether a compressed product is one of bytes, whose sums are scaled just once.
+constexpr bool sums_whole_rows(InputQuantization rounding) {
+  return rounding == InputQuantization::ByTensor || rounding == InputQuantization::ByRow;
+}
+
 /// A convolution of any kind, a fully connected layer, or a product with one matrix, in one form.
 /// Its input, weights and bias are in slots 0, 1 and 2.
 struct Filter {
@@ -43,7 +48,7 @@ struct Filter {
                                                                : 1;
   }
   bool is_pointwise() const;
-  bool is_dynamic() const { return compression == InputQuantization::ByTensor; }
+  bool is_dynamic() const { return compression && sums_whole_rows(*compression); }
   /// Whether each output channel reads just one input channel, of its own.
   bool is_by_channel() const {
     return groups > 1 && group_inputs == 1 && group_outputs == 1 && !is_dynamic();

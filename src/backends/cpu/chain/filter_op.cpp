@@ -189,7 +189,8 @@ size_t FilterOp::own_work_bytes() const {
 void FilterOp::multiply(const Job& job, const Phase& phase, Product product) const {
   if (is_wide_) return multiply_wide(job, phase, product);
   if (filter_.is_dynamic()) {
-    product.dequantization = {scales_.in<float>(job), biases_.in<float>(job), job.range.scale};
+    product.dequantization = {scales_.in<float>(job), biases_.in<float>(job), job.range.scale,
+                              product.dequantization.pixel_factors};
   } else {
     product.biases = biases_.in(job);
   }

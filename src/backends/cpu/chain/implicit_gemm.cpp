@@ -215,7 +215,7 @@ bool is_filter(const Operation& operation, InstructionSet /*set*/) {
 
 bool is_dynamic(const Operation& operation, InstructionSet /*set*/) {
   const std::optional<Filter> filter = Filter::of(operation);
-  return filter && filter->is_dynamic();
+  return filter && filter->compression == InputQuantization::ByTensor;
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 namespace lamina::cpu {
 
 const Method* method_for(const Operation& operation, InstructionSet set) {
-  for (const Method* method :
-       {&kCompressed, &kDynamic, &kOverlapAdd, &kTransposed, &kDepthwise, &kWinograd, &kLine,
-        &kGemm, &kQuantizedAdd, &kMaxPool, &kChannelPad, &kActivation, &kTable}) {
+  for (const Method* method : {&kCompressed, &kDynamic, &kQuantizedRows, &kOverlapAdd, &kTransposed,
+                               &kDepthwise, &kWinograd, &kLine, &kGemm, &kQuantizedAdd, &kMaxPool,
+                               &kChannelPad, &kActivation, &kTable}) {
     if (method->suits(operation, set)) return method;
   }
   return nullptr;

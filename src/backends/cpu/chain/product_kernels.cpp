@@ -91,8 +91,7 @@ std::optional<Refusal> has_whole_steps(const Operation& operation) {
 
 std::optional<Refusal> has_exact_sums(const Operation& operation) {
   const auto* dense = operation.layer().get_if<CompressedFullyConnected>();
-  if (dense != nullptr && dense->input_quantization != InputQuantization::ByTensor)
-    return std::nullopt;
+  if (dense != nullptr && !sums_whole_rows(dense->input_quantization)) return std::nullopt;
   const Shape& weights = operation.input(1).shape;
   const int64_t terms =
       dense != nullptr ? weights[dense->inputs_major ? 0 : 1] : weights.elements(1, 4);

@@ -194,6 +194,8 @@ void Gemm::multiply(const Product& product) const {
     panel.input = static_cast<const std::byte*>(product.input) + in * input_bytes(operands_);
     panel.destination =
         product.destination.advanced(pixel * product.output_step, product.epilogue->format);
+    if (product.dequantization.pixel_factors != nullptr)
+      panel.dequantization.pixel_factors = product.dequantization.pixel_factors + pixel;
     if (quantizes_blocks(operands_)) {
       row_kernels(set_).quantize_blocks(static_cast<const float*>(panel.input), windows.pixel_step,
                                         panel.pixels, codes_,

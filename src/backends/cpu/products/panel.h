@@ -65,6 +65,7 @@ struct Dequantization {
   const float* scales = nullptr;
   const float* biases = nullptr;
   float factor = 1;
+  const float* pixel_factors = nullptr;  ///< If not null, each pixel's factor is times its own.
 };
 
 /// The sum of each window in a block of pixels, kept by the first panel that needs it.

@@ -43,9 +43,14 @@ HWY_INLINE void finish_spilled_tiles(SpilledSums& spilled, const PanelProduct& p
       affine.biases != nullptr ? access.load(affine.biases + channel) : hn::Zero(kFloats);
   for (; spilled.pixels >= kPixels; spilled.pixels -= kPixels) {
     Floats values[kPixels];
+    const float* const own = affine.pixel_factors == nullptr
+                                 ? nullptr
+                                 : affine.pixel_factors + spilled.output / product.output_step;
     LAMINA_UNROLL
-    for (Floats& value : values)
-      value = hn::MulAdd(*std::exchange(spilled.sums, spilled.sums + spilled.step), factor, bias);
+    for (size_t p = 0; p < kPixels; ++p, spilled.sums += spilled.step) {
+      values[p] = hn::MulAdd(
+          *spilled.sums, own == nullptr ? factor : hn::Mul(factor, hn::Set(kFloats, own[p])), bias);
+    }
     finish_floats(values, *product.epilogue, product.destination,
                   TilePlace<kPixels, 1, Access>{access, channel, spilled.output + channel,
                                                 product.output_step});

@@ -35,11 +35,7 @@ Values convolve(Site& site, Layer layer) {
   return {activated(site, result)};
 }
 
-/// A hybrid layer asks for each sample to be quantised, which pays unless its sums are few or
-/// short.
-bool gains_from_quantizing(Site& site) {
-  constexpr int64_t kFewestTerms = 64;
-  constexpr int64_t kFewestOutputs = 16;
+bool has_hybrid_filters(Site& site) {
   const TensorInfo weights = site.info(1);
   const Quantization& quantization = weights.quantization;
   if (site.info(0).type != DataType::Float32 || !site.in(1).is_constant() ||
@@ -47,8 +43,7 @@ bool gains_from_quantizing(Site& site) {
       (quantization.is_per_axis() && quantization.axis() != 0) ||
       std::ranges::any_of(quantization.zero_points(), [](int32_t zero) { return zero != 0; }))
     return false;
-  const int64_t terms = weights.shape.elements(1, 4);
-  return weights.shape[0] >= kFewestOutputs && terms >= kFewestTerms;
+  return gains_from_quantizing(weights.shape.elements(1, 4), weights.shape[0]);
 }
 
 Values hybrid_conv_2d(Site& site) {
@@ -69,7 +64,7 @@ Values hybrid_conv_2d(Site& site) {
 Values conv_2d(Site& site) {
   const int64_t per_group = site.shape(1, 4, 4).back();
   const int64_t groups = per_group > 0 ? site.shape(0, 4, 4).back() / per_group : 1;
-  if (groups == 1 && gains_from_quantizing(site)) return hybrid_conv_2d(site);
+  if (groups == 1 && has_hybrid_filters(site)) return hybrid_conv_2d(site);
   return convolve(site, Convolution2d{.strides = strides(site),
                                       .dilations = dilations(site),
                                       .padding = padding(site),

@@ -8,12 +8,18 @@
 namespace lamina::tflite {
 namespace {
 
-/// Input 1 as codes with blocks along `depth`, if it is a large matrix of them and the data are
-/// float32.
-std::optional<Codes> large_hybrid_weights(Site& site, int32_t depth) {
+bool is_worth_quantizing_by_row(const TensorInfo& weights, int32_t depth) {
+  return is_8_bit(weights.type) &&
+         gains_from_quantizing(weights.shape[depth], weights.shape[1 - depth]);
+}
+
+/// Input 1 as codes with blocks along `depth`, if the data are float32 and it is a matrix that is
+/// better kept so.
+std::optional<Codes> hybrid_codes(Site& site, int32_t depth) {
   const Value stored = site.in(1);
   const TensorInfo info = stored.info();
-  if (site.info(0).type != DataType::Float32 || stored.rank() != 2 || !are_large_weights(info))
+  if (site.info(0).type != DataType::Float32 || stored.rank() != 2 ||
+      !(are_large_weights(info) || is_worth_quantizing_by_row(info, depth)))
     return std::nullopt;
   std::optional<Codes> codes = packed_codes(site, 1);
   if (codes && stored.axis(codes->coding.axis) == depth) return codes;
@@ -27,9 +33,12 @@ std::optional<Codes> large_hybrid_weights(Site& site, int32_t depth) {
                             [&](const Tensor& values) { return constant(site.graph(), values); });
 }
 
-/// A hybrid layer asks for its input to be quantised.
 Value hybrid_product(const Codes& weights, Value input, Value bias) {
-  return weights.product(input, bias, by_block_if_possible(weights.coding.block));
+  const bool by_row =
+      weights.coding.block == 0 &&
+      is_worth_quantizing_by_row(weights.codes.info(), weights.codes.axis(weights.coding.axis));
+  return weights.product(
+      input, bias, by_row ? InputQuantization::ByRow : by_block_if_possible(weights.coding.block));
 }
 
 /// A quantised layer's output has its input's type, but the file's may have another. The product
@@ -54,7 +63,7 @@ Values fully_connected(Site& site) {
   if (!site.flag("keep_num_dims")) input = as_rows(input, site.shape(1, 2, 2).back());
   Value bias = weight(site, 2);
   if (bias.is_present() && site.shape(2).rank() != 1) bias = reshape(bias, {-1});
-  if (const std::optional<Codes> codes = large_hybrid_weights(site, 1))
+  if (const std::optional<Codes> codes = hybrid_codes(site, 1))
     return {activated(site, hybrid_product(*codes, input, bias))};
   return {activated(site, compute_product(site, FullyConnected{}, {input, weight(site, 1), bias}))};
 }
@@ -79,7 +88,7 @@ Values batch_matmul(Site& site) {
   if (site.info(0).type == DataType::Int8 && site.output().type == DataType::Int32) {
     return {accumulate(site)};
   }
-  if (const std::optional<Codes> codes = large_hybrid_weights(site, site.flag("adj_y") ? 1 : 0)) {
+  if (const std::optional<Codes> codes = hybrid_codes(site, site.flag("adj_y") ? 1 : 0)) {
     const Value input = site.flag("adj_x") ? move_axis(site.in(0), -1, -2) : site.in(0);
     return {hybrid_product(*codes, input, {})};
   }

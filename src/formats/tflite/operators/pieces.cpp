@@ -87,6 +87,14 @@ Value weight(Site& site, size_t slot, size_t data_slot) {
   return add_layer(Dequantize{type}, {hybrid_weights(tensor)});
 }
 
+bool gains_from_quantizing(int64_t terms, int64_t outputs) {
+  constexpr int64_t kFewestTerms = 64;
+  constexpr int64_t kFewestOutputs = 16;
+  // Longer sums might not fit in 32 bits.
+  constexpr int64_t kMostTerms = int64_t{1} << 15;
+  return terms >= kFewestTerms && terms <= kMostTerms && outputs >= kFewestOutputs;
+}
+
 std::optional<Codes> packed_codes(Site& site, size_t slot) {
   site.in(slot);
   const auto found = site.op().codes.find(slot);

@@ -34,6 +34,9 @@ Value weight(Site& site, size_t slot, size_t data_slot = 0);
 /// `weights` with the type that TFLite reads them as when the data are floats.
 Value hybrid_weights(Value weights);
 
+/// A hybrid layer asks for its input to be quantised, which pays unless its sums are few or short.
+bool gains_from_quantizing(int64_t terms, int64_t outputs);
+
 /// Input `slot` as the file stores it, if it has blocks or is a large matrix of 4 bits.
 std::optional<Codes> packed_codes(Site& site, size_t slot);
 

@@ -53,8 +53,35 @@ TEST_P(Filters, ConvolutionsOfAnyGeometry) {
   });
 }
 
+TEST_P(Filters, WindowsThatLieMostlyInPadding) {
+  for_seeds(30, [](Network& net) {
+    const TensorId x = net.input({1, net.pick(1, 20), net.pick(1, 30), net.pick(1, 40)});
+    return net.convolve(
+        x, net.pick(1, 20), pair(net, 2, 3),
+        {.strides = pair(net, 1, 2), .dilations = pair(net, 4, 12), .padding = Padding::Same});
+  });
+}
+
+TEST_P(Filters, DepthwiseRowsOfFewChannels) {
+  for_seeds(40, [](Network& net) {
+    const TensorId x = net.input({1, 3, net.pick(8, 200), net.pick(1, 9)});
+    return net.depthwise(x, pair(net, 1, 5),
+                         {.dilations = pair(net, 1, 2), .padding = Padding::Same});
+  });
+}
+
+TEST_P(Filters, LongTransposedRowsOfFewOutputs) {
+  for_seeds(20, [](Network& net) {
+    const TensorId x = net.input({1, net.pick(1, 3), net.pick(300, 700), net.pick(1, 5)});
+    return net.transposed(x, net.pick(1, 3), {net.pick(1, 4), net.pick(1, 12)},
+                          {.strides = pair(net, 1, 4),
+                           .pad_before = {0, net.pick(-3, 5)},
+                           .pad_after = {0, net.pick(-3, 5)}});
+  });
+}
+
 TEST_P(Filters, SlidingDepthwiseWindowsOfEveryWidth) {
-  for (const int32_t window : {3, 5}) {
+  for (const int32_t window : {3, 5, 7}) {
     for (const auto [stride, dilation] : {std::array{1, 1}, {2, 1}, {1, 2}}) {
       Network net(GetParam());
       std::vector<TensorId> results;
