@@ -66,8 +66,8 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
          std::erase_if(options_.pins, [&](const Pin& old) { return old.layer == pin.layer; });
          options_.pins.push_back(std::move(pin));
        }});
-  add({"--require", "BACKEND", "Exit with 1 unless every layer runs on this backend",
-       [this](Text text) {
+  add({"--require", "BACKEND",
+       "Exit with 1 unless every layer that is not pinned runs on this backend", [this](Text text) {
          if (text.empty()) throw InvalidArgument("the backend's name is empty");
          options_.require = text;
        }});

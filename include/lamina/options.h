@@ -48,11 +48,12 @@ struct Options {
   /// Whether to fold constants and rewrite the graph before backends are asked.
   bool simplify = true;
   /// Whether a refused layer is offered to the same backend again, as float32 if it was float16,
-  /// or taken apart if it is composite.
+  /// with fewer axes, or taken apart if it is composite.
   bool adapt = true;
   /// A pinned layer that its backend refuses goes nowhere else.
   std::vector<Pin> pins{};
-  /// If set, a session throws UnsupportedModel rather than run any layer on another backend.
+  /// If set, a session throws UnsupportedModel rather than run any layer on another backend,
+  /// unless that layer is pinned there.
   std::string require{};
   /// If not 0, a session throws UnsupportedModel rather than run a plan of more partitions.
   size_t max_partitions = 0;

@@ -8,9 +8,11 @@
 #include "graph/nodes.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/conversion.h"
+#include "lamina/layers/movement.h"
 #include "lamina/layers/structural.h"
 #include "rewrite/passes/decompose.h"
 #include "rewrite/passes/other_forms.h"
+#include "rewrite/passes/other_shapes.h"
 #include "rewrite/passes/passes.h"
 #include "rewrite/simplify.h"
 
@@ -62,7 +64,12 @@ constexpr std::array kAdaptations = {
     Adaptation{"as float32, in pieces", {widen, decompose}},
     Adaptation{"with its weights transposed", {transpose_weights}},
     Adaptation{"as float32, with its weights transposed", {transpose_weights, widen}},
-    Adaptation{"as plain float layers", {expand_compressed}}};
+    Adaptation{"as plain float layers", {expand_compressed}},
+    Adaptation{"with axes merged", {merge_axes}},
+    Adaptation{"as float32, with axes merged", {widen, merge_axes}},
+    Adaptation{"as slices, some reversed", {pad_with_reversed_slices}},
+    Adaptation{"as slices", {pad_with_slices}},
+    Adaptation{"as slices, with axes merged", {merge_axes, pad_with_slices}}};
 
 class Adapter {
  public:
@@ -84,7 +91,11 @@ class Adapter {
         return {{narrowing->inputs[0]}};
       }
     }
-    if (!can_widen(graph_, node) && !is_composite(node.layer) && !has_other_forms(node.layer))
+    if (node.layer.is<Reshape>() && added_.contains(node.outputs[0])) {
+      if (Replacement shorter = skip_earlier_reshape(node)) return shorter;
+    }
+    if (!can_widen(graph_, node) && !is_composite(node.layer) && !has_other_forms(node.layer) &&
+        !has_other_shapes(node.layer))
       return std::nullopt;
     const Operation operation = graph_.operation(node);
     for (const ListedBackend& backend : context_.candidates(node)) {
@@ -92,7 +103,7 @@ class Adapter {
       if (support) break;
       for (const Adaptation& adaptation : kAdaptations) {
         const std::optional<Graph> trial = adapted(node, adaptation);
-        if (!trial || !accepts(backend, *trial)) continue;
+        if (!trial || !accepts(backend, *trial, node, adaptation)) continue;
         notes_[node.name] =
             fmt::format("{} takes {} {}, since {}", backend.id, node.layer.type_name(),
                         adaptation.text, support.refusals[0].text);
@@ -100,6 +111,16 @@ class Adapter {
       }
     }
     return std::nullopt;
+  }
+
+  /// Between two layers with merged axes, the rank that the backend refuses need not come back.
+  Replacement skip_earlier_reshape(const Node& node) {
+    const Node* earlier = editor_.producer(node.inputs[0]);
+    if (earlier == nullptr || !earlier->layer.is<Reshape>()) return std::nullopt;
+    const Value source(graph_, earlier->inputs[0]);
+    const TensorId output = reshape(source, Value(graph_, node.outputs[0]).shape()).id();
+    if (output != source.id()) added_.insert(output);
+    return {{output}};
   }
 
   /// The node alone, adapted, in a graph whose inputs are its run-time inputs.
@@ -130,15 +151,19 @@ class Adapter {
     return trial;
   }
 
-  /// Any backend may do the conversions.
-  bool accepts(const ListedBackend& backend, const Graph& trial) const {
+  /// Any backend may do the conversions, and the reshapes around merged axes.
+  bool accepts(const ListedBackend& backend, const Graph& trial, const Node& node,
+               const Adaptation& adaptation) const {
+    const bool merges = std::ranges::count(adaptation.rewrites, &merge_axes) > 0;
     return std::ranges::all_of(trial.nodes(), [&](const Node& piece) {
+      const bool is_around = piece.layer.is<Reshape>()
+                                 ? merges
+                                 : is_conversion(piece.layer) && !is_conversion(node.layer);
       const Operation operation = trial.operation(piece);
       const auto takes = [&](const ListedBackend& other) {
         return other.check(operation).supported();
       };
-      return is_conversion(piece.layer) ? std::ranges::any_of(context_.backends, takes)
-                                        : takes(backend);
+      return is_around ? std::ranges::any_of(context_.backends, takes) : takes(backend);
     });
   }
 

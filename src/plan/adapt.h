@@ -12,8 +12,8 @@ namespace lamina {
 using AdaptationNotes = std::unordered_map<std::string, std::string>;
 
 /// Offers each refused layer to the refusing backend again before the next is asked: as float32
-/// between conversions if it is float16, in pieces if it is composite, and with its weights
-/// transposed or expanded if it is a product.
+/// between conversions if it is float16, in pieces if it is composite, with its weights transposed
+/// or expanded if it is a product, with axes merged, and as slices if it pads with copies.
 AdaptationNotes adapt(Graph& graph, ConstantFolder& folder, const PlanContext& context);
 
 }  // namespace lamina

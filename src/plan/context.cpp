@@ -10,15 +10,20 @@ Support ListedBackend::check(const Operation& operation) const {
 }
 
 const Pin* PlanContext::pin_for(const Node& node) const {
+  return pin_for(node.name, node.absorbed, node.layer.type_name());
+}
+
+const Pin* PlanContext::pin_for(std::string_view name, std::span<const std::string> absorbed,
+                                std::string_view type) const {
   const auto find = [&](std::string_view layer) -> const Pin* {
     const auto found = std::ranges::find(pins, layer, &Pin::layer);
     return found != pins.end() ? &*found : nullptr;
   };
-  if (const Pin* pin = find(node.name)) return pin;
-  for (const std::string& name : node.absorbed) {
-    if (const Pin* pin = find(name)) return pin;
+  if (const Pin* pin = find(name)) return pin;
+  for (const std::string& other : absorbed) {
+    if (const Pin* pin = find(other)) return pin;
   }
-  return find(node.layer.type_name());
+  return find(type);
 }
 
 std::span<const ListedBackend> PlanContext::candidates(const Node& node) const {

@@ -43,6 +43,8 @@ struct PlanContext : FoldingContext {
 
   /// Null if no pin applies to the node.
   const Pin* pin_for(const Node& node) const;
+  const Pin* pin_for(std::string_view name, std::span<const std::string> absorbed,
+                     std::string_view type) const;
   /// The part of `backends` that is asked about the node: all, unless it is pinned.
   std::span<const ListedBackend> candidates(const Node& node) const;
 };

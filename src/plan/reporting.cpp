@@ -55,10 +55,12 @@ size_t count_partitions(std::span<const LayerReport> layers) {
 }
 
 void add_misplaced(std::vector<std::string>& violations, std::span<const LayerReport> layers,
-                   const std::string& required) {
+                   const PlanContext& context) {
+  const std::string& required = context.require;
   for (const LayerReport& layer : layers) {
     if (required.empty() || !layer.backend || layer.backend == required ||
-        layer.backend == kRuntime)
+        layer.backend == kRuntime ||
+        context.pin_for(layer.name, layer.absorbed, layer.type) != nullptr)
       continue;
     std::string text = fmt::format("{} runs on {}, not {}", describe_layer(layer.name, layer.type),
                                    *layer.backend, required);
@@ -105,7 +107,7 @@ Report report_layout(const Description& plan, const PlanContext& context) {
     report.boundaries = report_boundaries(plan.graph, plan.assignment.placements);
   report.simplified_for_each_shape = plan.simplified_alone;
   report.weight_bytes = plan.weight_bytes;
-  add_misplaced(report.violations, report.layers, context.require);
+  add_misplaced(report.violations, report.layers, context);
   add_extra_partitions(report.violations, report.layers, context.max_partitions);
   return report;
 }
@@ -183,7 +185,7 @@ Report combine_reports(std::span<const Report> parts, std::span<const LayerRepor
       report.simplified_for_each_shape = part.simplified_for_each_shape;
   }
   append_layers(report.layers, later);
-  add_misplaced(report.violations, later, context.require);
+  add_misplaced(report.violations, later, context);
   if (!report.is_placed()) {
     report.workloads.clear();
     for (LayerReport& layer : report.layers) layer.workload.reset();

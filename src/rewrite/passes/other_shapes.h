@@ -1,0 +1,19 @@
+// Exact rewrites of where a layer's elements lie, for a backend that refuses only that.
+#pragma once
+
+#include "rewrite/passes/rewriter.h"
+
+namespace lamina {
+
+/// Whether one of the rewrites below may know the layer; cheaper than trying.
+bool has_other_shapes(const Layer& layer);
+
+/// The layer between reshapes, with neighbouring axes merged wherever it treats them alike.
+Replacement merge_axes(Rewriter& graph, const Node& node);
+
+/// Padding that repeats cells of the input, as slices of it that are joined. The first form has a
+/// slice for each padded cell, and the second reverses longer ones.
+Replacement pad_with_slices(Rewriter& graph, const Node& node);
+Replacement pad_with_reversed_slices(Rewriter& graph, const Node& node);
+
+}  // namespace lamina
