@@ -170,6 +170,8 @@ Reals reduce_bound(Analysis& analysis) {
 }
 
 Reals scatter_bound(Analysis& analysis) {
+  if (const auto* segments = analysis.layer().get_if<SegmentReduce>())
+    return scattered_bound(analysis, *segments);
   const auto* whole_slices = analysis.layer().get_if<ScatterNd>();
   return whole_slices != nullptr
              ? scattered_bound(analysis, *whole_slices)

@@ -96,6 +96,54 @@ void scatter_elements(Draft& draft) {
   scatter(draft, layer, shape, updates, indices(draft, updates, shape.extents().subspan(axis, 1)));
 }
 
+void segment_reduce(Draft& draft) {
+  const Shape shape = draft.shape(1);
+  const Shape listed(shape.extents().first(draft.flip() ? 1 : draft.below(shape.rank() + 1)));
+  const SegmentReduce layer{draft.between(1, 7), any_scatter_function(draft)};
+  const TensorInfo members = draft.describe(draft.kind(), shape);
+  // Near 1, so that a long product stays finite.
+  const bool multiplies = layer.function == ScatterFunction::Mul && is_float(members.type);
+  draft.add(layer,
+            {draft.operand_of(members.with_shape({})),
+             draft.operand_of({listed, any_index_type(draft)}, whole(-1, layer.segments - 1)),
+             draft.input_of(members, multiplies ? Values{0.98, 1.02} : Values{})});
+}
+
+void update_slice(Draft& draft) {
+  const TensorInfo data = draft.describe(draft.kind(), draft.shape());
+  Shape part = data.shape;
+  for (size_t axis = 0; axis < part.rank(); ++axis) {
+    if (draft.flip()) part[axis] = draft.between(part[axis] / 3, part[axis]);
+  }
+  const TensorInfo starts{{static_cast<int64_t>(part.rank())}, any_index_type(draft)};
+  draft.add(UpdateSlice{},
+            {draft.input_of(data, anything()), draft.operand_of(data.with_shape(part), anything()),
+             draft.operand_of(starts, whole(-2, 9))});
+}
+
+void reverse_sequences(Draft& draft) {
+  const Shape shape = draft.shape(2);
+  const std::vector<int64_t> axes = draft.permutation(shape.rank());
+  const auto time = static_cast<size_t>(axes[0]);
+  const auto batch = static_cast<size_t>(axes[1]);
+  const ReverseSequences layer{draft.spelled(time, shape.rank()),
+                               draft.spelled(batch, shape.rank())};
+  draft.add(layer,
+            {draft.input(shape, anything()),
+             draft.operand_of({{shape[batch]}, any_index_type(draft)}, whole(-1, shape[time]))});
+}
+
+void triangle(Draft& draft) {
+  const Triangle layer{draft.flip()};
+  const Shape shape = draft.shape(2);
+  std::vector<TensorId> inputs{draft.input(shape, anything())};
+  if (draft.flip()) {
+    const Values diagonals = whole(-shape[shape.rank() - 2] - 1, shape.back() + 1);
+    inputs.push_back(draft.operand_of({{}, DataType::Int64}, diagonals));
+  }
+  draft.add(layer, inputs);
+}
+
 void one_hot(Draft& draft) {
   const Shape shape = draft.shape(0, 5);
   const OneHot layer{draft.between(1, 5),
@@ -108,6 +156,14 @@ void one_hot(Draft& draft) {
 void non_zero(Draft& draft) {
   const Values values = draft.flip() ? whole(0, 1) : anything();
   draft.add(NonZero{}, {draft.input(draft.shape(), values)});
+}
+
+void unique(Draft& draft) {
+  const Unique layer{draft.flip(), any_index_type(draft)};
+  Shape shape = draft.shape(1, 3);
+  if (draft.flip()) shape = {shape.elements()};
+  const Values values = draft.flip() ? whole(0, draft.pick({1, 3, 100})) : anything();
+  draft.add(layer, {draft.input(shape, values)});
 }
 
 void shape_of(Draft& draft) {
@@ -135,8 +191,13 @@ void add_indexing_generators(GeneratorTable& table) {
   table.add<GatherElements>(kAll, gather_elements, moved_bound);
   table.add<ScatterNd>(kAll, scatter_nd, scatter_bound);
   table.add<ScatterElements>(kAll, scatter_elements, scatter_bound);
+  table.add<SegmentReduce>(kAll, segment_reduce, scatter_bound);
+  table.add<UpdateSlice>(kAll, update_slice, moved_bound);
+  table.add<ReverseSequences>(kAll, reverse_sequences, moved_bound);
+  table.add<Triangle>(kFloats | kIntegers | only(DataType::Bool), triangle, moved_bound);
   table.add<OneHot>(kAll, one_hot, moved_bound);
   table.add<NonZero>(kAll, non_zero, moved_bound);
+  table.add<Unique>(kNumbers, unique, moved_bound);
   table.add<ShapeOf>(kAll, shape_of, moved_bound);
   table.add<Rank>(kAll, rank, moved_bound);
   table.add<Fill>(kAll, fill, moved_bound);

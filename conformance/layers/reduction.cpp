@@ -41,7 +41,8 @@ void arg_min_max(Draft& draft) {
 void top_k(Draft& draft) {
   const Shape shape = draft.shape(1);
   const size_t axis = draft.flip() ? shape.rank() - 1 : draft.below(shape.rank());
-  const TopK layer{.k = draft.between(0, shape[axis]),
+  const int64_t most = std::min(shape[axis], draft.pick<int64_t>({4, 12, INT64_MAX}));
+  const TopK layer{.k = draft.between(0, most),
                    .axis = draft.spelled(axis, shape.rank()),
                    .function = draft.any<Extreme>(),
                    .index_type = draft.any_kind(kIndices).type};

@@ -417,11 +417,7 @@ Value reverse(Value x, int64_t axis) {
 }
 
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {
-  const int32_t time = x.axis(time_axis);
-  const Value times = iota(x.graph(), x.extent(time), x.rank() - time - 1);
-  const Value ends = along(lengths, batch_axis, x.rank());
-  const Value sources = where(times < ends, ends - 1 - times, times);
-  return add_layer(GatherElements{time}, {x, broadcast_to(sources, x.shape())});
+  return add_layer(ReverseSequences{x.axis(time_axis), x.axis(batch_axis)}, {x, lengths});
 }
 
 Value broadcast_to(Value x, const Integers& shape) {

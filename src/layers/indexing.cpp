@@ -103,6 +103,50 @@ Outputs infer(const ScatterElements& layer, const Operands& in) {
   return {scattered(in, layer.function, in[1].shape)};
 }
 
+Outputs infer(const SegmentReduce& layer, const Operands& in) {
+  if (layer.segments < 0) invalid("segments is {}; 0 or more is expected", layer.segments);
+  in.require_one_element(0);
+  require_indices(in, 1);
+  const size_t listed = in[1].shape.rank();
+  in.require_rank_at_least(2, listed);
+  in.require_shape(1, Shape(in[2].shape.extents().first(listed)));
+  Shape shape{layer.segments};
+  append(shape, in[2].shape, listed, in[2].shape.rank());
+  return {scattered(in, layer.function, in[2].shape).with_shape(shape)};
+}
+
+Outputs infer(const UpdateSlice&, const Operands& in) {
+  const Shape& data = in[0].shape;
+  in.require_same_type(1);
+  in.require(in[1].quantization == in[0].quantization, 1, "the quantisation of input 0");
+  in.require_rank(1, data.rank());
+  require_indices(in, 2);
+  in.require_shape(2, {static_cast<int64_t>(data.rank())});
+  for (size_t axis = 0; axis < data.rank(); ++axis) {
+    if (data[axis] != kUnknown && in[1].shape[axis] > data[axis])
+      invalid("the update {} is larger than the data {}", to_string(in[1].shape), to_string(data));
+  }
+  return {in.moved(data)};
+}
+
+Outputs infer(const ReverseSequences& layer, const Operands& in) {
+  const Shape& data = in[0].shape;
+  const size_t batch = resolve_axis(layer.batch_axis, data.rank());
+  if (resolve_axis(layer.time_axis, data.rank()) == batch)
+    invalid("time_axis and batch_axis are both {}", batch);
+  require_indices(in, 1);
+  in.require_shape(1, {data[batch]});
+  return {in.moved(data)};
+}
+
+Outputs infer(const Triangle&, const Operands& in) {
+  in.require_rank_at_least(0, 2);
+  in.require(!in[0].is_quantized(), 0, "a type without quantisation");
+  in.require_type(1, {DataType::Int64});
+  in.require_one_element(1);
+  return {in.moved(in[0].shape)};
+}
+
 Outputs infer(const OneHot& layer, const Operands& in) {
   require_indices(in, 0);
   in.require_one_element(1);
@@ -117,6 +161,15 @@ Outputs infer(const NonZero&, const Operands& in) {
   const Shape& shape = in[0].shape;
   return {{{shape.elements(), static_cast<int64_t>(shape.rank())}, DataType::Int64},
           {Shape(), DataType::Int64}};
+}
+
+Outputs infer(const Unique& layer, const Operands& in) {
+  in.require_rank_at_least(0, 1);
+  in.require(in[0].type != DataType::Bool, 0, "a numeric type");
+  const int64_t rows = in[0].shape[0];
+  check_index_type(layer.index_type, rows);
+  const TensorInfo list{{rows}, layer.index_type};
+  return {in.moved(in[0].shape), list, list, list, {Shape(), DataType::Int64}};
 }
 
 Outputs infer(const ShapeOf& layer, const Operands& in) {
@@ -172,8 +225,17 @@ LAMINA_DEFINE_LAYER(ScatterNd, .inputs = {"data", "indices", "updates"},
                     .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(ScatterElements, .inputs = {"data", "indices", "updates"},
                     .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(SegmentReduce, .inputs = {"initial", "ids", "members"});
+LAMINA_DEFINE_LAYER(UpdateSlice, .inputs = {"data", "update", "starts"},
+                    .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(ReverseSequences, .inputs = {"data", "lengths"}, .axis_sources = keeps_shape,
+                    .only_moves = true);
+LAMINA_DEFINE_LAYER(Triangle, .inputs = {"data", optional_slot("diagonal")},
+                    .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(OneHot, .inputs = {"indices", "on", "off"});
 LAMINA_DEFINE_LAYER(NonZero, .outputs = {"coordinates", "count"});
+LAMINA_DEFINE_LAYER(Unique, .outputs = {"rows", "firsts", "inverse", "occurrences", "count"},
+                    .axis_sources = keeps_shape);
 LAMINA_DEFINE_LAYER(ShapeOf, .takes_unranked = true);
 LAMINA_DEFINE_LAYER(Rank, .takes_unranked = true);
 LAMINA_DEFINE_LAYER(Fill, .inputs = {"value"});

@@ -24,48 +24,73 @@ Walk slice_walk(const Shape& whole, std::span<const AxisSlice> slices) {
   return walk;
 }
 
-/// To `part` from its place in `whole`, which is `corner` along the axes from `first_axis` on.
-Walk box_walk(const Shape& part, const Shape& whole, size_t first_axis,
-              std::span<const int64_t> corner) {
+/// To `part` from its place in `whole`, which is `corner`.
+Walk box_walk(const Shape& part, const Shape& whole, std::span<const int64_t> corner) {
   std::vector<AxisSlice> slices;
   for (const int64_t extent : part) slices.push_back({.count = extent});
-  for (size_t i = 0; i < corner.size(); ++i) slices[first_axis + i].start = corner[i];
+  for (size_t i = 0; i < corner.size(); ++i) slices[i].start = corner[i];
   return slice_walk(whole, slices);
 }
 
-/// To `folded` from `space`. Each of `block`'s axes keeps its whole blocks, and the position within
-/// a block becomes the major part of axis `target`.
-Walk fold_walk(const Shape& folded, const Shape& space, Layout layout,
-               std::span<const int64_t> block, size_t target) {
-  const size_t first = first_spatial_axis(layout);
-  int64_t cell_stride = folded[target] * stride_of(folded, target);
+/// To `deep` from `space`. The position within a block becomes the major part of the channel.
+template <class Blocked>
+Walk depth_walk(const Blocked& layer, const TensorInfo& deep, const TensorInfo& space) {
+  const size_t first = first_spatial_axis(layer.layout);
+  const size_t channel = layer.layout == Layout::ChannelsLast ? 3 : 1;
+  int64_t cell_stride = deep.shape[channel] * stride_of(deep.shape, channel);
   Walk walk;
-  for (size_t axis = 0; axis < space.rank(); ++axis) {
-    const int64_t cells = axis >= first && axis - first < block.size() ? block[axis - first] : 1;
-    const int64_t stride = stride_of(space, axis);
+  for (size_t axis = 0; axis < space.shape.rank(); ++axis) {
+    const int64_t cells = axis == first || axis == first + 1 ? layer.block : 1;
+    const int64_t stride = stride_of(space.shape, axis);
     cell_stride /= cells;
-    walk.loop(space[axis] / cells, {stride_of(folded, axis), cells * stride});
+    walk.loop(space.shape[axis] / cells, {stride_of(deep.shape, axis), cells * stride});
     walk.loop(cells, {cell_stride, stride});
   }
   return walk;
 }
 
-template <class Blocked>
-Walk depth_walk(const Blocked& layer, const TensorInfo& deep, const TensorInfo& space) {
-  const std::array<int64_t, 2> block = {layer.block, layer.block};
-  return fold_walk(deep.shape, space.shape, layer.layout, block,
-                   layer.layout == Layout::ChannelsLast ? 3 : 1);
-}
+/// To `batches` from `image`, with the layer's block and padding.
+struct Batching {
+  const Shape& batches;
+  const Shape& image;
+  size_t first_axis;
+  std::span<const int64_t> block;
+  std::span<const int64_t> before;
 
-BatchWalks space_to_batch_walks(const Shape& batches, const Shape& image, Layout layout,
-                                std::span<const int64_t> block, std::span<const int64_t> before) {
-  const size_t first = first_spatial_axis(layout);
-  Shape padded = batches;
-  padded[0] = image[0];
-  for (size_t i = 0; i < block.size(); ++i) padded[first + i] *= block[i];
-  return {box_walk(image, padded, first, before).inverse(),
-          fold_walk(batches, padded, layout, block, 0)};
-}
+  std::vector<Walk> walks() const {
+    std::vector<Walk> found;
+    if (image.elements() > 0) add(found, 0, batches.elements(), {}, {});
+    return found;
+  }
+
+  /// Along each axis the image may cover the end of a block, whole blocks, and the start of one.
+  /// Each choice of these is a walk. `cell_stride` lies between the last axis's cells.
+  void add(std::vector<Walk>& found, size_t axis, int64_t cell_stride, const Offsets& origin,
+           std::vector<Walk::Loop> loops) const {
+    if (axis == image.rank()) {
+      Walk& walk = found.emplace_back(origin);
+      for (const Walk::Loop& loop : loops) walk.loop(loop.count, loop.strides);
+      return;
+    }
+    const bool is_blocked = axis >= first_axis && axis - first_axis < block.size();
+    const int64_t cells = is_blocked ? block[axis - first_axis] : 1;
+    const int64_t padding = is_blocked ? before[axis - first_axis] : 0;
+    const int64_t to = stride_of(batches, axis);
+    const int64_t from = stride_of(image, axis);
+    cell_stride /= cells;
+    loops.resize(loops.size() + 2);
+    for (int64_t done = 0; done < image[axis];) {
+      const int64_t cell = (padding + done) % cells;
+      const int64_t width = std::min(cells - cell, image[axis] - done);
+      const int64_t blocks = width == cells ? (image[axis] - done) / cells : 1;
+      loops[loops.size() - 2] = {blocks, {to, cells * from}};
+      loops.back() = {width, {cell_stride, from}};
+      const int64_t start = ((padding + done) / cells * to) + (cell * cell_stride);
+      add(found, axis + 1, cell_stride, {origin[0] + start, origin[1] + (done * from)}, loops);
+      done += blocks * width;
+    }
+  }
+};
 
 /// To `whole` from each of the pieces that lie side by side along axis `joined`.
 std::vector<Walk> join_walks(const Shape& whole, size_t joined, std::span<const int64_t> extents) {
@@ -139,19 +164,25 @@ Walk depth_to_space_walk(const Operation& operation) {
 
 Walk pad_walk(const Operation& operation) {
   const Shape& padded = operation.output().shape;
-  return box_walk(operation.input(0).shape, padded, 0, operation.as<Pad>().before).inverse();
+  return box_walk(operation.input(0).shape, padded, operation.as<Pad>().before).inverse();
 }
 
-BatchWalks batch_walks(const Operation& operation) {
+Walk update_walk(const Operation& operation) {
+  return box_walk(operation.input(1).shape, operation.output().shape, {}).inverse();
+}
+
+std::vector<Walk> batch_walks(const Operation& operation) {
   const Shape& input = operation.input(0).shape;
   const Shape& output = operation.output().shape;
   if (const auto* layer = operation.layer().get_if<SpaceToBatchNd>()) {
-    return space_to_batch_walks(output, input, layer->layout, layer->block, layer->pad_before);
+    const size_t first = first_spatial_axis(layer->layout);
+    return Batching{output, input, first, layer->block, layer->pad_before}.walks();
   }
   const auto& layer = operation.as<BatchToSpaceNd>();
-  const BatchWalks undone =
-      space_to_batch_walks(input, output, layer.layout, layer.block, layer.crop_before);
-  return {undone.from_padded.inverse(), undone.to_padded.inverse()};
+  const size_t first = first_spatial_axis(layer.layout);
+  std::vector<Walk> walks = Batching{input, output, first, layer.block, layer.crop_before}.walks();
+  for (Walk& walk : walks) walk = walk.inverse();
+  return walks;
 }
 
 std::vector<Walk> piece_walks(const Operation& operation) {

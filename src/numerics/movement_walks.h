@@ -21,15 +21,11 @@ Walk depth_to_space_walk(const Operation& operation);
 /// Covers all of a `Pad`'s output but the padding.
 Walk pad_walk(const Operation& operation);
 
-/// Two copies, by way of the padded image, which has as many elements as the batched tensor.
-struct BatchWalks {
-  /// For `SpaceToBatchNd`, it leaves out the padding.
-  Walk to_padded;
-  Walk from_padded;
-};
+/// To an `UpdateSlice`'s output from its update, were that to start at the first element.
+Walk update_walk(const Operation& operation);
 
-/// For `SpaceToBatchNd` and `BatchToSpaceNd`.
-BatchWalks batch_walks(const Operation& operation);
+/// For `SpaceToBatchNd`, whose padding they leave out, and `BatchToSpaceNd`.
+std::vector<Walk> batch_walks(const Operation& operation);
 
 /// One for each input of `Concat` or `Stack`, or for each output of `Splitter`.
 std::vector<Walk> piece_walks(const Operation& operation);

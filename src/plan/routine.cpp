@@ -185,7 +185,8 @@ class Cutter {
       routine_.outputs.push_back({port.name, value_of(port.tensor)});
     }
     for (Instruction& instruction : routine_.instructions) {
-      if (instruction.kind != Kind::Call && instruction.kind != Kind::If) continue;
+      const Kind kind = instruction.kind;
+      if (kind != Kind::Call && kind != Kind::If && kind != Kind::Slice) continue;
       for (const uint32_t value : instruction.outputs) {
         const auto found = first_output.find(value);
         instruction.results.push_back(found != first_output.end() ? found->second

@@ -52,7 +52,9 @@ void compute(PlanRunner& runner, const Instruction& instruction, InstructionFram
       run_loop(runner, instruction, frame);
     } else {
       const MemoryScope scope(&runner.memory());
-      run_slice(instruction.layer->as<OpenSlice>(), arguments, frame.outputs);
+      const bool is_result = instruction.results[0] != Instruction::kNone;
+      run_slice(instruction.layer->as<OpenSlice>(), arguments, forwarder,
+                is_result ? nullptr : &frame.outputs);
     }
   } catch (const Error&) {
     rethrow_with_context(describe_layer(instruction.name, instruction.type));

@@ -1,7 +1,10 @@
 #include "runtime/slice.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+
+#include "numerics/run_size.h"
 
 namespace lamina {
 namespace {
@@ -20,7 +23,13 @@ int64_t bound_at(const Argument& bounds, size_t entry) {
 /// `strides` are outermost last. Returns the end of what it has written.
 std::byte* copy_runs(std::span<const Stride> strides, size_t run_bytes, const std::byte* from,
                      std::byte* to) {
-  if (strides.empty()) return static_cast<std::byte*>(std::memcpy(to, from, run_bytes)) + run_bytes;
+  if (strides.size() == 1) {
+    with_run_size(run_bytes, [to, from, stride = strides[0]](auto bytes) {
+      for (int64_t index = 0; index < stride.count; ++index)
+        std::memcpy(to + (index * bytes), from + (index * stride.bytes), bytes);
+    });
+    return to + (strides[0].count * run_bytes);
+  }
   for (int64_t index = 0; index < strides.back().count; ++index)
     to = copy_runs(strides.first(strides.size() - 1), run_bytes,
                    from + (index * strides.back().bytes), to);
@@ -29,7 +38,7 @@ std::byte* copy_runs(std::span<const Stride> strides, size_t run_bytes, const st
 
 }  // namespace
 
-void run_slice(const OpenSlice& layer, Arguments arguments, HeldOutputs& outputs) {
+void run_slice(const OpenSlice& layer, Arguments arguments, OutputSink& sink, HeldOutputs* views) {
   const TensorInfo& input = *arguments[0].info;
   std::array<AxisSlice, Shape::kMaxRank> axes;
   for (size_t axis = 0; axis < input.shape.rank(); ++axis) axes[axis] = {0, 1, input.shape[axis]};
@@ -40,7 +49,12 @@ void run_slice(const OpenSlice& layer, Arguments arguments, HeldOutputs& outputs
                                            bound_at(arguments[2], entry), input.shape[axis]);
     output.shape[axis] = axes[axis].count;
   }
-  if (output.elements() == 0) return outputs.refer(0, output, arguments[0].data);
+  const auto give_dense = [&](const void* data) {
+    if (views != nullptr) return views->refer(0, output, data);
+    std::copy_n(static_cast<const std::byte*>(data), output.bytes(),
+                static_cast<std::byte*>(sink.place(0, output, nullptr)));
+  };
+  if (output.elements() == 0) return give_dense(arguments[0].data);
 
   const auto* first = static_cast<const std::byte*>(arguments[0].data);
   std::array<Stride, Shape::kMaxRank> strides{};
@@ -56,9 +70,9 @@ void run_slice(const OpenSlice& layer, Arguments arguments, HeldOutputs& outputs
       strides[outer_axes++] = {cut.count, cut.step * bytes};
     }
   }
-  if (outer_axes == 0) return outputs.refer(0, output, first);
+  if (outer_axes == 0) return give_dense(first);
   copy_runs(std::span(strides).first(outer_axes), static_cast<size_t>(run_bytes), first,
-            static_cast<std::byte*>(outputs.place(0, output)));
+            static_cast<std::byte*>(sink.place(0, output, nullptr)));
 }
 
 }  // namespace lamina

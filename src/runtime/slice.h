@@ -5,7 +5,8 @@
 
 namespace lamina {
 
-/// Cuts a slice whose bounds have just been computed. One that is dense is not copied.
-void run_slice(const OpenSlice& layer, Arguments arguments, HeldOutputs& outputs);
+/// Cuts a slice whose bounds have just been computed. One that is dense is not copied, but referred
+/// to in `views`, unless that is null.
+void run_slice(const OpenSlice& layer, Arguments arguments, OutputSink& sink, HeldOutputs* views);
 
 }  // namespace lamina

@@ -46,6 +46,38 @@ struct ScatterElements {
   LAMINA_LAYER(ScatterElements, axis, function)
 };
 
+/// A one-element initial value, ids, and members whose shape starts with the ids'. Each of the
+/// output's `segments` rows starts as that value, and is updated by the members with its id, in
+/// order. A negative id drops its member.
+struct SegmentReduce {
+  int64_t segments = 0;
+  ScatterFunction function = ScatterFunction::Add;
+  LAMINA_LAYER(SegmentReduce, segments, function)
+};
+
+/// Copies the data, and writes an update of the same rank over part of it. The third input has an
+/// index for each axis, where that part starts. Each is clamped so that the update fits.
+struct UpdateSlice {
+  LAMINA_LAYER(UpdateSlice)
+};
+
+/// Data, and a length for each index of `batch_axis`. So many of that sample's first steps along
+/// `time_axis` are reversed. A negative length reverses nothing, and one that is too long fails the
+/// run.
+struct ReverseSequences {
+  int32_t time_axis = 0;
+  int32_t batch_axis = 1;
+  LAMINA_LAYER(ReverseSequences, time_axis, batch_axis)
+};
+
+/// Keeps one side of a diagonal of the last two axes, with the diagonal itself, and zeroes the
+/// other. The optional int64 input says how far right of the main diagonal that one lies. The data
+/// are not quantised.
+struct Triangle {
+  bool upper = true;
+  LAMINA_LAYER(Triangle, upper)
+};
+
 /// Indices, then the one-element values for on and for off. A new axis of `depth` cells appears at
 /// `axis`. Here an index outside [0, depth) is no error, and leaves every cell off.
 struct OneHot {
@@ -58,6 +90,18 @@ struct OneHot {
 /// and their count as an int64 scalar. Cut the padding off with a `Deferred` slice.
 struct NonZero {
   LAMINA_LAYER(NonZero)
+};
+
+/// Finds the distinct rows along the first axis. All NaNs are one value, which sorts last. Gives
+/// those rows, where each first occurs, which of them each of the input's rows is, how often each
+/// occurs, and their count as an int64 scalar. All but that have a row for each of the input's, and
+/// are padded with stored zeros.
+struct Unique {
+  /// Whether the rows ascend, as a dictionary's words do. Otherwise they are in the order in which
+  /// they first occur.
+  bool sorted = true;
+  DataType index_type = DataType::Int64;
+  LAMINA_LAYER(Unique, sorted, index_type)
 };
 
 /// The input's extents, as a vector.

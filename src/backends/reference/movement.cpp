@@ -55,27 +55,14 @@ std::unique_ptr<Workload> make_pad(KernelContext& context) {
   });
 }
 
-void run_batch_walks(const Operation& operation, const BatchWalks& walks, const RunContext& run) {
-  const size_t size = size_of(operation.output().type);
-  copy_elements(walks.to_padded, size, run.input(0), run.scratch);
-  copy_elements(walks.from_padded, size, run.scratch, run.output());
+void run_batches(const Operation& operation, const std::vector<Walk>& walks,
+                 const RunContext& run) {
+  if (operation.layer().is<SpaceToBatchNd>()) fill(operation.output(), nullptr, run.output());
+  for (const Walk& walk : walks) run_copy(operation, walk, run);
 }
 
-void run_space_to_batch(const Operation& operation, const BatchWalks& walks,
-                        const RunContext& run) {
-  fill(operation.output(), nullptr, run.scratch);
-  run_batch_walks(operation, walks, run);
-}
-
-std::unique_ptr<Workload> make_space_to_batch(KernelContext& context) {
-  const Operation& operation = context.operation();
-  return make_loops(context, batch_walks(operation), run_space_to_batch,
-                    operation.output().bytes());
-}
-
-std::unique_ptr<Workload> make_batch_to_space(KernelContext& context) {
-  const Operation& operation = context.operation();
-  return make_loops(context, batch_walks(operation), run_batch_walks, operation.input(0).bytes());
+std::unique_ptr<Workload> make_batches(KernelContext& context) {
+  return make_loops(context, batch_walks(context.operation()), run_batches);
 }
 
 void run_join(const Operation& operation, const std::vector<Walk>& walks, const RunContext& run) {
@@ -117,8 +104,8 @@ void add_movement_kernels(KernelTable& table) {
   table.add<SpaceToDepth>("copy", {}, make_strided_copy<space_to_depth_walk>);
   table.add<DepthToSpace>("copy", {}, make_strided_copy<depth_to_space_walk>);
   table.add<Pad>("pad", {}, make_pad);
-  table.add<SpaceToBatchNd>("space_to_batch", {}, make_space_to_batch);
-  table.add<BatchToSpaceNd>("batch_to_space", {}, make_batch_to_space);
+  table.add<SpaceToBatchNd>("space_to_batch", {}, make_batches);
+  table.add<BatchToSpaceNd>("batch_to_space", {}, make_batches);
   table.add<Concat>("join", {}, make_pieces);
   table.add<Stack>("join", {}, make_pieces);
   table.add<Splitter>("split", {}, make_pieces);

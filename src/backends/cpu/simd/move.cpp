@@ -17,8 +17,11 @@ namespace {
 
 // Past this, a call to memcpy pays for itself.
 constexpr size_t kLongRun = 512;
+// A run this long stays in the L1 cache while it is copied.
+constexpr size_t kCachedRun = 16384;
 constexpr size_t kCacheLine = 64;
-// Wider vectors gain nothing on data that are seldom aligned to them.
+constexpr size_t kWidestPiece = kLanes * sizeof(float);
+// Wider tiles gain nothing on data that are seldom aligned to them.
 constexpr size_t kVectorBytes = HWY_MIN(kLanes * sizeof(float), 32);
 
 /// Elements are moved as bytes, since their type and even their alignment are not known here.
@@ -47,21 +50,29 @@ HWY_INLINE void write_in_pieces(const MoveBlock block, size_t bytes, const Start
     if (bytes < kPiece) return write_in_pieces<kPiece / 2, kLeast>(block, bytes, start_row);
   }
   const size_t last = bytes - kPiece;
+  if (last == 0) {
+    for (size_t row = 0; row < block.rows; ++row) {
+      const auto piece_at =
+          start_row(hn::FixedTag<uint8_t, kPiece>(), row_at(block.from, block.from_step, row));
+      store_bytes(piece_at(0), row_at(block.to, block.to_step, row));
+    }
+    return;
+  }
   for (size_t row = 0; row < block.rows; ++row) {
     const auto piece_at =
         start_row(hn::FixedTag<uint8_t, kPiece>(), row_at(block.from, block.from_step, row));
     std::byte* to = row_at(block.to, block.to_step, row);
     store_bytes(piece_at(0), to);
-    if constexpr (kPiece == kVectorBytes) {
+    if constexpr (kPiece == kWidestPiece) {
       for (size_t i = kPiece; i < last; i += kPiece) store_bytes(piece_at(i), to + i);
     }
     store_bytes(piece_at(last), to + last);
   }
 }
 
-void copy(const MoveBlock& block, size_t bytes) {
+void copy_rows(const MoveBlock& block, size_t bytes) {
   if (bytes < kLongRun) {
-    return write_in_pieces<kVectorBytes, 1>(
+    return write_in_pieces<kWidestPiece, 1>(
         block, bytes, [](auto piece, const std::byte* from) LAMINA_INLINE_LAMBDA {
           return [=](size_t i) LAMINA_INLINE_LAMBDA { return load_as(piece, from + i); };
         });
@@ -72,9 +83,24 @@ void copy(const MoveBlock& block, size_t bytes) {
   }
 }
 
+void copy(const MoveBlock& block, size_t bytes) {
+  const size_t total = block.rows * bytes;
+  if (block.from_step != 0 || block.to_step != static_cast<ptrdiff_t>(bytes) ||
+      total <= 2 * kLongRun)
+    return copy_rows(block, bytes);
+  // One row, over and over. What is written already is copied in ever longer runs.
+  const size_t seeded = kLongRun / bytes + 1;
+  copy_rows({block.from, 0, block.to, block.to_step, seeded}, bytes);
+  for (size_t done = seeded * bytes, run = done; done < total;) {
+    std::memcpy(block.to + done, block.to, HWY_MIN(run, total - done));
+    done += run;
+    if (done <= kCachedRun) run = done;
+  }
+}
+
 template <class T>
 void fill_as(const MoveBlock& block, size_t columns) {
-  write_in_pieces<kVectorBytes, sizeof(T)>(
+  write_in_pieces<kWidestPiece, sizeof(T)>(
       block, columns * sizeof(T), []<class D>(D, const std::byte* from) LAMINA_INLINE_LAMBDA {
         T value;
         std::memcpy(&value, from, sizeof value);
@@ -90,6 +116,21 @@ void fill(const MoveBlock& block, size_t columns, size_t element_bytes) {
   fill_as<uint64_t>(block, columns);
 }
 
+/// Each 128-bit half of the vectors holds a square, which perfect shuffles transpose.
+template <size_t kLeft, class V, size_t kSide>
+HWY_INLINE void transpose_squares(V (&rows)[kSide]) {
+  const hn::DFromV<V> d;
+  V next[kSide];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kSide / 2; ++i) {
+    next[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + kSide / 2]);
+    next[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + kSide / 2]);
+  }
+  if constexpr (kLeft > 2) transpose_squares<kLeft / 2>(next);
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kSide; ++i) rows[i] = next[i];
+}
+
 template <class T>
 struct Tile {
   static constexpr size_t kColumns = 16 / sizeof(T);
@@ -97,7 +138,6 @@ struct Tile {
   using Tag = hn::FixedTag<T, kKernels>;
   using V = hn::Vec<Tag>;
 
-  /// Each 128-bit half of the vectors holds a square, which perfect shuffles transpose.
   static HWY_INLINE void transpose(const std::byte* from, ptrdiff_t from_step, std::byte* to,
                                    ptrdiff_t to_step) {
     const hn::FixedTag<T, kColumns> half;
@@ -111,22 +151,9 @@ struct Tile {
         rows[i] = hn::Combine(Tag(), load_as(half, row_at(from, from_step, i + kColumns)), lower);
       }
     }
-    shuffle<kColumns>(rows);
+    transpose_squares<kColumns>(rows);
     LAMINA_UNROLL
     for (size_t i = 0; i < kColumns; ++i) store_bytes(rows[i], row_at(to, to_step, i));
-  }
-
-  template <size_t kLeft>
-  static HWY_INLINE void shuffle(V (&rows)[kColumns]) {
-    V next[kColumns];
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kColumns / 2; ++i) {
-      next[2 * i] = hn::InterleaveLower(Tag(), rows[i], rows[i + kColumns / 2]);
-      next[2 * i + 1] = hn::InterleaveUpper(Tag(), rows[i], rows[i + kColumns / 2]);
-    }
-    if constexpr (kLeft > 2) shuffle<kLeft / 2>(next);
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kColumns; ++i) rows[i] = next[i];
   }
 };
 
@@ -179,6 +206,58 @@ HWY_INLINE void deinterleave(const MoveBlock block, size_t columns) {
   });
 }
 
+template <size_t kBytes>
+void transpose_singly(const MoveBlock block, size_t columns) {
+  for (size_t column = 0; column < columns; ++column) {
+    for (size_t row = 0; row < block.rows; ++row) {
+      std::memcpy(row_at(block.to, block.to_step, column) + row * kBytes,
+                  row_at(block.from, block.from_step, row) + column * kBytes, kBytes);
+    }
+  }
+}
+
+/// Squares of 4 by 4 pixels, which are widened to words on the way. Each load and store covers 4
+/// bytes more than its pixels, so the last two rows and columns are left to plain copies.
+void transpose_triples(const MoveBlock block, size_t columns) {
+  constexpr size_t kStrip = 16;
+  alignas(16) static constexpr uint8_t kWiden[] = {0, 1, 2, 2, 3, 4,  5,  5,
+                                                   6, 7, 8, 8, 9, 10, 11, 11};
+  alignas(16) static constexpr uint8_t kNarrow[] = {0,  1,  2,  4,  5, 6, 8, 9,
+                                                    10, 12, 13, 14, 0, 0, 0, 0};
+  const hn::FixedTag<uint8_t, 16> bytes;
+  const hn::FixedTag<uint32_t, 4> words;
+  const auto widen = hn::Load(bytes, kWiden);
+  const auto narrow = hn::Load(bytes, kNarrow);
+  const auto covered = [](size_t count) { return count < 2 ? 0 : (count - 2) / 4 * 4; };
+  const size_t height = covered(block.rows);
+  const size_t width = covered(columns);
+  const auto part = [&](size_t row, size_t column, size_t rows) {
+    return MoveBlock{row_at(block.from, block.from_step, row) + column * 3, block.from_step,
+                     row_at(block.to, block.to_step, column) + row * 3, block.to_step, rows};
+  };
+  for (size_t strip = 0; strip < width; strip += kStrip) {
+    for (size_t row = 0; row < height; row += 4) {
+      for (size_t column = strip; column < HWY_MIN(strip + kStrip, width); column += 4) {
+        const MoveBlock square = part(row, column, 4);
+        hn::Vec<decltype(words)> rows[4];
+        LAMINA_UNROLL
+        for (size_t i = 0; i < 4; ++i) {
+          const auto pixels = load_as(bytes, row_at(square.from, square.from_step, i));
+          rows[i] = hn::BitCast(words, hn::TableLookupBytes(pixels, widen));
+        }
+        transpose_squares<4>(rows);
+        LAMINA_UNROLL
+        for (size_t i = 0; i < 4; ++i) {
+          store_bytes(hn::TableLookupBytes(hn::BitCast(bytes, rows[i]), narrow),
+                      row_at(square.to, square.to_step, i));
+        }
+      }
+    }
+  }
+  if (height < block.rows) transpose_singly<3>(part(height, 0, block.rows - height), width);
+  if (width < columns) transpose_singly<3>(part(0, width, block.rows), columns - width);
+}
+
 template <class T>
 void transpose_as(const MoveBlock& given, size_t columns) {
   const MoveBlock block = given;
@@ -193,25 +272,53 @@ void transpose_as(const MoveBlock& given, size_t columns) {
     if (are_pixels(block.rows, block.to_step, columns)) return interleave<T>(block, columns);
     if (are_pixels(columns, block.from_step, block.rows)) return deinterleave<T>(block, columns);
   }
-  for (size_t row = 0; row < block.rows; ++row) {
-    for (size_t column = 0; column < columns; ++column) {
-      std::memcpy(row_at(block.to, block.to_step, column) + row * sizeof(T),
-                  row_at(block.from, block.from_step, row) + column * sizeof(T), sizeof(T));
-    }
-  }
+  transpose_singly<sizeof(T)>(block, columns);
 }
 
 void transpose(const MoveBlock& block, size_t columns, size_t element_bytes) {
   if (element_bytes == 1) return transpose_as<uint8_t>(block, columns);
   if (element_bytes == 2) return transpose_as<uint16_t>(block, columns);
+  if (element_bytes == 3) return transpose_triples(block, columns);
   if (element_bytes == 4) return transpose_as<uint32_t>(block, columns);
   transpose_as<uint64_t>(block, columns);
+}
+
+template <size_t kCount>
+void shuffle_from(std::span<const ShuffleWindow> given, std::byte* to, ptrdiff_t to_step,
+                  size_t rows) {
+  const hn::FixedTag<uint8_t, kShuffleBytes> d;
+  ShuffleWindow windows[kCount];
+  hn::Vec<decltype(d)> places[kCount];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kCount; ++i) {
+    windows[i] = given[i];
+    places[i] = hn::LoadU(d, given[i].places);
+  }
+  ptrdiff_t read[kCount] = {};
+  for (ptrdiff_t written = 0; rows > 0; --rows, written += to_step) {
+    auto piece = hn::Zero(d);
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kCount; ++i) {
+      const auto window = load_as(d, windows[i].from + read[i]);
+      piece = hn::Or(piece, hn::TableLookupBytesOr0(window, places[i]));
+      read[i] = opaque(read[i] + windows[i].step);
+    }
+    store_bytes(piece, to + written);
+  }
+}
+
+void shuffle(std::span<const ShuffleWindow> windows, std::byte* to, ptrdiff_t to_step,
+             size_t rows) {
+  if (windows.size() == 1) return shuffle_from<1>(windows, to, to_step, rows);
+  if (windows.size() == 2) return shuffle_from<2>(windows, to, to_step, rows);
+  if (windows.size() == 3) return shuffle_from<3>(windows, to, to_step, rows);
+  shuffle_from<kMostShuffleWindows>(windows, to, to_step, rows);
 }
 
 }  // namespace
 
 const MoveKernels& move_kernels() {
-  static constexpr MoveKernels kKernels{copy, fill, transpose};
+  static constexpr MoveKernels kKernels{copy, fill, transpose, shuffle};
   return kKernels;
 }
 

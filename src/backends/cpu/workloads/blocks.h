@@ -43,6 +43,33 @@ struct Blocks {
     }
   }
 
+  /// The same on this thread, in the walk's order.
+  template <class Visit>
+  void for_each_in_order(const Visit& visit) const {
+    const auto height = static_cast<size_t>(rows.count);
+    const auto width = static_cast<size_t>(columns.count);
+    for (size_t row = 0, total = block_count() * height; row < total; row += height) {
+      visit(offsets_of(row, 0), height, width);
+      checkpoint(height * width);
+    }
+  }
+
+  /// Calls `visit` with the offsets of each element of one such part.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_cell(const Offsets& at, size_t height, size_t width,
+                                            const Visit& visit) const {
+    // Copies, which the compiler can keep in registers while `visit` writes to memory.
+    const Offsets down = rows.strides;
+    const Offsets across = columns.strides;
+    const auto moved = [](const Offsets& from, const Offsets& by) {
+      return Offsets{from[0] + by[0], from[1] + by[1], from[2] + by[2], from[3] + by[3]};
+    };
+    for (Offsets start = at; height > 0; --height, start = moved(start, down)) {
+      Offsets cell = start;
+      for (size_t left = width; left > 0; --left, cell = moved(cell, across)) visit(cell);
+    }
+  }
+
  private:
   size_t block_count() const;
   /// `row` counts through all blocks.

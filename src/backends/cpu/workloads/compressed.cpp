@@ -54,9 +54,26 @@ class Decompression final : public Workload {
   }
 
  private:
+  static constexpr size_t kChunk = 32;
+
   static int centred(int bits, size_t width) {
     const int sign = kIsSigned ? 1 << (width - 1) : 0;
     return (bits ^ sign) - sign;
+  }
+
+  /// Loops of fixed length, which the compiler turns into vectors.
+  static void decompress_chunk(const uint8_t* codes, int zero, float scale, float* to) {
+    std::array<uint8_t, kChunk> own;
+    if constexpr (kBits == 8) {
+      std::copy_n(codes, kChunk, own.begin());
+    } else {
+      for (size_t i = 0; i < kChunk / 2; ++i) {
+        own[2 * i] = codes[i] & 15;
+        own[2 * i + 1] = codes[i] >> 4;
+      }
+    }
+    for (size_t i = 0; i < kChunk; ++i)
+      to[i] = static_cast<float>(centred(own[i], kBits) - zero) * scale;
   }
 
   /// The scales and zero points start at `entry`, and move on by `kStep` with each code.
@@ -66,7 +83,14 @@ class Decompression final : public Workload {
     const auto* const scales = run.input<float>(1);
     const auto* const zeros = run.input<uint8_t>(2);
     auto* const to = run.output<float>();
-    for (size_t i = first; i < first + count; ++i, entry += kStep) {
+    size_t i = first;
+    if (kStep == 0 && first * kBits % 8 == 0) {
+      const int zero = zeros != nullptr ? centred(zeros[entry], 8) : layer_.zero_point;
+      const float scale = scales != nullptr ? scales[entry] : 1;
+      for (; i + kChunk <= first + count; i += kChunk)
+        decompress_chunk(codes + i * kBits / 8, zero, scale, to + i);
+    }
+    for (; i < first + count; ++i, entry += kStep) {
       const int code = centred(kBits == 8 ? codes[i] : (codes[i / 2] >> (i % 2 * 4)) & 15, kBits);
       const auto steps = static_cast<float>(
           code - (zeros != nullptr ? centred(zeros[entry], 8) : layer_.zero_point));

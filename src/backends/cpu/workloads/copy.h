@@ -6,6 +6,7 @@
 
 #include "cpu/simd/move.h"
 #include "cpu/workloads/blocks.h"
+#include "cpu/workloads/shuffle.h"
 
 namespace lamina::cpu {
 
@@ -19,16 +20,20 @@ class Copy {
   void run(const void* from, void* to, ThreadPool& pool) const;
 
  private:
-  enum class Method : uint8_t { Runs, Fill, Transpose };
+  enum class Method : uint8_t { Runs, Fill, Transpose, Shuffle };
 
+  // Those that return false have changed nothing.
   bool arrange_transposition();
-  void arrange_single_elements();
+  bool arrange_shuffle();
+  void lengthen_rows();
   void run_block(const MoveBlock& block, size_t columns) const;
 
   Blocks blocks_;
   size_t element_bytes_;
   const MoveKernels* rows_;
   Method method_ = Method::Runs;
+  /// Its rows are the blocks' columns.
+  std::optional<Shuffle> shuffle_;
 };
 
 }  // namespace lamina::cpu

@@ -4,6 +4,7 @@
 #include "cpu/workloads/byte_table.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/registrar.h"
+#include "cpu/workloads/shuffle.h"
 #include "lamina/layers/movement.h"
 #include "layers/extents.h"
 
@@ -25,6 +26,7 @@ class Join final : public Workload {
         element_bytes_(size_of(output.type)) {
     widths_.reserve(inputs.size());
     for (const TensorInfo* input : inputs) widths_.push_back(input->bytes() / rows_);
+    if (!tables_) shuffle_ = narrow_shuffle();
   }
 
   bool is_view() const override { return widths_.size() == 1 && !tables_; }
@@ -38,7 +40,7 @@ class Join final : public Workload {
   void run(const RunContext& run) const override {
     if (rows_ > 1) {
       return share_out(run.threads, rows_, row_bytes_ / element_bytes_,
-                       [&](Interval rows, size_t) { copy(run, rows, {0, row_bytes_}); });
+                       [&](Interval rows, size_t) { copy_rows(run, rows); });
     }
     // A session's cache is its own output already.
     const size_t done = run.input(0) == run.output() ? widths_[0] : 0;
@@ -48,6 +50,28 @@ class Join final : public Workload {
   }
 
  private:
+  /// For inputs of a channel or two.
+  std::optional<Shuffle> narrow_shuffle() const {
+    constexpr size_t kLeastRows = 64;
+    if (rows_ < kLeastRows || rows_ * row_bytes_ < Shuffle::kLeastBytes ||
+        row_bytes_ > Shuffle::kLongestRow || row_bytes_ >= widths_.size() * kShuffleBytes)
+      return std::nullopt;
+    std::vector<Shuffle::Origin> row;
+    for (size_t slot = 0; slot < widths_.size(); ++slot) {
+      for (size_t i = 0; i < widths_[slot]; ++i) row.push_back({slot, static_cast<ptrdiff_t>(i)});
+    }
+    return Shuffle::of(std::move(row), {widths_.begin(), widths_.end()}, move_);
+  }
+
+  void copy_rows(const RunContext& run, Interval rows) const {
+    if (shuffle_) return shuffle_->run(run.inputs, run.output<std::byte>(), rows);
+    // A strip of the output stays in the L1 cache while each input adds its part.
+    constexpr size_t kStripBytes = 16384;
+    const size_t strip = std::max<size_t>(kStripBytes / row_bytes_, 4);
+    for (size_t row = rows.begin; row < rows.end; row += strip)
+      copy(run, {row, std::min(row + strip, rows.end)}, {0, row_bytes_});
+  }
+
   /// `bytes` are some of each row's.
   void copy(const RunContext& run, Interval rows, Interval bytes) const {
     for (size_t slot = 0, first = 0; slot < widths_.size(); first += widths_[slot++]) {
@@ -76,6 +100,7 @@ class Join final : public Workload {
   size_t element_bytes_;
   /// Of each input's rows, in bytes.
   std::vector<size_t> widths_;
+  std::optional<Shuffle> shuffle_;
 };
 
 template <class Joining>

@@ -6,8 +6,11 @@
 #include "cpu/workloads/copy.h"
 #include "lamina/backend/elements.h"
 #include "lamina/layers/conversion.h"
+#include "layers/extents.h"
 #include "layers/index_geometry.h"
+#include "numerics/addressing.h"
 #include "numerics/movement_walks.h"
+#include "numerics/run_size.h"
 
 namespace lamina::cpu {
 namespace {
@@ -108,11 +111,13 @@ struct EchoedBorder {
 
   void run(std::byte* output, size_t size) const {
     if (cells.empty()) return;
-    lines.for_each([&](const Offsets& at) {
-      std::byte* line = output + static_cast<size_t>(at[0]) * size;
-      for (const auto& [to, from] : cells) {
-        std::memcpy(line + to * cell_bytes, line + from * cell_bytes, cell_bytes);
-      }
+    with_run_size(cell_bytes, [&](auto bytes) {
+      const std::span listed(cells);
+      lines.for_each([=](const Offsets& at) {
+        std::byte* line = output + static_cast<size_t>(at[0]) * size;
+        for (const auto& [to, from] : listed)
+          std::memcpy(line + to * bytes, line + from * bytes, bytes);
+      });
     });
   }
 };
@@ -148,24 +153,53 @@ int64_t widest_echo(const Operation& operation) {
   return widest;
 }
 
-/// Two copies, by way of the padded image in scratch memory.
 std::unique_ptr<Workload> make_batches(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
-  const bool pads = operation.layer().is<SpaceToBatchNd>();
-  const TensorInfo& batches = pads ? operation.output() : operation.input(0);
+  const TensorInfo& output = operation.output();
   const size_t size = element_bytes(operation);
-  const BatchWalks walks = batch_walks(operation);
-  const bool has_padding = batches.elements() > operation.input(0).elements();
+  std::vector<Copy> parts;
+  for (const Walk& walk : batch_walks(operation)) parts.emplace_back(walk, size, set);
+  const bool has_padding = output.elements() > operation.input(0).elements();
   return make_workload(
-      [padding = Copy(Walk().loop(has_padding ? batches.shape.elements() : 0, {1}), size, set),
-       to_padded = Copy(walks.to_padded, size, set),
-       from_padded = Copy(walks.from_padded, size, set),
-       zero = real_zero(batches)](const RunContext& run) {
-        padding.run(&zero, run.scratch, run.threads);
-        to_padded.run(run.input(0), run.scratch, run.threads);
-        from_padded.run(run.scratch, run.output(), run.threads);
-      },
-      batches.bytes());
+      [padding = Copy(Walk().loop(has_padding ? output.shape.elements() : 0, {1}), size, set),
+       parts = std::move(parts), zero = real_zero(output)](const RunContext& run) {
+        padding.run(&zero, run.output(), run.threads);
+        for (const Copy& part : parts) part.run(run.input(0), run.output(), run.threads);
+      });
+}
+
+std::unique_ptr<Workload> make_reversed_sequences(KernelContext& context, InstructionSet set) {
+  const Operation& operation = context.operation();
+  const auto& layer = operation.as<ReverseSequences>();
+  const Shape& shape = operation.output().shape;
+  const size_t time = resolve_axis(layer.time_axis, shape.rank());
+  const size_t batch = resolve_axis(layer.batch_axis, shape.rank());
+  const size_t inner = std::max(time, batch);
+  const auto size = static_cast<int64_t>(element_bytes(operation));
+  // Over the first byte of each sequence, and its sample.
+  Walk sequences;
+  for (size_t axis = 0; axis <= inner; ++axis) {
+    if (axis != time) sequences.loop(shape[axis], {stride_of(shape, axis) * size, axis == batch});
+  }
+  return make_workload([operation, blocks = Blocks::of(sequences), steps = shape[time],
+                        step = stride_of(shape, time) * size,
+                        bytes = static_cast<size_t>(stride_of(shape, inner) * size),
+                        copy = move_kernels(set).copy](const RunContext& run) {
+    const auto reverse = [&](const Offsets& at) {
+      const int64_t length = reversed_steps(operation, run.input(1), static_cast<size_t>(at[1]));
+      const std::byte* const from = run.input<std::byte>(0) + at[0];
+      std::byte* const to = run.output<std::byte>() + at[0];
+      const int64_t rest = length * step;
+      if (length > 0)
+        copy({from + rest - step, -step, to, step, static_cast<size_t>(length)}, bytes);
+      if (length < steps)
+        copy({from + rest, step, to + rest, step, static_cast<size_t>(steps - length)}, bytes);
+    };
+    blocks.for_each(run.threads, static_cast<size_t>(steps) * divide_rounding_up(bytes, size_t{4}),
+                    [&](const Offsets& at, size_t rows, size_t columns) {
+                      blocks.for_each_cell(at, rows, columns, reverse);
+                    });
+  });
 }
 
 }  // namespace
@@ -184,6 +218,7 @@ void add_movement_kernels(const Registrar& registrar) {
   registrar.add<DepthToSpace>("copy", make_copy<depth_to_space_walk>);
   registrar.add<SpaceToBatchNd>("copy", make_batches);
   registrar.add<BatchToSpaceNd>("copy", make_batches);
+  registrar.add<ReverseSequences>("copy", make_reversed_sequences);
   registrar.add<Pad>("pad", make_pad,
                      {covers_at_most("the padding", widest_echo, kMostTabulatedCells)});
   registrar.add<Splitter>("split", make_split);

@@ -20,6 +20,10 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_resize_kernels(registrar);
   add_movement_kernels(registrar);
   add_gather_kernels(registrar);
+  add_scatter_kernels(registrar);
+  add_creation_kernels(registrar);
+  add_non_zero_kernels(registrar);
+  add_sorting_kernels(registrar);
   add_attention_kernels(registrar);
   add_rotary_kernels(registrar);
   add_join_kernels(registrar);

@@ -86,21 +86,18 @@ Values range(const Operator& op) {
   return {add_layer(Range{count_steps(op[0], op[1], op[2])}, {op[0], op[2]})};
 }
 
-/// How far right of the main diagonal each cell of `x`'s last two axes is.
-Value diagonal_offsets(Value x) {
-  return iota(x.graph(), x.extent(-1)) - iota(x.graph(), x.extent(-2), 1);
-}
-
 Values eye_like(const Operator& op) {
   op[0].require_rank("the input", 2, 2);
-  const Value is_on = equal(diagonal_offsets(op[0]), static_cast<double>(op.integer("k", 0)));
-  return {cast(is_on, op.type("dtype", op[0].type()))};
+  const int64_t rows = op[0].extent(0);
+  const int64_t columns = op[0].extent(1);
+  const auto shift = static_cast<double>(std::clamp(op.integer("k", 0), -rows, columns));
+  const DataType type = op.type("dtype", op[0].type());
+  return {add_layer(OneHot{columns}, {iota(op.graph(), rows) + shift, scalar(op.graph(), type, 1),
+                                      scalar(op.graph(), type, 0)})};
 }
 
 Values trilu(const Operator& op) {
-  const ValueOrNumber k = op.has(1) ? ValueOrNumber(as_scalar(op[1], "k")) : ValueOrNumber(0);
-  const Value offsets = diagonal_offsets(op[0]);
-  return {where(op.flag("upper", true) ? offsets >= k : offsets <= k, op[0], 0)};
+  return {add_layer(Triangle{op.flag("upper", true)}, {op[0], op.optional(1)})};
 }
 
 Values one_hot(const Operator& op) {

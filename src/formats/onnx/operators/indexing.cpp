@@ -51,11 +51,17 @@ Values tensor_scatter(const Operator& op) {
                                    : scalar(op.graph(), DataType::Int32, 0);
     return {add_layer(CacheUpdate{axis}, {cache, update, starts})};
   }
-  Value positions = iota(op.graph(), update.extent(axis), cache.rank() - axis - 1);
-  if (op.has(2)) positions = positions + along(op[2], 0, cache.rank());
-  positions = floor_mod(positions, static_cast<double>(cache.extent(axis)));
-  return {
-      add_layer(ScatterElements{axis}, {cache, broadcast_to(positions, update.shape()), update})};
+  // Whole rows move, so both tensors become lists of the rows that lie along the axis.
+  const Integers planes = part(cache.shape(), 0, axis);
+  const Integers row = part(cache.shape(), axis + 1);
+  const int64_t length = cache.extent(axis);
+  Value positions = iota(op.graph(), update.extent(axis));
+  if (op.has(2)) positions = positions + along(op[2], 0, axis + 1);
+  const Value firsts = reshape(iota(op.graph(), product(planes)), joined(planes, {1}));
+  const Value rows =
+      (firsts * static_cast<double>(length)) + floor_mod(positions, static_cast<double>(length));
+  const Value listed = reshape(cache, joined({checked_mul(product(planes), length)}, row));
+  return {reshape(add_layer(ScatterNd{}, {listed, unsqueeze(rows, -1), update}), cache.shape())};
 }
 
 Values reverse_sequence(const Operator& op) {

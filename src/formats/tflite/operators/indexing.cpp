@@ -1,11 +1,11 @@
 #include "lamina/layers/indexing.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/checked.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/movement.h"
-#include "lamina/layers/reduction.h"
 #include "layers/extents.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
@@ -46,7 +46,10 @@ Values embedding_lookup(Site& site) {
     return cast(look_up(constant(site.graph(), values)), type);
   };
   const Value rows = cast(look_up(add_layer(Bitcast{table.type()}, {table})), type);
-  const Value centered = rows - for_each_row(Tensor::of(column, quantization.zero_points()));
+  const auto is_zero = [](int32_t zero_point) { return zero_point == 0; };
+  const Value centered = std::ranges::all_of(quantization.zero_points(), is_zero)
+                             ? rows
+                             : rows - for_each_row(Tensor::of(column, quantization.zero_points()));
   return {centered * for_each_row(Tensor::of(column, quantization.scales()))};
 }
 
@@ -60,19 +63,10 @@ Values translate_where(Site& site) {
   return {first_rows(site.op().type, found[0], found[1])};
 }
 
-/// Compares every pair, which suits the short vectors that models use this on.
 Values unique(Site& site) {
-  const int64_t count = site.shape(0, 1, 1)[0];
-  const DataType index_type = site.output(1).type;
-  const Value positions = iota(site.graph(), count, 0, index_type);
-  if (count == 0) return {site.in(0), positions};
-  const Value matches = equal(reshape(site.in(0), {count, 1}), site.in(0));
-  const Value first = add_layer(ArgMinMax{.index_type = index_type}, {matches});
-  const Value is_first = equal(first, positions);
-  const Value place = add_layer(CumSum{.exclusive = true}, {cast(is_first, index_type)});
-  const Values kept = add_multi(NonZero{}, {is_first});
-  return {first_rows(site.op().type, add_layer(GatherNd{}, {site.in(0), kept[0]}), kept[1]),
-          gather(place, first, 0)};
+  site.shape(0, 1, 1);
+  const Values found = add_multi(Unique{false, site.output(1).type}, {site.in(0)});
+  return {first_rows(site.op().type, found[0], found[4]), found[2]};
 }
 
 Values reverse_sequence(Site& site) {
@@ -80,8 +74,7 @@ Values reverse_sequence(Site& site) {
   const int32_t time = x.axis(site.option("seq_dim"));
   const int32_t batch = x.axis(site.option("batch_dim"));
   if (time == batch) invalid("seq_dim and batch_dim are both {}", time);
-  const Value vector = reshape(cast(site.in(1), DataType::Int64), {x.extent(batch)});
-  return {reverse_sequences(x, vector, time, batch)};
+  return {reverse_sequences(x, indices(site, 1), time, batch)};
 }
 
 Values shape_of(Site& site) { return {add_layer(ShapeOf{site.output().type}, {site.in(0)})}; }
@@ -124,9 +117,9 @@ constexpr Translator kIndexingTranslators[] = {
     {"ONE_HOT", one_hot, {.values = {1}}},
     {"RANGE", range, {.values = {0, 1, 2}}},
     {"RANK", rank},
-    {"REVERSE_SEQUENCE", reverse_sequence, {.extents = Extents::All}},
+    {"REVERSE_SEQUENCE", reverse_sequence},
     {"SHAPE", shape_of},
-    {"UNIQUE", unique, {.extents = Extents::All}},
+    {"UNIQUE", unique},
     {"WHERE", translate_where},
     {"ZEROS_LIKE", zeros_like, {.extents = Extents::All}},
 };

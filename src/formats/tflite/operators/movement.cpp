@@ -222,9 +222,11 @@ Values dilate(Site& site) {
   const Integers dilations = site.integers(1);
   const Shape input = site.shape(0, dilations.size(), dilations.size());
   Integers shape(input.begin(), input.end());
+  Slice kept{Integers(shape.size()), shape};
   const Value filler = site.in(2);
   Value result = site.in(0);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  // The inner axes have the shortest runs, so they go first, while there are fewest.
+  for (size_t axis = shape.size(); axis-- > 0;) {
     const int64_t dilation = dilations[axis];
     if (dilation < 1) invalid("a dilation is {}; at least 1 is expected", dilation);
     if (dilation == 1 || shape[axis] == 0) continue;
@@ -232,11 +234,9 @@ Values dilate(Site& site) {
     result = reshape(result, {now.elements(0, axis + 1), 1, now.elements(axis + 1, now.rank())});
     result = add_layer(Pad{{0, 0, 0}, {0, dilation - 1, 0}}, {result, filler});
     shape[axis] = checked_mul(shape[axis], dilation);
-    result = reshape(result, shape);
-    shape[axis] -= dilation - 1;
-    result = slice(result, static_cast<int64_t>(axis), 0, shape[axis]);
+    kept.size[axis] = shape[axis] - (dilation - 1);
   }
-  return {result};
+  return {add_layer(kept, {reshape(result, shape)})};
 }
 
 Values reverse_v2(Site& site) { return moved(site, ReverseV2{site.integers(1)}); }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/checked.h"
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
 #include "tflite/operators/pieces.h"
@@ -36,91 +37,75 @@ double identity(ScatterFunction function, DataType type) {
   return function == ScatterFunction::Min ? largest : -largest;
 }
 
-Value combine_segments(Site& site, ScatterFunction function, int64_t segments) {
-  const Shape data = site.shape(0, site.shape(1).rank());
-  const Integers shape =
-      joined({checked_add(segments, 1)}, {data.begin() + site.in(1).rank(), data.end()});
-  const Value initial =
-      add_layer(Fill{shape}, {scalar_like(site.in(0), identity(function, site.in(0).type()))});
-  // Members with a negative id are dropped, by way of a spare first row. The ids are looked up
-  // before they are shifted past it, so that an error names the caller's own.
-  const Value all = iota(site.graph(), std::max<int64_t>(segments, 1), 0, site.in(1).type());
-  const Value checked = gather(all, maximum(site.in(1), 0), 0);
-  const Value rows = minimum(checked, maximum(site.in(1), -1)) + 1;
-  const Value combined = add_layer(ScatterNd{function}, {initial, unsqueeze(rows, -1), site.in(0)});
-  return slice(combined, 0, 1, segments);
+Value combine_segments(ScatterFunction function, int64_t segments, Value members, Value ids) {
+  return add_layer(SegmentReduce{segments, function},
+                   {scalar_like(members, identity(function, members.type())), ids, members});
 }
 
 template <ScatterFunction kFunction>
 Values unsorted_segment(Site& site) {
-  return {combine_segments(site, kFunction, checked_cast<uint32_t>(site.integer(2), "the count"))};
+  const auto segments = checked_cast<uint32_t>(site.integer(2), "the count");
+  return {combine_segments(kFunction, segments, site.in(0), site.in(1))};
 }
 
+/// The ids are sorted, so only the last decides the output's shape, and the others are mere data.
 Values segment_sum(Site& site) {
-  const Integers ids = site.integers(1);
-  const int64_t last = ids.empty() ? -1 : std::max<int64_t>(std::ranges::max(ids), -1);
-  return {combine_segments(site, ScatterFunction::Add, checked_add(last, 1))};
+  const Value members = site.in(0);
+  const Value ids = site.in(1);
+  const int64_t count = site.shape(1, 1, 1)[0];
+  if (count == 0) return {combine_segments(ScatterFunction::Add, 0, members, ids)};
+  const auto sum = [](Graph& graph, std::span<const TensorId> inputs) {
+    const Values in = values_of(graph, inputs);
+    const int64_t segments = checked_add(std::max<int64_t>(in[2].integer(), -1), 1);
+    return std::vector{combine_segments(ScatterFunction::Add, segments, in[0], in[1]).id()};
+  };
+  TensorInfo output = members.info();
+  output.shape[members.axis(0)] = kUnknown;
+  return {add_layer(Deferred{site.op().type, {2}, {output}, sum},
+                    {members, ids, slice(ids, 0, count - 1, 1)})};
 }
 
-/// The start stays a tensor, since it moves on every run when this fills an attention cache.
 Values dynamic_update_slice(Site& site) {
-  const Shape whole = site.shape(0);
-  const Shape part = site.shape(1, whole.rank(), whole.rank());
-  if (site.shape(2) != Shape{static_cast<int64_t>(whole.rank())}) {
-    invalid("the start has shape {}, for data of rank {}", to_string(site.shape(2)), whole.rank());
-  }
-  // Past the last axis that the update does not span, it is copied in whole rows.
-  size_t axes = whole.rank();
-  while (axes > 0 && part[axes - 1] == whole[axes - 1]) --axes;
-  const Value start = cast(site.in(2), DataType::Int64);
-  Value rows = vector_of(site.graph(), {0});
-  for (size_t axis = 0; axis < axes; ++axis) {
-    if (part[axis] > whole[axis]) {
-      invalid("the update {} is larger than the data {}", to_string(part), to_string(whole));
-    }
-    const Value first = clamp(slice(start, 0, static_cast<int64_t>(axis), 1), 0,
-                              static_cast<double>(whole[axis] - part[axis]));
-    rows = (rows * static_cast<double>(whole[axis])) + (first + iota(site.graph(), part[axis]));
-    rows = reshape(rows, {part.elements(0, axis + 1), 1});
-  }
-  const int64_t count = part.elements(0, axes);
-  const int64_t row = whole.elements(axes, whole.rank());
-  const Value updated = add_layer(
-      ScatterNd{}, {reshape(stored_input(site, 0), {whole.elements(0, axes), row}),
-                    reshape(rows, {count, 1}), reshape(stored_input(site, 1), {count, row})});
-  return {reshape(updated, site.in(0).shape())};
+  return {add_layer(UpdateSlice{}, {stored_input(site, 0), stored_input(site, 1), site.in(2)})};
 }
 
-/// `others` with the vectors of `diagonal` on the diagonals of its last two axes.
-Value with_diagonal(Value others, Value diagonal, int64_t rows, int64_t columns) {
-  const Value on_diagonal = equal(iota(others.graph(), rows, 1), iota(others.graph(), columns));
-  // The vectors run along the shorter side.
-  return where(on_diagonal, add_layer(Stack{rows <= columns ? -1 : -2}, {diagonal}), others);
+/// `matrices` with the vectors of `diagonal` on the diagonals of its last two axes.
+Value with_diagonal(Value matrices, Value diagonal) {
+  const int64_t columns = matrices.extent(-1);
+  const int64_t length = std::min(matrices.extent(-2), columns);
+  const Integers batch = part(matrices.shape(), 0, matrices.rank() - 2);
+  if (diagonal.shape() != joined(batch, {length})) {
+    invalid("the diagonal {} does not fit {}", to_string(diagonal.info()),
+            to_string(matrices.info()));
+  }
+  const Value cells = iota(matrices.graph(), length) * static_cast<double>(checked_add(columns, 1));
+  const Value flat = reshape(matrices, joined(batch, {checked_mul(matrices.extent(-2), columns)}));
+  return reshape(
+      add_layer(ScatterElements{-1}, {flat, broadcast_to(cells, diagonal.shape()), diagonal}),
+      matrices.shape());
 }
 
 Values matrix_diag(Site& site) {
-  const int64_t size = site.shape(0, 1).back();
   const Value diagonal = stored_input(site, 0);
-  return {with_diagonal(scalar_like(diagonal, 0), diagonal, size, size)};
+  const Integers shape = joined(diagonal.shape(), {diagonal.extent(-1)});
+  return {with_diagonal(add_layer(Fill{shape}, {scalar_like(diagonal, 0)}), diagonal)};
 }
 
 Values matrix_set_diag(Site& site) {
-  const Shape shape = site.shape(0, 2);
-  return {with_diagonal(stored_input(site, 0), stored_input(site, 1), shape[shape.rank() - 2],
-                        shape.back())};
+  return {with_diagonal(stored_input(site, 0), stored_input(site, 1))};
 }
 
 constexpr Translator kScatterTranslators[] = {
-    {"DYNAMIC_UPDATE_SLICE", dynamic_update_slice, {.extents = Extents::All}},
-    {"MATRIX_DIAG", matrix_diag, {.extents = Extents::Channels}},
+    {"DYNAMIC_UPDATE_SLICE", dynamic_update_slice},
+    {"MATRIX_DIAG", matrix_diag, {.extents = Extents::All}},
     {"MATRIX_SET_DIAG", matrix_set_diag, {.extents = Extents::All}},
     {"SCATTER_ND", scatter_nd, {.values = {2}}},
-    {"SEGMENT_SUM", segment_sum, {{1}, Extents::All}},
+    {"SEGMENT_SUM", segment_sum, {.extents = Extents::All}},
     {"SPARSE_TO_DENSE", sparse_to_dense, {{1}, Extents::All}},
-    {"UNSORTED_SEGMENT_MAX", unsorted_segment<ScatterFunction::Max>, {{2}, Extents::All}},
-    {"UNSORTED_SEGMENT_MIN", unsorted_segment<ScatterFunction::Min>, {{2}, Extents::All}},
-    {"UNSORTED_SEGMENT_PROD", unsorted_segment<ScatterFunction::Mul>, {{2}, Extents::All}},
-    {"UNSORTED_SEGMENT_SUM", unsorted_segment<ScatterFunction::Add>, {{2}, Extents::All}},
+    {"UNSORTED_SEGMENT_MAX", unsorted_segment<ScatterFunction::Max>, {.values = {2}}},
+    {"UNSORTED_SEGMENT_MIN", unsorted_segment<ScatterFunction::Min>, {.values = {2}}},
+    {"UNSORTED_SEGMENT_PROD", unsorted_segment<ScatterFunction::Mul>, {.values = {2}}},
+    {"UNSORTED_SEGMENT_SUM", unsorted_segment<ScatterFunction::Add>, {.values = {2}}},
 };
 
 }  // namespace
