@@ -14,6 +14,7 @@ bool has_bit(int32_t mask, size_t entry) {
 }
 
 void keep_axis(Slicing& slicing, const AxisSlice& slice) {
+  slicing.axes.reserve(Shape::kMaxRank);
   slicing.axes.push_back(slice);
   slicing.output.push_back(slice.count);
 }

@@ -50,6 +50,16 @@ class Simplify : public testing::Test {
   unsigned seed = 0;
 };
 
+TEST_F(Simplify, ASliceOfASliceIsOneSlice) {
+  const TensorId rows = graph.add(Slice{{1, 1}, {3, -1}}, {input({5, 6})});
+  EXPECT_THAT(simplified(graph.add(Slice{{1, 2}, {-1, 2}}, {rows})), ElementsAre("Slice"));
+}
+
+TEST_F(Simplify, BlocksAloneKeepTheirChannelsFirst) {
+  const SpaceToDepth layer{2, Layout::ChannelsFirst};
+  EXPECT_THAT(simplified(graph.add(layer, {input({1, 3, 4, 6})})), ElementsAre("SpaceToDepth"));
+}
+
 TEST_F(Simplify, FoldsConstantsAndDropsUnreadLayers) {
   const TensorId x = input({300});
   graph.add(Floor{}, {x});

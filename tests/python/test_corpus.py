@@ -22,6 +22,14 @@ def test_outputs_are_within_tolerance(corpus, name, backends, threads):
     assert_within_tolerance(outputs, folder)
 
 
+@pytest.mark.parametrize("name", folders("field/exports"))
+def test_ordinary_exports_run_wholly_on_cpuacc(corpus, name):
+    folder = corpus / name
+    session = lamina.load(model_path(folder), require="CpuAcc")
+    assert_within_tolerance(session.run(arrays(folder, "input")), folder)
+    assert not session.explain().violations
+
+
 @pytest.mark.parametrize("name", folders("models"))
 def test_cpuacc_carries_the_multiply_adds_of_convolutional_models(corpus, name):
     folder = corpus / name

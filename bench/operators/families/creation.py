@@ -5,8 +5,8 @@ from onnx import numpy_helper
 
 from bench.operators.entry import Entries, noise
 from bench.operators.onnx_entry import Stored, onnx
-from bench.operators.tflite_entry import activations, tflite
-from tools.tflite_builder import fed, result
+from bench.operators.tflite_entry import activations, tflite, tflite_graph
+from tools.tflite_builder import Graph, Op, constant, fed, result, sparse
 
 SHAPES = [(4, 16), (512, 512)]
 
@@ -49,6 +49,16 @@ def diagonals() -> Entries:
             yield onnx("EyeLike", x.values)
 
 
+def sparse_constants() -> Entries:
+    for shape in SHAPES:
+        dense = noise(shape) * (noise(shape, seed=1) > 1)
+        weights = sparse(constant(dense), [0, 1], {1}, {}, 32)
+        expanded, x = result(np.float32, shape=shape), activations((1, shape[1]))
+        product = Op("FULLY_CONNECTED", [x, expanded, None], [result(np.float32)])
+        graph = Graph([Op("DENSIFY", [weights], [expanded]), product])
+        yield tflite_graph("DENSIFY", graph, note="before a product")
+
+
 def entries() -> Entries:
-    for part in fills, extents, diagonals:
+    for part in fills, extents, diagonals, sparse_constants:
         yield from part()

@@ -10,7 +10,13 @@ from tools.tflite_builder import fed, result
 Shape = tuple[int, ...]
 
 SMALL, LARGE, PICTURE = (1, 8, 8, 16), (1, 56, 56, 128), (1, 320, 320, 3)
-IMAGES = [(SMALL, "f4"), (LARGE, "f4"), (LARGE, "i1"), (PICTURE, "f4"), (PICTURE, "u1")]
+IMAGES: list[tuple[Shape, str]] = [
+    (SMALL, "f4"),
+    (LARGE, "f4"),
+    (LARGE, "i1"),
+    (PICTURE, "f4"),
+    (PICTURE, "u1"),
+]
 TRANSPOSES = [
     ((16, 24), (1, 0), "f4"),
     ((768, 512), (1, 0), "f4 f2 i1 i8"),

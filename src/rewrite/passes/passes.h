@@ -50,7 +50,8 @@ Replacement sink_transpose(Rewriter& graph, const Node& node);
 Replacement append_before_transpose(Rewriter& graph, const Node& node);
 /// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
 Replacement keep_line_as_image(Rewriter& graph, const Node& node);
-/// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape.
+/// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape,
+/// and a pair around a layer that only moves blocks goes.
 Replacement settle_transpose(Rewriter& graph, const Node& node);
 
 /// Uses the results of an earlier layer that is the same and has the same inputs. It gives tensors

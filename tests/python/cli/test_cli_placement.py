@@ -45,9 +45,18 @@ def test_bad_values_are_refused(flag, message):
 def test_a_broken_requirement_fails_the_run():
     run = ["run", MODEL, "-i", SEVEN]
     text(*run, "--require=CpuAcc", "--max-partitions=1")
+    assert "runs on CpuAcc, not CpuRef" in error(*run, "--require=CpuRef", status=1)
     run.append("--pin=curves=CpuRef")
-    assert "runs on CpuRef, not CpuAcc" in error(*run, "--require=CpuAcc", status=1)
     assert "3 partitions, but at most 2" in error(*run, "--max-partitions=2", status=1)
+
+
+@pytest.mark.parametrize("pin", ["probabilities", "Softmax"])
+def test_a_pin_excuses_its_layer_and_no_other(pin):
+    text("run", MODEL, "-i", SEVEN, "--require=CpuAcc", f"--pin={pin}=CpuRef")
+    flags = "--require=CpuRef", f"--pin={pin}=CpuAcc"
+    violations = parsed("explain", MODEL, *flags, status=1)["violations"]
+    assert len(violations) == 5
+    assert not any("probabilities" in violation for violation in violations)
 
 
 @pytest.mark.parametrize("command", [["run"], ["bench", "--runs=1"], ["profile", "--runs=1"]])

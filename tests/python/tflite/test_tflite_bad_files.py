@@ -9,7 +9,6 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from operator_cases import FAMILIES
 from operator_cases.control_flow import argument, branch_options
-from operator_cases.weights import sparse
 
 import lamina
 from tools.tflite_builder import (
@@ -22,6 +21,7 @@ from tools.tflite_builder import (
     pack,
     result,
     serialize,
+    sparse,
     table,
     variable,
 )

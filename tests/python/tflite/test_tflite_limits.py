@@ -5,10 +5,19 @@ import re
 import numpy as np
 import pytest
 from memory_cap import capped_error
-from operator_cases.weights import sparse
 
 import lamina
-from tools.tflite_builder import Graph, Op, Tensor, constant, fed, result, serialize, variable
+from tools.tflite_builder import (
+    Graph,
+    Op,
+    Tensor,
+    constant,
+    fed,
+    result,
+    serialize,
+    sparse,
+    variable,
+)
 
 F32 = np.float32
 GIB_OF_FLOATS = 1 << 28

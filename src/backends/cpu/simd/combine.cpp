@@ -15,10 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
-using enum ScatterFunction;
-
 template <ScatterFunction kFunction, class T>
 HWY_INLINE T combined(T value, T update) {
+  using enum ScatterFunction;
   if constexpr (kFunction == Max || kFunction == Min) {
     if constexpr (std::is_floating_point_v<T>) {
       if (HWY_UNLIKELY(__builtin_isnan(update))) return update;
@@ -34,6 +33,7 @@ HWY_INLINE T combined(T value, T update) {
 
 template <ScatterFunction kFunction>
 HWY_INLINE Floats combined_lanes(Floats values, Floats updates) {
+  using enum ScatterFunction;
   if constexpr (kFunction == Add) return hn::Add(values, updates);
   if constexpr (kFunction == Sub) return hn::Sub(values, updates);
   if constexpr (kFunction == Mul) return hn::Mul(values, updates);
@@ -78,6 +78,7 @@ void combine(void* data, const void* updates, std::span<const RunPlaces> runs, s
 /// Integers that wrap give the same bits with a sign as without one.
 template <class T, class Wrapping = T>
 CombineRuns combine_as(ScatterFunction function) {
+  using enum ScatterFunction;
   if (function == Add) return combine<Add, Wrapping>;
   if (function == Sub) return combine<Sub, Wrapping>;
   if (function == Mul) return combine<Mul, Wrapping>;

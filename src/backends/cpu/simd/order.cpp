@@ -21,22 +21,22 @@ namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 template <class Key>
-using Tag = hn::ScalableTag<Key>;
+using KeyTag = hn::ScalableTag<Key>;
 template <class Key>
-constexpr size_t kKeyLanes = hn::MaxLanes(Tag<Key>());
+constexpr size_t kKeyLanes = hn::MaxLanes(KeyTag<Key>());
 
 template <class Key, class Stored, bool kIsFloat>
 void make_keys_from(const KeyFormat& format, const std::byte* from, size_t step, size_t rows,
                     size_t count, Key* keys) {
-  const Tag<Key> d;
-  const hn::Rebind<Stored, Tag<Key>> stored;
+  const KeyTag<Key> d;
+  const hn::Rebind<Stored, KeyTag<Key>> stored;
   const hn::Repartition<uint8_t, decltype(stored)> bytes;
   const auto flip = hn::Set(d, static_cast<Key>(format.flip));
   const auto infinity = hn::Set(d, static_cast<Key>(format.infinity));
   const auto magnitude_bits = hn::Set(d, std::numeric_limits<Stored>::max());
   const auto greatest = hn::Set(d, std::numeric_limits<Key>::max());
   const auto write = [&](auto loaded) LAMINA_INLINE_LAMBDA {
-    hn::Vec<Tag<Key>> key;
+    hn::Vec<KeyTag<Key>> key;
     if constexpr (sizeof(Stored) == sizeof(Key)) {
       key = hn::BitCast(d, loaded);
     } else {
@@ -76,9 +76,9 @@ void make_keys(const KeyFormat& format, const std::byte* from, size_t step, size
 /// Each lane keeps its column's best `kKept` in order, and inserts each row among them.
 template <size_t kKept, class Key>
 void keep_best(const Key* keys, size_t length, Key* places) {
-  const Tag<Key> d;
-  hn::Vec<Tag<Key>> best[kKept];
-  hn::Vec<Tag<Key>> rows[kKept];
+  const KeyTag<Key> d;
+  hn::Vec<KeyTag<Key>> best[kKept];
+  hn::Vec<KeyTag<Key>> rows[kKept];
   LAMINA_UNROLL
   for (size_t i = 0; i < kKept; ++i) best[i] = rows[i] = hn::Zero(d);
   auto here = hn::Zero(d);
@@ -140,8 +140,8 @@ class LineRanker {
 
  private:
   using Unsigned = std::make_unsigned_t<Key>;
-  using Keys = hn::Vec<Tag<Key>>;
-  static constexpr Tag<Key> kTag{};
+  using Keys = hn::Vec<KeyTag<Key>>;
+  static constexpr KeyTag<Key> kTag{};
   static constexpr hn::ScalableTag<uint32_t> kPlaces{};
   static constexpr size_t kStep = kKeyLanes<Key>;
   /// Sorting so many costs no more than finding a threshold.
@@ -152,7 +152,7 @@ class LineRanker {
   static HWY_INLINE Keys load(const Key* keys) { return hn::LoadU(kTag, keys); }
 
   /// Adds one to the lanes of `counts` in `mask`.
-  static HWY_INLINE Keys counted(Keys counts, hn::Mask<Tag<Key>> mask) {
+  static HWY_INLINE Keys counted(Keys counts, hn::Mask<KeyTag<Key>> mask) {
     return hn::Sub(counts, hn::VecFromMask(kTag, mask));
   }
 

@@ -10,7 +10,9 @@ namespace {
 constexpr size_t kTo = 0;
 constexpr size_t kFrom = 1;
 constexpr int64_t kFewRows = 8;
-constexpr size_t kShortRunBytes = 128;
+/// A call of a kernel should move at least this much, and a row of shuffles the second.
+constexpr size_t kLeastBlockBytes = 2048;
+constexpr size_t kLeastShuffledBytes = 128;
 /// From here on, the kernel's way of repeating one row beats a shuffle.
 constexpr int64_t kManyRepeats = 128;
 
@@ -20,7 +22,9 @@ bool is_run(const Walk::Loop& loop) { return loop.strides[kTo] == 1 && loop.stri
 
 /// Outermost first.
 Loops loops_of(const Blocks& blocks) {
-  Loops loops = blocks.outer;
+  Loops loops;
+  loops.reserve(blocks.outer.size() + 2);
+  loops = blocks.outer;
   if (blocks.rows.count > 1) loops.push_back(blocks.rows);
   loops.push_back(blocks.columns);
   return loops;
@@ -36,10 +40,11 @@ Walk::Loop take_innermost(Loops& loops) {
 /// The same elements, in the order in which they lie in the destination.
 Blocks in_written_order(const Walk& walk) {
   Blocks blocks = Blocks::of(walk);
-  if (blocks.rows.count <= 1) return blocks;
   const auto stride = [](const Walk::Loop& loop) { return -std::abs(loop.strides[kTo]); };
+  if (blocks.rows.count <= 1 || (std::ranges::is_sorted(walk.outer(), {}, stride) &&
+                                 stride(blocks.rows) <= stride(blocks.columns)))
+    return blocks;
   Loops loops = loops_of(blocks);
-  if (std::ranges::is_sorted(loops, {}, stride)) return blocks;
   std::ranges::sort(loops, {}, stride);
   Walk sorted(walk.origin());
   for (const Walk::Loop& loop : loops) sorted.loop(loop.count, loop.strides);
@@ -87,7 +92,7 @@ Copy::Copy(const Walk& walk, size_t element_bytes, InstructionSet set)
   const bool has_long_runs =
       has_runs && static_cast<size_t>(columns.count) * element_bytes >= kShuffleBytes;
   if (!has_long_runs && (arrange_transposition() || arrange_shuffle())) return;
-  if (!has_runs || rows.count < kFewRows) lengthen_rows();
+  if (!has_runs || (rows.count < kFewRows && !blocks_.outer.empty())) lengthen_rows();
 }
 
 /// The columns become the loop that reads adjacent elements, and the rows the one that writes them.
@@ -139,7 +144,7 @@ bool Copy::arrange_shuffle() {
       row[i].offset = row[i - period].offset + loop.strides[kFrom] * size;
   }
   const Walk::Loop columns = take_innermost(loops);
-  if (row.size() * static_cast<size_t>(columns.count) < kShortRunBytes) return false;
+  if (row.size() * static_cast<size_t>(columns.count) < kLeastShuffledBytes) return false;
   shuffle_ = Shuffle::of(std::move(row), {columns.strides[kFrom] * size}, *rows_);
   if (!shuffle_) return false;
   const Walk::Loop rows = take_innermost(loops);
@@ -153,7 +158,7 @@ void Copy::lengthen_rows() {
   Loops loops = loops_of(blocks_);
   const bool has_runs = method_ == Method::Fill || is_run(loops.back());
   const Walk::Loop columns = has_runs ? take_innermost(loops) : Walk::Loop{};
-  if (static_cast<size_t>(columns.count) * element_bytes_ <= kShortRunBytes) {
+  if (static_cast<size_t>(columns.count) * element_bytes_ < kLeastBlockBytes) {
     const auto longer = std::find_if(loops.rbegin(), loops.rend(),
                                      [](const Walk::Loop& loop) { return loop.count >= kFewRows; });
     if (longer != loops.rend()) std::rotate(loops.rbegin(), longer, longer + 1);

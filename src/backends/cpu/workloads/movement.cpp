@@ -21,19 +21,43 @@ std::unique_ptr<Workload> make_reshape(KernelContext& context, InstructionSet /*
   return make_view(context.operation().output().bytes());
 }
 
-std::unique_ptr<Workload> make_copy(const Operation& operation, const Copy& copy) {
+std::unique_ptr<Workload> make_copy(const Operation& operation, Copy copy) {
   const size_t elements = operation.output().elements();
   if (elements == operation.input(0).elements() && copy.is_identity(elements)) {
     return make_view(operation.output().bytes());
   }
-  return make_workload(
-      [copy](const RunContext& run) { copy.run(run.input(0), run.output(), run.threads); });
+  return make_workload([copy = std::move(copy)](const RunContext& run) {
+    copy.run(run.input(0), run.output(), run.threads);
+  });
 }
 
 template <Walk (*kWalk)(const Operation&)>
 std::unique_ptr<Workload> make_copy(KernelContext& context, InstructionSet set) {
   const Operation& operation = context.operation();
   return make_copy(operation, Copy(kWalk(operation), element_bytes(operation), set));
+}
+
+/// If the output is one large part over and over, only the first is put together from short runs.
+template <Walk (*kWalk)(const Operation&)>
+std::unique_ptr<Workload> make_repetition(KernelContext& context, InstructionSet set) {
+  constexpr int64_t kLeastPart = 4096;
+  const Operation& operation = context.operation();
+  const size_t size = element_bytes(operation);
+  const Walk whole = kWalk(operation);
+  const Walk::Loop parts = whole.outer().empty() ? Walk::Loop{} : whole.outer().front();
+  const int64_t length = parts.strides[0];
+  if (parts.strides[1] != 0 || length < kLeastPart)
+    return make_copy(operation, Copy(whole, size, set));
+  Walk first;
+  for (const Walk::Loop& loop : std::span(whole.outer()).subspan(1))
+    first.loop(loop.count, loop.strides);
+  first.loop(whole.row().count, whole.row().strides);
+  const Walk others = Walk({length}).loop(parts.count - 1, {length, 0}).loop(length, {1, 1});
+  return make_workload(
+      [first = Copy(first, size, set), others = Copy(others, size, set)](const RunContext& run) {
+        first.run(run.input(0), run.output(), run.threads);
+        others.run(run.output(), run.output(), run.threads);
+      });
 }
 
 std::unique_ptr<Workload> make_split(KernelContext& context, InstructionSet set) {
@@ -211,8 +235,8 @@ void add_movement_kernels(const Registrar& registrar) {
   registrar.add<Slice>("copy", make_copy<slicing_walk>);
   registrar.add<StridedSlice>("copy", make_copy<slicing_walk>);
   registrar.add<ReverseV2>("copy", make_copy<slicing_walk>);
-  registrar.add<Tile>("copy", make_copy<tile_walk>);
-  registrar.add<BroadcastTo>("copy", make_copy<broadcast_walk>);
+  registrar.add<Tile>("copy", make_repetition<tile_walk>);
+  registrar.add<BroadcastTo>("copy", make_repetition<broadcast_walk>);
   registrar.add<ChannelShuffle>("transpose", make_copy<shuffle_walk>);
   registrar.add<SpaceToDepth>("copy", make_copy<space_to_depth_walk>);
   registrar.add<DepthToSpace>("copy", make_copy<depth_to_space_walk>);

@@ -85,8 +85,10 @@ class TopRanking final : public Workload {
         width_(is_last_axis() && !uses_columns_ ? 1 : std::min(order_.lanes, side())),
         tiles_across_(divide_rounding_up(side(), width_)),
         tiles_(tiles_across_ * (is_last_axis() ? 1 : extents_.outer)),
-        workers_(tiles_ > 1 ? threads : 1),
-        arrays_(plan_, extents_.length * (uses_columns_ ? order_.lanes : 1), workers_),
+        workers_(std::min(tiles_, threads)),
+        arrays_(plan_, uses_columns_ ? 0 : extents_.length, workers_),
+        column_keys_(
+            plan_.reserve<Key>(uses_columns_ ? extents_.length * order_.lanes * workers_ : 0)),
         turned_bytes_(is_last_axis() == uses_columns_ ? extents_.length * width_ * format_.bytes
                                                       : 0),
         turned_(plan_.reserve<std::byte>(turned_bytes_ * workers_)) {}
@@ -95,7 +97,9 @@ class TopRanking final : public Workload {
 
   void run(const RunContext& run) const override {
     const size_t length = extents_.length;
-    share_out(run.threads, tiles_, 2 * length * width_, [&](Interval tiles, size_t worker) {
+    share_out(run.threads, tiles_, 2 * length * width_, [&](Interval tiles, size_t thread) {
+      // With no more tiles than threads, each tile has scratch space of its own.
+      const size_t worker = workers_ == tiles_ ? tiles.begin : thread;
       for (size_t index = tiles.begin; index < tiles.end; ++index) {
         const size_t plane = index / tiles_across_;
         const size_t first = index % tiles_across_ * width_;
@@ -103,7 +107,7 @@ class TopRanking final : public Workload {
           return is_last_axis() ? first * count : plane * count * extents_.inner + first;
         };
         const Tile tile{run.input<std::byte>(0) + start(length) * format_.bytes, start(k_),
-                        std::min(width_, side() - first), arrays_.in(run, worker),
+                        std::min(width_, side() - first), worker,
                         turned_.in(run).data() + worker * turned_bytes_};
         uses_columns_ ? rank_in_columns(run, tile) : rank_in_turn(run, tile);
       }
@@ -116,7 +120,7 @@ class TopRanking final : public Workload {
     /// The element of the outputs at which the first line starts.
     size_t to;
     size_t lines;
-    LineArrays<Key> arrays;
+    size_t worker;
     /// Room for the tile's elements, transposed.
     std::byte* turned;
   };
@@ -144,9 +148,10 @@ class TopRanking final : public Workload {
                       length, format_.bytes);
       from = tile.turned;
     }
-    Key places[kMostRankedInColumns * 64 / sizeof(Key)];
-    order_.make_keys(format_, from, step, length, tile.lines, tile.arrays.keys);
-    order_.rank_columns(tile.arrays.keys, length, k_, places);
+    Key places[kMostRankedInColumns * float_lanes(InstructionSet::Avx512)];
+    Key* const keys = column_keys_.in(run).data() + tile.worker * length * order_.lanes;
+    order_.make_keys(format_, from, step, length, tile.lines, keys);
+    order_.rank_columns(keys, length, k_, places);
     write(run, tile, {0, tile.lines}, places, order_.lanes);
   }
 
@@ -158,10 +163,11 @@ class TopRanking final : public Workload {
                        tile.turned, static_cast<ptrdiff_t>(bytes), length},
                       tile.lines, format_.bytes);
     }
+    const LineArrays<Key> arrays = arrays_.in(run, tile.worker);
     for (size_t line = 0; line < tile.lines; ++line) {
       const std::byte* const from = is_last_axis() ? tile.from : tile.turned + line * bytes;
-      order_.make_keys(format_, from, 0, 1, length, tile.arrays.keys);
-      write(run, tile, {line, line + 1}, order_.rank_line(tile.arrays, length, k_), 1);
+      order_.make_keys(format_, from, 0, 1, length, arrays.keys);
+      write(run, tile, {line, line + 1}, order_.rank_line(arrays, length, k_), 1);
     }
   }
 
@@ -201,6 +207,7 @@ class TopRanking final : public Workload {
   size_t workers_;
   ScratchPlan plan_;
   LineScratch<Key> arrays_;
+  ScratchArray<Key> column_keys_;
   size_t turned_bytes_;
   ScratchArray<std::byte> turned_;
 };

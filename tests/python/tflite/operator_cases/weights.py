@@ -4,10 +4,9 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from tflite_oracle import Case
 
-from tools.tflite_builder import Graph, Op, Scales, constant, result, table
+from tools.tflite_builder import Graph, Op, Scales, constant, result, sparse
 
 from .common import (
     CLAMPS,
@@ -90,36 +89,6 @@ def weights_of_few_bits(rng):
         inputs = [x, w, bias_for(rng, x, w, 7)]
         yield case("FULLY_CONNECTED", inputs, out(Q8), {"keep_num_dims": False})
         yield case("DEQUANTIZE", [packed(rng, (3, 5), bits)], out(F32))
-
-
-def index_vector(values, width):
-    name = {8: "Uint8Vector", 16: "Uint16Vector", 32: "Int32Vector"}[width]
-    return getattr(schema.SparseIndexVector, name), table(name, values=[int(v) for v in values])
-
-
-def sparse(dense, order, compressed, blocks, width):
-    """`dense` with the levels in `compressed` stored by index. `blocks` maps axes to sizes."""
-    array = dense.values
-    for axis, size in blocks.items():
-        divided = (*array.shape[:axis], -1, size, *array.shape[axis + 1 :])
-        array = np.moveaxis(array.reshape(divided), axis + 1, -1)
-    entries, levels = [array.transpose(order)], []
-    for level, extent in enumerate(entries[0].shape):
-        if level not in compressed:
-            levels.append(table("DimensionMetadata", dense_size=extent))
-            entries = [part for entry in entries for part in entry]
-            continue
-        kept = [[i for i in range(extent) if entry[i].any()] for entry in entries]
-        made = table("DimensionMetadata", format=schema.DimensionType.SPARSE_CSR)
-        bounds = np.cumsum([0, *map(len, kept)])
-        made.arraySegmentsType, made.arraySegments = index_vector(bounds, width)
-        made.arrayIndicesType, made.arrayIndices = index_vector(np.concatenate(kept), width)
-        levels.append(made)
-        entries = [entry[i] for entry, row in zip(entries, kept, strict=True) for i in row]
-    sparsity = table(
-        "SparsityParameters", traversal_order=order, block_map=list(blocks), dim_metadata=levels
-    )
-    return replace(dense, values=np.array(entries, array.dtype), sparsity=sparsity)
 
 
 def mostly_zero(rng, dtype, shape):
