@@ -126,12 +126,17 @@ def test_support_goes_on_past_a_no_and_logs_why(client, monkeypatch, capfd):
     operands = [operand("TENSOR_FLOAT32", [1, 2]), operand("INT32", data=[1])]
     operands += [operand("TENSOR_INT32", [2], [1, 2]), integers, integers, integers, ANY]
     steps = [("RANDOM_MULTINOMIAL", [0, 1, 2], [3]), ("TOPK_V2", [3, 1], [4, 5]), ("NEG", [0], [6])]
-    model = client.model(describe(operands, steps, [0], [4, 6]))
-    assert supported(model, 3, ["CpuAcc", "CpuRef"]) == [False, True, True]
-    assert supported(model, 3, ["CpuAcc"]) == [False, False, True]
+    # A convolution that is dilated further than CpuAcc allows.
+    cell = operand("TENSOR_FLOAT32", [1, 1, 1, 1])
+    operands += [cell, operand("TENSOR_FLOAT32", [1], [0]), operand("INT32", data=[0])]
+    operands += [operand("BOOL", data=[0]), operand("INT32", data=[1000]), cell]
+    steps.append(("CONV_2D", [7, 7, 8, 1, 1, 1, 9, 10, 11, 11], [12]))
+    model = client.model(describe(operands, steps, [0, 7], [4, 6, 12]))
+    assert supported(model, 4, ["CpuAcc", "CpuRef"]) == [False, True, True, True]
+    assert supported(model, 4, ["CpuAcc"]) == [False, True, True, False]
     log = capfd.readouterr().err
-    assert "operation 1 (TOPK_V2): CpuAcc refuses TopK: " in log
-    assert log.endswith("operation 1 (TOPK_V2): no backend accepts it\n")
+    assert "operation 3 (CONV_2D): CpuAcc refuses Convolution2d: " in log
+    assert log.endswith("operation 3 (CONV_2D): no backend accepts it\n")
     assert api().Compilation_finish(client.compile(model, finish=False)) == BAD_DATA
 
 
