@@ -30,6 +30,8 @@ std::vector<Generator> all_generators() {
   add_normalization_generators(table);
   add_recurrent_generators(table);
   add_reduction_generators(table);
+  add_sampling_generators(table);
+  add_signal_generators(table);
   add_structural_generators(table);
   add_window_generators(table);
   add_any_layer_chains(table);

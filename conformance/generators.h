@@ -64,6 +64,8 @@ void add_movement_generators(GeneratorTable& table);
 void add_normalization_generators(GeneratorTable& table);
 void add_recurrent_generators(GeneratorTable& table);
 void add_reduction_generators(GeneratorTable& table);
+void add_sampling_generators(GeneratorTable& table);
+void add_signal_generators(GeneratorTable& table);
 void add_structural_generators(GeneratorTable& table);
 void add_window_generators(GeneratorTable& table);
 

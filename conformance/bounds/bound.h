@@ -38,6 +38,13 @@ Reals reduce_bound(Analysis& analysis);
 Reals scatter_bound(Analysis& analysis);
 Reals resize_bound(Analysis& analysis);
 
+Reals resample_bound(Analysis& analysis);
+Reals grid_sample_bound(Analysis& analysis);
+Reals roi_pooling_bound(Analysis& analysis);
+Reals col2im_bound(Analysis& analysis);
+Reals fourier_bound(Analysis& analysis);
+Reals complex_abs_bound(Analysis& analysis);
+
 /// Exact, but for errors in the scales.
 Reals decompression_bound(Analysis& analysis);
 /// That of the float product on the values that the codes stand for.

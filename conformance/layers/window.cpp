@@ -122,6 +122,62 @@ void pooling(Draft& draft) {
   add_pooling(draft, draft.input(shape), layout, window);
 }
 
+/// For a layer that lists its window's parameters, for any number of axes.
+template <class Listing>
+Listing listed(const Window& window, size_t axes) {
+  const auto first = [&](const Size3& values) {
+    return std::vector<int64_t>(values.begin(), values.begin() + static_cast<ptrdiff_t>(axes));
+  };
+  return {.window = first(window.size),
+          .strides = first(window.strides),
+          .dilations = first(window.dilations),
+          .pad_before = first(window.before),
+          .pad_after = first(window.after)};
+}
+
+void arg_max_pooling(Draft& draft) {
+  const Layout layout = any_layout(draft);
+  const Shape shape = image_shape(draft, layout, draft.pick<size_t>({1, 2, 2, 3}));
+  const Window window = any_window(draft, shape, layout);
+  auto layer = listed<ArgMaxPooling>(window, shape.rank() - 2);
+  layer.padding = window.padding;
+  layer.round_up = window.padding == Padding::Explicit && draft.one_in(3);
+  layer.numbering = draft.any<CellNumbering>();
+  layer.index_type = draft.pick({DataType::Int32, DataType::Int64});
+  layer.layout = layout;
+  draft.add(layer, {draft.input(shape, anything())});
+}
+
+void max_unpooling(Draft& draft) {
+  const Shape output = draft.filled_shape(1, 5);
+  const Shape shape = draft.shape(1, 5);
+  const TensorId values = draft.input(shape, anything());
+  const Values places{.pattern = Values::Pattern::Indices, .extents = {output.elements()}};
+  draft.add(MaxUnpooling{to_vector(output)},
+            {values, draft.operand_of({shape, DataType::Int64}, places)});
+}
+
+void col2im(Draft& draft) {
+  const size_t axes = draft.pick<size_t>({1, 2, 2, 3});
+  const int64_t channels = draft.between(1, 4);
+  const Shape image = image_shape(draft, Layout::ChannelsFirst, axes, channels);
+  Window window = any_window(draft, image, Layout::ChannelsFirst);
+  Shape columns{image[0], channels, 1};
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const WindowAxis found =
+        WindowAxis{image[axis + 2],        window.size[axis],   window.strides[axis],
+                   window.dilations[axis], window.before[axis], window.after[axis]}
+            .resolved(window.padding);
+    window.before[axis] = static_cast<int32_t>(found.pad_before);
+    window.after[axis] = static_cast<int32_t>(found.pad_after);
+    columns[1] *= found.size;
+    columns[2] *= found.output;
+  }
+  auto layer = listed<Col2Im>(window, axes);
+  layer.image.assign(image.begin() + 2, image.end());
+  draft.add(layer, {draft.input(columns)});
+}
+
 void resize(Draft& draft) {
   const Layout layout = any_layout(draft);
   add_resize(draft, draft.input(image_shape(draft, layout)), layout);
@@ -223,7 +279,10 @@ void add_window_generators(GeneratorTable& table) {
   const Kinds pooled = kReals | kBytes | only(DataType::Int16) | only(DataType::UInt16) |
                        only(DataType::Int32) | only(DataType::UInt32);
   table.add<Pooling2d>(pooled, pooling<2>, pooling_bound, 6);
-  table.add<Pooling3d>(pooled, pooling<3>, pooling_bound);
+  table.add<Pooling3d>(pooled, pooling<3>, pooling_bound, 2);
+  table.add<ArgMaxPooling>(pooled, arg_max_pooling, moved_bound, 2);
+  table.add<MaxUnpooling>(kFloats, max_unpooling, moved_bound);
+  table.add<Col2Im>(kFloats | kIntegers, col2im, col2im_bound);
   table.add<Resize>(kAll, resize, resize_bound, 4);
 }
 

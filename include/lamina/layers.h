@@ -15,4 +15,6 @@
 #include "lamina/layers/recurrent.h"
 #include "lamina/layers/reduction.h"
 #include "lamina/layers/resize.h"
+#include "lamina/layers/sampling.h"
+#include "lamina/layers/signal.h"
 #include "lamina/layers/structural.h"

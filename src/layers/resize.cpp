@@ -5,6 +5,7 @@
 
 #include "layers/arithmetic.h"
 #include "layers/define.h"
+#include "layers/resampled_axis.h"
 
 namespace lamina {
 namespace {
@@ -25,6 +26,19 @@ Outputs infer(const Resize& layer, const Operands& in) {
   return {in.computed(shape)};
 }
 
+Outputs infer(const Resample& layer, const Operands& in) {
+  if (layer.method != Interpolation::Nearest) in.require_float(0);
+  require_at_least(layer.size, -1, "the size");
+  (layer.size == -1 ? require_positive : require_not_negative)(layer.scale, "the scale");
+  require_finite(layer.cubic_coefficient, "the cubic coefficient");
+  require_finite(layer.crop_start, "the crop's start");
+  require_finite(layer.crop_end, "the crop's end");
+  Shape shape = in[0].shape;
+  int64_t& extent = shape[resolve_axis(layer.axis, shape.rank())];
+  extent = extent == kUnknown ? layer.size : ResampledAxis(layer, extent).outputs();
+  return {in.moved(shape)};
+}
+
 AxisSources unresized_axes(const Operation& operation, size_t, size_t axis) {
   return kept_if(axis == 0 || axis == channel_axis(operation.as<Resize>().layout, 4), axis);
 }
@@ -32,6 +46,8 @@ AxisSources unresized_axes(const Operation& operation, size_t, size_t axis) {
 }  // namespace
 
 LAMINA_DEFINE_LAYER(Resize, .axis_sources = unresized_axes, .has_quantized_form = always);
+LAMINA_DEFINE_LAYER(Resample, .ahead_of_transpose = move_axis<Resample>,
+                    .axis_sources = keeps_other_axes<Resample>);
 
 // Coordinates are float32, as in TensorFlow: exact arithmetic would now and then pick another cell.
 ResizeSample resize_sample(const Resize& layer, int64_t index, int64_t input, int64_t output) {

@@ -14,6 +14,8 @@ void add_compressed_kernels(KernelTable& table);
 void add_pooling_kernels(KernelTable& table);
 void add_normalization_kernels(KernelTable& table);
 void add_resize_kernels(KernelTable& table);
+void add_sampling_kernels(KernelTable& table);
+void add_signal_kernels(KernelTable& table);
 void add_detection_kernels(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
 void add_structural_kernels(KernelTable& table);

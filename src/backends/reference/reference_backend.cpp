@@ -26,6 +26,8 @@ KernelTable kernels() {
   add_pooling_kernels(table);
   add_normalization_kernels(table);
   add_resize_kernels(table);
+  add_sampling_kernels(table);
+  add_signal_kernels(table);
   add_detection_kernels(table);
   add_recurrent_kernels(table);
   add_structural_kernels(table);

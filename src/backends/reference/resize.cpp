@@ -4,8 +4,12 @@
 
 #include "lamina/backend/elements.h"
 #include "lamina/backend/quantized.h"
+#include "layers/extents.h"
+#include "layers/resampled_axis.h"
+#include "numerics/scratch_plan.h"
 #include "reference/image.h"
 #include "reference/kernels.h"
+#include "reference/numbers.h"
 
 namespace lamina::reference {
 namespace {
@@ -102,8 +106,52 @@ std::unique_ptr<Workload> make_resize(KernelContext& context) {
   return make_workload([operation, resize](const RunContext& run) { resize(operation, run); });
 }
 
+void resample(const Operation& operation, std::span<double> weights, const RunContext& run) {
+  const auto& layer = operation.as<Resample>();
+  const Shape& shape = operation.input(0).shape;
+  const size_t index = resolve_axis(layer.axis, shape.rank());
+  const ResampledAxis axis(layer, shape[index]);
+  const int64_t outer = shape.elements(0, index);
+  const int64_t inner = shape.elements(index + 1, shape.rank());
+  const Source input(operation, run, 0);
+  const Sink output(operation, run);
+  const bool blends = layer.method != Interpolation::Nearest && axis.changes();
+  for (int64_t place = 0; place < axis.outputs(); ++place) {
+    const auto [first, count] = blends ? axis.weigh(place, weights) : axis.nearest(place);
+    for (int64_t i = 0; i < outer * inner; ++i) {
+      const int64_t from = (((i / inner * axis.inputs()) + first) * inner) + (i % inner);
+      const int64_t to = (((i / inner * axis.outputs()) + place) * inner) + (i % inner);
+      if (count == 0) {
+        output.set(to, double{layer.outside_value});
+      } else if (blends) {
+        double sum = 0;
+        for (int64_t k = 0; k < count; ++k)
+          sum += weights[k] * input.get<double>(from + (k * inner));
+        output.set(to, sum);
+      } else {
+        output.copy(to, input, from);
+      }
+      checkpoint(weights.size());
+    }
+  }
+}
+
+std::unique_ptr<Workload> make_resample(KernelContext& context) {
+  const Operation& operation = context.operation();
+  const auto& layer = operation.as<Resample>();
+  const Shape& shape = operation.input(0).shape;
+  const ResampledAxis axis(layer, shape[resolve_axis(layer.axis, shape.rank())]);
+  ScratchPlan scratch;
+  const auto weights = scratch.reserve<double>(axis.most_cells());
+  return make_workload([=](const RunContext& run) { resample(operation, weights.in(run), run); },
+                       scratch.bytes());
+}
+
 }  // namespace
 
-void add_resize_kernels(KernelTable& table) { table.add<Resize>("resize", {}, make_resize); }
+void add_resize_kernels(KernelTable& table) {
+  table.add<Resize>("resize", {}, make_resize);
+  table.add<Resample>("resample", {}, make_resample);
+}
 
 }  // namespace lamina::reference

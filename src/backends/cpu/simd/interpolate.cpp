@@ -7,11 +7,24 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/simd/lanes-inl.h"
+#include "cpu/simd/taps-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
+
+void weigh_cells(const WeightedTaps& given, const float* from, size_t width, float* to) {
+  const WeightedTaps taps = given;
+  for (size_t i = 0; i < taps.outputs; ++i) {
+    const size_t first = static_cast<size_t>(taps.cells[2 * i]) - taps.origin;
+    const auto count = static_cast<size_t>(taps.cells[2 * i + 1]);
+    const float* weights = taps.weights + i * taps.most_cells;
+    const auto each_cell = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
+      for (size_t k = 0; k < count; ++k) visit(from + (first + k) * width, weights[k]);
+    };
+    fold_taps(width, count == 0 ? taps.outside : 0.0F, each_cell, WeightedSum{}, to + i * width);
+  }
+}
 
 /// Not fused, since quantised results depend on each rounding.
 template <class Lanes>
@@ -46,10 +59,27 @@ void between_to_bytes(const float* top, const float* bottom, float weight, float
   });
 }
 
+void between_to_shorts(const float* top, const float* bottom, float weight, float scale,
+                       int32_t zero_point, int16_t* to, size_t count) {
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    store_shorts(hn::Mul(mix(lanes, top + i, bottom + i, weight), splat(scale)), zero_point, lanes,
+                 to + i);
+  });
+}
+
+void centre_shorts(const int16_t* from, int32_t zero_point, float* to, size_t count) {
+  const hn::Rebind<int16_t, hn::ScalableTag<float>> shorts;
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Ints stored = hn::PromoteTo(kI32, lanes.load(shorts, from + i));
+    lanes.store(hn::ConvertTo(kF32, hn::Sub(stored, hn::Set(kI32, zero_point))), kF32, to + i);
+  });
+}
+
 }  // namespace
 
 const InterpolateKernels& interpolate_kernels() {
-  static constexpr InterpolateKernels kKernels{along, between, between_to_bytes};
+  static constexpr InterpolateKernels kKernels{
+      weigh_cells, along, between, between_to_bytes, between_to_shorts, centre_shorts};
   return kKernels;
 }
 

@@ -10,8 +10,26 @@
 
 namespace lamina::cpu {
 
-/// The two passes of a bilinear resize. Both give `low + (high - low) * weight`, in that order.
+/// Outputs that are each a weighted sum of adjacent cells.
+struct WeightedTaps {
+  size_t outputs;
+  /// For each output: its first cell, and how many it has.
+  const int64_t* cells;
+  /// [outputs, most_cells].
+  const float* weights;
+  size_t most_cells;
+  /// The cell that the input starts at.
+  size_t origin;
+  /// What an output without cells holds.
+  float outside;
+};
+
 struct InterpolateKernels {
+  /// Each cell and each output is `width` floats.
+  void (*weigh)(const WeightedTaps& taps, const float* from, size_t width, float* to);
+
+  // The two passes of a bilinear resize. Both give `low + (high - low) * weight`, in that order.
+
   /// One pixel for each sample. It reads and writes up to a vector past the rows' ends.
   void (*along)(const float* from, std::span<const ResizeSample> samples, size_t channels,
                 float* to);
@@ -19,6 +37,10 @@ struct InterpolateKernels {
   /// Multiplies by `scale` and stores.
   void (*between_to_bytes)(const float* top, const float* bottom, float weight, float scale,
                            ByteFormat format, uint8_t* to, size_t count);
+  void (*between_to_shorts)(const float* top, const float* bottom, float weight, float scale,
+                            int32_t zero_point, int16_t* to, size_t count);
+  /// Subtracts the zero point.
+  void (*from_shorts)(const int16_t* from, int32_t zero_point, float* to, size_t count);
 };
 
 const InterpolateKernels& interpolate_kernels(InstructionSet set);

@@ -42,4 +42,13 @@ void share_elements(ThreadPool& pool, size_t count, size_t work_each, const Body
   });
 }
 
+/// Calls `body(row, part)` for each part of `items` that lies in one row of `length` items.
+template <class Body>
+void for_row_parts(Interval items, size_t length, const Body& body) {
+  for (size_t row = items.begin / length; row * length < items.end; ++row) {
+    const size_t first = row * length;
+    body(row, Interval{std::max(items.begin, first) - first, std::min(items.end - first, length)});
+  }
+}
+
 }  // namespace lamina::cpu

@@ -1,43 +1,15 @@
 #include "lamina/layers/pooling.h"
 
 #include "core/checked.h"
+#include "cpu/workloads/line_pooling.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/reducer.h"
+#include "cpu/workloads/window_runs.h"
 
 namespace lamina::cpu {
 namespace {
 
-/// Consecutive outputs along one axis whose windows cover equally many cells.
-struct WindowRun {
-  size_t first_output;
-  size_t outputs;
-  size_t first_cell;
-  size_t taps;
-  int64_t divisor;
-};
-
-std::vector<WindowRun> window_runs(const WindowAxis& axis, bool count_padding) {
-  std::vector<WindowRun> runs;
-  for (int64_t output = 0; output < axis.output;) {
-    const int64_t start = output * axis.stride - axis.pad_before;
-    const auto taps_before = [&](int64_t cell) {
-      return std::min(divide_rounding_up(std::max<int64_t>(cell - start, 0), axis.dilation),
-                      axis.size);
-    };
-    const int64_t skipped = taps_before(0);
-    const int64_t taps = taps_before(axis.input) - skipped;
-    // The windows that lie wholly inside the image make one run.
-    const int64_t room = axis.input - 1 - (start + (axis.size - 1) * axis.dilation);
-    const int64_t outputs = taps == axis.size ? room / axis.stride + 1 : 1;
-    runs.push_back({static_cast<size_t>(output), static_cast<size_t>(outputs),
-                    static_cast<size_t>(taps == 0 ? 0 : start + skipped * axis.dilation),
-                    static_cast<size_t>(taps),
-                    count_padding ? taps_before(axis.input + axis.pad_after) : taps});
-    output += outputs;
-  }
-  return runs;
-}
-
+/// Reads each window where it lies, with vectors along the channels.
 class Pooling final : public Workload {
  public:
   Pooling(const Operation& operation, InstructionSet set)
@@ -120,35 +92,55 @@ class Pooling final : public Workload {
   std::vector<WindowRun> columns_;
 };
 
+/// Whether the channels fill vectors, and windows share too few cells for lines to pay.
+bool suits_whole_windows(const Operation& operation, InstructionSet set) {
+  const auto* layer = operation.layer().get_if<Pooling2d>();
+  if (layer == nullptr || layer->layout != Layout::ChannelsLast ||
+      layer->function == PoolingFunction::L2 || operation.output().type == DataType::Int16) {
+    return false;
+  }
+  const Shape& output = operation.output().shape;
+  const auto readers = [&](size_t axis) {
+    return std::min<int64_t>(divide_rounding_up(layer->window[axis], layer->strides[axis]),
+                             output[axis + 1]);
+  };
+  const size_t lanes = operation.output().type == DataType::Float32 ? float_lanes(set) : 16;
+  return static_cast<size_t>(output[3]) >= lanes && readers(0) * readers(1) <= 9;
+}
+
 std::unique_ptr<Workload> make_pooling(KernelContext& context, InstructionSet set) {
+  if (!suits_whole_windows(context.operation(), set)) return make_line_pooling(context, set);
   return std::make_unique<Pooling>(context.operation(), set);
 }
 
+template <class T>
 int64_t summed_cells(const Operation& operation) {
-  const auto& layer = operation.as<Pooling2d>();
-  return layer.function == PoolingFunction::Max ? 0 : int64_t{layer.window[0]} * layer.window[1];
+  const auto& layer = operation.as<T>();
+  int64_t cells = layer.function == PoolingFunction::Max ? 0 : 1;
+  for (const int32_t size : layer.window) cells *= size;
+  return cells;
 }
 
-/// Only outputs this near to an edge need a WindowRun of their own.
-int64_t widest_border(const Operation& operation) {
-  const auto& layer = operation.as<Pooling2d>();
-  const auto border = [&](size_t axis) {
-    return int64_t{layer.window[axis] - 1} * layer.dilations[axis] +
-           std::max(layer.pad_before[axis], layer.pad_after[axis]);
-  };
-  return std::max(border(0), border(1));
+template <class T>
+void add_pooling_of(const Registrar& registrar) {
+  // So many 16-bit values, less their zero point, cannot overflow an int32 sum.
+  constexpr int64_t kMaxSummedShorts = int64_t{1} << 15;
+  const Rule function = field_in("function", {"Max", "Average"});
+  const Rule border = has_few_window_runs<T>();
+  registrar.add_float<T>("pooling", make_pooling, {border});
+  registrar.add<T>("pooling 8-bit", make_pooling,
+                   {is_8_bit(input(0)), function, border,
+                    covers_at_most("window", summed_cells<T>, kMaxSummedBytes)});
+  registrar.add<T>("pooling 16-bit", make_pooling,
+                   {type_in(input(0), {DataType::Int16}), function, border,
+                    covers_at_most("window", summed_cells<T>, kMaxSummedShorts)});
 }
 
 }  // namespace
 
 void add_pooling_kernels(const Registrar& registrar) {
-  const Rule function = field_in("function", {"Max", "Average"});
-  const Rule border =
-      covers_at_most("the window with its padding", widest_border, kMostTabulatedCells);
-  registrar.add_float<Pooling2d>("pooling", make_pooling, {is_channels_last(), function, border});
-  registrar.add<Pooling2d>("pooling 8-bit", make_pooling,
-                           {is_8_bit(input(0)), is_channels_last(), function, border,
-                            covers_at_most("window", summed_cells, kMaxSummedBytes)});
+  add_pooling_of<Pooling2d>(registrar);
+  add_pooling_of<Pooling3d>(registrar);
 }
 
 }  // namespace lamina::cpu

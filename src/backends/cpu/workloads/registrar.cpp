@@ -18,6 +18,10 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_normalization_kernels(registrar);
   add_local_response_kernels(registrar);
   add_resize_kernels(registrar);
+  add_resample_kernels(registrar);
+  add_sampling_kernels(registrar);
+  add_signal_kernels(registrar);
+  add_unpooling_kernels(registrar);
   add_movement_kernels(registrar);
   add_gather_kernels(registrar);
   add_attention_kernels(registrar);

@@ -127,7 +127,7 @@ class Bilinear final : public Workload {
       : geometry_(context.operation()),
         interpolate_(interpolate_kernels(set)),
         convert_(convert_kernels(set)),
-        is_quantized_(context.operation().output().is_quantized()),
+        type_(context.operation().output().type),
         input_format_(byte_format(context.operation().input(0))),
         output_format_(byte_format(context.operation().output())),
         scale_(context.operation().input(0).quantization.scale() /
@@ -166,7 +166,11 @@ class Bilinear final : public Workload {
       stretch(run, sample.low, source, top);
       if (sample.high != sample.low) stretch(run, sample.high, source, bottom);
       const float* lower = sample.high != sample.low ? bottom.values : top.values;
-      if (is_quantized_) {
+      if (type_ == DataType::Int16) {
+        interpolate_.between_to_shorts(top.values, lower, sample.weight, scale_,
+                                       output_format_.zero_point,
+                                       run.output<int16_t>() + line * width, width);
+      } else if (type_ != DataType::Float32) {
         interpolate_.between_to_bytes(top.values, lower, sample.weight, scale_, output_format_,
                                       run.output<uint8_t>() + line * width, width);
       } else {
@@ -180,7 +184,10 @@ class Bilinear final : public Workload {
     if (std::exchange(stretched.line, line) == line) return;
     const size_t count = geometry_.input_line;
     const size_t first = static_cast<size_t>(line) * count;
-    if (is_quantized_) {
+    if (type_ == DataType::Int16) {
+      interpolate_.from_shorts(run.input<int16_t>(0) + first, input_format_.zero_point, source,
+                               count);
+    } else if (type_ != DataType::Float32) {
       convert_.dequantize(run.input<uint8_t>(0) + first, input_format_, 1, source, count);
     } else {
       std::memcpy(source, run.input<float>(0) + first, count * sizeof(float));
@@ -191,7 +198,7 @@ class Bilinear final : public Workload {
   ResizeGeometry geometry_;
   const InterpolateKernels& interpolate_;
   const ConvertKernels& convert_;
-  bool is_quantized_;
+  DataType type_;
   ByteFormat input_format_;
   ByteFormat output_format_;
   float scale_;
@@ -218,9 +225,10 @@ void add_resize_kernels(const Registrar& registrar) {
   registrar.add<Resize>(
       "nearest", make_nearest,
       {field_in("method", {"Nearest"}), is_channels_last(), size, keeps_quantization()});
-  registrar.add<Resize>("bilinear", make_bilinear,
-                        {field_in("method", {"Bilinear"}), is_channels_last(), size,
-                         type_in(input(0), {DataType::Float32, DataType::Int8, DataType::UInt8})});
+  registrar.add<Resize>(
+      "bilinear", make_bilinear,
+      {field_in("method", {"Bilinear"}), is_channels_last(), size,
+       type_in(input(0), {DataType::Float32, DataType::Int8, DataType::UInt8, DataType::Int16})});
 }
 
 }  // namespace lamina::cpu

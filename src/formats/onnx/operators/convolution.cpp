@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/strings.h"
-#include "lamina/layers/indexing.h"
 #include "layers/extents.h"
 #include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
@@ -103,29 +102,9 @@ Values causal_conv_with_state(const Operator& op) {
   return {activates ? activate(ActivationFunction::Swish, y) : y, state};
 }
 
-Values col2im(const Operator& op) {
-  const Value columns = op[0];
-  columns.require_rank("the input", 3, 3);
-  const Integers image = op[1].integers();
-  const Integers block = op[2].integers();
-  if (!Shape(image).is_static()) invalid("image_shape is {}", to_string(image));
-  const Value cells = tap_cells(op.graph(), sliding_window(op, image, block));
-  const Integers planes{columns.extent(0),
-                        divide_extent(columns.extent(1), product(block), "the number of rows")};
-  const Value terms = reshape(columns, joined(planes, {cells.elements()}));
-  // One more cell takes the terms that fall on padding.
-  const int64_t size = Shape(image).elements();
-  const Value sums =
-      add_layer(ScatterElements{2, ScatterFunction::Add},
-                {filled(op.graph(), columns.type(), joined(planes, {size + 1}), 0),
-                 broadcast_to(reshape(cells, {cells.elements()}), terms.shape()), terms});
-  return {reshape(slice(sums, 2, 0, size), joined(planes, image))};
-}
-
 constexpr Translator kConvolutionTranslators[] = {
     {"CausalConvWithState", causal_conv_with_state, "input weight bias past_state",
      "activation dilation", kWidens},
-    {"Col2Im", col2im, "input $image_shape $block_shape", "dilations pads strides"},
     {"Conv", conv, "X W B", kConvAttributes},
     {"ConvTranspose", conv_transpose, "X W B",
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},

@@ -1,17 +1,35 @@
 #include "lamina/layers/pooling.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/strings.h"
-#include "lamina/layers/indexing.h"
 #include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
 
 namespace lamina::onnx {
 namespace {
 
+/// ONNX Runtime gives one output for a window that passes the padded input's end by less than a
+/// stride. It pools the part that fits.
+void cut_overhang(WindowAxis& axis) {
+  const int64_t room = axis.pad_before + axis.input + axis.pad_after;
+  const int64_t overhang = checked_mul(axis.size - 1, axis.dilation) + 1 - room;
+  if (overhang <= 0 || overhang >= axis.stride) return;
+  axis.size = divide_rounding_up(room, axis.dilation);
+  axis.stride = room;
+}
+
 Window pooling_window(const Operator& op, const Integers& image) {
-  return sliding_window(op, image, op.integers("kernel_shape"));
+  Window window = unresolved_window(op, image, op.integers("kernel_shape"));
+  const Padding padding = auto_pad(op);
+  const bool ignores_pads = op.has("auto_pad") && op.text("auto_pad") == "VALID";
+  for (WindowAxis& axis : window) {
+    if (ignores_pads) axis.pad_before = axis.pad_after = 0;
+    if (padding == Padding::Explicit && axis.input > 0) cut_overhang(axis);
+    axis = axis.resolved(padding, op.flag("ceil_mode"));
+  }
+  return window;
 }
 
 struct Pooling {
@@ -45,34 +63,25 @@ Values average_pool(const Operator& op) {
                {PoolingFunction::Average, op.flag("ceil_mode"), op.flag("count_include_pad")})};
 }
 
-/// For each cell of a row-major image, its index in column-major order.
-Value column_major_indices(Graph& graph, const Integers& image) {
-  const Integers axes = axis_range(0, std::ssize(image));
-  const Value indices = reshape(iota(graph, product(image)), {image.rbegin(), image.rend()});
-  return reshape(transpose(indices, {axes.rbegin(), axes.rend()}), {product(image)});
-}
-
-/// Where in all of `x` each maximum was first found.
-Value maxima_indices(const Operator& op, const Window& window, Value maxima) {
-  const Value x = op[0];
-  const Integers image = part(x.shape(), 2);
-  const int64_t size = product(image);
-  const int64_t planes = x.extent(0) * x.extent(1);
-  const Value cells = tap_cells(op.graph(), window);
-  const Value taps = gather(pad(reshape(x, {planes, size}), 1, 0, 1), cells, 1);
-  const Value is_maximum = equal(taps, reshape(maxima, {planes, 1, cells.extent(1)}));
-  // Taps in the padding have the highest index of all, so they never come first.
-  Value first =
-      reduce(ReduceOperation::Min, where(is_maximum, cells, static_cast<double>(size)), {1});
-  first = minimum(first, static_cast<double>(size - 1));
-  if (op.flag("storage_order")) first = gather(column_major_indices(op.graph(), image), first, 0);
-  return reshape(first + (iota(op.graph(), planes, 1) * static_cast<double>(size)), maxima.shape());
+Value maxima_indices(const Operator& op, const Window& window) {
+  const size_t axes = window.size();
+  ArgMaxPooling layer{
+      .window = each(window, &WindowAxis::size),
+      .strides = each(window, &WindowAxis::stride),
+      .dilations = each(window, &WindowAxis::dilation),
+      .pad_before = Integers(axes),
+      .pad_after = Integers(axes),
+      .round_up = op.flag("ceil_mode"),
+      .numbering = op.flag("storage_order") ? CellNumbering::ColumnMajor : CellNumbering::RowMajor,
+      .layout = Layout::ChannelsFirst};
+  set_padding(layer, op, window, each);
+  return add_layer(layer, {op[0]});
 }
 
 Values max_pool(const Operator& op) {
   const Window window = pooling_window(op, image_of(op[0]));
   const Value maxima = pool(op, op[0], window, {PoolingFunction::Max, op.flag("ceil_mode"), false});
-  return {maxima, op.wants(1) ? maxima_indices(op, window, maxima) : Value()};
+  return {maxima, op.wants(1) ? maxima_indices(op, window) : Value()};
 }
 
 Values max_unpool(const Operator& op) {
@@ -85,17 +94,32 @@ Values max_unpool(const Operator& op) {
   }
   if (op.has(2)) shape = op[2].integers();
   if (!Shape(shape).is_static()) invalid("the output's shape would be {}", to_string(shape));
-  const Value zeros = filled(op.graph(), x.type(), {product(shape)}, 0);
-  return {reshape(add_layer(ScatterElements{},
-                            {zeros, reshape(op[1], {x.elements()}), reshape(x, {x.elements()})}),
-                  shape)};
+  return {add_layer(MaxUnpooling{shape}, {x, op[1]})};
 }
 
-Value p_norm(const Operator& op, const std::function<Value(Value)>& sum) {
+Values col2im(const Operator& op) {
+  const Integers image = op[1].integers();
+  const Window window = unresolved_window(op, image, op[2].integers());
+  const Col2Im layer{image,
+                     each(window, &WindowAxis::size),
+                     each(window, &WindowAxis::stride),
+                     each(window, &WindowAxis::dilation),
+                     each(window, &WindowAxis::pad_before),
+                     each(window, &WindowAxis::pad_after)};
+  return {add_layer(layer, {op[0]})};
+}
+
+double norm_order(const Operator& op) {
   const double p = op.opset() == 1 ? double{op.real("p", 2)} : op.count("p", 2);
   if (!(p > 0)) invalid("attribute 'p' is {}, but must be positive", p);
-  const Value terms = binary(BinaryOperation::Power, unary(UnaryOperation::Abs, op[0]), p);
-  return binary(BinaryOperation::Power, sum(terms), 1 / p);
+  return p;
+}
+
+Value p_norm(Value x, double p, const std::function<Value(Value)>& sum) {
+  if (p == 2) return unary(UnaryOperation::Sqrt, sum(x * x));
+  const Value magnitudes = unary(UnaryOperation::Abs, x);
+  if (p == 1) return sum(magnitudes);
+  return binary(BinaryOperation::Power, sum(binary(BinaryOperation::Power, magnitudes, p)), 1 / p);
 }
 
 Values lp_pool(const Operator& op) {
@@ -106,7 +130,10 @@ Values lp_pool(const Operator& op) {
     axis.pad_after = std::max(axis.pad_after, reach - axis.input - axis.pad_before);
   }
   const auto taps = static_cast<double>(product(each(window, &WindowAxis::size)));
-  return {p_norm(op, [&](Value terms) {
+  const double p = norm_order(op);
+  if (p == 2)
+    return {pool(op, op[0], window, {PoolingFunction::L2, false, true}) * std::sqrt(taps)};
+  return {p_norm(op[0], p, [&](Value terms) {
     return pool(op, terms, window, {PoolingFunction::Average, false, true}) * taps;
   })};
 }
@@ -121,12 +148,14 @@ Values global_pool(const Operator& op) {
 }
 
 Values global_lp_pool(const Operator& op) {
-  return {p_norm(op, [](Value terms) { return over_image(ReduceOperation::Sum, terms); })};
+  return {p_norm(op[0], norm_order(op),
+                 [](Value terms) { return over_image(ReduceOperation::Sum, terms); })};
 }
 
 constexpr Translator kPoolingTranslators[] = {
     {"AveragePool", average_pool, "X",
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    {"Col2Im", col2im, "input $image_shape $block_shape", "dilations pads strides"},
     {"GlobalAveragePool", global_pool<ReduceOperation::Mean>, "X"},
     {"GlobalLpPool", global_lp_pool, "X", "p", kWidens},
     {"GlobalMaxPool", global_pool<ReduceOperation::Max>, "X"},

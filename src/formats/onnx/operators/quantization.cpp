@@ -217,11 +217,13 @@ Value real_input(const Operator& op, size_t slot) {
 /// Runs another translator on `count` dequantised inputs, each followed by its scale and zero
 /// point.
 Values through_floats(const Operator& op, std::string_view name, size_t count) {
-  if (op.flag("channels_last")) throw Untranslatable{"attribute 'channels_last' is 1"};
   Values reals;
   for (size_t i = 0; i < count; ++i) reals.push_back(real_input(op, 3 * i));
-  const Value y = find_translator(name)->expand(op.with_inputs(reals))[0];
-  return {quantize(y, {op[3 * count], op.optional((3 * count) + 1)}, op[0].type())};
+  const bool moves_channels = op.flag("channels_last");
+  if (moves_channels) reals[0] = move_axis(reals[0], -1, 1);
+  const Value y = quantize(find_translator(name)->expand(op.with_inputs(reals))[0],
+                           {op[3 * count], op.optional((3 * count) + 1)}, op[0].type());
+  return {moves_channels ? move_axis(y, 1, -1) : y};
 }
 
 Values qlinear_add(const Operator& op) { return through_floats(op, "Add", 2); }

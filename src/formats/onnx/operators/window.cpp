@@ -87,29 +87,4 @@ Value as_image(Value x, const std::function<Value(Value)>& layer) {
   return x.rank() == 3 ? squeeze(layer(unsqueeze(x, 2)), 2) : layer(x);
 }
 
-Value tap_positions(Graph& graph, const Window& window, size_t axis) {
-  const Integers sizes = each(window, &WindowAxis::size);
-  const Integers outputs = each(window, &WindowAxis::output);
-  const WindowAxis& own = window[axis];
-  const auto later = static_cast<int64_t>(window.size() - axis - 1);
-  const Value taps =
-      iota(graph, own.size, std::ssize(window) + later) * static_cast<double>(own.dilation);
-  const Value starts = (iota(graph, own.output, later) * static_cast<double>(own.stride)) -
-                       static_cast<double>(own.pad_before);
-  return reshape(broadcast_to(taps + starts, joined(sizes, outputs)),
-                 {product(sizes), product(outputs)});
-}
-
-Value tap_cells(Graph& graph, const Window& window) {
-  Value cells = scalar(graph, DataType::Int64, 0);
-  Value is_inside = scalar(graph, DataType::Bool, 1);
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    const Value positions = tap_positions(graph, window, axis);
-    const auto extent = static_cast<double>(window[axis].input);
-    cells = (cells * extent) + positions;
-    is_inside = both(is_inside, both(positions >= 0, positions < extent));
-  }
-  return where(is_inside, cells, static_cast<double>(product(each(window, &WindowAxis::input))));
-}
-
 }  // namespace lamina::onnx

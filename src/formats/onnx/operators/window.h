@@ -43,10 +43,4 @@ void set_padding(Descriptor& layer, const Operator& op, const Window& window, Ea
 /// Calls `layer` on `x`, which is seen as an image of height one if it is a line.
 Value as_image(Value x, const std::function<Value(Value)>& layer);
 
-/// For each tap and output cell, as int64 [taps, outputs]: the position along one axis that it
-/// reads.
-Value tap_positions(Graph& graph, const Window& window, size_t axis);
-/// The same as an index into the flattened image; the number of its cells where the tap is outside.
-Value tap_cells(Graph& graph, const Window& window);
-
 }  // namespace lamina::onnx

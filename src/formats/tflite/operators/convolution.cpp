@@ -6,6 +6,7 @@
 
 #include "core/checked.h"
 #include "core/strings.h"
+#include "lamina/layers/conversion.h"
 #include "lamina/layers/pooling.h"
 #include "lamina/layers/resize.h"
 #include "tflite/operators/pieces.h"
@@ -137,7 +138,12 @@ Values resize(Site& site) {
   if (layer.align_corners && layer.half_pixel_centers) {
     refuse("both align_corners and half_pixel_centers are set");
   }
-  return {add_layer(layer, {site.in(0)})};
+  const TensorInfo image = site.info(0);
+  if (kMethod == ResizeMethod::Nearest || is_float(image.type) || image.is_quantized()) {
+    return {add_layer(layer, {site.in(0)})};
+  }
+  // TFLite blends the stored integers, so those without a scale count as having one of 1.
+  return {add_layer(layer, {add_layer(Bitcast{image.type, Quantization(1, 0)}, {site.in(0)})})};
 }
 
 constexpr Translator kConvolutionTranslators[] = {

@@ -2,16 +2,12 @@
 // A place is its cell's number within the window, row by row, held in a float.
 
 #include "core/checked.h"
-#include "lamina/layers/reduction.h"
+#include "lamina/layers/pooling.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
 
 namespace lamina::tflite {
 namespace {
-
-/// From [N, H, window row, W, window column, C] to [N, H, W, window row, window column, C], or
-/// back.
-Value swap_window_axes(Value tensor) { return move_axis(tensor, 2, 3); }
 
 Size2 read_window(Site& site) {
   enum Field : uint8_t { kPadding, kStrideW, kStrideH, kWidth, kHeight, kActivation, kCount };
@@ -32,25 +28,26 @@ Values max_pooling_with_argmax(Site& site) {
   if (image[1] % height != 0 || image[2] % width != 0) {
     refuse("windows of {}x{} do not tile {}", height, width, to_string(image));
   }
-  const int64_t rows = image[1] / height;
-  const int64_t columns = image[2] / width;
-  Value cells = reshape(site.in(0), {image[0], rows, height, columns, width, image[3]});
-  cells = reshape(swap_window_axes(cells),
-                  {image[0], rows, columns, int64_t{height} * width, image[3]});
-  return {reduce(ReduceOperation::Max, cells, {3}),
-          cast(add_layer(ArgMinMax{.axis = 3}, {cells}), site.output(1).type)};
+  const Pooling2d maxima{.window = {height, width}, .strides = {height, width}};
+  const ArgMaxPooling places{.window = {height, width},
+                             .strides = {height, width},
+                             .numbering = CellNumbering::InWindow,
+                             .index_type = DataType::Int32};
+  return {add_layer(maxima, {site.in(0)}),
+          cast(add_layer(places, {site.in(0)}), site.output(1).type)};
 }
 
 Values max_unpooling(Site& site) {
   const auto [height, width] = read_window(site);
   const Shape image = site.shape(0, 4, 4);
-  const Integers spread{image[0], image[1], image[2], 1, 1, image[3]};
+  // The output is seen as [N * H, window row, W, window column, C].
+  const Integers spread{image.elements(0, 2), 1, image[2], 1, image[3]};
   const Value numbers = iota(site.graph(), int64_t{height} * width, 0, DataType::Int32);
   const Value places = reshape(cast(site.in(1), DataType::Int32), spread);
-  const Value is_place = equal(places, reshape(numbers, {height, width, 1}));
+  const Value is_place = equal(places, reshape(numbers, {height, 1, width, 1}));
   const Value cells = where(is_place, reshape(site.in(0), spread), 0);
-  return {reshape(swap_window_axes(cells), {image[0], checked_mul(image[1], height),
-                                            checked_mul(image[2], width), image[3]})};
+  return {reshape(
+      cells, {image[0], checked_mul(image[1], height), checked_mul(image[2], width), image[3]})};
 }
 
 constexpr Translator kUnpoolingTranslators[] = {

@@ -1,0 +1,278 @@
+#include "cpu/simd/pool.h"
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#include "cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/pool.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd/taps-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE::simd {
+namespace {
+
+/// What elements of type `T` are folded in.
+template <class T>
+using Total = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+
+/// Integers come less their zero point.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_total(D d, const T* from, const ByteFormat& format) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::LoadU(d, from);
+  } else {
+    const auto stored = hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, D>(), from));
+    return hn::Sub(hn::Xor(stored, hn::Set(d, format.flip)), hn::Set(d, format.offset()));
+  }
+}
+
+template <class T, bool kIsMax>
+struct PoolFold {
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kLeast = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static constexpr T kStart = kIsMax ? kLeast : 0;
+
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    if constexpr (!kIsMax) {
+      return hn::Add(a, b);
+    } else if constexpr (std::is_same_v<T, float>) {
+      return greater_of(a, b);
+    } else {
+      return hn::Max(a, b);
+    }
+  }
+};
+
+/// Slides the window along the line.
+template <class T, bool kIsMax>
+HWY_NOINLINE void slide(const PoolLines& lines, T* to) {
+  constexpr PoolFold<T, kIsMax> kFold;
+  const auto* line = static_cast<const T*>(lines.line) + lines.first_tap;
+  const size_t channels = lines.channels;
+  const size_t pixels = lines.output_pixels;
+  const size_t stride = lines.stride * channels;
+  const PoolTaps taps = lines.columns;
+  const auto each_tap = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
+    for (size_t tap = 0; tap < taps.count; ++tap) visit(line + tap * taps.step);
+  };
+  if (stride == 2 && channels == 1) {
+    const auto every_other = [&](auto d, auto total, size_t i, const T* tap) LAMINA_INLINE_LAMBDA {
+      decltype(total) even;
+      decltype(total) odd;
+      hn::LoadInterleaved2(d, tap + 2 * i, even, odd);
+      return kFold(total, even);
+    };
+    return fold_taps(pixels, kFold.kStart, each_tap, every_other, to);
+  }
+  if (channels == 1 && stride > 1 && taps.step == 1 && taps.count >= 2 * kLanes) {
+    const hn::ScalableTag<T> d;
+    for (size_t pixel = 0; pixel < pixels; ++pixel, line += stride) {
+      HWY_ALIGN T parts[kLanes];
+      hn::Store(
+          fold_vectors(taps.count, hn::Set(d, kFold.kStart), kFold,
+                       [&](size_t i, auto) LAMINA_INLINE_LAMBDA { return hn::LoadU(d, line + i); }),
+          d, parts);
+      const hn::FixedTag<T, 1> one;
+      auto total = hn::LoadU(one, parts);
+      for (size_t i = 1; i < kLanes; ++i) total = kFold(total, hn::LoadU(one, parts + i));
+      hn::StoreU(total, one, to + pixel);
+    }
+    return;
+  }
+  // At a stride of 1, the whole row is like one pixel.
+  const bool is_dense = lines.stride == 1;
+  const size_t count = is_dense ? pixels * channels : channels;
+  const auto adjacent = [&](auto d, auto total, size_t i, const T* tap)
+                            LAMINA_INLINE_LAMBDA { return kFold(total, hn::LoadU(d, tap + i)); };
+  for (size_t pixel = 0; pixel < (is_dense ? 1 : pixels); ++pixel, line += stride) {
+    fold_taps(count, kFold.kStart, each_tap, adjacent, to + pixel * channels);
+  }
+}
+
+template <class T, PoolingFunction kFunction>
+HWY_INLINE void divide_totals(const PoolLines& lines, T* to) {
+  const auto* totals = static_cast<const Total<T>*>(lines.totals);
+  const ByteEncoder encoder(lines.output_format);
+  const Floats outer = splat(lines.divisor);
+  for_vectors(lines.output_pixels * lines.channels, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats divisor = hn::Mul(hn::LoadU(kF32, lines.divisors + i), outer);
+    const auto has_cells = hn::Gt(divisor, hn::Zero(kF32));
+    if constexpr (std::is_same_v<T, float>) {
+      Floats mean = hn::IfThenElseZero(has_cells, hn::Div(hn::LoadU(kF32, totals + i), divisor));
+      if constexpr (kFunction == PoolingFunction::L2) mean = hn::Sqrt(mean);
+      lanes.store(mean, kF32, to + i);
+    } else {
+      const Floats scale =
+          hn::Div(splat(lines.input_scale), hn::Mul(splat(lines.output_scale), divisor));
+      const Floats total = hn::ConvertTo(kF32, hn::LoadU(kI32, totals + i));
+      const Floats steps = hn::IfThenElseZero(has_cells, hn::Mul(total, scale));
+      if constexpr (sizeof(T) == 1) {
+        encoder.store(steps, lanes, to + i);
+      } else {
+        store_shorts(steps, lines.output_format.zero_point, lanes, to + i);
+      }
+    }
+  });
+}
+
+template <class T, PoolingFunction kFunction>
+void pool_lines(const PoolLines& given) {
+  constexpr bool kIsMax = kFunction == PoolingFunction::Max;
+  constexpr PoolFold<Total<T>, kIsMax> kFold;
+  const PoolLines lines = given;
+  const size_t inputs = lines.input_pixels * lines.channels;
+  Total<T>* cells =
+      std::fill_n(static_cast<Total<T>*>(lines.line), lines.before * lines.channels, kFold.kStart);
+  std::fill_n(cells + inputs, lines.after * lines.channels, kFold.kStart);
+  const auto take = [&](auto d, auto total, size_t i, const T* row) LAMINA_INLINE_LAMBDA {
+    const auto value = load_total(d, row + i, lines.input_format);
+    if constexpr (kFunction == PoolingFunction::L2) return hn::MulAdd(value, value, total);
+    return kFold(total, value);
+  };
+  for (size_t y = 0; y < lines.count; ++y) {
+    const T* first = static_cast<const T*>(lines.input) + y * lines.input_step;
+    const auto each_row = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
+      for (size_t plane = 0; plane < lines.planes.count; ++plane) {
+        for (size_t row = 0; row < lines.rows.count; ++row) {
+          visit(first + plane * lines.planes.step + row * lines.rows.step);
+        }
+      }
+    };
+    fold_taps(inputs, kFold.kStart, each_row, take, cells);
+    T* to = static_cast<T*>(lines.output) + y * lines.output_pixels * lines.channels;
+    const bool divides = lines.divisors != nullptr;
+    slide<Total<T>, kIsMax>(given, static_cast<Total<T>*>(divides ? lines.totals : to));
+    if (divides) divide_totals<T, kFunction>(lines, to);
+  }
+}
+
+/// The numbers of the first maxima of some channels of one window.
+template <class T, class D>
+HWY_INLINE auto first_maxima(D d, const MaximaSearch& search, const T* window) {
+  const hn::Rebind<int32_t, D> ints;
+  auto best = load_total(d, window, search.format);
+  auto found = hn::Zero(ints);
+  const auto& [planes, rows, columns] = search.taps;
+  for (size_t z = 0; z < planes.count; ++z) {
+    for (size_t y = 0; y < rows.count; ++y) {
+      const T* cell = window + z * planes.step + y * rows.step;
+      int32_t number =
+          static_cast<int32_t>(z) * search.per_tap[0] + static_cast<int32_t>(y) * search.per_tap[1];
+      for (size_t x = 0; x < columns.count; ++x) {
+        const auto value = load_total(d, cell + x * columns.step, search.format);
+        auto wins = hn::Gt(value, best);
+        if constexpr (std::is_same_v<T, float>) {
+          wins = hn::Or(wins, hn::AndNot(hn::IsNaN(best), hn::IsNaN(value)));
+        }
+        best = hn::IfThenElse(wins, value, best);
+        const auto own = hn::Set(ints, number + static_cast<int32_t>(x) * search.per_tap[2]);
+        found = hn::IfThenElse(hn::RebindMask(ints, wins), own, found);
+      }
+    }
+  }
+  return found;
+}
+
+template <class D>
+HWY_INLINE void store_numbers(hn::Vec<D> numbers, D d, int32_t* to) {
+  hn::StoreU(numbers, d, to);
+}
+
+template <class D>
+HWY_INLINE void store_numbers(hn::Vec<D> numbers, D /*d*/, int64_t* to) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    *to = hn::GetLane(numbers);
+  } else {
+    const hn::Half<D> half;
+    const hn::Repartition<int64_t, D> wide;
+    hn::StoreU(hn::PromoteTo(wide, hn::LowerHalf(half, numbers)), wide, to);
+    hn::StoreU(hn::PromoteTo(wide, hn::UpperHalf(half, numbers)), wide, to + hn::MaxLanes(wide));
+  }
+}
+
+template <class T, class Index>
+void find_maxima(const MaximaSearch& given) {
+  const MaximaSearch search = given;
+  for_widest<Total<T>>(search.channels, [&]<class D>(D d, size_t channel) LAMINA_INLINE_LAMBDA {
+    const hn::Rebind<int32_t, D> ints;
+    const auto planes =
+        hn::Mul(hn::Iota(ints, static_cast<int32_t>(channel)), hn::Set(ints, search.per_channel));
+    for (size_t pixel = 0; pixel < search.pixels; ++pixel) {
+      const T* window = static_cast<const T*>(search.input) + pixel * search.input_step + channel;
+      const auto first =
+          hn::Set(ints, search.first + static_cast<int32_t>(pixel) * search.per_pixel);
+      store_numbers(hn::Add(hn::Add(first, planes), first_maxima(d, search, window)), ints,
+                    static_cast<Index*>(search.output) + pixel * search.channels + channel);
+    }
+  });
+}
+
+}  // namespace
+
+PoolKernel pool_kernel(PoolingFunction function, DataType type) {
+  using enum PoolingFunction;
+  if (function == L2) return pool_lines<float, L2>;
+  const bool is_max = function == Max;
+  if (type == DataType::Float32)
+    return is_max ? pool_lines<float, Max> : pool_lines<float, Average>;
+  if (type == DataType::Int16)
+    return is_max ? pool_lines<int16_t, Max> : pool_lines<int16_t, Average>;
+  return is_max ? pool_lines<uint8_t, Max> : pool_lines<uint8_t, Average>;
+}
+
+MaximaKernel maxima_kernel(DataType type, DataType index_type) {
+  const bool is_wide = index_type == DataType::Int64;
+  if (type == DataType::Float32)
+    return is_wide ? find_maxima<float, int64_t> : find_maxima<float, int32_t>;
+  return is_wide ? find_maxima<uint8_t, int64_t> : find_maxima<uint8_t, int32_t>;
+}
+
+void add_spaced_rows(const AddedRows& given) {
+  const AddedRows rows = given;
+  for (size_t row = 0; row < rows.rows; ++row) {
+    const float* from = rows.from + row * rows.from_step;
+    float* to = rows.to + row * rows.to_step;
+    if (rows.stride != 1) {
+      for (size_t i = 0; i < rows.count; ++i) to[i * rows.stride] += from[i];
+    } else if (rows.count < kLanes) {
+      const Part part{rows.count};
+      part.store(hn::Add(part.load(kF32, from), part.load(kF32, to)), kF32, to);
+    } else {
+      // The last vector overlaps the one before, so its sums are formed first.
+      const size_t last = rows.count - kLanes;
+      const Floats end = hn::Add(hn::LoadU(kF32, from + last), hn::LoadU(kF32, to + last));
+      for (size_t i = 0; i < last; i += kLanes) {
+        hn::StoreU(hn::Add(hn::LoadU(kF32, from + i), hn::LoadU(kF32, to + i)), kF32, to + i);
+      }
+      hn::StoreU(end, kF32, to + last);
+    }
+  }
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE::simd
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+PoolKernel pool_kernel(InstructionSet set, PoolingFunction function, DataType type) {
+  return LAMINA_FOR_TARGET(set, simd::pool_kernel)(function, type);
+}
+
+MaximaKernel maxima_kernel(InstructionSet set, DataType type, DataType index_type) {
+  return LAMINA_FOR_TARGET(set, simd::maxima_kernel)(type, index_type);
+}
+
+AddRowsKernel add_rows_kernel(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::add_spaced_rows);
+}
+
+}  // namespace lamina::cpu
+#endif
