@@ -31,6 +31,7 @@ class Timing:
 def load_peer(entry: Entry, file: bytes) -> Run:
     if entry.format == "tflite":
         return bind_litert(Interpreter(model_content=file, num_threads=1), entry.inputs)
+    onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])

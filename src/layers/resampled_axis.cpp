@@ -55,12 +55,24 @@ size_t ResampledAxis::most_cells() const {
   return static_cast<size_t>(std::min(filter_width(), inputs_));
 }
 
+/// A stated scale is a float32. Dividing by it in float32 settles a nearest cell's ties as ONNX
+/// Runtime does.
+bool ResampledAxis::divides_in_float32() const {
+  using enum ResampleCoordinates;
+  return layer_.method == Interpolation::Nearest && layer_.scale != 0 &&
+         layer_.coordinates != HalfPixelSymmetric && layer_.coordinates != Crop &&
+         std::max(inputs_, outputs_) < (1 << 22);
+}
+
 double ResampledAxis::position(int64_t output) const {
   const auto i = static_cast<double>(output);
   if (!changes()) return i;
   const auto n = static_cast<double>(inputs_);
   const auto m = static_cast<double>(outputs_);
-  const double centred = ((i + 0.5) / scale_) - 0.5;
+  const auto unscaled = [&](double x) {
+    return divides_in_float32() ? static_cast<float>(x / scale_) : x / scale_;
+  };
+  const double centred = unscaled(i + 0.5) - 0.5;
   switch (layer_.coordinates) {
     case ResampleCoordinates::HalfPixel:
       return centred;
@@ -71,7 +83,7 @@ double ResampledAxis::position(int64_t output) const {
     case ResampleCoordinates::AlignCorners:
       return m > 1 ? i * (n - 1) / (m - 1) : 0;
     case ResampleCoordinates::Asymmetric:
-      return i / scale_;
+      return unscaled(i);
     case ResampleCoordinates::Centres:
       return centred + 0.5;
     case ResampleCoordinates::Crop:
@@ -85,6 +97,10 @@ double ResampledAxis::position(int64_t output) const {
 double ResampledAxis::snapped_position(int64_t output) const {
   const double found = std::clamp(position(output), -0x1p50, 0x1p50);
   const double half = std::round(found * 2) / 2;
+  if (divides_in_float32()) {
+    const bool has_ties = layer_.rounding <= ResampleRounding::HalfUp;
+    return has_ties && std::abs(found - half) <= 1e-6 ? half : found;
+  }
   return std::abs(found - half) <= 1e-7 * std::max(std::abs(half), 1.0) ? half : found;
 }
 

@@ -39,6 +39,7 @@ class ResampledAxis {
   Cells weigh(int64_t output, std::span<double> weights) const;
 
  private:
+  bool divides_in_float32() const;
   double snapped_position(int64_t output) const;
   bool is_cropped_away(double position) const;
   double filter_scale() const;

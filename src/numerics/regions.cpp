@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "lamina/backend/elements.h"
 #include "layers/index_geometry.h"
@@ -103,12 +102,6 @@ BinTaps RegionAxis::samples(double bin, BinTap* to) const {
 size_t image_of_region(const Operation& operation, const RunContext& run, size_t region) {
   const int64_t index = ElementReader(operation.input(2), run.input(2)).integer(region);
   return static_cast<size_t>(checked_index(index, 0, operation.input(0).shape[0]));
-}
-
-double least_maximum(const BinTaps& rows, const BinTaps& columns) {
-  const bool has_zero =
-      rows.has_outside || columns.has_outside || rows.count == 0 || columns.count == 0;
-  return has_zero ? 0 : -std::numeric_limits<double>::infinity();
 }
 
 }  // namespace lamina

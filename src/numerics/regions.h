@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "lamina/backend/workload.h"
 #include "lamina/layers/sampling.h"
@@ -53,6 +54,10 @@ class RegionAxis {
 size_t image_of_region(const Operation& operation, const RunContext& run, size_t region);
 
 /// What the largest term of a bin is at least.
-double least_maximum(const BinTaps& rows, const BinTaps& columns);
+inline double least_maximum(const BinTaps& rows, const BinTaps& columns) {
+  const bool has_zero =
+      rows.has_outside || columns.has_outside || rows.count == 0 || columns.count == 0;
+  return has_zero ? 0 : -std::numeric_limits<double>::infinity();
+}
 
 }  // namespace lamina

@@ -62,8 +62,8 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
          fuse_dynamic_quantization, keep_weights_compressed, fold_padding, fold_into_weights});
   sweep(Weights::Dequantize, {remove_identity, use_channels_last, append_before_transpose,
                               sink_transpose, fold_into_weights});
-  sweep(Weights::Dequantize, {remove_identity, settle_transpose, keep_line_as_image,
-                              convolve_pooled_image_once, merge_duplicate});
+  sweep(Weights::Dequantize, {remove_identity, settle_transpose, separate_planes,
+                              keep_line_as_image, convolve_pooled_image_once, merge_duplicate});
   return sweep.left_alone;
 }
 

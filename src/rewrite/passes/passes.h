@@ -50,6 +50,8 @@ Replacement sink_transpose(Rewriter& graph, const Node& node);
 Replacement append_before_transpose(Rewriter& graph, const Node& node);
 /// Moves the reshape after a one-dimensional convolution behind an elementwise layer.
 Replacement keep_line_as_image(Rewriter& graph, const Node& node);
+/// A pool or a resize that is left between two transposes takes each channel as an image instead.
+Replacement separate_planes(Rewriter& graph, const Node& node);
 /// Once they have stopped moving: a transpose that keeps the order of elements becomes a reshape.
 Replacement settle_transpose(Rewriter& graph, const Node& node);
 

@@ -13,6 +13,27 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
+template <class T>
+HWY_INLINE void repeat_as(const RepeatedRows how, const T* from, size_t rows, T* to) {
+  for (size_t row = 0; row < rows; ++row, from += how.columns) {
+    for (size_t copy = 0; copy < how.down; ++copy, to += how.across * how.columns) {
+      for_widest<T>(how.columns, [&](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+        const auto v = hn::LoadU(d, from + i);
+        if (how.across == 2) return hn::StoreInterleaved2(v, v, d, to + 2 * i);
+        if (how.across == 3) return hn::StoreInterleaved3(v, v, v, d, to + 3 * i);
+        hn::StoreInterleaved4(v, v, v, v, d, to + 4 * i);
+      });
+    }
+  }
+}
+
+void repeat_elements(const RepeatedRows& how, const void* from, size_t rows, void* to) {
+  if (how.element_bytes == 1) {
+    return repeat_as(how, static_cast<const uint8_t*>(from), rows, static_cast<uint8_t*>(to));
+  }
+  repeat_as(how, static_cast<const uint32_t*>(from), rows, static_cast<uint32_t*>(to));
+}
+
 void weigh_cells(const WeightedTaps& given, const float* from, size_t width, float* to) {
   const WeightedTaps taps = given;
   for (size_t i = 0; i < taps.outputs; ++i) {
@@ -27,22 +48,33 @@ void weigh_cells(const WeightedTaps& given, const float* from, size_t width, flo
 }
 
 /// Not fused, since quantised results depend on each rounding.
-template <class Lanes>
-HWY_INLINE Floats mix(Lanes lanes, const float* low, const float* high, float weight) {
-  const Floats start = lanes.load(kF32, low);
-  return hn::Add(start, hn::Mul(hn::Sub(lanes.load(kF32, high), start), splat(weight)));
+template <class Lanes, class D = hn::ScalableTag<float>>
+HWY_INLINE hn::Vec<D> mix(Lanes lanes, const float* low, const float* high, float weight,
+                          D d = {}) {
+  const auto start = lanes.load(d, low);
+  return hn::Add(start, hn::Mul(hn::Sub(lanes.load(d, high), start), hn::Set(d, weight)));
 }
 
-void along(const float* from, std::span<const ResizeSample> samples, size_t channels, float* to) {
+template <size_t kStep>
+HWY_INLINE void along_by(const float* from, std::span<const ResizeSample> samples, size_t channels,
+                         float* to) {
+  const hn::FixedTag<float, kStep> d;
   for (const ResizeSample sample : samples) {
     const float* low = from + static_cast<size_t>(sample.low) * channels;
     const float* high = from + static_cast<size_t>(sample.high) * channels;
     // What spills past this pixel is overwritten by the next.
-    for (size_t c = 0; c < channels; c += kLanes) {
-      hn::StoreU(mix(Whole{}, low + c, high + c, sample.weight), kF32, to + c);
+    for (size_t c = 0; c < (kStep < kLanes ? 1 : channels); c += kStep) {
+      hn::StoreU(mix(Whole{}, low + c, high + c, sample.weight, d), d, to + c);
     }
     to += channels;
   }
+}
+
+void along(const float* from, std::span<const ResizeSample> samples, size_t channels, float* to) {
+  if (channels == 1) return along_by<1>(from, samples, 1, to);
+  if (channels <= 4) return along_by<4>(from, samples, channels, to);
+  if (channels <= 8) return along_by<HWY_MIN(kLanes, 8)>(from, samples, channels, to);
+  along_by<kLanes>(from, samples, channels, to);
 }
 
 void between(const float* top, const float* bottom, float weight, float* to, size_t count) {
@@ -78,8 +110,9 @@ void centre_shorts(const int16_t* from, int32_t zero_point, float* to, size_t co
 }  // namespace
 
 const InterpolateKernels& interpolate_kernels() {
-  static constexpr InterpolateKernels kKernels{
-      weigh_cells, along, between, between_to_bytes, between_to_shorts, centre_shorts};
+  static constexpr InterpolateKernels kKernels{repeat_elements, weigh_cells,      along,
+                                               between,         between_to_bytes, between_to_shorts,
+                                               centre_shorts};
   return kKernels;
 }
 

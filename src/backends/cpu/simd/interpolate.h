@@ -24,7 +24,18 @@ struct WeightedTaps {
   float outside;
 };
 
+/// Each element of each row becomes `across` by `down` copies.
+struct RepeatedRows {
+  /// 1 or 4.
+  size_t element_bytes;
+  size_t columns;
+  /// 2 to 4.
+  size_t across;
+  size_t down;
+};
+
 struct InterpolateKernels {
+  void (*repeat)(const RepeatedRows& how, const void* from, size_t rows, void* to);
   /// Each cell and each output is `width` floats.
   void (*weigh)(const WeightedTaps& taps, const float* from, size_t width, float* to);
 

@@ -50,18 +50,35 @@ struct PoolFold {
   }
 };
 
-/// Slides the window along the line.
+/// A long window of adjacent totals.
 template <class T, bool kIsMax>
-HWY_NOINLINE void slide(const PoolLines& lines, T* to) {
+HWY_INLINE void fold_adjacent(const T* from, size_t count, T* to) {
   constexpr PoolFold<T, kIsMax> kFold;
-  const auto* line = static_cast<const T*>(lines.line) + lines.first_tap;
+  const hn::ScalableTag<T> d;
+  const auto load = [&](size_t i, auto) LAMINA_INLINE_LAMBDA { return hn::LoadU(d, from + i); };
+  HWY_ALIGN T parts[kLanes];
+  hn::Store(fold_vectors(count, hn::Set(d, kFold.kStart), kFold, load), d, parts);
+  const hn::FixedTag<T, 1> one;
+  LAMINA_UNROLL
+  for (size_t i = kLanes - 1; i > 0; --i) {
+    hn::StoreU(kFold(hn::LoadU(one, parts + i / 2), hn::LoadU(one, parts + i)), one, parts + i / 2);
+  }
+  *to = parts[0];
+}
+
+/// Slides the window along a line. `kTaps` is its width, or 0 for any.
+template <class T, bool kIsMax, size_t kTaps>
+HWY_NOINLINE void slide(const PoolLines& lines, const T* line, T* to) {
+  constexpr PoolFold<T, kIsMax> kFold;
   const size_t channels = lines.channels;
   const size_t pixels = lines.output_pixels;
   const size_t stride = lines.stride * channels;
-  const PoolTaps taps = lines.columns;
+  const PoolTaps taps{kTaps != 0 ? kTaps : lines.columns.count, lines.columns.step};
   const auto each_tap = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
     for (size_t tap = 0; tap < taps.count; ++tap) visit(line + tap * taps.step);
   };
+  const auto adjacent = [&](auto d, auto total, size_t i, const T* tap)
+                            LAMINA_INLINE_LAMBDA { return kFold(total, hn::LoadU(d, tap + i)); };
   if (stride == 2 && channels == 1) {
     const auto every_other = [&](auto d, auto total, size_t i, const T* tap) LAMINA_INLINE_LAMBDA {
       decltype(total) even;
@@ -71,33 +88,27 @@ HWY_NOINLINE void slide(const PoolLines& lines, T* to) {
     };
     return fold_taps(pixels, kFold.kStart, each_tap, every_other, to);
   }
-  if (channels == 1 && stride > 1 && taps.step == 1 && taps.count >= 2 * kLanes) {
-    const hn::ScalableTag<T> d;
-    for (size_t pixel = 0; pixel < pixels; ++pixel, line += stride) {
-      HWY_ALIGN T parts[kLanes];
-      hn::Store(
-          fold_vectors(taps.count, hn::Set(d, kFold.kStart), kFold,
-                       [&](size_t i, auto) LAMINA_INLINE_LAMBDA { return hn::LoadU(d, line + i); }),
-          d, parts);
-      const hn::FixedTag<T, 1> one;
-      auto total = hn::LoadU(one, parts);
-      for (size_t i = 1; i < kLanes; ++i) total = kFold(total, hn::LoadU(one, parts + i));
-      hn::StoreU(total, one, to + pixel);
-    }
+  size_t pixel = 0;
+  if (channels == 1 && stride > 1 && taps.step == 1 && taps.count >= kLanes) {
+    for (; pixel < pixels; ++pixel, line += stride)
+      fold_adjacent<T, kIsMax>(line, taps.count, to + pixel);
     return;
   }
   // At a stride of 1, the whole row is like one pixel.
   const bool is_dense = lines.stride == 1;
-  const size_t count = is_dense ? pixels * channels : channels;
-  const auto adjacent = [&](auto d, auto total, size_t i, const T* tap)
-                            LAMINA_INLINE_LAMBDA { return kFold(total, hn::LoadU(d, tap + i)); };
-  for (size_t pixel = 0; pixel < (is_dense ? 1 : pixels); ++pixel, line += stride) {
-    fold_taps(count, kFold.kStart, each_tap, adjacent, to + pixel * channels);
+  // What a vector of four spills past a pixel is overwritten by the next.
+  for (; !is_dense && (channels == 2 || channels == 3) && pixel + 1 < pixels;
+       ++pixel, line += stride) {
+    fold_block<1>(hn::FixedTag<T, 4>(), 0, kFold.kStart, each_tap, adjacent, to + pixel * channels);
+  }
+  for (; pixel < (is_dense ? 1 : pixels); ++pixel, line += stride) {
+    fold_taps(is_dense ? pixels * channels : channels, kFold.kStart, each_tap, adjacent,
+              to + pixel * channels);
   }
 }
 
 template <class T, PoolingFunction kFunction>
-HWY_INLINE void divide_totals(const PoolLines& lines, T* to) {
+HWY_INLINE void divide_totals(const PoolLines lines, T* to) {
   const auto* totals = static_cast<const Total<T>*>(lines.totals);
   const ByteEncoder encoder(lines.output_format);
   const Floats outer = splat(lines.divisor);
@@ -122,22 +133,17 @@ HWY_INLINE void divide_totals(const PoolLines& lines, T* to) {
   });
 }
 
+/// Folds the input rows of `count` output rows into lines.
 template <class T, PoolingFunction kFunction>
-void pool_lines(const PoolLines& given) {
-  constexpr bool kIsMax = kFunction == PoolingFunction::Max;
-  constexpr PoolFold<Total<T>, kIsMax> kFold;
-  const PoolLines lines = given;
-  const size_t inputs = lines.input_pixels * lines.channels;
-  Total<T>* cells =
-      std::fill_n(static_cast<Total<T>*>(lines.line), lines.before * lines.channels, kFold.kStart);
-  std::fill_n(cells + inputs, lines.after * lines.channels, kFold.kStart);
+HWY_INLINE void fold_lines(const PoolLines lines, size_t first_row, size_t count) {
+  constexpr PoolFold<Total<T>, kFunction == PoolingFunction::Max> kFold;
   const auto take = [&](auto d, auto total, size_t i, const T* row) LAMINA_INLINE_LAMBDA {
     const auto value = load_total(d, row + i, lines.input_format);
     if constexpr (kFunction == PoolingFunction::L2) return hn::MulAdd(value, value, total);
     return kFold(total, value);
   };
-  for (size_t y = 0; y < lines.count; ++y) {
-    const T* first = static_cast<const T*>(lines.input) + y * lines.input_step;
+  for (size_t y = 0; y < count; ++y) {
+    const T* first = static_cast<const T*>(lines.input) + (first_row + y) * lines.input_step;
     const auto each_row = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
       for (size_t plane = 0; plane < lines.planes.count; ++plane) {
         for (size_t row = 0; row < lines.rows.count; ++row) {
@@ -145,11 +151,28 @@ void pool_lines(const PoolLines& given) {
         }
       }
     };
-    fold_taps(inputs, kFold.kStart, each_row, take, cells);
-    T* to = static_cast<T*>(lines.output) + y * lines.output_pixels * lines.channels;
-    const bool divides = lines.divisors != nullptr;
-    slide<Total<T>, kIsMax>(given, static_cast<Total<T>*>(divides ? lines.totals : to));
-    if (divides) divide_totals<T, kFunction>(lines, to);
+    fold_taps(
+        lines.input_pixels * lines.channels, kFold.kStart, each_row, take,
+        static_cast<Total<T>*>(lines.line) + y * lines.line_step + lines.before * lines.channels);
+  }
+}
+
+/// Short lines are made in batches, since a load soon after the stores that it straddles stalls.
+template <class T, PoolingFunction kFunction>
+void pool_lines(const PoolLines& lines) {
+  constexpr bool kIsMax = kFunction == PoolingFunction::Max;
+  auto* slide_line = slide<Total<T>, kIsMax, 0>;
+  if (lines.columns.count == 2) slide_line = slide<Total<T>, kIsMax, 2>;
+  const bool divides = lines.divisors != nullptr;
+  T* to = static_cast<T*>(lines.output);
+  for (size_t first = 0; first < lines.count; first += lines.batch) {
+    const size_t count = HWY_MIN(lines.batch, lines.count - first);
+    fold_lines<T, kFunction>(lines, first, count);
+    for (size_t y = 0; y < count; ++y, to += lines.output_pixels * lines.channels) {
+      slide_line(lines, static_cast<Total<T>*>(lines.line) + y * lines.line_step + lines.first_tap,
+                 static_cast<Total<T>*>(divides ? lines.totals : to));
+      if (divides) divide_totals<T, kFunction>(lines, to);
+    }
   }
 }
 
@@ -240,7 +263,8 @@ void add_spaced_rows(const AddedRows& given) {
     const float* from = rows.from + row * rows.from_step;
     float* to = rows.to + row * rows.to_step;
     if (rows.stride != 1) {
-      for (size_t i = 0; i < rows.count; ++i) to[i * rows.stride] += from[i];
+      _Pragma("GCC unroll 4") for (size_t i = 0; i < rows.count; ++i) to[i * rows.stride] +=
+          from[i];
     } else if (rows.count < kLanes) {
       const Part part{rows.count};
       part.store(hn::Add(part.load(kF32, from), part.load(kF32, to)), kF32, to);

@@ -36,9 +36,8 @@ struct PoolLines {
   size_t channels = 1;
   size_t input_pixels = 0;
   size_t output_pixels = 0;
-  /// The pixels of padding that the line has before and after the input's.
+  /// The pixels of padding that a line has before the input's. The caller fills all padding.
   size_t before = 0;
-  size_t after = 0;
   /// In pixels.
   size_t stride = 1;
   PoolTaps columns{};
@@ -52,9 +51,12 @@ struct PoolLines {
   /// Int16 has only a zero point.
   ByteFormat input_format{};
   ByteFormat output_format{};
-  /// Room for the padded line and then for an output row, each with `kPoolSlack` more elements.
+  /// Room for `batch` padded lines that are `line_step` apart, and for an output row. Each has
+  /// `kPoolSlack` more elements.
   void* line = nullptr;
   void* totals = nullptr;
+  size_t batch = 1;
+  size_t line_step = 0;
 };
 
 inline constexpr size_t kPoolSlack = 32;

@@ -1,5 +1,7 @@
 #include "cpu/workloads/line_pooling.h"
 
+#include <limits>
+
 #include "cpu/simd/pool.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/window_runs.h"
@@ -15,7 +17,7 @@ class LinePooling final : public Workload {
         planes_(window_runs(axes_[0], layer.count_padding)),
         rows_(window_runs(axes_[1], layer.count_padding)),
         averages_(layer.function != PoolingFunction::Max),
-        element_bytes_(size_of(context.operation().output().type)),
+        type_(context.operation().output().type),
         threads_(context.threads()),
         kernel_(pool_kernel(set, layer.function, context.operation().output().type)) {
     const TensorInfo& input = context.operation().input(0);
@@ -27,6 +29,9 @@ class LinePooling final : public Workload {
     lines_.input_format = byte_format(input);
     lines_.output_format = byte_format(output);
     place_columns();
+    lines_.line_step = padded(padded_line());
+    lines_.batch =
+        std::clamp<size_t>(2048 / lines_.line_step, 1, std::min<size_t>(8, size(axes_[1].output)));
     output_rows_ = output.elements() / output_row();
     const std::vector<WindowRun> columns = window_runs(axes_[2], layer.count_padding);
     const auto has_empty = [](const std::vector<WindowRun>& runs) {
@@ -50,7 +55,12 @@ class LinePooling final : public Workload {
       PoolLines lines = lines_;
       float* scratch = reinterpret_cast<float*>(run.scratch) + worker * totals_per_worker();
       lines.line = scratch;
-      lines.totals = scratch + padded(padded_line());
+      lines.totals = scratch + lines.batch * lines.line_step;
+      if (type_ == DataType::Float32) {
+        fill_padding(scratch, averages_ ? 0 : -std::numeric_limits<float>::infinity());
+      } else {
+        fill_padding(static_cast<int32_t*>(lines.line), averages_ ? 0 : INT32_MIN);
+      }
       for_row_parts(all, size(axes_[1].output),
                     [&](size_t plane, Interval rows) { pool_plane(run, plane, rows, lines); });
     });
@@ -61,10 +71,10 @@ class LinePooling final : public Workload {
   static size_t padded(size_t totals) { return round_up<size_t>(totals, 16) + kPoolSlack; }
   size_t input_row() const { return lines_.input_pixels * lines_.channels; }
   size_t output_row() const { return lines_.output_pixels * lines_.channels; }
-  size_t padded_line() const {
-    return input_row() + (lines_.before + lines_.after) * lines_.channels;
+  size_t padded_line() const { return input_row() + (lines_.before + after_) * lines_.channels; }
+  size_t totals_per_worker() const {
+    return lines_.batch * lines_.line_step + padded(output_row());
   }
-  size_t totals_per_worker() const { return padded(padded_line()) + padded(output_row()); }
 
   /// Taps that no window has on the image are dropped, and so is the padding that only they need.
   void place_columns() {
@@ -76,13 +86,21 @@ class LinePooling final : public Workload {
     lines_.input_pixels = size(axis.input);
     lines_.output_pixels = size(axis.output);
     lines_.before = size(-first_cell);
-    lines_.after = taps.count > 0 ? size(std::max<int64_t>(end - axis.input, 0)) : 0;
+    after_ = taps.count > 0 ? size(std::max<int64_t>(end - axis.input, 0)) : 0;
     lines_.first_tap = taps.count > 0 ? size(taps.first_cell - first_cell) * lines_.channels : 0;
     lines_.stride = taps.count > 0 ? size(axis.stride) : 1;
     lines_.columns = {size(taps.count), size(axis.dilation) * lines_.channels};
     lines_.rows.step = size(axes_[1].dilation) * input_row();
     lines_.planes.step = size(axes_[0].dilation * axes_[1].input) * input_row();
     lines_.input_step = size(axes_[1].stride) * input_row();
+  }
+
+  template <class Total>
+  void fill_padding(Total* line, Total identity) const {
+    for (size_t y = 0; y < lines_.batch; ++y, line += lines_.line_step) {
+      Total* cells = std::fill_n(line, lines_.before * lines_.channels, identity);
+      std::fill_n(cells + input_row(), after_ * lines_.channels, identity);
+    }
   }
 
   float divisor_of(const WindowRun& run) const {
@@ -112,9 +130,9 @@ class LinePooling final : public Workload {
     const WindowRun* rows = run_with(rows_, wanted.begin);
     for (size_t y = wanted.begin; y < wanted.end; y += lines.count, ++rows) {
       const size_t top = front * size(axes_[1].input) + first_cell(*rows, 1, y);
-      lines.input = run.input<std::byte>(0) + top * input_row() * element_bytes_;
+      lines.input = run.input<std::byte>(0) + top * input_row() * size_of(type_);
       lines.output = run.output<std::byte>() +
-                     (plane * size(axes_[1].output) + y) * output_row() * element_bytes_;
+                     (plane * size(axes_[1].output) + y) * output_row() * size_of(type_);
       lines.count = std::min(wanted.end, rows->first_output + rows->outputs) - y;
       lines.rows.count = rows->taps;
       lines.divisor = divisor_of(planes) * divisor_of(*rows);
@@ -126,11 +144,13 @@ class LinePooling final : public Workload {
   std::vector<WindowRun> planes_;
   std::vector<WindowRun> rows_;
   bool averages_;
-  size_t element_bytes_;
+  DataType type_;
   size_t threads_;
   PoolKernel kernel_;
   /// All that does not change from row to row.
   PoolLines lines_;
+  /// The pixels of padding at the end of a line.
+  size_t after_ = 0;
   size_t output_rows_;
   Tensor divisors_;
 };

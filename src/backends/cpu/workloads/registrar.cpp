@@ -22,6 +22,7 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_sampling_kernels(registrar);
   add_signal_kernels(registrar);
   add_unpooling_kernels(registrar);
+  add_col2im_kernels(registrar);
   add_movement_kernels(registrar);
   add_gather_kernels(registrar);
   add_attention_kernels(registrar);

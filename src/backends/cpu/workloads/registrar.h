@@ -60,6 +60,7 @@ void add_resample_kernels(const Registrar& registrar);
 void add_sampling_kernels(const Registrar& registrar);
 void add_signal_kernels(const Registrar& registrar);
 void add_unpooling_kernels(const Registrar& registrar);
+void add_col2im_kernels(const Registrar& registrar);
 void add_movement_kernels(const Registrar& registrar);
 void add_gather_kernels(const Registrar& registrar);
 void add_attention_kernels(const Registrar& registrar);

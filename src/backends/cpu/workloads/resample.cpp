@@ -3,6 +3,7 @@
 
 #include "cpu/simd/interpolate.h"
 #include "cpu/simd/move.h"
+#include "cpu/workloads/nearest_cells.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/registrar.h"
 #include "lamina/backend/elements.h"
@@ -11,70 +12,35 @@
 namespace lamina::cpu {
 namespace {
 
-/// Copies the nearest cell, which is a run of `inner` elements of any type.
-class NearestCells final : public Workload {
- public:
-  NearestCells(const Operation& operation, const AxisExtents& extents, const ResampledAxis& axis)
-      : extents_(extents),
-        outputs_(static_cast<size_t>(axis.outputs())),
-        bytes_(extents.inner * size_of(operation.output().type)),
-        cells_(Tensor::uninitialized({{axis.outputs()}, DataType::Int64})),
-        outside_(operation.output().with_shape({})) {
-    const std::span<int64_t> cells = cells_.values<int64_t>();
-    for (size_t i = 0; i < outputs_; ++i) {
-      const auto [first, count] = axis.nearest(static_cast<int64_t>(i));
-      cells[i] = count > 0 ? first : -1;
-    }
-    ElementWriter(outside_.info(), outside_.data())
-        .set_real(0, operation.as<Resample>().outside_value);
+std::unique_ptr<Workload> make_nearest_resample(const Operation& operation,
+                                                const AxisExtents& extents,
+                                                const ResampledAxis& axis, InstructionSet set) {
+  const auto outputs = static_cast<size_t>(axis.outputs());
+  const size_t bytes = extents.inner * size_of(operation.output().type);
+  const NearestCells row(extents.length, outputs, bytes, [&](int64_t output) {
+    const auto [first, count] = axis.nearest(output);
+    return count > 0 ? first : -1;
+  });
+  if (auto repeating = row.repeating_workload(extents.outer, 1, set)) return repeating;
+  Tensor outside;
+  if (std::ranges::min(row.cells()) < 0) {
+    outside = Tensor(operation.output().with_shape({static_cast<int64_t>(extents.inner)}));
+    const ElementWriter writer(outside.info(), outside.data());
+    for (size_t i = 0; i < extents.inner; ++i)
+      writer.set_real(i, operation.as<Resample>().outside_value);
   }
-
-  void run(const RunContext& run) const override {
-    share_out(
-        run.threads, extents_.outer * outputs_, extents_.inner + 4, [&](Interval items, size_t) {
-          for_row_parts(items, outputs_, [&](size_t outer, Interval outputs) {
-            const std::byte* from = run.input<std::byte>(0) + outer * extents_.length * bytes_;
-            std::byte* to = run.output<std::byte>() + outer * outputs_ * bytes_;
-            copy_as<1, 2, 3, 4, 8, 12, 16, 32, 64>(from, outputs, to);
-          });
-        });
-  }
-
- private:
-  /// A copy of a size that the compiler knows is an instruction or two.
-  template <size_t... kSizes>
-  void copy_as(const std::byte* from, Interval outputs, std::byte* to) const {
-    const bool is_done =
-        ((bytes_ == kSizes &&
-          (copy_cells(from, outputs, to, std::integral_constant<size_t, kSizes>()), true)) ||
-         ...);
-    if (!is_done) copy_cells(from, outputs, to, bytes_);
-  }
-
-  template <class Size>
-  void copy_cells(const std::byte* from, Interval outputs, std::byte* to, Size bytes) const {
-    const auto* cells = static_cast<const int64_t*>(cells_.data());
-    for (size_t i = outputs.begin; i < outputs.end; ++i) {
-      if (cells[i] >= 0) [[likely]] {
-        std::memcpy(to + i * bytes, from + static_cast<size_t>(cells[i]) * bytes, bytes);
-      } else {
-        fill_outside(to + i * bytes);
-      }
-    }
-  }
-
-  void fill_outside(std::byte* to) const {
-    const std::span<const std::byte> element = outside_.bytes();
-    for (size_t i = 0; i < extents_.inner; ++i) to = std::ranges::copy(element, to).out;
-  }
-
-  AxisExtents extents_;
-  size_t outputs_;
-  size_t bytes_;
-  /// For each output; -1 outside a crop.
-  Tensor cells_;
-  Tensor outside_;
-};
+  return make_workload([=](const RunContext& run) {
+    share_out(run.threads, extents.outer * outputs, extents.inner + 4, [&](Interval items, size_t) {
+      for_row_parts(items, outputs, [&](size_t outer, Interval part) {
+        std::byte* to = run.output<std::byte>() + outer * outputs * bytes;
+        row.copy(run.input<std::byte>(0) + outer * extents.length * bytes, part, to);
+        for (size_t i = part.begin; outside && i < part.end; ++i) {
+          if (row.cells()[i] < 0) std::memcpy(to + i * bytes, outside.data(), bytes);
+        }
+      });
+    });
+  });
+}
 
 /// Vectors run along the axes inside the resampled one. Where those are too short, a band of rows
 /// is transposed into scratch space, so that vectors run across the rows.
@@ -212,7 +178,7 @@ std::unique_ptr<Workload> make_resample(KernelContext& context, InstructionSet s
   const ResampledAxis axis(layer, static_cast<int64_t>(extents.length));
   if (!axis.changes()) return make_view(operation.output().bytes());
   if (layer.method == Interpolation::Nearest) {
-    return std::make_unique<NearestCells>(operation, extents, axis);
+    return make_nearest_resample(operation, extents, axis, set);
   }
   return std::make_unique<WeightedCells>(context, extents, axis, set);
 }

@@ -5,14 +5,14 @@
 
 #include "cpu/simd/convert.h"
 #include "cpu/simd/interpolate.h"
-#include "cpu/simd/move.h"
+#include "cpu/workloads/nearest_cells.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/registrar.h"
 
 namespace lamina::cpu {
 namespace {
 
-/// What both methods need to know. A line is a row of an image, counted through the batch.
+/// A line is a row of an image, counted through the batch.
 struct ResizeGeometry {
   std::vector<ResizeSample> rows;
   std::vector<ResizeSample> columns;
@@ -38,85 +38,6 @@ struct ResizeGeometry {
     input_line = static_cast<size_t>(input.elements(2, 4));
     output_line = static_cast<size_t>(output.elements(2, 4));
   }
-
-  /// A line's sample, with its cells counted as lines.
-  ResizeSample sample_of(size_t line) const {
-    const ResizeSample& row = rows[line % rows.size()];
-    const auto first = static_cast<int64_t>(line / rows.size() * input_height);
-    return {first + row.low, first + row.high, row.weight};
-  }
-};
-
-class Nearest final : public Workload {
- public:
-  Nearest(const Operation& operation, InstructionSet set)
-      : geometry_(operation),
-        element_bytes_(size_of(operation.output().type)),
-        move_(move_kernels(set)) {
-    find_runs();
-  }
-
-  void run(const RunContext& run) const override {
-    const size_t bytes = geometry_.output_line * element_bytes_;
-    share_out(run.threads, geometry_.lines, geometry_.output_line, [&](Interval lines, size_t) {
-      int64_t previous = -1;
-      for (size_t line = lines.begin; line < lines.end; ++line) {
-        std::byte* to = run.output<std::byte>() + line * bytes;
-        const int64_t source = geometry_.sample_of(line).low;
-        if (std::exchange(previous, source) == source) {
-          std::memcpy(to, to - bytes, bytes);
-        } else {
-          copy_line(run.input<std::byte>(0) +
-                        static_cast<size_t>(source) * geometry_.input_line * element_bytes_,
-                    to);
-        }
-      }
-    });
-  }
-
- private:
-  /// Output pixels `first + i * period_` that read pixels `cell + i * step`.
-  struct Run {
-    size_t first;
-    size_t count;
-    int64_t cell;
-    int64_t step;
-  };
-
-  /// Scaling by a whole number takes one run for each phase.
-  void find_runs() {
-    const std::vector<ResizeSample>& columns = geometry_.columns;
-    period_ = std::max<size_t>(geometry_.output_line / geometry_.input_line, 1);
-    for (size_t phase = 0; phase < period_; ++phase) {
-      for (size_t x = phase; x < columns.size(); x += period_) {
-        if (x != phase) {
-          Run& run = runs_.back();
-          const int64_t step = columns[x].low - columns[x - period_].low;
-          if (run.count == 1 || step == run.step) {
-            run = {run.first, run.count + 1, run.cell, step};
-            continue;
-          }
-        }
-        runs_.push_back({x, 1, columns[x].low, 0});
-      }
-    }
-  }
-
-  void copy_line(const std::byte* from, std::byte* to) const {
-    const size_t bytes = geometry_.channels * element_bytes_;
-    const auto pixel = static_cast<ptrdiff_t>(bytes);
-    for (const Run& run : runs_) {
-      move_.copy({from + run.cell * pixel, run.step * pixel, to + run.first * bytes,
-                  static_cast<ptrdiff_t>(period_) * pixel, run.count},
-                 bytes);
-    }
-  }
-
-  ResizeGeometry geometry_;
-  size_t element_bytes_;
-  const MoveKernels& move_;
-  size_t period_ = 1;
-  std::vector<Run> runs_;
 };
 
 /// Each input line is resized along its length once, and then serves every output line that
@@ -128,6 +49,7 @@ class Bilinear final : public Workload {
         interpolate_(interpolate_kernels(set)),
         convert_(convert_kernels(set)),
         type_(context.operation().output().type),
+        input_elements_(context.operation().input(0).elements()),
         input_format_(byte_format(context.operation().input(0))),
         output_format_(byte_format(context.operation().output())),
         scale_(context.operation().input(0).quantization.scale() /
@@ -160,23 +82,31 @@ class Bilinear final : public Workload {
     Stretched top{scratch};
     Stretched bottom{scratch + padded(width)};
     float* source = scratch + 2 * padded(width);
-    for (size_t line = lines.begin; line < lines.end; ++line) {
-      const ResizeSample sample = geometry_.sample_of(line);
-      if (bottom.line == sample.low) std::swap(top, bottom);
-      stretch(run, sample.low, source, top);
-      if (sample.high != sample.low) stretch(run, sample.high, source, bottom);
-      const float* lower = sample.high != sample.low ? bottom.values : top.values;
-      if (type_ == DataType::Int16) {
-        interpolate_.between_to_shorts(top.values, lower, sample.weight, scale_,
-                                       output_format_.zero_point,
-                                       run.output<int16_t>() + line * width, width);
-      } else if (type_ != DataType::Float32) {
-        interpolate_.between_to_bytes(top.values, lower, sample.weight, scale_, output_format_,
-                                      run.output<uint8_t>() + line * width, width);
-      } else {
-        interpolate_.between(top.values, lower, sample.weight, run.output<float>() + line * width,
-                             width);
+    const size_t height = geometry_.rows.size();
+    for_row_parts(lines, height, [&](size_t image, Interval rows) {
+      const auto first = static_cast<int64_t>(image * geometry_.input_height);
+      for (size_t y = rows.begin; y < rows.end; ++y) {
+        const auto [low, high, weight] = geometry_.rows[y];
+        if (bottom.line == first + low) std::swap(top, bottom);
+        stretch(run, first + low, source, top);
+        if (high != low) stretch(run, first + high, source, bottom);
+        blend(run, top.values, high != low ? bottom.values : top.values, weight,
+              image * height + y);
       }
+    });
+  }
+
+  void blend(const RunContext& run, const float* top, const float* bottom, float weight,
+             size_t line) const {
+    const size_t width = geometry_.output_line;
+    if (type_ == DataType::Float32) {
+      interpolate_.between(top, bottom, weight, run.output<float>() + line * width, width);
+    } else if (type_ == DataType::Int16) {
+      interpolate_.between_to_shorts(top, bottom, weight, scale_, output_format_.zero_point,
+                                     run.output<int16_t>() + line * width, width);
+    } else {
+      interpolate_.between_to_bytes(top, bottom, weight, scale_, output_format_,
+                                    run.output<uint8_t>() + line * width, width);
     }
   }
 
@@ -184,21 +114,25 @@ class Bilinear final : public Workload {
     if (std::exchange(stretched.line, line) == line) return;
     const size_t count = geometry_.input_line;
     const size_t first = static_cast<size_t>(line) * count;
+    const float* from = source;
     if (type_ == DataType::Int16) {
       interpolate_.from_shorts(run.input<int16_t>(0) + first, input_format_.zero_point, source,
                                count);
     } else if (type_ != DataType::Float32) {
       convert_.dequantize(run.input<uint8_t>(0) + first, input_format_, 1, source, count);
+    } else if (first + padded(count) <= input_elements_) {
+      from = run.input<float>(0) + first;
     } else {
       std::memcpy(source, run.input<float>(0) + first, count * sizeof(float));
     }
-    interpolate_.along(source, geometry_.columns, geometry_.channels, stretched.values);
+    interpolate_.along(from, geometry_.columns, geometry_.channels, stretched.values);
   }
 
   ResizeGeometry geometry_;
   const InterpolateKernels& interpolate_;
   const ConvertKernels& convert_;
   DataType type_;
+  size_t input_elements_;
   ByteFormat input_format_;
   ByteFormat output_format_;
   float scale_;
@@ -206,7 +140,42 @@ class Bilinear final : public Workload {
 };
 
 std::unique_ptr<Workload> make_nearest(KernelContext& context, InstructionSet set) {
-  return std::make_unique<Nearest>(context.operation(), set);
+  const Operation& operation = context.operation();
+  const Shape& input = operation.input(0).shape;
+  const Shape& output = operation.output().shape;
+  const size_t pixel = static_cast<size_t>(input[3]) * size_of(operation.output().type);
+  const auto cells_along = [&](size_t axis) {
+    return NearestCells(
+        static_cast<size_t>(input[axis]), static_cast<size_t>(output[axis]), pixel, [&](int64_t i) {
+          return resize_sample(operation.as<Resize>(), i, input[axis], output[axis]).low;
+        });
+  };
+  const NearestCells rows = cells_along(1);
+  const NearestCells columns = cells_along(2);
+  const AxisExtents from = AxisExtents::along(input, 1);
+  if (auto repeating = columns.repeating_workload(from.outer * from.length, rows.repeats(), set)) {
+    return repeating;
+  }
+  return make_workload(
+      [=, input_line = static_cast<size_t>(input[2]) * pixel](const RunContext& run) {
+        const std::span<const int64_t> sources = rows.cells();
+        const size_t width = columns.cells().size();
+        share_out(run.threads, from.outer * sources.size(), width * pixel / 4,
+                  [&](Interval lines, size_t) {
+                    for_row_parts(lines, sources.size(), [&](size_t image, Interval part) {
+                      for (size_t y = part.begin; y < part.end; ++y) {
+                        std::byte* to =
+                            run.output<std::byte>() + (image * sources.size() + y) * width * pixel;
+                        const size_t line = image * from.length + static_cast<size_t>(sources[y]);
+                        if (y > part.begin && sources[y] == sources[y - 1]) {
+                          std::memcpy(to, to - width * pixel, width * pixel);
+                        } else {
+                          columns.copy(run.input<std::byte>(0) + line * input_line, {0, width}, to);
+                        }
+                      }
+                    });
+                  });
+      });
 }
 
 std::unique_ptr<Workload> make_bilinear(KernelContext& context, InstructionSet set) {

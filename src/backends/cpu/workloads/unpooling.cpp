@@ -1,4 +1,4 @@
-// Finding where a pool's maxima lie, and the layers that put values back in their places.
+// Finding where a pool's maxima lie, and putting values back in those places.
 
 #include <cstring>
 
@@ -93,83 +93,31 @@ int64_t numbered_cells(const Operation& operation) {
   return (is_local ? Shape(layer.window) : operation.input(0).shape).elements();
 }
 
+/// Indices mostly ascend, so the output is cleared just ahead of them, and is then still in cache.
+void unpool(const float* values, std::span<const int64_t> indices, std::span<float> to) {
+  constexpr size_t kAhead = 2048;
+  size_t cleared = 0;
+  const auto clear_up_to = [&](size_t end) {
+    std::memset(to.data() + cleared, 0, (end - cleared) * sizeof(float));
+    checkpoint(end - cleared);
+    cleared = end;
+  };
+  for (size_t i = 0; i < indices.size(); ++i) {
+    auto place = static_cast<size_t>(indices[i]);
+    if (place >= cleared) [[unlikely]] {
+      place = static_cast<size_t>(checked_index(indices[i], 0, std::ssize(to)));
+      if (place >= cleared) clear_up_to(std::min(place + kAhead, to.size()));
+    }
+    to[place] = values[i];
+  }
+  clear_up_to(to.size());
+}
+
 std::unique_ptr<Workload> make_unpooling(KernelContext& context, InstructionSet) {
   return make_workload([count = context.operation().input(0).elements(),
                         size = context.operation().output().elements()](const RunContext& run) {
-    float* to = run.output<float>();
-    share_elements(run.threads, size, 1, [&](Interval part) {
-      std::memset(to + part.begin, 0, part.size() * sizeof(float));
-    });
-    const float* values = run.input<float>(0);
-    const int64_t* indices = run.input<int64_t>(1);
-    for (size_t i = 0; i < count; ++i) {
-      const bool is_plain = static_cast<size_t>(indices[i]) < size;
-      to[is_plain ? indices[i] : checked_index(indices[i], 0, static_cast<int64_t>(size))] =
-          values[i];
-    }
+    unpool(run.input<float>(0), {run.input<int64_t>(1), count}, {run.output<float>(), size});
   });
-}
-
-/// Adds one tap of all windows at a time, which is a run of the input.
-class ColumnFolder final : public Workload {
- public:
-  ColumnFolder(const Operation& operation, InstructionSet set)
-      : image_(AxisExtents::of(operation.output().shape, 2, operation.output().shape.rank())),
-        columns_(operation.input(0).elements() / image_.outer),
-        add_(add_rows_kernel(set)) {
-    const auto& layer = operation.as<Col2Im>();
-    for (size_t axis = 0; axis < layer.image.size(); ++axis) {
-      axes_[axes_.size() - layer.image.size() + axis] = unfolded_axis(layer, axis);
-    }
-  }
-
-  void run(const RunContext& run) const override {
-    share_out(run.threads, image_.outer, columns_ + image_.length, [&](Interval planes, size_t) {
-      for (size_t plane = planes.begin; plane < planes.end; ++plane) {
-        fold(run.input<float>(0) + plane * columns_, run.output<float>() + plane * image_.length);
-      }
-    });
-  }
-
- private:
-  /// The windows that have this tap on the image. Taps and windows trade places to find them.
-  static WindowTaps windows_with(const WindowAxis& axis, int64_t tap) {
-    return taps_on_image({axis.input, axis.output, axis.dilation, axis.stride, axis.pad_before},
-                         tap);
-  }
-
-  void fold(const float* from, float* to) const {
-    const auto size = [](int64_t number) { return static_cast<size_t>(number); };
-    const auto& [depth, height, width] = axes_;
-    std::memset(to, 0, image_.length * sizeof(float));
-    const int64_t windows = depth.output * height.output * width.output;
-    for (int64_t tap_row = 0; tap_row < depth.size * height.size; ++tap_row) {
-      const WindowTaps planes = windows_with(depth, tap_row / height.size);
-      const WindowTaps rows = windows_with(height, tap_row % height.size);
-      for (int64_t tap = 0; tap < width.size; ++tap, from += windows) {
-        const WindowTaps columns = windows_with(width, tap);
-        for (int64_t z = 0; z < planes.count && rows.count * columns.count > 0; ++z) {
-          const int64_t source = (planes.first_tap + z) * height.output + rows.first_tap;
-          const int64_t target =
-              (planes.first_cell + z * depth.stride) * height.input + rows.first_cell;
-          add_({from + source * width.output + columns.first_tap, size(width.output),
-                to + target * width.input + columns.first_cell, size(height.stride * width.input),
-                size(rows.count), size(columns.count), size(width.stride)});
-        }
-      }
-    }
-  }
-
-  WindowAxes axes_{kAxisOfOneCell, kAxisOfOneCell, kAxisOfOneCell};
-  /// As [planes, cells].
-  AxisExtents image_;
-  /// The input's elements for each plane.
-  size_t columns_;
-  AddRowsKernel add_;
-};
-
-std::unique_ptr<Workload> make_column_folder(KernelContext& context, InstructionSet set) {
-  return std::make_unique<ColumnFolder>(context.operation(), set);
 }
 
 }  // namespace
@@ -181,7 +129,6 @@ void add_unpooling_kernels(const Registrar& registrar) {
        has_few_window_runs<ArgMaxPooling>(),
        covers_at_most("the numbering", numbered_cells, INT32_MAX)});
   registrar.add_float<MaxUnpooling>("unpooling", make_unpooling);
-  registrar.add_float<Col2Im>("col2im", make_column_folder, {rank_at_most(output(0), 5)});
 }
 
 }  // namespace lamina::cpu

@@ -7,6 +7,7 @@
 #include "core/strings.h"
 #include "lamina/layers/convolution.h"
 #include "layers/extents.h"
+#include "onnx/operators/codes.h"
 #include "onnx/operators/translators.h"
 #include "onnx/operators/window.h"
 
@@ -26,22 +27,37 @@ Values grid_sample(const Operator& op) {
                x.type())};
 }
 
+/// One product: each row's outer coordinates and a 1, times what each of those adds to a row.
 Values affine_grid(const Operator& op) {
+  Graph& graph = op.graph();
   const Value theta = op[0];
   const Integers image = part(op[1].integers(), 2);
-  if (!Shape(image).is_static()) invalid("size is {}", to_string(op[1].integers()));
+  if (image.empty() || !Shape(image).is_static())
+    invalid("size is {}", to_string(op[1].integers()));
   const auto rank = std::ssize(image);
-  Values coordinates;
-  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+  require_extents(theta, "theta", {theta.extent(0), rank, rank + 1});
+  const auto coordinate = [&](int64_t axis, int64_t trailing) {
     const auto extent = static_cast<double>(image[axis]);
-    const Value index = iota(op.graph(), image[axis], rank - 1 - axis, theta.type());
+    const Value index = iota(graph, image[axis], trailing, theta.type());
     const Value fraction =
         op.flag("align_corners") ? index / std::max(extent - 1, 1.0) : (index + 0.5) / extent;
-    coordinates.push_back(broadcast_to((fraction * 2) - 1, image));
+    return (fraction * 2) - 1;
+  };
+  const Integers rows = part(image, 0, rank - 1);
+  Values outer;
+  for (int64_t axis = rank - 2; axis >= 0; --axis) {
+    outer.push_back(broadcast_to(coordinate(axis, rank - 2 - axis), rows));
   }
-  coordinates.push_back(filled(op.graph(), theta.type(), image, 1));
-  const Value points = reshape(stack(coordinates, rank), {product(image), rank + 1});
-  return {reshape(matmul(points, theta, true), joined(joined({theta.extent(0)}, image), {rank}))};
+  outer.push_back(filled(graph, theta.type(), rows, 1));
+
+  // As [N, term, column, coordinate]. The innermost coordinate joins the constant term.
+  const Value terms = unsqueeze(transpose(theta, {0, 2, 1}), 2);
+  const Value across = pad(unsqueeze(coordinate(rank - 1, 1), 0), 0, rank - 1, 0);
+  const Value steps = slice(terms, 1, 1, rank) + (slice(terms, 1, 0, 1) * across);
+  const Value grid =
+      matmul(reshape(stack(outer, rank - 1), {product(rows), rank}),
+             reshape(steps, {theta.extent(0), rank, checked_mul(image.back(), rank)}));
+  return {reshape(grid, joined(joined({theta.extent(0)}, image), {rank}))};
 }
 
 /// Where each tap lies before it is moved, as [windows, taps, axes] with the innermost axis first.

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "core/budget.h"
 #include "lamina/layers/signal.h"
 #include "onnx/operators/translators.h"
 
@@ -53,23 +55,33 @@ Values stft(const Operator& op) {
   return {add_layer(layer, {signal, op.optional(2)})};
 }
 
+/// Triangles whose corners are evenly spaced in pitch, and then moved down to whole bins.
 Values mel_weight_matrix(const Operator& op) {
-  Graph& graph = op.graph();
   const int64_t filters = op[0].integer();
   const int64_t length = op[1].integer();
+  if (filters < 0 || length < 0) invalid("it has {} filters for a length of {}", filters, length);
+  const TensorInfo info{{(length / 2) + 1, filters}, DataType::Float64};
+  check_tensor_bytes(info, op.limits());
   const double low = std::log1p(op[3].real() / 700);
   const double step = (std::log1p(op[4].real() / 700) - low) / (static_cast<double>(filters) + 2);
-  const Value pitches = (iota(graph, checked_add(filters, 2), 0, DataType::Float64) * step) + low;
-  const Value edges =
-      floor((unary(Unary::Exp, pitches) - 1) * 700 * (op[1].real() + 1) / op[2].real());
-  const Value lower = slice(edges, 0, 0, filters);
-  const Value centre = slice(edges, 0, 1, filters);
-  const Value upper = slice(edges, 0, 2, filters);
-  const Value bin = iota(graph, (length / 2) + 1, 1, DataType::Float64);
-  const Value slope =
-      where(bin < centre, (bin - lower) / (centre - lower), (upper - bin) / (upper - centre));
-  return {cast(where(equal(bin, centre), 1, maximum(slope, 0)),
-               op.type("output_datatype", DataType::Float32))};
+  const auto corner = [&, points = op[1].real() + 1, rate = op[2].real()](int64_t index) {
+    const double pitch = (static_cast<double>(index) * step) + low;
+    return std::floor((std::exp(pitch) - 1) * 700 * points / rate);
+  };
+  Tensor matrix = Tensor::uninitialized(info);
+  const std::span<double> weights = matrix.values<double>();
+  for (int64_t filter = 0; filter < filters; ++filter) {
+    const double lower = corner(filter);
+    const double centre = corner(filter + 1);
+    const double upper = corner(filter + 2);
+    for (int64_t row = 0; row < info.shape[0]; ++row) {
+      const auto bin = static_cast<double>(row);
+      const double slope =
+          bin < centre ? (bin - lower) / (centre - lower) : (upper - bin) / (upper - centre);
+      weights[(row * filters) + filter] = bin == centre ? 1 : std::max(slope, 0.0);
+    }
+  }
+  return {constant(op.graph(), matrix.converted(op.type("output_datatype", DataType::Float32)))};
 }
 
 constexpr Translator kSignalTranslators[] = {

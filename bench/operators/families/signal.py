@@ -1,0 +1,78 @@
+"""Fourier transforms, their windows and filters, and the ways out of complex numbers."""
+
+import numpy as np
+from onnx import helper
+
+from bench.operators.entry import Entries, noise
+from bench.operators.onnx_entry import Input, Stored, onnx, onnx_graph
+from bench.operators.tflite_entry import activations, tflite_graph
+from tools.tflite_builder import Graph, Op, result
+
+# Shape and attributes.
+TRANSFORMS: list[tuple[tuple[int, ...], dict[str, int]]] = [
+    ((1, 64, 1), {}),
+    ((32, 512, 1), {"onesided": 1}),
+    ((8, 400, 1), {"onesided": 1}),
+    ((1, 16384, 1), {"onesided": 1}),
+    ((4, 1009, 2), {}),
+    ((32, 256, 2), {"inverse": 1}),
+    ((200, 20, 2), {"inverse": 1}),
+    ((16, 257, 2), {"inverse": 1, "onesided": 1}),
+    ((1, 64, 48, 2), {}),
+]
+# Samples, frame length and step.
+FRAMINGS = [(400, 64, 32), (16000, 512, 128), (4000, 400, 160), (2000, 20, 5)]
+# Shape and lengths.
+SPECTRA = [
+    ((1, 1, 256), [1, 256]),
+    ((98, 1, 400), [1, 512]),
+    ((40, 1, 2048), [1, 2048]),
+    ((1, 1, 32768), [1, 32768]),
+    ((3, 64, 64), [64, 64]),
+]
+
+
+def onnx_entries() -> Entries:
+    for shape, attributes in TRANSFORMS:
+        yield onnx("DFT", noise(shape), None, Stored(1), note=" ".join(attributes), **attributes)  # type: ignore[arg-type]
+    for samples, length, step in FRAMINGS:
+        signal, window = noise((1, samples, 1)), Stored(np.hanning(length).astype(np.float32))
+        yield onnx("STFT", signal, Stored(step), window, note=f"frames of {length}")
+    # Models hold a window's size as a constant, and multiply by the window.
+    for operator in "BlackmanWindow", "HammingWindow", "HannWindow":
+        for frames, length in (1, 64), (200, 1024):
+            nodes = [
+                helper.make_node(operator, ["n"], ["w"]),
+                helper.make_node("Mul", ["x", "w"], ["y"]),
+            ]
+            yield onnx_graph(
+                operator, nodes, {"x": noise((frames, length)), "n": Stored(length)}, ["y"]
+            )
+    for frames, bands, length in (1, 8, 64), (200, 80, 512):
+        inputs: dict[str, Input] = {"x": noise((frames, length // 2 + 1))}
+        numbers = [bands, length, 16000, np.float32(20), np.float32(7600)]
+        parameters = {f"p{slot}": Stored(number) for slot, number in enumerate(numbers)}  # type: ignore[arg-type]
+        nodes = [
+            helper.make_node("MelWeightMatrix", list(parameters), ["w"]),
+            helper.make_node("MatMul", ["x", "w"], ["y"]),
+        ]
+        yield onnx_graph("MelWeightMatrix", nodes, inputs | parameters, ["y"])
+
+
+def tflite_entries() -> Entries:
+    for shape, lengths in SPECTRA:
+        # A model's outputs cannot be complex.
+        spectrum = result("COMPLEX64")
+        transform = Op("RFFT2D", [activations(shape), lengths], [spectrum])
+        for operator in (
+            ("RFFT2D", "COMPLEX_ABS", "REAL", "IMAG") if shape[-1] <= 400 else ("RFFT2D",)
+        ):
+            last = Op(
+                "COMPLEX_ABS" if operator == "RFFT2D" else operator, [spectrum], [result("FLOAT32")]
+            )
+            yield tflite_graph(operator, Graph([transform, last]), note=f"to {lengths}")
+
+
+def entries() -> Entries:
+    yield from onnx_entries()
+    yield from tflite_entries()
