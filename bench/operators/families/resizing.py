@@ -9,9 +9,9 @@ from bench.operators.onnx_entry import Stored, onnx
 from bench.operators.tflite_entry import activations, tflite
 
 COORDINATES = "coordinate_transformation_mode"
-NEAREST = {"mode": "nearest", COORDINATES: "asymmetric", "nearest_mode": "floor"}
-LINEAR = {"mode": "linear"}
-CUBIC = {"mode": "cubic"}
+NEAREST: dict[str, Any] = {"mode": "nearest", COORDINATES: "asymmetric", "nearest_mode": "floor"}
+LINEAR: dict[str, Any] = {"mode": "linear"}
+CUBIC: dict[str, Any] = {"mode": "cubic"}
 
 # Shape, scales and attributes.
 ONNX_FORMS: list[tuple[tuple[int, ...], list[float], dict[str, Any]]] = [
@@ -49,8 +49,13 @@ def onnx_entries() -> Entries:
     for shape, scales, attributes in ONNX_FORMS:
         note = f"{attributes['mode']} by {scales[2]}" + " antialias" * ("antialias" in attributes)
         yield onnx(
-            "Resize", noise(shape), None, Stored(np.float32(scales)), note=note, **attributes
-        )  # type: ignore[arg-type]
+            "Resize",
+            noise(shape),
+            None,
+            Stored(np.array(scales, np.float32)),
+            note=note,
+            **attributes,
+        )
     for shape, sizes in ((1, 3, 240, 320), [1, 3, 224, 224]), ((1, 240, 320, 3), [1, 224, 224, 3]):
         for attributes in NEAREST, LINEAR, LINEAR | {"antialias": 1}:
             note = attributes["mode"] + " antialias" * ("antialias" in attributes)

@@ -1,5 +1,7 @@
 """Fourier transforms, their windows and filters, and the ways out of complex numbers."""
 
+from typing import Any
+
 import numpy as np
 from onnx import helper
 
@@ -9,7 +11,7 @@ from bench.operators.tflite_entry import activations, tflite_graph
 from tools.tflite_builder import Graph, Op, result
 
 # Shape and attributes.
-TRANSFORMS: list[tuple[tuple[int, ...], dict[str, int]]] = [
+TRANSFORMS: list[tuple[tuple[int, ...], dict[str, Any]]] = [
     ((1, 64, 1), {}),
     ((32, 512, 1), {"onesided": 1}),
     ((8, 400, 1), {"onesided": 1}),
@@ -34,7 +36,7 @@ SPECTRA = [
 
 def onnx_entries() -> Entries:
     for shape, attributes in TRANSFORMS:
-        yield onnx("DFT", noise(shape), None, Stored(1), note=" ".join(attributes), **attributes)  # type: ignore[arg-type]
+        yield onnx("DFT", noise(shape), None, Stored(1), note=" ".join(attributes), **attributes)
     for samples, length, step in FRAMINGS:
         signal, window = noise((1, samples, 1)), Stored(np.hanning(length).astype(np.float32))
         yield onnx("STFT", signal, Stored(step), window, note=f"frames of {length}")
@@ -50,8 +52,8 @@ def onnx_entries() -> Entries:
             )
     for frames, bands, length in (1, 8, 64), (200, 80, 512):
         inputs: dict[str, Input] = {"x": noise((frames, length // 2 + 1))}
-        numbers = [bands, length, 16000, np.float32(20), np.float32(7600)]
-        parameters = {f"p{slot}": Stored(number) for slot, number in enumerate(numbers)}  # type: ignore[arg-type]
+        numbers: list[Any] = [bands, length, 16000, np.float32(20), np.float32(7600)]
+        parameters = {f"p{slot}": Stored(number) for slot, number in enumerate(numbers)}
         nodes = [
             helper.make_node("MelWeightMatrix", list(parameters), ["w"]),
             helper.make_node("MatMul", ["x", "w"], ["y"]),

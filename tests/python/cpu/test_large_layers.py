@@ -33,6 +33,9 @@ MOVES = [
     (lamina.Concat(3), [IMAGE, IMAGE]),
     (Resize((90, 94)), [IMAGE]),
     (Resize((61, 130)), [IMAGE]),
+    (Resize((322, 489)), [(2, 161, 163, 1)]),
+    (lamina.Resample(2, scale=1.3, coordinates="Crop", crop_end=1.2, outside_value=7), [RGB]),
+    (lamina.Resample(-1, scale=4, coordinates="Asymmetric", rounding="Down"), [IMAGE]),
 ]
 
 ARITHMETIC = [
@@ -49,6 +52,10 @@ ARITHMETIC = [
     (Pooling2d("Average", (3, 3), padding="Same"), [IMAGE]),
     (Pooling2d("Max", (5, 4), (1, 2), (2, 1), padding="Same"), [IMAGE]),
     (Pooling2d("Average", (19, 19)), [(1, 19, 19, 277)]),
+    (Pooling2d("Max", (3, 3), (2, 2), padding="Same", layout="ChannelsFirst"), [(2, 9, 61, 45)]),
+    (Pooling2d("Average", (2, 2), (2, 2)), [RGB]),
+    (Pooling2d("Max", (1, 70), (1, 30)), [(2, 3, 9001, 1)]),
+    (lamina.Pooling3d("Average", (2, 3, 3), (2, 1, 2), padding="Same"), [(2, 7, 19, 21, 17)]),
     (Reduce("Mean", (1, 2)), [IMAGE]),
     (Reduce("Mean", (0, 2)), [IMAGE]),
     (Reduce("Max", (0,)), [IMAGE]),
@@ -66,6 +73,13 @@ ARITHMETIC = [
 ]
 
 FLOATS_ONLY = [
+    (lamina.FourierTransform(400, one_sided=True, frame_step=160), [(2, 9001, 1), (400,)]),
+    (lamina.ComplexAbs(), [(40001, 2)]),
+    (lamina.Resample(2, scale=1.7, method="Cubic"), [RGB]),
+    (lamina.Resample(1, scale=0.3, method="Linear", antialias=True), [RGB]),
+    (lamina.GridSample(), [IMAGE, (2, 31, 33, 2), (2, 31, 33)]),
+    (lamina.ArgMaxPooling((3, 3), (2, 2), padding="Same"), [IMAGE]),
+    (lamina.Col2Im((40, 52), (4, 10), (4, 3)), [(2, 400, 150)]),
     (lamina.LogSoftmax(axis=2), [IMAGE]),
     (lamina.Normalization("Across", 5, 0.1, 0.75, 2), [IMAGE]),
     (lamina.LayerNormalization(), [(67, 389), (389,), (389,)]),

@@ -71,7 +71,6 @@ def lstm(x, **options):
         (lstm(X, diagonal_recurrent_tensors=True), "its recurrent weights are diagonal"),
         (lstm(replace(X, type="INT16", scales=Scales(1))), "its input is int16"),
         (lstm(replace(X, type="INT8", scales=Scales(1))), "0 intermediate tensors instead of 5"),
-        (Op("RFFT2D", [X, [1, 8192]], [result("COMPLEX64", name="y")]), "above 4096"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

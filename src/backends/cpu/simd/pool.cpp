@@ -68,10 +68,9 @@ HWY_INLINE void fold_adjacent(const T* from, size_t count, T* to) {
 
 /// Slides the window along a line. `kTaps` is its width, or 0 for any.
 template <class T, bool kIsMax, size_t kTaps>
-HWY_NOINLINE void slide(const PoolLines& lines, const T* line, T* to) {
+HWY_NOINLINE void slide(const PoolLines& lines, const T* line, size_t pixels, T* to) {
   constexpr PoolFold<T, kIsMax> kFold;
   const size_t channels = lines.channels;
-  const size_t pixels = lines.output_pixels;
   const size_t stride = lines.stride * channels;
   const PoolTaps taps{kTaps != 0 ? kTaps : lines.columns.count, lines.columns.step};
   const auto each_tap = [&](const auto& visit) LAMINA_INLINE_LAMBDA {
@@ -99,7 +98,8 @@ HWY_NOINLINE void slide(const PoolLines& lines, const T* line, T* to) {
   // What a vector of four spills past a pixel is overwritten by the next.
   for (; !is_dense && (channels == 2 || channels == 3) && pixel + 1 < pixels;
        ++pixel, line += stride) {
-    fold_block<1>(hn::FixedTag<T, 4>(), 0, kFold.kStart, each_tap, adjacent, to + pixel * channels);
+    fold_block<1>(hn::FixedTag<T, 4>(), 0, 0, kFold.kStart, each_tap, adjacent,
+                  to + pixel * channels);
   }
   for (; pixel < (is_dense ? 1 : pixels); ++pixel, line += stride) {
     fold_taps(is_dense ? pixels * channels : channels, kFold.kStart, each_tap, adjacent,
@@ -108,11 +108,10 @@ HWY_NOINLINE void slide(const PoolLines& lines, const T* line, T* to) {
 }
 
 template <class T, PoolingFunction kFunction>
-HWY_INLINE void divide_totals(const PoolLines lines, T* to) {
-  const auto* totals = static_cast<const Total<T>*>(lines.totals);
+HWY_INLINE void divide_totals(const PoolLines lines, const Total<T>* totals, T* to) {
   const ByteEncoder encoder(lines.output_format);
   const Floats outer = splat(lines.divisor);
-  for_vectors(lines.output_pixels * lines.channels, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+  const auto divide = [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats divisor = hn::Mul(hn::LoadU(kF32, lines.divisors + i), outer);
     const auto has_cells = hn::Gt(divisor, hn::Zero(kF32));
     if constexpr (std::is_same_v<T, float>) {
@@ -130,7 +129,10 @@ HWY_INLINE void divide_totals(const PoolLines lines, T* to) {
         store_shorts(steps, lines.output_format.zero_point, lanes, to + i);
       }
     }
-  });
+  };
+  const size_t count = lines.output_pixels * lines.channels;
+  if (count < kLanes) return divide(0, Part{count});
+  for_overlapping<kLanes>(count, [&](size_t i) LAMINA_INLINE_LAMBDA { divide(i, Whole{}); });
 }
 
 /// Folds the input rows of `count` output rows into lines.
@@ -157,21 +159,32 @@ HWY_INLINE void fold_lines(const PoolLines lines, size_t first_row, size_t count
   }
 }
 
-/// Short lines are made in batches, since a load soon after the stores that it straddles stalls.
+/// Short lines are made in batches, which the window slides through at once. The totals that
+/// straddle two lines are dropped.
 template <class T, PoolingFunction kFunction>
 void pool_lines(const PoolLines& lines) {
   constexpr bool kIsMax = kFunction == PoolingFunction::Max;
   auto* slide_line = slide<Total<T>, kIsMax, 0>;
   if (lines.columns.count == 2) slide_line = slide<Total<T>, kIsMax, 2>;
-  const bool divides = lines.divisors != nullptr;
-  T* to = static_cast<T*>(lines.output);
+  const size_t width = lines.output_pixels * lines.channels;
+  const size_t totals_step = lines.line_step / lines.stride;
+  const size_t pixels_step = totals_step / lines.channels;
+  const bool is_direct = lines.divisors == nullptr && (lines.batch == 1 || totals_step == width);
   for (size_t first = 0; first < lines.count; first += lines.batch) {
     const size_t count = HWY_MIN(lines.batch, lines.count - first);
+    T* to = static_cast<T*>(lines.output) + first * width;
+    auto* totals = static_cast<Total<T>*>(is_direct ? to : lines.totals);
     fold_lines<T, kFunction>(lines, first, count);
-    for (size_t y = 0; y < count; ++y, to += lines.output_pixels * lines.channels) {
-      slide_line(lines, static_cast<Total<T>*>(lines.line) + y * lines.line_step + lines.first_tap,
-                 static_cast<Total<T>*>(divides ? lines.totals : to));
-      if (divides) divide_totals<T, kFunction>(lines, to);
+    slide_line(lines, static_cast<Total<T>*>(lines.line) + lines.first_tap,
+               (count - 1) * pixels_step + lines.output_pixels, totals);
+    for (size_t y = 0; y < count && !is_direct; ++y, totals += totals_step, to += width) {
+      if (lines.divisors != nullptr) {
+        divide_totals<T, kFunction>(lines, totals, to);
+      } else if constexpr (std::is_same_v<T, float>) {
+        for_widest(width, [&](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+          hn::StoreU(hn::LoadU(d, totals + i), d, to + i);
+        });
+      }
     }
   }
 }

@@ -51,11 +51,12 @@ struct PoolLines {
   /// Int16 has only a zero point.
   ByteFormat input_format{};
   ByteFormat output_format{};
-  /// Room for `batch` padded lines that are `line_step` apart, and for an output row. Each has
+  /// Room for `batch` padded lines that are `line_step` apart, and for their totals. Both have
   /// `kPoolSlack` more elements.
   void* line = nullptr;
   void* totals = nullptr;
   size_t batch = 1;
+  /// A multiple of the stride, so that the window can slide through all lines at once.
   size_t line_step = 0;
 };
 

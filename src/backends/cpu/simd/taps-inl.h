@@ -32,7 +32,10 @@ HWY_INLINE void for_widest(size_t count, const Body& body) {
 /// The greater of two vectors of any width, or NaN if either is.
 template <class V>
 HWY_INLINE V greater_of(V a, V b) {
-  if constexpr (hn::MaxLanes(hn::DFromV<V>()) >= 4) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    // A comparison and a masked maximum.
+    return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b);
+  } else if constexpr (HWY_ARCH_X86 || hn::MaxLanes(hn::DFromV<V>()) >= 4) {
     return extreme_of<true>(a, b);
   } else {
     return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a);
@@ -48,40 +51,47 @@ struct WeightedSum {
   }
 };
 
+/// `kVectors` vectors of totals from `first` on. Any that would start after `last` start there.
 template <size_t kVectors, class D, class Taps, class Fold>
-HWY_INLINE void fold_block(D d, size_t first, hn::TFromD<D> start, const Taps& taps,
+HWY_INLINE void fold_block(D d, size_t first, size_t last, hn::TFromD<D> start, const Taps& taps,
                            const Fold& fold, hn::TFromD<D>* to) {
-  constexpr size_t kStep = hn::MaxLanes(D());
+  const auto place = [&](size_t v) LAMINA_INLINE_LAMBDA {
+    return HWY_MIN(first + v * hn::MaxLanes(d), last);
+  };
   hn::Vec<D> totals[kVectors];
   LAMINA_UNROLL
   for (auto& total : totals) total = hn::Set(d, start);
   taps([&](auto... tap) LAMINA_INLINE_LAMBDA {
     LAMINA_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) totals[v] = fold(d, totals[v], first + v * kStep, tap...);
+    for (size_t v = 0; v < kVectors; ++v) totals[v] = fold(d, totals[v], place(v), tap...);
   });
   LAMINA_UNROLL
-  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(totals[v], d, to + first + v * kStep);
+  for (size_t v = 0; v < kVectors; ++v) hn::StoreU(totals[v], d, to + place(v));
 }
 
 /// Writes `count` totals, and touches nothing beyond them. `taps(visit)` calls `visit(tap...)` for
 /// each row, and `fold(d, total, i, tap...)` takes that row's elements from `i` into a total.
 template <class T, class Taps, class Fold>
 HWY_INLINE void fold_taps(size_t count, T start, const Taps& taps, const Fold& fold, T* to) {
+  const hn::FixedTag<T, 1> one;
   if (count >= kLanes) {
     const hn::ScalableTag<T> d;
+    const size_t last = count - kLanes;
     size_t i = 0;
-    for (; i + 4 * kLanes <= count; i += 4 * kLanes) fold_block<4>(d, i, start, taps, fold, to);
-    for (; i < count; i += kLanes)
-      fold_block<1>(d, HWY_MIN(i, count - kLanes), start, taps, fold, to);
+    for (; i + kLanes < last; i += 4 * kLanes) fold_block<4>(d, i, last, start, taps, fold, to);
+    if (i < last) {
+      fold_block<2>(d, i, last, start, taps, fold, to);
+    } else if (i < count) {
+      fold_block<1>(d, last, last, start, taps, fold, to);
+    }
   } else if (count == 3) {
-    fold_block<3>(hn::FixedTag<T, 1>(), 0, start, taps, fold, to);
+    fold_block<3>(one, 0, 2, start, taps, fold, to);
   } else if (kLanes == 4 || count < 4) {
-    for (size_t i = 0; i < count; ++i)
-      fold_block<1>(hn::FixedTag<T, 1>(), i, start, taps, fold, to);
+    for (size_t i = 0; i < count; ++i) fold_block<1>(one, i, i, start, taps, fold, to);
   } else {
-    for_overlapping<4>(count, [&](size_t i) LAMINA_INLINE_LAMBDA {
-      fold_block<1>(hn::FixedTag<T, 4>(), i, start, taps, fold, to);
-    });
+    for (size_t i = 0; i < count; i += 8) {
+      fold_block<2>(hn::FixedTag<T, 4>(), i, count - 4, start, taps, fold, to);
+    }
   }
 }
 

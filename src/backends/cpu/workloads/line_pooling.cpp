@@ -29,9 +29,7 @@ class LinePooling final : public Workload {
     lines_.input_format = byte_format(input);
     lines_.output_format = byte_format(output);
     place_columns();
-    lines_.line_step = padded(padded_line());
-    lines_.batch =
-        std::clamp<size_t>(2048 / lines_.line_step, 1, std::min<size_t>(8, size(axes_[1].output)));
+    choose_batch();
     output_rows_ = output.elements() / output_row();
     const std::vector<WindowRun> columns = window_runs(axes_[2], layer.count_padding);
     const auto has_empty = [](const std::vector<WindowRun>& runs) {
@@ -55,7 +53,7 @@ class LinePooling final : public Workload {
       PoolLines lines = lines_;
       float* scratch = reinterpret_cast<float*>(run.scratch) + worker * totals_per_worker();
       lines.line = scratch;
-      lines.totals = scratch + lines.batch * lines.line_step;
+      lines.totals = scratch + padded(lines.batch * lines.line_step);
       if (type_ == DataType::Float32) {
         fill_padding(scratch, averages_ ? 0 : -std::numeric_limits<float>::infinity());
       } else {
@@ -73,7 +71,8 @@ class LinePooling final : public Workload {
   size_t output_row() const { return lines_.output_pixels * lines_.channels; }
   size_t padded_line() const { return input_row() + (lines_.before + after_) * lines_.channels; }
   size_t totals_per_worker() const {
-    return lines_.batch * lines_.line_step + padded(output_row());
+    return padded(lines_.batch * lines_.line_step) +
+           padded(lines_.batch * lines_.line_step / lines_.stride + output_row());
   }
 
   /// Taps that no window has on the image are dropped, and so is the padding that only they need.
@@ -93,6 +92,16 @@ class LinePooling final : public Workload {
     lines_.rows.step = size(axes_[1].dilation) * input_row();
     lines_.planes.step = size(axes_[0].dilation * axes_[1].input) * input_row();
     lines_.input_step = size(axes_[1].stride) * input_row();
+  }
+
+  /// Lines share a batch where vectors run along them, as far as the nearest cache holds them.
+  void choose_batch() {
+    constexpr size_t kCachedTotals = 2048;
+    const size_t stride = lines_.stride * lines_.channels;
+    const bool is_vectorized = lines_.columns.count > 0 && (lines_.stride == 1 || stride == 2);
+    lines_.line_step = is_vectorized ? round_up(padded_line(), stride) : padded_line();
+    if (!is_vectorized) return;
+    lines_.batch = std::clamp<size_t>(kCachedTotals / lines_.line_step, 1, size(axes_[1].output));
   }
 
   template <class Total>

@@ -104,8 +104,11 @@ bool suits_whole_windows(const Operation& operation, InstructionSet set) {
     return std::min<int64_t>(divide_rounding_up(layer->window[axis], layer->strides[axis]),
                              output[axis + 1]);
   };
-  const size_t lanes = operation.output().type == DataType::Float32 ? float_lanes(set) : 16;
-  return static_cast<size_t>(output[3]) >= lanes && readers(0) * readers(1) <= 9;
+  const bool has_floats = operation.output().type == DataType::Float32;
+  // A maximum that keeps NaN takes three instructions, so saving some pays sooner.
+  const int64_t most_readers = has_floats && layer->function == PoolingFunction::Max ? 8 : 9;
+  return static_cast<size_t>(output[3]) >= (has_floats ? float_lanes(set) : 16) &&
+         readers(0) * readers(1) <= most_readers;
 }
 
 std::unique_ptr<Workload> make_pooling(KernelContext& context, InstructionSet set) {

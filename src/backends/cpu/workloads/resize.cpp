@@ -87,6 +87,14 @@ class Bilinear final : public Workload {
       const auto first = static_cast<int64_t>(image * geometry_.input_height);
       for (size_t y = rows.begin; y < rows.end; ++y) {
         const auto [low, high, weight] = geometry_.rows[y];
+        if (blends_first_) {
+          const float* upper = run.input<float>(0) + (first + low) * geometry_.input_line;
+          interpolate_.between(upper, upper + (high - low) * geometry_.input_line, weight, source,
+                               geometry_.input_line);
+          interpolate_.along(source, geometry_.columns, geometry_.channels, top.values);
+          std::copy_n(top.values, width, run.output<float>() + (image * height + y) * width);
+          continue;
+        }
         if (bottom.line == first + low) std::swap(top, bottom);
         stretch(run, first + low, source, top);
         if (high != low) stretch(run, first + high, source, bottom);
@@ -133,6 +141,9 @@ class Bilinear final : public Workload {
   const ConvertKernels& convert_;
   DataType type_;
   size_t input_elements_;
+  /// Narrow pixels are slow to stretch, so floats whose height shrinks blend their two lines first.
+  bool blends_first_ = type_ == DataType::Float32 && geometry_.channels <= 4 &&
+                       geometry_.input_height > geometry_.rows.size();
   ByteFormat input_format_;
   ByteFormat output_format_;
   float scale_;

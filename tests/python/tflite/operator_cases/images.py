@@ -3,7 +3,7 @@ from itertools import cycle, product
 
 from tflite_oracle import XNNPACK, Case
 
-from tools.tflite_builder import Graph, Op, result
+from tools.tflite_builder import Graph, Op, fed, result
 
 from .common import (
     CLAMPS,
@@ -176,3 +176,6 @@ def resizing(rng):
         x = data(rng, kind, (2, 5, 7, 3))
         size = [9, 25] if mode.get("align_corners") else [10, 28]
         yield case("RESIZE_BILINEAR", [x, size], like(x), mode)
+    # Bytes without a scale. These blend to whole numbers, so no rounding is in question.
+    x = fed((4 * rng.integers(0, 64, (1, 5, 7, 3))).astype(QU8))
+    yield case("RESIZE_BILINEAR", [x, [10, 14]], like(x))

@@ -78,6 +78,7 @@ def normalizations(rng):
 @family
 def spectra(rng):
     shapes = [((3, 1, 25), [1, 32]), ((2, 5, 9), [4, 8]), ((3, 6), [8, 16])]
+    shapes += [((2, 3, 6), [1, 4]), ((1, 8000), [1, 8192])]
     for (shape, lengths), part in product(shapes, ("REAL", "IMAG", "COMPLEX_ABS")):
         spectrum, wider, flat = (result("COMPLEX64") for _ in range(3))
         ops = [
