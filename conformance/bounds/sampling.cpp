@@ -14,8 +14,9 @@ namespace {
 Reals weighing_bound(Analysis& analysis, double terms, double gain) {
   const double largest = gain * largest_magnitude(analysis.x[0]);
   const double inherited = gain * largest_magnitude(analysis.errors[0]);
+  const bool meets_infinity = analysis.meets_infinity();
   for (const double y : analysis.y) {
-    analysis.intermediates.push_back(std::isfinite(y) ? largest : INFINITY);
+    analysis.intermediates.push_back(std::isfinite(y) || !meets_infinity ? largest : INFINITY);
   }
   return Reals(analysis.y.size(), (sum_factor(terms) * analysis.epsilon * largest) + inherited);
 }

@@ -30,7 +30,8 @@ LONG_LAYERS = {
         lamina.DepthwiseConvolution2d(**same(201)),
         [ones(1, 256, 256, 16), ones(1, 201, 201, 16)],
     ),
-    "pooling": lambda: (lamina.Pooling2d(window=(200, 200)), [ones(1, 400, 400, 16)]),
+    "pooling": lambda: (lamina.Pooling2d(window=(2, 30000)), [ones(1, 3, 60000, 16)]),
+    "maxima": lambda: (lamina.ArgMaxPooling(window=(100, 100)), [ones(1, 400, 400, 16)]),
     "attention": lambda: (lamina.Attention(), [ones(16384, 64)] * 3),
 }
 

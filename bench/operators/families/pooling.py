@@ -27,13 +27,15 @@ WINDOWS: list[tuple[tuple[int, ...], int, int, int]] = [
 GLOBAL_SHAPES = [(1, 16, 4, 4), (1, 1280, 7, 7), (1, 32, 112, 112), (1, 256, 500)]
 
 
-def window_of(shape: tuple[int, ...], size: int, stride: int, pad: int) -> dict[str, Any]:
+def window_of(
+    shape: tuple[int, ...], size: int, stride: int, pad: int, note: str = ""
+) -> dict[str, Any]:
     axes = len(shape) - 2
     return {
         "kernel_shape": [size] * axes,
         "strides": [stride] * axes,
         "pads": [pad] * 2 * axes,
-        "note": f"by {size}, stride {stride}",
+        "note": f"by {size}, stride {stride} {note}".strip(),
     }
 
 
@@ -43,12 +45,12 @@ def onnx_entries() -> Entries:
             yield onnx(operator, noise(form[0]), **window_of(*form))
     for form in WINDOWS[0], WINDOWS[2], WINDOWS[6], WINDOWS[10]:
         image, window = noise(form[0]), window_of(*form)
-        yield onnx("MaxPool", image, outputs=2, **window | {"note": "with indices"})
+        yield onnx("MaxPool", image, outputs=2, **window_of(*form, "with indices"))
         yield onnx("MaxPool", codes(form[0], np.uint8), **window)
         yield onnx("LpPool", image, **window)
-    image, window = noise((1, 32, 40, 40)), window_of((1, 32, 40, 40), 3, 1, 2)
-    yield onnx("MaxPool", image, dilations=[2, 2], **window | {"note": "dilated"})
-    yield onnx("LpPool", image, p=3, **window | {"note": "p of 3"})
+    image = noise((1, 32, 40, 40))
+    yield onnx("MaxPool", image, dilations=[2, 2], **window_of(image.shape, 3, 1, 2, "dilated"))
+    yield onnx("LpPool", image, p=3, **window_of(image.shape, 3, 1, 2, "p of 3"))
     for shape in GLOBAL_SHAPES:
         for operator in "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool":
             yield onnx(operator, noise(shape), opset=21)
@@ -65,7 +67,7 @@ def quantized_entries() -> Entries:
                 "com.microsoft.QLinearAveragePool",
                 image,
                 *scales,
-                **window_of(*form) | options | {"note": "channels last" * is_last},
+                **window_of(*form, "channels last" * is_last) | options,
             )
             yield onnx(
                 "com.microsoft.QLinearGlobalAveragePool",

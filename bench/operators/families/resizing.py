@@ -62,7 +62,7 @@ def onnx_entries() -> Entries:
             image = codes(shape, np.uint8)
             yield onnx("Resize", image, None, None, Stored(sizes), note=note, steps=1, **attributes)
     region = Stored(np.array([0, 0, 0.1, -0.1, 1, 1, 0.8, 0.9], np.float32))
-    crop = LINEAR | {COORDINATES: "tf_crop_and_resize"}
+    crop: dict[str, Any] = LINEAR | {COORDINATES: "tf_crop_and_resize"}
     yield onnx(
         "Resize",
         noise((1, 3, 200, 200)),
@@ -90,7 +90,7 @@ def entries() -> Entries:
                     note=f"to {size}",
                     half_pixel_centers=True,
                 )
-        for dtype in np.uint8, np.int16:
+        for rarer in np.uint8, np.int16:
             yield tflite(
-                operator, activations((1, 32, 32, 32), dtype), [64, 64], note="to [64, 64]"
+                operator, activations((1, 32, 32, 32), rarer), [64, 64], note="to [64, 64]"
             )

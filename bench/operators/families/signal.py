@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from bench.operators.entry import Entries, noise
+from bench.operators.entry import Entries, Entry, noise
 from bench.operators.onnx_entry import Input, Stored, onnx, onnx_graph
 from bench.operators.tflite_entry import activations, tflite_graph
 from tools.tflite_builder import Graph, Op, result
@@ -61,18 +61,21 @@ def onnx_entries() -> Entries:
         yield onnx_graph("MelWeightMatrix", nodes, inputs | parameters, ["y"])
 
 
+def spectrum(operator: str, part: str, shape: tuple[int, ...], lengths: list[int]) -> Entry:
+    """A model's inputs and outputs cannot be complex, so `part` follows a transform."""
+    between = result("COMPLEX64")
+    transform = Op("RFFT2D", [activations(shape), lengths], [between])
+    graph = Graph([transform, Op(part, [between], [result("FLOAT32")])])
+    return tflite_graph(operator, graph, note=f"to {lengths}")
+
+
 def tflite_entries() -> Entries:
     for shape, lengths in SPECTRA:
-        # A model's outputs cannot be complex.
-        spectrum = result("COMPLEX64")
-        transform = Op("RFFT2D", [activations(shape), lengths], [spectrum])
-        for operator in (
-            ("RFFT2D", "COMPLEX_ABS", "REAL", "IMAG") if shape[-1] <= 400 else ("RFFT2D",)
-        ):
-            last = Op(
-                "COMPLEX_ABS" if operator == "RFFT2D" else operator, [spectrum], [result("FLOAT32")]
-            )
-            yield tflite_graph(operator, Graph([transform, last]), note=f"to {lengths}")
+        yield spectrum("RFFT2D", "COMPLEX_ABS", shape, lengths)
+    for part in "COMPLEX_ABS", "REAL", "IMAG":
+        yield spectrum(part, part, (1, 1, 64), [1, 64])
+        yield spectrum(part, part, (98, 1, 256), [1, 256])
+        yield spectrum(part, part, (3, 32, 32), [32, 32])
 
 
 def entries() -> Entries:

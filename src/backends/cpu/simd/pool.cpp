@@ -4,7 +4,9 @@
 #include <limits>
 #include <type_traits>
 
+#include "cpu/products/share.h"
 #include "cpu/simd/targets.h"
+#include "lamina/backend/checkpoint.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/pool.cpp"
@@ -169,14 +171,20 @@ void pool_lines(const PoolLines& lines) {
   const size_t width = lines.output_pixels * lines.channels;
   const size_t totals_step = lines.line_step / lines.stride;
   const size_t pixels_step = totals_step / lines.channels;
+  const size_t long_run = kLanes + kLongWork / (lines.channels * (lines.columns.count + 1));
+  const auto* line = static_cast<const Total<T>*>(lines.line) + lines.first_tap;
   const bool is_direct = lines.divisors == nullptr && (lines.batch == 1 || totals_step == width);
   for (size_t first = 0; first < lines.count; first += lines.batch) {
     const size_t count = HWY_MIN(lines.batch, lines.count - first);
     T* to = static_cast<T*>(lines.output) + first * width;
     auto* totals = static_cast<Total<T>*>(is_direct ? to : lines.totals);
     fold_lines<T, kFunction>(lines, first, count);
-    slide_line(lines, static_cast<Total<T>*>(lines.line) + lines.first_tap,
-               (count - 1) * pixels_step + lines.output_pixels, totals);
+    const size_t pixels = (count - 1) * pixels_step + lines.output_pixels;
+    for (size_t pixel = 0; pixel < pixels; pixel += long_run) {
+      if (pixel > 0) checkpoint(kLongWork);
+      slide_line(lines, line + pixel * lines.stride * lines.channels,
+                 HWY_MIN(long_run, pixels - pixel), totals + pixel * lines.channels);
+    }
     for (size_t y = 0; y < count && !is_direct; ++y, totals += totals_step, to += width) {
       if (lines.divisors != nullptr) {
         divide_totals<T, kFunction>(lines, totals, to);
@@ -236,11 +244,14 @@ HWY_INLINE void store_numbers(hn::Vec<D> numbers, D /*d*/, int64_t* to) {
 template <class T, class Index>
 void find_maxima(const MaximaSearch& given) {
   const MaximaSearch search = given;
+  const size_t work = search.taps[0].count * search.taps[1].count * search.taps[2].count * kLanes;
+  const bool is_long = work * search.pixels * search.channels > kLongWork * kLanes;
   for_widest<Total<T>>(search.channels, [&]<class D>(D d, size_t channel) LAMINA_INLINE_LAMBDA {
     const hn::Rebind<int32_t, D> ints;
     const auto planes =
         hn::Mul(hn::Iota(ints, static_cast<int32_t>(channel)), hn::Set(ints, search.per_channel));
     for (size_t pixel = 0; pixel < search.pixels; ++pixel) {
+      if (is_long) checkpoint(work);
       const T* window = static_cast<const T*>(search.input) + pixel * search.input_step + channel;
       const auto first =
           hn::Set(ints, search.first + static_cast<int32_t>(pixel) * search.per_pixel);

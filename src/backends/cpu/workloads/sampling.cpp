@@ -148,7 +148,7 @@ void add_sampling_kernels(const Registrar& registrar) {
        covers_at_most("an image's side", longest_image_side, int64_t{1} << 20)});
   registrar.add_float<RoiPooling>(
       "roi pooling", make_region_pooling,
-      {is_channels_last(), covers_at_most("samples", samples_of_bin, int64_t{1} << 16)});
+      {is_channels_last(), covers_at_most("samples", samples_of_bin, int64_t{1} << 12)});
 }
 
 }  // namespace lamina::cpu
