@@ -26,6 +26,7 @@ struct ResizeGeometry {
     const Shape& input = operation.input(0).shape;
     const Shape& output = operation.output().shape;
     const auto sample = [&](size_t axis, std::vector<ResizeSample>& samples) {
+      samples.reserve(static_cast<size_t>(output[axis]));
       for (int64_t i = 0; i < output[axis]; ++i) {
         samples.push_back(resize_sample(operation.as<Resize>(), i, input[axis], output[axis]));
       }
