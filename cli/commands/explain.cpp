@@ -96,7 +96,7 @@ class ExplainCommand final : public ModelCommand {
          [this](const std::string&) { all_ = true; }});
     add({"--measure", "", "Run the model, and rank by real times",
          [this](const std::string&) { measure_ = true; }});
-    add(path_flag("--html", "FILE", "Write a page that draws the graph; needs Graphviz", html_));
+    add(path_flag("--html", "FILE", "Write a page that draws the graph", html_));
     add(path_flag("--dot", "FILE", "Write the graph in Graphviz's language", dot_));
   }
 
@@ -133,10 +133,7 @@ class ExplainCommand final : public ModelCommand {
 
   void write_files(const Diagnosis& diagnosis) const {
     if (dot_) write_text(*dot_, to_dot(diagnosis));
-    if (!html_) return;
-    ProgressLine line;
-    line("drawing the graph", 0, 0);
-    write_text(*html_, to_html(diagnosis, path()));
+    if (html_) write_text(*html_, to_html(diagnosis, path()));
   }
 
   bool all_ = false;

@@ -95,8 +95,7 @@ LAMINA_API std::string summary(const Diagnosis& diagnosis, bool all = false);
 
 /// The graph in Graphviz's language.
 LAMINA_API std::string to_dot(const Diagnosis& diagnosis);
-/// One page that needs no other file. It runs Graphviz's `dot`, and throws FileError if that is
-/// missing or fails, and LimitExceeded past 5,000 layers.
+/// One page that needs no other file. Throws LimitExceeded past 5,000 layers.
 LAMINA_API std::string to_html(const Diagnosis& diagnosis, std::string_view title);
 
 }  // namespace lamina

@@ -7,7 +7,7 @@ from typing import Any
 
 from lamina import _core
 from lamina._diagnosis import Cause, Share
-from lamina._errors import FileError, InvalidArgument, LimitExceeded
+from lamina._errors import InvalidArgument, LimitExceeded
 from lamina._tensors import Array
 
 __all__ = [
@@ -172,7 +172,7 @@ class Diagnosis:
         return self._native.dot()
 
     def html(self, title: str = "Lamina") -> str:
-        """A page that needs no other file. Raises `FileError` if Graphviz is not installed."""
+        """A page that needs no other file."""
         return self._native.html(title)
 
     def __repr__(self) -> str:
@@ -181,7 +181,7 @@ class Diagnosis:
     def _repr_html_(self) -> str:
         try:
             page = self.html()
-        except (FileError, LimitExceeded) as error:
+        except LimitExceeded as error:
             return f"<pre>{escape(repr(self))}\n\n{escape(str(error))}</pre>"
         # The frame keeps the page's style and script away from the notebook's.
         return (

@@ -34,6 +34,13 @@ p { margin: .25em 0 }
 [data-layers]:hover { background: #f4f4f5 }
 #graph { flex: 1; overflow: auto; padding: 1em 29em 1em 1em; display: flex }
 #graph svg { flex: none; margin: 0 auto }
+#graph text { font: 12px Helvetica, Arial, sans-serif; text-anchor: middle }
+.node path, .port path { stroke: #52525b }
+.edge path { fill: none; stroke: #71717a; marker-end: url(#head) }
+#graph .edge text { font-size: 11px; text-anchor: start }
+.shared path { stroke-dasharray: 5 3 }
+.copy path { stroke: #c2410c; stroke-width: 2.5 }
+.copy text { fill: #c2410c }
 .node { cursor: pointer }
 .node.dim { opacity: .3 }
 .node.chosen path { stroke: #18181b; stroke-width: 3 }
@@ -78,7 +85,6 @@ function zoom(factor) {
 
 nodes.forEach((node, index) => node.addEventListener("click", () => choose(index)));
 byId("graph").onclick = event => { if (!event.target.closest(".node")) choose(-1); };
-document.querySelectorAll("#graph title").forEach(title => title.remove());
 const groups = [...document.querySelectorAll("[data-layers]")];
 const layersOf = group => group.dataset.layers.trim().split(" ").map(Number);
 for (const group of groups) group.onclick = () => mark(layersOf(group));

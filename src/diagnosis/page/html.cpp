@@ -4,7 +4,7 @@
 
 #include "core/strings.h"
 #include "diagnosis/page/assets.h"
-#include "diagnosis/page/dot.h"
+#include "diagnosis/page/drawing.h"
 #include "diagnosis/wording.h"
 #include "lamina/error.h"
 #include "lamina/units.h"
@@ -14,15 +14,6 @@ namespace {
 
 constexpr size_t kMostLayers = 5000;
 constexpr size_t kSlowestShown = 5;
-
-std::string html_escaped(std::string_view text) {
-  std::string result;
-  for (const char character : printable(text)) {
-    const bool special = std::string_view("<>&\"'").find(character) != std::string_view::npos;
-    result += special ? fmt::format("&#{};", int{character}) : std::string(1, character);
-  }
-  return result;
-}
 
 std::string element(std::string_view tag, std::string_view text, std::string_view style = "") {
   return fmt::format("<{0} class=\"{1}\">{2}</{0}>\n", tag, style, html_escaped(text));
@@ -139,8 +130,8 @@ std::string to_html(const Diagnosis& diagnosis, std::string_view title) {
 <script>{}</script>
 </html>
 )",
-                     html_escaped(title), kPageStyle, overview, render_svg(to_dot(diagnosis)),
-                     details, kPageScript);
+                     html_escaped(title), kPageStyle, overview, to_svg(Drawing(diagnosis)), details,
+                     kPageScript);
 }
 
 }  // namespace lamina

@@ -33,13 +33,17 @@ def test_measure_gives_times():
     assert diagnosis.shares[0].seconds == diagnosis.seconds[0] > 0
 
 
-def test_a_notebook_gets_the_page_or_without_graphviz_the_text(monkeypatch):
+def test_a_notebook_gets_the_page_or_if_that_is_too_large_the_text():
     report = product("float64").explain()
     framed = report._repr_html_()
     assert framed.startswith("<iframe") and "&lt;svg" in framed and framed.count("<") == 2
-    monkeypatch.setenv("PATH", "")
-    plain = report._repr_html_()
-    assert "install Graphviz" in plain and "float32 input" in plain and plain.count("<") == 2
+    graph = lamina.Graph()
+    x = graph.add_input("x", lamina.TensorInfo((1,), "float32"))
+    for _ in range(5001):
+        x = graph.add(lamina.Floor(), [x])
+    graph.add_output("y", x)
+    plain = lamina.Model(graph, simplify=False).explain()._repr_html_()
+    assert "a page can draw 5000" in plain and plain.count("<") == 2
 
 
 def test_a_report_pickles_without_its_backends():

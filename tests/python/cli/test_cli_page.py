@@ -5,13 +5,15 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import combinations
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
 import pytest
 
-from command import MODEL, declare, error, node, text, write_model
+from command import MODEL, declare, node, text, write_model
 
 SCRIPT = "<script>document.title='hit'</script>"
 AWKWARD = '"] \\N &lt; <img src=x> \\'
@@ -72,6 +74,40 @@ def test_graphviz_reads_names_as_they_are_and_the_boundary_is_marked(model):
     assert [x.get("class") for x in graph["edges"]].count("shared") == 1
 
 
-def test_without_graphviz_it_says_so():
-    assert "install Graphviz" in error("explain", MODEL, "--html", "page.html", env={"PATH": "."})
-    assert not Path("page.html").exists()
+def test_the_page_needs_no_other_program():
+    text("explain", MODEL, "--html", "page.html", env={"PATH": "."})
+    assert Path("page.html").read_text().count('class="node"') == 6
+
+
+def test_boxes_lie_apart_and_arrows_run_down_between_them():
+    nodes = [node("Sin", ["x"], ["mask"]), node("Cos", ["x"], ["h0"])]
+    for i in range(4):
+        nodes += [
+            node("Tanh", [f"h{i}"], [f"a{i}"]),
+            node("Exp", [f"h{i}"], [f"b{i}"]),
+            node("Sum", [f"a{i}", "mask", f"b{i}", f"h{i}"], [f"h{i + 1}"]),
+        ]
+    text(
+        "explain",
+        write_model(nodes, [declare("x", shape=[4])], [declare("h4")]),
+        "--html",
+        "p.html",
+    )
+    svg = ElementTree.fromstring(
+        re.search("<svg.*</svg>", Path("p.html").read_text(), re.DOTALL)[0]
+    )
+
+    def numbers(kind):
+        paths = svg.findall(f"{{*}}g[@class='{kind}']/{{*}}path")
+        return [(x.get("d"), [int(n) for n in re.findall(r"\d+", x.get("d"))]) for x in paths]
+
+    def meet(a, b):
+        return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+    # Left, top, right and bottom. An outline starts after its first corner.
+    boxes = [(x - r, y, x + width + r, y + 40) for _, (x, y, width, r, *_) in numbers("node")]
+    assert len(boxes) == 22 and not any(meet(a, b) for a, b in combinations(boxes, 2))
+    arrows = numbers("edge")
+    assert len(arrows) == 32 and all(points[1] < points[-1] for _, points in arrows)
+    lanes = [(p[6], p[7], p[6], p[8]) for path, p in arrows if "V" in path]
+    assert len(lanes) >= 8 and not any(meet(lane, box) for lane in lanes for box in boxes)
