@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/constant_keys.h"
+#include "plan/loop_planner.h"
 #include "plan/planner.h"
 
 namespace lamina {
@@ -50,6 +51,7 @@ void Block::forget() {
   if (!routine) return;
   for (const Instruction& instruction : routine->instructions) {
     for (const std::shared_ptr<Block>& block : instruction.blocks) block->forget();
+    if (instruction.planner) instruction.planner->forget();
   }
 }
 

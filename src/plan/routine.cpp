@@ -7,6 +7,7 @@
 #include "graph/dim_names.h"
 #include "graph/nodes.h"
 #include "plan/block.h"
+#include "plan/loop_planner.h"
 #include "plan/timeline.h"
 
 namespace lamina {
@@ -27,6 +28,7 @@ class Cutter {
   Cutter(const Graph& graph, Standing standing, const PlanContext& context)
       : graph_(graph),
         standing_(standing),
+        simplifies_(context.simplify),
         timeline_(graph, {}, context.simplify),
         is_wanted_(graph.tensor_count()),
         values_(graph.tensor_count(), Instruction::kNone) {}
@@ -164,12 +166,14 @@ class Cutter {
       }
       for (const auto& graph : graphs)
         instruction.blocks.push_back(std::make_shared<Block>(graph, role));
+      return role;
     };
     if (const auto* choice = node.layer.get_if<If>()) {
       call({choice->else_branch, choice->then_branch}, 1);
     } else if (const auto* loop = node.layer.get_if<While>()) {
       instruction.carried = static_cast<size_t>(loop->carried);
-      call({loop->condition, loop->body}, 0);
+      Role role = call({loop->condition, loop->body}, 0);
+      if (simplifies_) instruction.planner = std::make_shared<LoopPlanner>(*loop, std::move(role));
     } else if (instruction.kind == Kind::Slice) {
       instruction.layer = node.layer;
     }
@@ -213,6 +217,7 @@ class Cutter {
 
   const Graph& graph_;
   Standing standing_;
+  bool simplifies_;
   Timeline timeline_;
   /// In the order of running.
   std::map<Moment, Part> parts_;

@@ -15,6 +15,7 @@
 namespace lamina {
 
 class Block;
+class LoopPlanner;
 
 /// Inputs and outputs are indices into a run's values.
 struct Instruction {
@@ -43,8 +44,9 @@ struct Instruction {
   /// For each output: which of the routine's own it can be written straight to, or `kNone`.
   std::vector<uint32_t> results{};
   std::vector<std::shared_ptr<Block>> blocks{};
-  /// Of a loop.
+  /// Of a loop. It has no planner if the model is not to be simplified.
   size_t carried = 0;
+  std::shared_ptr<LoopPlanner> planner{};
   /// Of a slice.
   std::optional<Layer> layer{};
 };

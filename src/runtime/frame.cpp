@@ -92,6 +92,10 @@ void Frame::report(std::vector<Report>& reports, const PlanContext& context) con
     if (instruction.kind != Instruction::Kind::Call)
       reports.push_back({.layers = {report_instruction(instruction)}});
     for (const Frame& block : instructions[index].blocks) block.report(reports, context);
+    if (const LoopFrame* parts = instructions[index].parts.get()) {
+      for (const LoopFrame::Stage* stage : {&parts->setup, &parts->batch, &parts->step})
+        stage->frame.report(reports, context);
+    }
   }
 }
 

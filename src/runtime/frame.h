@@ -9,6 +9,7 @@
 
 #include "lamina/report.h"
 #include "plan/input_pattern.h"
+#include "plan/loop_plan.h"
 #include "plan/plan.h"
 #include "runtime/buffer.h"
 
@@ -97,12 +98,41 @@ struct Stacked {
   MemoryBudget::Charge charge;
 };
 
+/// For a loop that has been taken apart.
+struct LoopFrame {
+  struct Stage {
+    Frame frame;
+    std::vector<Argument> arguments;
+    /// The step reads one turn's outputs while it writes the next's.
+    std::array<HeldOutputs, 2> outputs;
+  };
+  /// A value that is a row of some tensor, and moves on by so many bytes in each turn.
+  struct Cursor {
+    TensorInfo info;
+    ptrdiff_t stride;
+  };
+
+  std::shared_ptr<const LoopPlan> plan;
+  Stage setup;
+  Stage batch;
+  Stage step;
+  std::vector<Argument> values;
+  /// By value; only rows and their stacks have one.
+  std::vector<Cursor> cursors;
+  /// By argument: a counter's value, in its own type.
+  std::vector<int64_t> counters;
+  /// The tensors whose rows are replaced, and what such a row must be.
+  HeldOutputs written;
+  std::vector<TensorInfo> targets;
+};
+
 struct InstructionFrame {
   std::array<Frame, 2> blocks;
   std::vector<Argument> arguments;
   HeldOutputs outputs;
 
   // For a loop:
+  std::unique_ptr<LoopFrame> parts;
   HeldOutputs verdict;
   /// The body reads one turn's outputs while it writes the next's.
   std::array<HeldOutputs, 2> turns;

@@ -4,6 +4,8 @@
 
 #include "core/checked.h"
 #include "layers/index_geometry.h"
+#include "runtime/planned_turns.h"
+#include "runtime/stacked.h"
 
 namespace lamina {
 namespace {
@@ -12,29 +14,6 @@ bool holds(PlanRunner& runner, const Instruction& loop, InstructionFrame& frame)
   runner.throw_if_cancelled();
   runner.run(*loop.blocks[0], frame.blocks[0], frame.arguments, frame.verdict);
   return is_true(frame.verdict[0]);
-}
-
-void make_room(Stacked& stacked, size_t bytes, const PlanRunner& runner) {
-  if (bytes <= stacked.bytes.capacity()) return;
-  const size_t limit = runner.limits().tensor_bytes;
-  if (bytes > limit) {
-    exceed(fmt::format("a stacked output grows to {} bytes", bytes), "tensor_bytes", limit);
-  }
-  const size_t room = std::clamp(2 * stacked.bytes.capacity(), bytes, limit);
-  MemoryBudget::Charge charge = runner.memory().charge(room, "a stacked output");
-  stacked.bytes.reserve(room);
-  stacked.charge = std::move(charge);
-}
-
-void stack(Stacked& stacked, const Argument& item, int64_t turn, const PlanRunner& runner) {
-  if (turn == 0) stacked.item = *item.info;
-  if (*item.info != stacked.item) {
-    throw RunError(fmt::format("an output to be stacked is {} at first, but {} in turn {}",
-                               to_string(stacked.item), to_string(*item.info), turn));
-  }
-  const std::span bytes(static_cast<const std::byte*>(item.data), item.info->bytes());
-  make_room(stacked, stacked.bytes.size() + bytes.size(), runner);
-  stacked.bytes.insert(stacked.bytes.end(), bytes.begin(), bytes.end());
 }
 
 /// With no turn taken, the stacked outputs are empty, but still need a type and a shape. They get
@@ -60,13 +39,13 @@ void describe_untaken_outputs(PlanRunner& runner, const Instruction& loop,
 int64_t take_turns(PlanRunner& runner, const Instruction& loop, InstructionFrame& frame) {
   frame.stacked.resize(loop.outputs.size() - loop.carried);
   for (Stacked& stacked : frame.stacked) stacked.bytes.clear();
-  int64_t turn = 0;
-  for (; holds(runner, loop, frame); ++turn) {
+  auto [turn, has_ended] = take_planned_turns(runner, loop, frame);
+  for (; !has_ended && holds(runner, loop, frame); ++turn) {
     HeldOutputs& outputs = frame.turns[static_cast<size_t>(turn % 2)];
     runner.run(*loop.blocks[1], frame.blocks[1], frame.arguments, outputs);
     for (size_t index = 0; index < loop.carried; ++index) frame.arguments[index] = outputs[index];
     for (size_t index = 0; index < frame.stacked.size(); ++index)
-      stack(frame.stacked[index], outputs[loop.carried + index], turn, runner);
+      append_item(frame.stacked[index], outputs[loop.carried + index], turn, runner);
   }
   if (turn == 0 && !frame.stacked.empty()) describe_untaken_outputs(runner, loop, frame);
   return turn;

@@ -62,6 +62,9 @@ void compute(PlanRunner& runner, const Instruction& instruction, InstructionFram
 void run_instruction(PlanRunner& runner, const Instruction& instruction, InstructionFrame& frame,
                      std::span<Argument> values, OutputSink& sink) {
   frame.blocks[0].was_called = frame.blocks[1].was_called = false;
+  if (LoopFrame* parts = frame.parts.get())
+    parts->setup.frame.was_called = parts->batch.frame.was_called = parts->step.frame.was_called =
+        false;
   frame.arguments.resize(instruction.inputs.size());
   for (size_t slot = 0; slot < frame.arguments.size(); ++slot)
     frame.arguments[slot] = values[instruction.inputs[slot]];
