@@ -11,20 +11,22 @@ struct Neighbours {
   std::vector<size_t> readers;
 };
 
-/// Each box goes as high as it can, unless only its readers hold it.
+/// Each box goes as high as it can. Then side branches move down to what reads them.
 void assign_rows(Grid& grid, const Drawing& drawing, const std::vector<Neighbours>& links) {
   std::vector<Grid::Cell>& cells = grid.cells;
   for (const Drawing::Arrow& arrow : drawing.arrows)
     cells[arrow.to].row = std::max(cells[arrow.to].row, cells[arrow.from].row + 1);
   const auto row_of = [&](size_t box) { return cells[box].row; };
-  for (size_t box = 0; box < cells.size(); ++box) {
-    if (links[box].sources.empty() && !links[box].readers.empty())
+  for (size_t index = 0; index < cells.size(); ++index) {
+    const size_t box = index < drawing.layers ? drawing.layers - 1 - index : index;
+    if (links[box].sources.size() <= 1 && !links[box].readers.empty())
       cells[box].row = row_of(std::ranges::min(links[box].readers, {}, row_of)) - 1;
     grid.rows = std::max(grid.rows, cells[box].row + 1);
   }
 }
 
-/// Each box goes under its leftmost source, or else to the next free column.
+/// Each box goes under its leftmost source, or else to the next free column. Those that go on from
+/// the row above choose first.
 void assign_columns(Grid& grid, std::vector<size_t>& row, const std::vector<Neighbours>& links) {
   const auto column_of = [&](size_t box) { return grid.cells[box].column; };
   for (const size_t box : row) {
@@ -33,7 +35,10 @@ void assign_columns(Grid& grid, std::vector<size_t>& row, const std::vector<Neig
       grid.cells[box].column = column_of(std::ranges::min(sources, {}, column_of));
   }
   std::ranges::sort(row, {}, [&](size_t box) {
-    return std::tuple(links[box].sources.empty(), column_of(box), box);
+    const auto is_just_above = [&](size_t source) {
+      return grid.cells[source].row + 1 == grid.cells[box].row;
+    };
+    return std::tuple(std::ranges::none_of(links[box].sources, is_just_above), column_of(box), box);
   });
   size_t next = 0;
   for (const size_t box : row) {

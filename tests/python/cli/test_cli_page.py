@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 
-from command import MODEL, declare, node, text, write_model
+from command import MODEL, call, declare, node, text, write_model
 
 SCRIPT = "<script>document.title='hit'</script>"
 AWKWARD = '"] \\N &lt; <img src=x> \\'
@@ -75,7 +75,7 @@ def test_graphviz_reads_names_as_they_are_and_the_boundary_is_marked(model):
 
 
 def test_the_page_needs_no_other_program():
-    text("explain", MODEL, "--html", "page.html", env={"PATH": "."})
+    assert call("explain", MODEL, "--html", "page.html", env={"PATH": "."}).returncode == 0
     assert Path("page.html").read_text().count('class="node"') == 6
 
 
@@ -108,6 +108,6 @@ def test_boxes_lie_apart_and_arrows_run_down_between_them():
     boxes = [(x - r, y, x + width + r, y + 40) for _, (x, y, width, r, *_) in numbers("node")]
     assert len(boxes) == 22 and not any(meet(a, b) for a, b in combinations(boxes, 2))
     arrows = numbers("edge")
-    assert len(arrows) == 32 and all(points[1] < points[-1] for _, points in arrows)
+    assert len(arrows) == 30 and all(points[1] < points[-1] for _, points in arrows)
     lanes = [(p[6], p[7], p[6], p[8]) for path, p in arrows if "V" in path]
     assert len(lanes) >= 8 and not any(meet(lane, box) for lane in lanes for box in boxes)
