@@ -90,6 +90,61 @@ void while_loop(Draft& draft) {
   graph.add_output("y", graph.add_multi(countdown(draft.info(start)), {count, start, floor})[1]);
 }
 
+/// Takes a turn, a state, a tensor to fill, a sequence and a number of turns. Each turn raises the
+/// state to a rectified row of the sequence, and writes it over the same row of that tensor.
+While running_maximum(const TensorInfo& sequence, const TensorInfo& state, bool is_reversed) {
+  Graph condition;
+  Graph body;
+  for (Graph* graph : {&condition, &body}) {
+    for (const TensorInfo& info :
+         {kCounter, loose(state), loose(sequence), loose(sequence), kCounter})
+      graph->add_input("", info);
+  }
+  condition.add_output("",
+                       condition.add(Comparison{ComparisonOperation::Less},
+                                     {condition.inputs()[0].tensor, condition.inputs()[4].tensor}));
+  const auto input = [&](size_t index) { return body.inputs()[index].tensor; };
+  const auto number = [&](int64_t value) {
+    return body.add_constant(Tensor::of<int32_t>({}, {static_cast<int32_t>(value)}));
+  };
+  const TensorId index = is_reversed ? body.add(ElementwiseBinary{BinaryOperation::Sub},
+                                                {number(sequence.shape[0] - 1), input(0)})
+                                     : input(0);
+  const TensorId row = body.add(Activation{}, {body.add(Gather{}, {input(3), index})});
+  const TensorId next = body.add(kMaximum, {body.add(kMirror, {input(1)}), row});
+  body.add_output("", body.add(ElementwiseBinary{}, {input(0), number(1)}));
+  body.add_output("", next);
+  body.add_output("", body.add(ScatterNd{}, {input(2), body.add(Reshape{{1}}, {index}), next}));
+  return {std::make_shared<const Graph>(std::move(condition)),
+          std::make_shared<const Graph>(std::move(body)), 3};
+}
+
+void counted_loop(Draft& draft) {
+  const int32_t rows = draft.small(1, 5);
+  const int32_t turns = draft.small(0, rows);
+  const bool is_reversed = draft.flip();
+  const Shape shape{rows, draft.between(1, 3), draft.extent(33)};
+  const TensorId count = draft.input_of(kCounter, whole(turns, turns));
+  const TensorId start = draft.input({shape[1], shape[2]});
+  const TensorId blank = draft.input(shape);
+  const TensorId sequence = draft.input(shape);
+  TensorId state = start;
+  TensorId filled = blank;
+  for (int32_t turn = 0; turn < turns; ++turn) {
+    const int32_t index = is_reversed ? rows - 1 - turn : turn;
+    const TensorId row =
+        draft.add(Gather{}, {sequence, draft.literal(Tensor::of<int32_t>({}, {index}))});
+    state = draft.add(kMaximum, {draft.add(kMirror, {state}), draft.add(Activation{}, {row})});
+    filled =
+        draft.add(ScatterNd{}, {filled, draft.literal(Tensor::of<int32_t>({1}, {index})), state});
+  }
+  draft.expose(filled);
+  Graph& graph = draft.restate();
+  const While layer = running_maximum(draft.info(sequence), draft.info(start), is_reversed);
+  const TensorId zero = graph.add_constant(Tensor::of<int32_t>({}, {0}));
+  graph.add_output("y", graph.add_multi(layer, {zero, start, blank, sequence, count})[2]);
+}
+
 /// A reshape to the value of its second input.
 Deferred computed_reshape(const TensorInfo& info) {
   return {
@@ -132,6 +187,7 @@ void add_control_flow_generators(GeneratorTable& table) {
   table.add<Switch>(kinds, switch_and_merge, moved_bound);
   table.add<Merge>(kinds, switch_and_merge, moved_bound);
   table.add<Deferred>(kinds, deferred, moved_bound);
+  table.add_chain("counted-loop", kFloat32 | only(DataType::Int32), counted_loop, 1);
   table.add_chain("shape-arithmetic", kinds, deferred, 1);
 }
 

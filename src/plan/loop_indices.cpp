@@ -50,6 +50,18 @@ const Node* LoopIndices::producer(TensorId tensor) const {
   return found != producers_.end() ? &graph_.nodes()[found->second] : nullptr;
 }
 
+TensorId LoopIndices::unchanged(TensorId tensor) const {
+  for (const Node* node = producer(tensor); node != nullptr; node = producer(tensor)) {
+    const TensorInfo& info = graph_.info(tensor);
+    const bool may_keep = node->layer.is<Reshape>()
+                              ? info.shape.is_static()
+                              : node->layer.is<Cast>() && info.shape.is_ranked();
+    if (!may_keep || graph_.info(node->inputs[0]) != info) break;
+    tensor = node->inputs[0];
+  }
+  return tensor;
+}
+
 std::optional<LoopIndices::Elements> LoopIndices::elements(TensorId tensor) const {
   if (const auto found = known_.find(tensor); found != known_.end()) return found->second;
   if (!graph_.constant(tensor) || !holds_indices(graph_.info(tensor))) return std::nullopt;
@@ -140,9 +152,6 @@ std::optional<RowAccess> LoopIndices::row_between(const Node& join) const {
 
 std::optional<RowAccess> LoopIndices::row_written_in(TensorId result) const {
   const Node* node = producer(result);
-  while (node != nullptr && node->layer.is<Cast>() &&
-         graph_.info(node->inputs[0]) == graph_.info(node->outputs[0]))
-    node = producer(node->inputs[0]);
   if (node == nullptr) return std::nullopt;
   const std::vector<TensorId>& in = node->inputs;
   if (node->layer.is<Concat>()) return row_between(*node);

@@ -44,6 +44,8 @@ class LoopIndices {
 
   /// Null for an argument or a constant.
   const Node* producer(TensorId tensor) const;
+  /// The earliest tensor that reshapes and casts to its own shape and type have turned into this.
+  TensorId unchanged(TensorId tensor) const;
   /// Of a tensor of one element.
   std::optional<Affine> scalar(TensorId tensor) const;
   std::optional<RowAccess> row_read_by(const Node& node) const;

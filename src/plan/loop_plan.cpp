@@ -23,7 +23,7 @@ class LoopDissector {
   LoopDissector(Graph body, size_t carried)
       : body_(std::move(body)), indices_(body_), carried_(carried) {
     for (const Port& port : body_.inputs()) arguments_.push_back(port.tensor);
-    for (const Port& port : body_.outputs()) results_.push_back(port.tensor);
+    for (const Port& port : body_.outputs()) results_.push_back(indices_.unchanged(port.tensor));
     for (const TensorId argument : arguments_) value_of(argument);
     // A constant names the first argument, though there may be none.
     plan_.increments.resize(arguments_.size() + 1);
