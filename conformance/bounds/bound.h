@@ -43,6 +43,7 @@ Reals decompression_bound(Analysis& analysis);
 /// That of the float product on the values that the codes stand for.
 Reals compressed_product_bound(Analysis& analysis);
 Reals compressed_lstm_bound(Analysis& analysis);
+Reals recurrent_bound(Analysis& analysis);
 
 Reals softmax_bound(Analysis& analysis);
 Reals attention_bound(Analysis& analysis);

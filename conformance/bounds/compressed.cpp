@@ -7,6 +7,8 @@
 #include "conformance/bounds/analysis.h"
 #include "conformance/cases/evaluate.h"
 #include "lamina/layers/matrix.h"
+#include "lamina/layers/movement.h"
+#include "lamina/layers/recurrent.h"
 
 namespace lamina::conformance {
 namespace {
@@ -114,6 +116,11 @@ bool is_finite(const Reals& values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
+bool are_tame(const Analysis& analysis) {
+  return std::ranges::all_of(
+      analysis.x, [](const Reals& x) { return is_finite(x) && largest_magnitude(x) < 1e15; });
+}
+
 /// The largest sum of magnitudes down a column.
 double heaviest_column(const Reals& matrix, size_t columns) {
   Reals sums(columns);
@@ -183,8 +190,7 @@ Reals compressed_lstm_bound(Analysis& analysis) {
   using namespace compressed_lstm_slot;
   analysis.unrounded = analysis.y;
   const Reals outputs = evaluate(analysis.layer(), analysis.inputs)[0].to_reals();
-  const auto is_tame = [](const Reals& x) { return is_finite(x) && largest_magnitude(x) < 1e15; };
-  if (!std::ranges::all_of(analysis.x, is_tame)) return Reals(analysis.y.size(), kUnspecified);
+  if (!are_tame(analysis)) return Reals(analysis.y.size(), kUnspecified);
   const size_t gates = analysis.x[kBias].size();
   const size_t size = analysis.x[kOutputState].size();
   const size_t steps = outputs.size() / size;
@@ -223,6 +229,46 @@ Reals compressed_lstm_bound(Analysis& analysis) {
     std::ranges::fill(std::span(sequence).subspan(time * size, size), state_error);
   }
   return analysis.slot == 0 ? sequence : Reals(size, analysis.slot == 1 ? state_error : cell_error);
+}
+
+// With codes, quantising moves each sum no further than an error in its bias would.
+Reals recurrent_bound(Analysis& analysis) {
+  namespace slots = recurrent_slot;
+  if (!analysis.operation.has_input(slots::kScales)) return sensitivity_bound(analysis);
+  analysis.unrounded = analysis.y;
+  if (!are_tame(analysis)) return Reals(analysis.y.size(), kUnspecified);
+  std::vector<Tensor> inputs(analysis.inputs.begin(), analysis.inputs.begin() + slots::kScales);
+  std::vector<Reals> x = analysis.x;
+  std::vector<Reals> errors = analysis.errors;
+  const size_t sums = x[slots::kScales].size();
+  double moved = 0;
+  const auto expand = [&](size_t slot, size_t scales, double largest_factor) {
+    const Shape shape = inputs[slot].shape();
+    const Reals values = CodedInput{analysis, slot, scales, {0}, shape}.values();
+    moved += largest_factor / 127 * heaviest_column(values, sums);
+    inputs[slot] = evaluate(Transpose{{1, 0}}, std::vector{as_tensor(shape, values)})[0].converted(
+        DataType::Float32);
+    x[slot] = inputs[slot].to_reals();
+    errors[slot].assign(values.size(), 0);
+  };
+  expand(slots::kWeights, slots::kScales,
+         analysis.has_errors ? largest_magnitude(x[slots::kInput]) : 0);
+  expand(slots::kRecurrentWeights, slots::kRecurrentScales,
+         std::max(largest_magnitude(x[slots::kOutputState]),
+                  largest_magnitude(evaluate(analysis.layer(), analysis.inputs)[0].to_reals())));
+  if (!inputs[slots::kBias]) {
+    inputs[slots::kBias] = Tensor({{static_cast<int64_t>(sums)}});
+    x[slots::kBias] = errors[slots::kBias] = Reals(sums);
+  }
+  for (double& error : errors[slots::kBias]) error += moved;
+  x.resize(inputs.size());
+  errors.resize(inputs.size());
+  InputInfos infos;
+  for (const Tensor& input : inputs)
+    infos.push_back(input ? std::optional(input.info()) : std::nullopt);
+  const Operation operation(analysis.layer(), infos);
+  Analysis plain{operation, inputs, x, errors, true, analysis.slot, analysis.y, analysis.epsilon};
+  return sensitivity_bound(plain);
 }
 
 }  // namespace lamina::conformance

@@ -125,6 +125,25 @@ void cache_update(Draft& draft) {
   draft.add(layer, {held, added, one_for_each(draft, cache[batch_axis], whole(0, last)), span});
 }
 
+void linear_attention(Draft& draft) {
+  const int64_t samples = draft.between(1, 2);
+  const int64_t tokens = draft.one_in(20) ? 0 : draft.between(1, draft.by_size(2, 4, 9));
+  const int64_t heads = draft.between(1, 3);
+  const int64_t depth = draft.extent(draft.by_size(4, 17, 65));
+  const int64_t width = draft.by_size(0, 0, 60) + draft.extent(70);
+  // Longer keys would make the corrections overshoot, and the state grow without bound.
+  const double limit = 1 / std::sqrt(static_cast<double>(depth));
+  const LinearAttention layer{draft.real(0.1, 1), draft.one_in(4)};
+  draft.add(
+      layer,
+      {draft.input({samples, tokens, heads * draft.pick({1, 1, 2, 3}), depth}),
+       draft.input({samples, tokens, heads, depth}, {-limit, limit}),
+       draft.input({samples, tokens, heads, width}), draft.operand({samples, heads, depth, width}),
+       draft.flip() ? kAbsent
+                    : draft.input({samples, tokens, heads, draft.flip() ? 1 : depth}, {0, 1}),
+       draft.flip() ? kAbsent : draft.input({samples, tokens, draft.flip() ? 1 : heads}, {0, 1})});
+}
+
 }  // namespace
 
 AttentionSizes any_attention_sizes(Draft& draft) {
@@ -153,6 +172,7 @@ Attention any_attention(Draft& draft, const AttentionSizes& sizes) {
 }
 
 void add_attention_generators(GeneratorTable& table) {
+  table.add<LinearAttention>(kFloats, linear_attention, sensitivity_bound, 2);
   table.add<Attention>(kFloats, attention, attention_bound, 8);
   table.add<RotaryEmbedding>(kFloats, rotary_embedding, rotary_bound, 3);
   table.add<CacheUpdate>(kFloats | kIntegers | kBool, cache_update, moved_bound, 2);

@@ -29,15 +29,24 @@ void detection_post_process(Draft& draft) {
 void non_max_suppression(Draft& draft) {
   const int64_t samples = draft.between(1, 2);
   const int64_t boxes = draft.one_in(20) ? 0 : any_box_count(draft);
-  const NonMaxSuppression layer{draft.between(0, 12), any_overlap(draft),
+  const NonMaxSuppression layer{draft.between(0, draft.by_size(12, 12, 60)), any_overlap(draft),
                                 draft.pick({-1.0F, 0.3F})};
   draft.add(layer, {draft.input({samples, boxes, 4}, {0, 1}),
                     draft.input({samples, draft.between(1, 3), boxes}, {0, 1})});
 }
 
+void soft_non_max_suppression(Draft& draft) {
+  const int64_t boxes = draft.one_in(20) ? 0 : any_box_count(draft);
+  const SoftNonMaxSuppression layer{draft.small(0, 40),
+                                    draft.one_in(4) ? draft.pick({0.0F, 1.0F}) : any_overlap(draft),
+                                    draft.pick({-1.0F, 0.3F}), draft.pick({0.0F, 0.1F, 0.5F})};
+  draft.add(layer, {draft.input({boxes, 4}, {0, 1}), draft.input({boxes}, {-0.2, 1})});
+}
+
 }  // namespace
 
 void add_detection_generators(GeneratorTable& table) {
+  table.add<SoftNonMaxSuppression>(kFloat32, soft_non_max_suppression, moved_bound);
   table.add<DetectionPostProcess>(kReals, detection_post_process, detection_bound);
   table.add<NonMaxSuppression>(kReals, non_max_suppression, moved_bound);
 }

@@ -1,8 +1,10 @@
 #include "lamina/layers/recurrent.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "conformance/generators.h"
+#include "conformance/layers/parts.h"
 
 namespace lamina::conformance {
 namespace {
@@ -139,9 +141,75 @@ void sequence_lstm(Draft& draft) {
   draft.add(layer, cell.slots(draft.between(1, draft.by_size(2, 5, 9)), layer.time_major));
 }
 
+/// Gives the function, a and b. A step would make any rounding near it matter, so `ThresholdedRelu`
+/// has its threshold at zero.
+std::tuple<GateFunction, float, float> any_gate(Draft& draft) {
+  const auto function = draft.any<GateFunction>();
+  if (function == GateFunction::Clamp) return {function, -0.5F, 1.0F};
+  return {function, function == GateFunction::ThresholdedRelu ? 0 : draft.real(0.2, 0.9),
+          draft.real(0.3, 0.6)};
+}
+
+void recurrent(Draft& draft) {
+  Recurrent layer{draft.any<RecurrentCell>(), draft.flip(), draft.one_in(3),
+                  draft.one_in(4) ? 0.7F : 0};
+  if (draft.one_in(4)) std::tie(layer.gate, layer.gate_a, layer.gate_b) = any_gate(draft);
+  if (draft.one_in(3))
+    std::tie(layer.candidate, layer.candidate_a, layer.candidate_b) = any_gate(draft);
+  if (draft.one_in(4)) std::tie(layer.output, layer.output_a, layer.output_b) = any_gate(draft);
+
+  const int64_t least = draft.by_size(1, 1, 100);
+  const int64_t samples = draft.between(1, draft.by_size(2, 3, 8));
+  const int64_t steps = draft.one_in(20) ? 0 : draft.between(1, draft.by_size(2, 5, 6));
+  const int64_t inputs = draft.extent(33);
+  const int64_t units = least - 1 + draft.extent(33);
+  const bool has_cell = layer.cell >= RecurrentCell::Lstm;
+  const int64_t sums = (layer.cell == RecurrentCell::Simple ? 1 : 3 + int64_t{has_cell}) * units;
+  const double limit = 1.5 / std::sqrt(static_cast<double>(inputs + units));
+  const auto weights = [&](const Shape& shape, double size) {
+    return draft.weight_of({shape, draft.kind().type}, {-size, size});
+  };
+  const Shape shape =
+      layer.time_major ? Shape{steps, samples, inputs} : Shape{samples, steps, inputs};
+  const bool has_codes = has_cell && draft.kind().type == DataType::Float32 && draft.one_in(3);
+  std::vector<TensorId> codings;
+  const auto matrix = [&](int64_t depth) {
+    if (!has_codes) return weights({sums, depth}, limit);
+    const DataType type = draft.pick({DataType::Int8, DataType::UInt8});
+    codings.push_back(draft.weight_of({{sums}}, {limit / 500, limit / 250}));
+    codings.push_back(draft.weight_of({{sums}, type}, code_values(draft, type)));
+    return draft.weight_of({{depth, sums}, type}, code_values(draft, type));
+  };
+  std::vector<TensorId> slots{
+      draft.input(shape, {-1, 1}),
+      draft.input({samples, units}, {-1, 1}),
+      matrix(inputs),
+      matrix(units),
+      draft.one_in(4) ? kAbsent : weights({sums}, 1),
+      draft.flip() ? kAbsent : weights({sums}, 1),
+      draft.one_in(3) ? draft.input_of({{samples}, DataType::Int32}, whole(0, steps)) : kAbsent,
+      has_cell ? draft.input({samples, units}) : kAbsent,
+      has_cell && draft.one_in(3) ? weights({3 * units}, 0.5) : kAbsent};
+  slots.insert(slots.end(), codings.begin(), codings.end());
+  draft.add(layer, slots);
+}
+
+void svdf(Draft& draft) {
+  const Svdf layer{draft.small(1, 3)};
+  const int64_t samples = draft.between(1, 3);
+  const int64_t units = draft.extent(draft.by_size(3, 20, 200));
+  const int64_t filters = units * layer.rank;
+  const int64_t memory = draft.extent(33);
+  draft.add(layer,
+            {draft.input({samples, filters}), draft.input({samples, filters, memory}),
+             draft.operand({filters, memory}), draft.flip() ? kAbsent : draft.operand({units})});
+}
+
 }  // namespace
 
 void add_recurrent_generators(GeneratorTable& table) {
+  table.add<Recurrent>(kFloats, recurrent, recurrent_bound, 4);
+  table.add<Svdf>(kFloats, svdf, sensitivity_bound);
   const Kinds signed_bytes = only(DataType::Int8, true);
   table.add<Lstm>(kFloats, lstm, sensitivity_bound, 2);
   table.add<QLstm>(signed_bytes, q_lstm, moved_bound, 2);

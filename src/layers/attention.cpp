@@ -66,6 +66,28 @@ Outputs infer(const Attention& layer, const Operands& in) {
   return {in.computed(shape)};
 }
 
+Outputs infer(const LinearAttention& layer, const Operands& in) {
+  require_finite(layer.scale, "scale");
+  in.require_float(0);
+  for (size_t slot = 1; slot < 6; ++slot) in.require_same_type(slot);
+  for (size_t slot = 0; slot < 5; ++slot) in.require_rank(slot, 4);
+  const Shape& query = in[0].shape;
+  const int64_t heads = in[2].shape[2];
+  const int64_t width = in[2].shape[3];
+  in.require(heads != 0, 2, "one head or more");
+  if (heads != kUnknown) divide_extent(query[2], heads, "the number of query heads");
+  in.require_shape(1, {query[0], query[1], heads, query[3]});
+  in.require_shape(2, {query[0], query[1], heads, width});
+  const Shape state{query[0], heads, query[3], width};
+  in.require_shape(3, state);
+  if (in.has(4))
+    in.require_shape(4, {query[0], query[1], heads, in[4].shape[3] == 1 ? 1 : query[3]});
+  in.require_rank(5, 3);
+  if (in.has(5)) in.require_shape(5, {query[0], query[1], in[5].shape[2] == 1 ? 1 : heads});
+  return {in.computed({query[0], query[1], query[2], width}), in.computed(state),
+          in.computed({query[0], layer.keeps_states ? query[1] : 0, heads, query[3], width})};
+}
+
 Outputs infer(const RotaryEmbedding& layer, const Operands& in) {
   in.require_float(0);
   for (size_t slot = 0; slot < 3; ++slot) {
@@ -117,8 +139,25 @@ int64_t attention_macs(const Operation& operation) {
                      key[key.rank() - 2]);
 }
 
+int64_t linear_attention_macs(const Operation& operation) {
+  const int64_t keys = operation.input(1).shape.elements();
+  return checked_mul(operation.input(0).shape.elements() + (operation.has_input(5) ? 2 : 1) * keys,
+                     operation.output().shape.back());
+}
+
+AxisSources linear_attention_sources(const Operation& operation, size_t output, size_t axis) {
+  const bool has_tokens =
+      output == 0 || (output == 2 && operation.as<LinearAttention>().keeps_states);
+  return kept_if(axis == 0 || (axis == 1 && has_tokens), axis);
+}
+
 }  // namespace
 
+LAMINA_DEFINE_LAYER(LinearAttention,
+                    .inputs = {"query", "key", "value", "state", optional_slot("decay"),
+                               optional_slot("rate")},
+                    .outputs = {"output", "state", "states"}, .macs = linear_attention_macs,
+                    .axis_sources = linear_attention_sources);
 LAMINA_DEFINE_LAYER(Attention,
                     .inputs = {"query", "key", "value", optional_slot("mask"),
                                optional_slot("lengths")},

@@ -9,7 +9,8 @@
 namespace lamina {
 namespace {
 
-void check_thresholds(const OneOf<DetectionPostProcess, NonMaxSuppression> auto& layer) {
+void check_thresholds(
+    const OneOf<DetectionPostProcess, NonMaxSuppression, SoftNonMaxSuppression> auto& layer) {
   if (std::isnan(layer.score_threshold)) invalid("score_threshold is not a number");
   require_not_negative(layer.iou_threshold, "iou_threshold");
   if (layer.iou_threshold > 1) {
@@ -58,6 +59,19 @@ Outputs infer(const NonMaxSuppression& layer, const Operands& in) {
   return {{Shape{rows, 3}, DataType::Int64}, {Shape{}, DataType::Int64}};
 }
 
+Outputs infer(const SoftNonMaxSuppression& layer, const Operands& in) {
+  check_thresholds(layer);
+  require_at_least(layer.max_boxes, 0, "max_boxes");
+  require_not_negative(layer.sigma, "sigma");
+  in.require_type(0, {DataType::Float32});
+  in.require_same_type(1);
+  in.require_shape(0, {kUnknown, 4});
+  in.require_shape(1, {in[0].shape[0]});
+  in.require(in[0].shape[0] <= INT32_MAX, 0, "as few boxes as an int32 can count");
+  const Shape kept{layer.max_boxes};
+  return {{kept, DataType::Int32}, {kept}, {Shape{}, DataType::Int32}};
+}
+
 /// Each score may be compared with each box that is kept.
 double comparisons(const Operation& operation, int64_t most_kept) {
   return static_cast<double>(operation.input(1).elements()) *
@@ -73,8 +87,16 @@ double suppression_work(const Operation& operation) {
   return comparisons(operation, operation.as<NonMaxSuppression>().max_per_class);
 }
 
+double soft_suppression_work(const Operation& operation) {
+  const int64_t boxes = operation.input(1).shape[0];
+  return static_cast<double>(boxes) *
+         static_cast<double>(std::min(boxes, operation.output().shape[0]));
+}
+
 }  // namespace
 
+LAMINA_DEFINE_LAYER(SoftNonMaxSuppression, .inputs = {"boxes", "scores"},
+                    .outputs = {"indices", "scores", "count"}, .extra_work = soft_suppression_work);
 LAMINA_DEFINE_LAYER(DetectionPostProcess, .inputs = {"encodings", "scores", "anchors"},
                     .outputs = {"boxes", "classes", "scores", "count"},
                     .extra_work = detection_work);

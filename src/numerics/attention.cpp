@@ -109,6 +109,17 @@ size_t Visibility::length(const RunContext& run, size_t head) const {
   return static_cast<size_t>(length);
 }
 
+LinearAttentionSizes::LinearAttentionSizes(const Operation& operation)
+    : samples(static_cast<size_t>(operation.input(0).shape[0])),
+      tokens(static_cast<size_t>(operation.input(0).shape[1])),
+      heads(static_cast<size_t>(operation.input(1).shape[2])),
+      queries(static_cast<size_t>(operation.input(0).shape[2]) / heads),
+      depth(static_cast<size_t>(operation.input(0).shape[3])),
+      width(static_cast<size_t>(operation.input(2).shape[3])),
+      decays(operation.has_input(4) ? static_cast<size_t>(operation.input(4).shape[3]) : 0),
+      rows_per_rate(
+          operation.has_input(5) ? heads / static_cast<size_t>(operation.input(5).shape[2]) : 0) {}
+
 std::unique_ptr<Workload> make_cache_update(const Operation& operation) {
   return std::make_unique<CacheCopy>(operation.as<CacheUpdate>(), operation.input(0),
                                      operation.input(1), operation.input(2), operation.output());

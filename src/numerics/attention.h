@@ -44,6 +44,28 @@ class Visibility {
   size_t heads_per_length_;
 };
 
+/// The extents of a `LinearAttention` layer. A *row* is one head of one token.
+struct LinearAttentionSizes {
+  explicit LinearAttentionSizes(const Operation& operation);
+
+  /// `head` counts over all samples.
+  size_t row(size_t head, size_t token) const {
+    return ((((head / heads) * tokens) + token) * heads) + (head % heads);
+  }
+
+  size_t samples;
+  size_t tokens;
+  size_t heads;
+  /// Of each head.
+  size_t queries;
+  size_t depth;
+  size_t width;
+  /// For each row; 0 if there are none.
+  size_t decays;
+  /// How many rows share a rate; 0 if there are none.
+  size_t rows_per_rate;
+};
+
 /// The workload of a `CacheUpdate`. It only moves bytes.
 std::unique_ptr<Workload> make_cache_update(const Operation& operation);
 

@@ -1,6 +1,7 @@
 #include "numerics/detector.h"
 
 #include <cmath>
+#include <limits>
 #include <tuple>
 
 namespace lamina {
@@ -23,7 +24,14 @@ float intersection_over_union(const Box& a, const Box& b) {
   return shared > 0 ? static_cast<float>(shared / (a.area() + b.area() - shared)) : 0;
 }
 
+float softened(const SoftNonMaxSuppression& layer, float score, float overlap) {
+  if (overlap >= layer.iou_threshold) return std::numeric_limits<float>::quiet_NaN();
+  if (layer.sigma == 0 || !(overlap > 0)) return score;
+  return score * std::exp(-0.5F / layer.sigma * overlap * overlap);
+}
+
 bool is_better(const Candidate& a, const Candidate& b) {
+  if (a.score > b.score || a.score < b.score) return a.score > b.score;
   const auto rank = [](const Candidate& c) {
     const bool is_nan = std::isnan(c.score);
     return std::tuple(is_nan, is_nan ? 0 : -c.score, c.label, c.box);
@@ -84,6 +92,11 @@ void Detector::find_best_scores(const RunContext& run, std::span<Candidate> boxe
   for (Candidate& box : boxes) box.score = best_labels(run, box.box, 1)[0].score;
 }
 
+size_t Detector::shortlist(const RunContext&, size_t, double, std::span<Candidate> boxes) const {
+  for (size_t box = 0; box < boxes.size(); ++box) boxes[box].box = box;
+  return boxes.size();
+}
+
 /// Suppresses among the candidates that score high enough, and decodes the survivors' boxes.
 std::span<Candidate> Detector::survivors(const RunContext& run, std::span<Candidate> proposed,
                                          size_t limit) const {
@@ -102,8 +115,12 @@ size_t Detector::detect_per_class(const RunContext& run) const {
   const size_t limit = std::min(static_cast<size_t>(layer_.detections_per_class), max_detections_);
   size_t count = 0;
   for (size_t label = 0; label < classes_; ++label) {
-    const std::span<Candidate> proposed = candidates.subspan(count, boxes_.size);
-    for (size_t box = 0; box < boxes_.size; ++box) proposed[box] = candidate(scores, box, label);
+    // Once the list is full, a box that is worse than all of it cannot change it.
+    const bool is_full = count > 0 && count == max_detections_;
+    const double least = is_full ? candidates[count - 1].score : layer_.score_threshold;
+    std::span<Candidate> proposed = candidates.subspan(count, boxes_.size);
+    proposed = proposed.first(shortlist(run, columns_ - classes_ + label, least, proposed));
+    for (Candidate& entry : proposed) entry = candidate(scores, entry.box, label);
     const size_t added = survivors(run, proposed, limit).size();
     count = best_of(candidates.first(count + added), max_detections_).size();
   }

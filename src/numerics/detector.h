@@ -20,11 +20,22 @@ struct Box {
   double bottom;
   double right;
 
+  /// From two opposite corners.
+  static Box between(double y1, double x1, double y2, double x2) {
+    const auto [top, bottom] = std::minmax({y1, y2});
+    const auto [left, right] = std::minmax({x1, x2});
+    return {top, left, bottom, right};
+  }
+
   double area() const { return std::max(bottom - top, 0.0) * std::max(right - left, 0.0); }
 };
 
 /// In float32, like the threshold, so that an overlap that is exactly the threshold compares equal.
 float intersection_over_union(const Box& a, const Box& b);
+
+/// What a box that is kept leaves of the score of one that it overlaps so far. NaN stands for
+/// nothing, since it is above no threshold.
+float softened(const SoftNonMaxSuppression& layer, float score, float overlap);
 
 struct Candidate {
   double score;
@@ -69,6 +80,10 @@ class Detector : public Workload {
  protected:
   /// Sets each box's score to that of its best class. A backend may know a faster way.
   virtual void find_best_scores(const RunContext& run, std::span<Candidate> boxes) const;
+  /// Lists the boxes whose score in `column` is `least` or more, and perhaps others. It sets only
+  /// their `box`, and returns how many there are.
+  virtual size_t shortlist(const RunContext& run, size_t column, double least,
+                           std::span<Candidate> boxes) const;
 
  private:
   Box decode(const RunContext& run, size_t box) const;

@@ -27,6 +27,21 @@ struct Attention {
   LAMINA_LAYER(Attention, scale, causal, window, softcap, zeroes_nan)
 };
 
+/// Attention that keeps a matrix S for each head in place of its keys and values, in floats. It
+/// takes a query [N, T, G H, D], a key [N, T, H, D], a value [N, T, H, V], the first S [N, H, D,
+/// V], and optionally a decay [N, T, H, D or 1] and a rate [N, T, H or 1].
+///
+/// For each token, the decay multiplies the rows of S. Then S gains the outer product of the key
+/// and u, where u is the value, or with a rate, `rate * (value - key x S)`. Each of the head's G
+/// queries gives `scale * query x S`. The outputs are those results [N, T, G H, V], the last S, and
+/// each token's S [N, T, H, D, V].
+struct LinearAttention {
+  float scale = 1;
+  /// Without it, the third output has no tokens.
+  bool keeps_states = false;
+  LAMINA_LAYER(LinearAttention, scale, keeps_states)
+};
+
 /// Turns pairs (a, b) of the last axis to (a cos - b sin, b cos + a sin), in floats.
 ///
 /// A row of `cos` and `sin` has a value for each pair, or for each turned element. Their other axes

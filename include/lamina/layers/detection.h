@@ -38,4 +38,17 @@ struct NonMaxSuppression {
   LAMINA_LAYER(NonMaxSuppression, max_per_class, iou_threshold, score_threshold)
 };
 
+/// Float32 boxes [B, 4], as two opposite corners, and scores [B]. Keeps the best box that scores
+/// above the threshold, again and again. Each one that is kept removes those that overlap it by
+/// `iou_threshold` or more. If `sigma` is not 0, it also multiplies the others' scores by
+/// `exp(-overlap^2 / (2 sigma))`. Gives the int32 indices and the scores of the boxes kept, padded
+/// with zeros to `max_boxes`, and their count as an int32 scalar.
+struct SoftNonMaxSuppression {
+  int32_t max_boxes = 0;
+  float iou_threshold = 0.5F;
+  float score_threshold = 0;
+  float sigma = 0;
+  LAMINA_LAYER(SoftNonMaxSuppression, max_boxes, iou_threshold, score_threshold, sigma)
+};
+
 }  // namespace lamina

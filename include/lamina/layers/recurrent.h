@@ -82,4 +82,74 @@ struct UnidirectionalSequenceLstm {
                hidden)
 };
 
+/// With f, g and h for the gate, candidate and output functions, and H and C for the states. A
+/// gate's letter stands for f of its sum, which is `W x + R H` plus its two biases.
+LAMINA_ENUM(RecurrentCell,
+            Simple,      // One sum s. H = g(s).
+            Gru,         // Gates z, r, and a sum s that takes r * H for H. H = g(s) + z (H - g(s)).
+            LinearGru,   // The same, but r multiplies s's R H and recurrent bias.
+            Lstm,        // Gates i, o, f, and a sum s. C = f C + i g(s), and then H = o h(C).
+            CoupledLstm  // The same, with 1 - i for the gate f.
+)
+
+/// As for `Activation`, where that has the name.
+LAMINA_ENUM(GateFunction, Sigmoid, Tanh, Relu, Clamp, LeakyRelu, Elu, Linear, HardSigmoid,
+            ScaledTanh, Softplus,
+            Softsign,        // x / (1 + |x|)
+            ThresholdedRelu  // x if x > a, else 0
+)
+
+/// A cell of U units in floats, over an input [T, N, I]. Gives every step's output [T, N, U], then
+/// the last output state, and for an LSTM the last cell state. `recurrent_slot` has the inputs.
+struct Recurrent {
+  RecurrentCell cell = RecurrentCell::Simple;
+  /// Whether the input and output are [T, N, ...], and not [N, T, ...].
+  bool time_major = true;
+  /// Whether to go from the last step to the first.
+  bool reverse = false;
+  /// If not 0, the arguments of the gate and candidate functions are clamped to this magnitude.
+  float clip = 0;
+  GateFunction gate = GateFunction::Sigmoid;
+  float gate_a = 0;
+  float gate_b = 0;
+  GateFunction candidate = GateFunction::Tanh;
+  float candidate_a = 0;
+  float candidate_b = 0;
+  GateFunction output = GateFunction::Tanh;
+  float output_a = 0;
+  float output_b = 0;
+  LAMINA_LAYER(Recurrent, cell, time_major, reverse, clip, gate, gate_a, gate_b, candidate,
+               candidate_a, candidate_b, output, output_a, output_b)
+};
+
+/// A cell has S sums for each unit, in the order in which `RecurrentCell` names them.
+namespace recurrent_slot {
+inline constexpr size_t kInput = 0;
+inline constexpr size_t kOutputState = 1;       ///< [N, U]
+inline constexpr size_t kWeights = 2;           ///< [S U, I]
+inline constexpr size_t kRecurrentWeights = 3;  ///< [S U, U]
+inline constexpr size_t kBias = 4;              ///< [S U]; optional
+inline constexpr size_t kRecurrentBias = 5;     ///< [S U]; optional
+/// Optional int32 [N], each from 0 to T, or else the run fails. A sample skips the steps from its
+/// length on, and gives zeros there. With a length of 0, its last states are zeros too.
+inline constexpr size_t kLengths = 6;
+inline constexpr size_t kCellState = 7;  ///< [N, U]; for an LSTM
+/// [3 U]; optional for an LSTM. Times C, they join the sums of i, o and f; o sees the new C.
+inline constexpr size_t kPeepholes = 8;
+/// Optional float32 [S U] for an LSTM on float32, each followed by zero points of that shape. With
+/// all four, the two matrices are transposed and hold plain int8 or uint8, as in `CompressedLstm`.
+inline constexpr size_t kScales = 9;
+inline constexpr size_t kRecurrentScales = 11;
+inline constexpr size_t kCount = 13;
+}  // namespace recurrent_slot
+
+/// The part of an SVDF that has a memory, in floats. It takes the newest responses [N, F] of F
+/// filters, their history [N, F, M], oldest first, weights [F, M] and an optional bias [F / rank].
+/// The history drops its oldest entry and gains the newest. Gives the sums [N, F / rank] of the
+/// weighted history of each `rank` filters, and then the history.
+struct Svdf {
+  int32_t rank = 1;
+  LAMINA_LAYER(Svdf, rank)
+};
+
 }  // namespace lamina

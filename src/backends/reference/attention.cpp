@@ -1,6 +1,7 @@
 #include "numerics/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -141,9 +142,81 @@ void rotate(const Operation& operation, const RunContext& run) {
   }
 }
 
+/// The columns of a head's matrix have no effect on each other, so each goes through all the tokens
+/// alone.
+class LinearAttentionWorkload final : public Workload {
+ public:
+  explicit LinearAttentionWorkload(KernelContext& context)
+      : operation_(context.operation()),
+        sizes_(operation_),
+        column_(scratch_.reserve<double>(sizes_.depth)) {
+    for (size_t slot = 0; slot < kSlots; ++slot) tensors_.emplace_back(context, scratch_, slot);
+  }
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const RunContext& run) const override {
+    Tensors tensors;
+    for (size_t slot = 0; slot < kSlots; ++slot) tensors[slot] = tensors_[slot].read(run);
+    const std::span<double> column = column_.in(run);
+    for (size_t index = 0; index < sizes_.samples * sizes_.heads * sizes_.width; ++index) {
+      const size_t head = index / sizes_.width;
+      const size_t v = index % sizes_.width;
+      for (size_t d = 0; d < sizes_.depth; ++d) column[d] = tensors[kState][place(head, d, v)];
+      for (size_t token = 0; token < sizes_.tokens; ++token)
+        advance(run, tensors, sizes_.row(head, token), v);
+      store_column(run, 1, head, v);
+    }
+  }
+
+ private:
+  enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate, kSlots };
+  using Tensors = std::array<std::span<const double>, kSlots>;
+
+  size_t place(size_t matrix, size_t d, size_t v) const {
+    return (((matrix * sizes_.depth) + d) * sizes_.width) + v;
+  }
+
+  void advance(const RunContext& run, const Tensors& in, size_t row, size_t v) const {
+    const auto& layer = operation_.as<LinearAttention>();
+    const std::span<double> column = column_.in(run);
+    const size_t depth = sizes_.depth;
+    const double* const key = in[kKey].data() + (row * depth);
+    for (size_t d = 0; sizes_.decays > 0 && d < depth; ++d)
+      column[d] *= in[kDecay][(row * sizes_.decays) + (d % sizes_.decays)];
+    double update = in[kValue][(row * sizes_.width) + v];
+    if (sizes_.rows_per_rate > 0)
+      update = in[kRate][row / sizes_.rows_per_rate] * (update - dot(key, column.data(), depth));
+    for (size_t d = 0; d < depth; ++d) column[d] += key[d] * update;
+
+    const ElementWriter results(operation_.output(), run.output());
+    for (size_t query = row * sizes_.queries; query < (row + 1) * sizes_.queries; ++query) {
+      const double sum = dot(in[kQuery].data() + (query * depth), column.data(), depth);
+      results.set_real((query * sizes_.width) + v, layer.scale * sum);
+    }
+    if (layer.keeps_states) store_column(run, 2, row, v);
+    checkpoint((1 + depth) * (1 + sizes_.queries));
+  }
+
+  void store_column(const RunContext& run, size_t slot, size_t matrix, size_t v) const {
+    const ElementWriter writer(operation_.output(slot), run.output(slot));
+    for (size_t d = 0; d < sizes_.depth; ++d)
+      writer.set_real(place(matrix, d, v), column_.in(run)[d]);
+  }
+
+  Operation operation_;
+  LinearAttentionSizes sizes_;
+  ScratchPlan scratch_;
+  ScratchArray<double> column_;
+  std::vector<Decoded<double>> tensors_;
+};
+
 }  // namespace
 
 void add_attention_kernels(KernelTable& table) {
+  table.add<LinearAttention>("linear attention", {}, [](KernelContext& context) {
+    return std::make_unique<LinearAttentionWorkload>(context);
+  });
   table.add<Attention>("attention", {}, [](KernelContext& context) {
     return std::make_unique<AttentionWorkload>(context);
   });

@@ -9,8 +9,8 @@
 #include "lamina/backend/elements.h"
 #include "lamina/layers/matrix.h"
 #include "layers/extents.h"
-#include "numerics/dynamic_range.h"
 #include "numerics/scratch_plan.h"
+#include "reference/dynamic_rounding.h"
 #include "reference/kernels.h"
 #include "reference/reference_backend.h"
 
@@ -59,23 +59,6 @@ struct Coding {
     }
   }
 };
-
-DynamicRange range_of_values(std::span<const float> values) {
-  float low = 0;
-  float high = 0;
-  for (const float value : values) {
-    if (std::isnan(value)) return DynamicRange::of(value, value);
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
-  return DynamicRange::of(low, high);
-}
-
-void round_by_tensor(std::span<float> values) {
-  const DynamicRange range = range_of_values(values);
-  for (float& value : values)
-    value = static_cast<float>(range.quantize(value) - range.zero_point) * range.scale;
-}
 
 void round_block(std::span<float> values) {
   float peak = 0;
@@ -138,97 +121,6 @@ class CompressedProduct final : public Workload {
   ScratchArray<float> weights_;
 };
 
-class CompressedSequence final : public Workload {
- public:
-  explicit CompressedSequence(const Operation& operation)
-      : operation_(operation),
-        steps_(static_cast<size_t>(operation.input(0).shape[0])),
-        samples_(static_cast<size_t>(operation.input(0).shape[1])),
-        depth_(static_cast<size_t>(operation.input(0).shape[2])),
-        units_(static_cast<size_t>(operation.output().shape[2])) {
-    sums_ = scratch_.reserve<double>(4 * units_);
-    input_ = scratch_.reserve<float>(operation.input(0).elements());
-    state_ = scratch_.reserve<float>(samples_ * units_);
-    input_weights_ =
-        scratch_.reserve<float>(operation.input(compressed_lstm_slot::kInputWeights).elements());
-    state_weights_ = scratch_.reserve<float>(
-        operation.input(compressed_lstm_slot::kRecurrentWeights).elements());
-  }
-
-  size_t scratch_bytes() const override { return scratch_.bytes(); }
-
-  void run(const RunContext& run) const override {
-    decompress(run, compressed_lstm_slot::kInputWeights, depth_, input_weights_);
-    decompress(run, compressed_lstm_slot::kRecurrentWeights, units_, state_weights_);
-    const std::span<float> input = input_.in(run);
-    std::copy_n(run.input<float>(compressed_lstm_slot::kInput), input.size(), input.begin());
-    round_by_tensor(input);
-    const std::span<float> state = state_.in(run);
-    float* const outputs = run.output<float>(1);
-    float* const cells = run.output<float>(2);
-    std::copy_n(run.input<float>(compressed_lstm_slot::kOutputState), state.size(), outputs);
-    std::copy_n(run.input<float>(compressed_lstm_slot::kCellState), state.size(), cells);
-    const std::span<double> sums = sums_.in(run);
-    for (size_t step = 0; step < steps_ && !state.empty(); ++step) {
-      const size_t time = operation_.as<CompressedLstm>().reverse ? steps_ - 1 - step : step;
-      std::copy_n(outputs, state.size(), state.begin());
-      round_by_tensor(state);
-      for (size_t sample = 0; sample < samples_; ++sample) {
-        std::copy_n(run.input<float>(compressed_lstm_slot::kBias), sums.size(), sums.begin());
-        add_product(input.subspan(((time * samples_) + sample) * depth_, depth_),
-                    input_weights_.in(run), sums);
-        add_product(state.subspan(sample * units_, units_), state_weights_.in(run), sums);
-        update(sums, cells + (sample * units_), outputs + (sample * units_));
-      }
-      std::copy_n(outputs, state.size(), run.output<float>() + (time * state.size()));
-    }
-  }
-
- private:
-  void decompress(const RunContext& run, size_t first_slot, size_t depth,
-                  const ScratchArray<float>& to) const {
-    Coding{first_slot, first_slot + 1, depth, 4 * units_, depth}.decompress(operation_, run,
-                                                                            to.in(run).data());
-  }
-
-  static void add_product(std::span<const float> row, std::span<const float> weights,
-                          std::span<double> sums) {
-    for (size_t k = 0; k < row.size(); ++k) {
-      for (size_t i = 0; i < sums.size(); ++i)
-        sums[i] += double{row[k]} * weights[(k * sums.size()) + i];
-    }
-    checkpoint(weights.size() + 1);
-  }
-
-  void update(std::span<const double> sums, float* cells, float* outputs) const {
-    for (size_t unit = 0; unit < units_; ++unit) {
-      const auto gate = [&](size_t index) {
-        return 1 / (1 + std::exp(-sums[(index * units_) + unit]));
-      };
-      const double cell =
-          (gate(2) * cells[unit]) + (gate(0) * std::tanh(sums[(3 * units_) + unit]));
-      cells[unit] = static_cast<float>(cell);
-      outputs[unit] = static_cast<float>(gate(1) * std::tanh(cell));
-    }
-  }
-
-  Operation operation_;
-  size_t steps_;
-  size_t samples_;
-  size_t depth_;
-  size_t units_;
-  ScratchPlan scratch_;
-  ScratchArray<double> sums_;
-  ScratchArray<float> input_;
-  ScratchArray<float> state_;
-  ScratchArray<float> input_weights_;
-  ScratchArray<float> state_weights_;
-};
-
-std::unique_ptr<Workload> make_compressed_lstm(KernelContext& context) {
-  return std::make_unique<CompressedSequence>(context.operation());
-}
-
 std::unique_ptr<Workload> make_compressed_dense(KernelContext& context) {
   const Operation& operation = context.operation();
   const auto& layer = operation.as<CompressedFullyConnected>();
@@ -275,7 +167,6 @@ void add_compressed_kernels(KernelTable& table) {
   table.add<DynamicQuantize>("dynamic quantize", {}, make_dynamic_quantization);
   table.add<CompressedFullyConnected>("compressed product", {}, make_compressed_dense);
   table.add<CompressedConvolution2d>("compressed convolution", {}, make_compressed_convolution);
-  table.add<CompressedLstm>("compressed lstm", {}, make_compressed_lstm);
 }
 
 }  // namespace lamina::reference

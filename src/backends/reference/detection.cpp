@@ -14,6 +14,11 @@ size_t boxes_to_read(const Operation& operation) {
   return operation.output().elements() == 0 ? 0 : static_cast<size_t>(operation.input(0).shape[1]);
 }
 
+Box box_at(const ElementReader& corners, size_t index) {
+  const auto corner = [&](size_t offset) { return corners.real((4 * index) + offset); };
+  return Box::between(corner(0), corner(1), corner(2), corner(3));
+}
+
 class Suppressor final : public Workload {
  public:
   explicit Suppressor(const Operation& operation)
@@ -48,10 +53,7 @@ class Suppressor final : public Workload {
   void read_boxes(const RunContext& run, size_t sample) const {
     const ElementReader corners(operation_.input(0), run.input(0));
     for (size_t box = 0; box < boxes_.size; ++box) {
-      const size_t first = ((sample * boxes_.size) + box) * 4;
-      const auto [top, bottom] = std::minmax({corners.real(first), corners.real(first + 2)});
-      const auto [left, right] = std::minmax({corners.real(first + 1), corners.real(first + 3)});
-      boxes_.in(run)[box] = {top, left, bottom, right};
+      boxes_.in(run)[box] = box_at(corners, (sample * boxes_.size) + box);
     }
   }
 
@@ -75,9 +77,75 @@ class Suppressor final : public Workload {
   ScratchArray<Candidate> candidates_;
 };
 
+/// A score is lowered only when its box is the best of the rest, by the boxes kept since it last
+/// was, latest first. That fixes the order of the roundings.
+class SoftSuppressor final : public Workload {
+ public:
+  explicit SoftSuppressor(const Operation& operation)
+      : operation_(operation),
+        layer_(operation.as<SoftNonMaxSuppression>()),
+        waiting_(scratch_.reserve<Waiting>(operation.input(1).elements())) {}
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const RunContext& run) const override {
+    const ElementReader corners(operation_.input(0), run.input(0));
+    auto* const indices = run.output<int32_t>(0);
+    std::fill_n(indices, layer_.max_boxes, 0);
+    std::fill_n(run.output<float>(1), layer_.max_boxes, 0.0F);
+    Waiting* const heap = waiting_.in(run).data();
+    Waiting* end = heap;
+    const auto offer = [&](const Waiting& entry) {
+      if (!(entry.score > layer_.score_threshold)) return;
+      *end++ = entry;
+      std::push_heap(heap, end);
+    };
+    for (size_t box = 0; box < waiting_.size; ++box) offer({run.input<float>(1)[box], box, 0});
+
+    int32_t kept = 0;
+    while (end != heap && kept < layer_.max_boxes) {
+      std::pop_heap(heap, end);
+      const Waiting best = *--end;
+      float score = best.score;
+      for (int32_t other = kept; other-- > best.compared && score > layer_.score_threshold;) {
+        const Box better = box_at(corners, static_cast<size_t>(indices[other]));
+        score = softened(layer_, score, intersection_over_union(box_at(corners, best.box), better));
+        checkpoint(1);
+      }
+      if (score != best.score) {
+        offer({score, best.box, kept});
+        continue;
+      }
+      indices[kept] = static_cast<int32_t>(best.box);
+      run.output<float>(1)[kept++] = score + 0.0F;  // Never minus zero.
+    }
+    *run.output<int32_t>(2) = kept;
+  }
+
+ private:
+  struct Waiting {
+    float score;
+    size_t box;
+    /// How many of the boxes kept have had their effect on the score.
+    int32_t compared;
+
+    bool operator<(const Waiting& other) const {
+      return score != other.score ? score < other.score : box > other.box;
+    }
+  };
+
+  Operation operation_;
+  SoftNonMaxSuppression layer_;
+  ScratchPlan scratch_;
+  ScratchArray<Waiting> waiting_;
+};
+
 }  // namespace
 
 void add_detection_kernels(KernelTable& table) {
+  table.add<SoftNonMaxSuppression>("suppress softly", {}, [](KernelContext& context) {
+    return std::make_unique<SoftSuppressor>(context.operation());
+  });
   table.add<DetectionPostProcess>("detect", {}, [](KernelContext& context) {
     return std::make_unique<Detector>(context.operation());
   });

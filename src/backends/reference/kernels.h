@@ -16,6 +16,7 @@ void add_normalization_kernels(KernelTable& table);
 void add_resize_kernels(KernelTable& table);
 void add_detection_kernels(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
+void add_recurrent_cell_kernels(KernelTable& table);
 void add_structural_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_conversion_kernels(KernelTable& table);

@@ -28,6 +28,7 @@ KernelTable kernels() {
   add_resize_kernels(table);
   add_detection_kernels(table);
   add_recurrent_kernels(table);
+  add_recurrent_cell_kernels(table);
   add_structural_kernels(table);
   add_elementwise_kernels(table);
   add_conversion_kernels(table);

@@ -359,3 +359,40 @@ def test_onnx_runtimes_rotary_embedding(has_offset, rank, attributes):
     axes = {"x": {rank - 2: "new"}, "positions": {} if has_offset else {1: "new"}}
     session = assert_matches(free_model(nodes, feeds[0], axes, constants=TABLES), *feeds)
     assert not session.explain().simplified_for_each_shape
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_long_masks_that_hide_or_show_whole_chunks_of_keys(hidden):
+    feed = {name: floats(2, 2, 230, 8, seed=ord(name)) for name in "qkv"}
+    seen = np.tile(np.tri(230, dtype=bool), (2, 1, 1, 1))
+    seen[1] &= ~np.tri(230, k=-80, dtype=bool)
+    feed["mask"] = np.where(seen, 0, hidden).astype(np.float32)
+    proto = model([node("Attention", list(feed), ["y"])], feed, opset=23)
+    session = assert_matches(proto, feed)
+    # A weight of zero does not hide a value or a key that is not finite.
+    for name in "kv":
+        spoilt = feed | {name: feed[name].copy()}
+        spoilt[name][0, 0, -1] = np.nan
+        assert np.isnan(session.run(spoilt)[0][0, 0]).all()
+
+
+@pytest.mark.parametrize("rule", ["gated_delta", "gated", "delta", "linear"])
+@pytest.mark.parametrize("heads", [GROUPS, HEADS])
+def test_linear_attention_is_one_layer_for_any_number_of_tokens(rule, heads):
+    def feed_of(count, decays):
+        feed = tokens(2, count, heads) | {"state": floats(2, heads, DEPTH, DEPTH)}
+        feed["k"] /= 8
+        if "gated" in rule:
+            feed["decay"] = -np.abs(floats(2, count, heads * decays))
+        if "delta" in rule:
+            feed["rate"] = np.abs(floats(2, count, heads)) / 3
+        return feed
+
+    for decays in 1, DEPTH:
+        feeds = [feed_of(count, decays) for count in (5, 1)]
+        inputs = [x if x in feeds[0] else "" for x in ("q", "k", "v", "state", "decay", "rate")]
+        attributes = {"q_num_heads": HEADS, "kv_num_heads": heads, "update_rule": rule}
+        nodes = [microsoft("LinearAttention", inputs, ["y", "next"], **attributes)]
+        axes = sequence_axes(*"qkv", "decay", "rate")
+        session = assert_matches(free_model(nodes, feeds[0], axes, ["y", "next"]), *feeds)
+        assert layer_types(session).count("LinearAttention") == 1

@@ -351,7 +351,7 @@ def test_dynamic_quantize_lstm(per_channel, extra):
     for backend in ("CpuRef", "CpuAcc"):
         session = load(proto, backends=backend)
         assert_close(session.run(feed), expected, 1e-5)
-        assert ("CompressedFullyConnected" if extra else "CompressedLstm") in layer_types(session)
+        assert ("Recurrent" if extra else "CompressedLstm") in layer_types(session)
 
 
 @pytest.mark.parametrize(("alpha", "output"), [(1.0, []), (0.5, []), (0.5, ["ys", "yz"])])

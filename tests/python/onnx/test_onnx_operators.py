@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from onnx_models import assert_matches, floats, ints, layer_types, load, model, node
 
+import lamina
+
 IMAGE = floats(2, 4, 5, 6)
 BLOCK = floats(3, 4, 5)
 EMPTY = np.zeros(0, np.float32)
@@ -170,9 +172,42 @@ def check_recurrent(op, direction, lengths=None, **attributes):
 @pytest.mark.parametrize("op", GATES)
 def test_recurrent_operators(op, direction):
     session = check_recurrent(op, direction)
-    assert ("UnidirectionalSequenceLstm" in layer_types(session)) == (op == "LSTM")
-    check_recurrent(op, direction, np.array([5, 1, 3, 2], np.int32))
+    assert ("UnidirectionalSequenceLstm" if op == "LSTM" else "Recurrent") in layer_types(session)
+    session = check_recurrent(op, direction, np.array([5, 1, 3, 2], np.int32))
+    assert "Recurrent" in layer_types(session) and "While" not in layer_types(session)
+    check_recurrent(op, direction, np.array([4, 0, 3, 0], np.int32))
     check_recurrent(op, direction, clip=0.7)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "relu",
+        "TANH",
+        "Sigmoid",
+        "Affine",
+        "LeakyRelu",
+        "ThresholdedRelu",
+        "ScaledTanh",
+        "HardSigmoid",
+        "Elu",
+        "Softsign",
+        "Softplus",
+    ],
+)
+def test_recurrent_activations_in_any_case(name):
+    parameters = {"activation_alpha": [0.3], "activation_beta": [0.4]}
+    check_recurrent("GRU", "forward", activations=["sigmoid", name], **parameters)
+
+
+@pytest.mark.parametrize("backends", ["CpuAcc", "CpuRef"])
+@pytest.mark.parametrize("length", [-1, 6])
+def test_a_recurrent_length_must_fit_the_sequence(length, backends):
+    feeds = {"x": floats(5, 1, 2), "lengths": np.array([length], np.int32)}
+    nodes = [node("RNN", ["x", "w", "r", "", "lengths"], ["y"], hidden_size=3)]
+    proto = model(nodes, feeds, constants={"w": floats(1, 3, 2), "r": floats(1, 3, 3)})
+    with pytest.raises(lamina.RunError, match=f"length {length} is out of range for 5 steps"):
+        load(proto, backends=backends).run(list(feeds.values()))
 
 
 def test_recurrent_options():

@@ -81,7 +81,7 @@ def test_a_count_of_boxes_is_checked(backends):
     op = Op("NON_MAX_SUPPRESSION_V4", inputs, [result(np.int32), result(np.int32)])
     session = load(op, backends)
     for count in (-1, LEAST):
-        with pytest.raises(lamina.Error, match=f"max_per_class is {count}"):
+        with pytest.raises(lamina.Error, match=f"max_boxes is {count}"):
             session.run([np.array(count, np.int32)])
     with pytest.raises(lamina.LimitExceeded):
         session.run([np.array(MOST, np.int32)])

@@ -66,7 +66,6 @@ def lstm(x, **options):
         (Op("ADD", [X, replace(X, type="INT4", name="n")], [y()]), "INT4 but is not constant"),
         (Op("ADD", [X, replace(X, type="COMPLEX64", name="z")], [y()]), "tensor 'z' is complex"),
         (Op("ADD", [X, constant(np.ones((1,) * 9, F32))], [y()]), "has rank 9"),
-        (Op("NON_MAX_SUPPRESSION_V5", [X, [1.0, 1.0], 2, 0.5, 0.0, 0.5], [y()]), "sigma 0.5"),
         (Op("LSTM", [X], [y()], {"kernel_type": 1}), "it is the basic kernel"),
         (lstm(X, diagonal_recurrent_tensors=True), "its recurrent weights are diagonal"),
         (lstm(replace(X, type="INT16", scales=Scales(1))), "its input is int16"),

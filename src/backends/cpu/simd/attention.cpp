@@ -149,15 +149,21 @@ void attend(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring) {
                     nullptr, block.scores},
                    count, vectors);
   float* const totals = block.statistics;
-  float* const tops = totals + kBlockQueries;
+  float* const tops = totals + kTopScoresRow * kBlockQueries;
   float* const factors = tops + kBlockQueries;
   for (size_t lane = 0; lane < block.queries; lane += kLanes) {
     const Floats before = chunk.is_first ? splat(-kInfinity) : hn::Load(kF32, tops + lane);
     const Floats top = hn::Max(before, score_lanes(block, chunk, scoring, lane));
     const Floats factor = weight_of(before, top);
     Floats total = hn::Zero(kF32);
-    float* const end = block.scores + count * kBlockQueries + lane;
-    for (float* score = block.scores + lane; score != end; score += kBlockQueries) {
+    const float* const ahead = chunk.mask_ahead;
+    const size_t step = chunk.mask_step;
+    float* score = block.scores + lane;
+    for (size_t k = 0; k < count; ++k, score += kBlockQueries) {
+      // Into L2, since long rows of a mask would share a few of L1's sets.
+      if (ahead != nullptr)
+        __builtin_prefetch(ahead + (lane + k % kLanes) * step + (k / kLanes + 1) * kLanes - 1, 0,
+                           2);
       const Floats weight = weight_of(hn::Load(kF32, score), top);
       hn::Store(weight, kF32, score);
       total = hn::Add(total, weight);
@@ -188,6 +194,28 @@ bool finish_block(const QueryBlock& block, size_t width) {
         hn::AllFalse(kF32, hn::And(hn::IsNaN(zeros), hn::FirstN(kF32, block.queries - lane)));
   }
   return is_finite;
+}
+
+bool lies_within(const KeyRows& given, float low, float high) {
+  const KeyRows rows = given;
+  // In a causal mask, the first row hides most and the last row least.
+  for (size_t index = 0; index < rows.count; ++index) {
+    const float* const row =
+        rows.data + (index % 2 == 0 ? index / 2 : rows.count - 1 - index / 2) * rows.step;
+    auto fits = hn::FirstN(kF32, kLanes);
+    const auto check = [&](Floats x) LAMINA_INLINE_LAMBDA {
+      fits = hn::And(fits, hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high))));
+    };
+    if (rows.width >= kLanes) {
+      for_overlapping<kLanes>(
+          rows.width, [&](size_t i) LAMINA_INLINE_LAMBDA { check(hn::LoadU(kF32, row + i)); });
+    } else {
+      const Part lanes{rows.width};
+      check(lanes.or_else(lanes.load(kF32, row), splat(low)));
+    }
+    if (!hn::AllTrue(kF32, fits)) return false;
+  }
+  return true;
 }
 
 HWY_INLINE void fetch_row(const KeyRows& rows, size_t row) {
@@ -306,40 +334,9 @@ void weigh_scores(float* scores, size_t count, Scoring scoring, const float* mas
 }  // namespace
 
 const AttentionKernels& attention_kernels() {
-  static constexpr AttentionKernels kKernels{kBlockQueries, attend,       finish_block,
+  static constexpr AttentionKernels kKernels{kBlockQueries, attend,       finish_block, lies_within,
                                              score_keys,    blend_values, weigh_scores};
   return kKernels;
-}
-
-void rotate_row(RowRotation rotation, const float* from, const float* cos, const float* sin,
-                float* to) {
-  const size_t pairs = rotation.pairs;
-  if (!rotation.interleaved) {
-    const size_t second = rotation.has_angle_for_each ? pairs : 0;
-    return for_vectors(pairs, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-      const auto at = [&](const float* values)
-                          LAMINA_INLINE_LAMBDA { return lanes.load(kF32, values + i); };
-      lanes.store(hn::NegMulAdd(at(from + pairs), at(sin), hn::Mul(at(from), at(cos))), kF32,
-                  to + i);
-      lanes.store(
-          hn::MulAdd(at(from), at(sin + second), hn::Mul(at(from + pairs), at(cos + second))), kF32,
-          to + pairs + i);
-    });
-  }
-  for_vectors(2 * pairs, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    const auto angles = [&](const float* values) LAMINA_INLINE_LAMBDA {
-      if (rotation.has_angle_for_each) return lanes.load(kF32, values + i);
-      const auto doubled = hn::SetTableIndices(
-          kF32, std::array<int32_t, 16>{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7}.data());
-      return hn::TableLookupLanes(
-          load_first(kF32, values + i / 2, std::min(kLanes / 2, pairs - i / 2)), doubled);
-    };
-    const Floats x = lanes.load(kF32, from + i);
-    const Floats others = hn::Reverse2(kF32, x);
-    lanes.store(
-        hn::MulAdd(hn::OddEven(others, hn::Neg(others)), angles(sin), hn::Mul(x, angles(cos))),
-        kF32, to + i);
-  });
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
@@ -351,8 +348,6 @@ namespace lamina::cpu {
 const AttentionKernels& attention_kernels(InstructionSet set) {
   return LAMINA_FOR_TARGET(set, simd::attention_kernels)();
 }
-
-RotateRow rotation_kernel(InstructionSet set) { return LAMINA_FOR_TARGET(set, simd::rotate_row); }
 
 }  // namespace lamina::cpu
 #endif

@@ -36,6 +36,8 @@ struct QueryBlock {
 };
 
 inline constexpr size_t kStatisticsRows = 3;
+/// The one that holds each query's greatest score so far.
+inline constexpr size_t kTopScoresRow = 1;
 
 struct KeyChunk {
   KeyRows keys;
@@ -47,6 +49,9 @@ struct KeyChunk {
   /// Null, or laid out as the scores are, or else with one value for each key.
   const float* mask;
   bool is_mask_for_all;
+  /// Null, or the next chunk's mask with a row for each query, to fetch meanwhile.
+  const float* mask_ahead = nullptr;
+  size_t mask_step = 0;
 };
 
 struct AttentionKernels {
@@ -55,6 +60,8 @@ struct AttentionKernels {
   void (*attend)(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring);
   /// After the last chunk. Returns false if a result is not finite.
   bool (*finish)(const QueryBlock& block, size_t width);
+  /// False if an element is NaN.
+  bool (*lies_within)(const KeyRows& rows, float low, float high);
 
   // For few queries, one at a time. These two fetch `ahead` meanwhile.
   void (*score)(const float* query, const KeyRows& keys, float* scores, const KeyRows& ahead);
@@ -66,17 +73,5 @@ struct AttentionKernels {
 };
 
 const AttentionKernels& attention_kernels(InstructionSet set);
-
-/// One row of a `RotaryEmbedding`. `cos` and `sin` have a value for each pair, or for each element.
-struct RowRotation {
-  size_t pairs;
-  bool interleaved;
-  bool has_angle_for_each;
-};
-
-using RotateRow = void (*)(RowRotation rotation, const float* from, const float* cos,
-                           const float* sin, float* to);
-
-RotateRow rotation_kernel(InstructionSet set);
 
 }  // namespace lamina::cpu

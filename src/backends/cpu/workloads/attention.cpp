@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "cpu/simd/attention.h"
 #include "cpu/simd/move.h"
@@ -250,6 +251,38 @@ class FusedAttention final : public Workload {
                                  columns, sizeof(float));
   }
 
+  bool mask_lies_within(const RunContext& run, Interval rows, const KeyChunk& chunk, float low,
+                        float high) const {
+    bool holds = mask_.width() > 1;
+    for_each_head(run, rows, [&](size_t, size_t count, const Row& row) {
+      holds = holds && kernels_.lies_within({row.mask + chunk.first_key, mask_.step(),
+                                             mask_.step() == 0 ? 1 : count, chunk.keys.count},
+                                            low, high);
+    });
+    return holds;
+  }
+
+  /// Whether the mask is sure to give each of the chunk's keys a weight of zero. That takes
+  /// products too small to make up for it, an earlier score far above it, and values that zero can
+  /// hide.
+  bool is_masked_out(const RunContext& run, Interval rows, const QueryBlock& block,
+                     const KeyChunk& chunk) const {
+    constexpr float kHiding = -1e30F;
+    constexpr float kLeastTop = -1e29F;
+    constexpr float kLargestFactor = 1e6F;
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    const auto are_small = [&](const KeyRows& factors) {
+      return kernels_.lies_within(factors, -kLargestFactor, kLargestFactor);
+    };
+    const float* const tops = block.statistics + kTopScoresRow * kernels_.block_queries;
+    return !chunk.is_first &&
+           mask_lies_within(run, rows, chunk, -std::numeric_limits<float>::infinity(), kHiding) &&
+           std::abs(layer_.scale) * static_cast<float>(key_.width()) < kLargestFactor &&
+           kernels_.lies_within({tops, 0, 1, block.queries}, kLeastTop, kLargest) &&
+           are_small({block.transposed, kernels_.block_queries, key_.width(), block.queries}) &&
+           are_small(chunk.keys) && kernels_.lies_within(chunk.values, -kLargest, kLargest);
+  }
+
   /// Points the chunk at its part of the mask, which it may first lay out in `room`.
   void place_mask(const RunContext& run, Interval rows, const Row& first, float* room,
                   KeyChunk& chunk) const {
@@ -260,6 +293,9 @@ class FusedAttention final : public Workload {
         mask_.width() > 1 && mask_.step() == 0 && row_at(run, rows.end - 1).mask == first.mask;
     chunk.mask = chunk.is_mask_for_all ? first.mask + key : room;
     if (chunk.is_mask_for_all) return;
+    chunk.mask_step = mask_.step();
+    chunk.mask_ahead =
+        first.mask + (key + keys < mask_.width() ? key + keys : rows.size() * mask_.step());
     for_each_head(run, rows, [&](size_t lane, size_t count, const Row& row) {
       if (mask_.width() > 1)
         return transpose(row.mask + key, mask_.step(), count, keys, room + lane, pitch);
@@ -305,7 +341,10 @@ class FusedAttention final : public Workload {
                      key < common.begin || key + count > common.end,
                      nullptr,
                      false};
-      if (first.mask != nullptr) place_mask(run, rows, first, mask, chunk);
+      if (first.mask != nullptr && !mask_lies_within(run, rows, chunk, 0, 0)) {
+        if (is_masked_out(run, rows, block, chunk)) continue;
+        place_mask(run, rows, first, mask, chunk);
+      }
       kernels_.attend(block, chunk, scoring());
     }
     // A weight of zero does not hide a value that is not finite, and a row may have seen no key.

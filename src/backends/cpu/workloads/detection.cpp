@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+
 #include "cpu/simd/convert.h"
 #include "cpu/simd/fold.h"
 #include "cpu/workloads/registrar.h"
@@ -44,6 +46,27 @@ class VectorDetector final : public Detector {
         if (std::isnan(best[i])) Detector::find_best_scores(run, boxes.subspan(first + i, 1));
       }
     }
+  }
+
+  size_t shortlist(const RunContext& run, size_t column, double least,
+                   std::span<Candidate> boxes) const override {
+    if (!scores_.is_quantized())
+      return list_from(run.input<float>(1) + column, static_cast<float>(least), boxes);
+    // A step lower, since real values are rounded.
+    const double steps = least / scores_.quantization.scale() + scores_.quantization.zero_point();
+    const auto code = static_cast<int>(std::clamp(steps - 1, -256.0, 256.0));
+    return scores_.type == DataType::Int8 ? list_from(run.input<int8_t>(1) + column, code, boxes)
+                                          : list_from(run.input<uint8_t>(1) + column, code, boxes);
+  }
+
+  template <class Score, class Least>
+  size_t list_from(const Score* score, Least least, std::span<Candidate> boxes) const {
+    const auto columns = static_cast<size_t>(scores_.shape[2]);
+    size_t count = 0;
+    for (size_t box = 0; box < boxes.size(); ++box) {
+      if (score[box * columns] >= least) boxes[count++].box = box;
+    }
+    return count;
   }
 
   TensorInfo scores_;

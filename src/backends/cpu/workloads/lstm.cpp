@@ -141,9 +141,9 @@ class Recurrence final : public Workload {
         first_gate_(problem_.is_coupled ? kForgetGate : kInputGate),
         rows_(problem_.samples * problem_.steps),
         pitch_(round_up(std::max(problem_.cells, problem_.outputs), kLstmSlack)),
-        input_weights_(context, set, {kInputWeights, kLstmGates}, problem_.inputs, rows_),
-        recurrent_weights_(context, set, {kRecurrentWeights, kLstmGates}, problem_.outputs,
-                           problem_.samples),
+        input_weights_(context, set, scratch_, {kInputWeights, kLstmGates}, problem_.inputs, rows_),
+        recurrent_weights_(context, set, scratch_, {kRecurrentWeights, kLstmGates},
+                           problem_.outputs, problem_.samples),
         biases_(join_constants(context, kBiases, kLstmGates)),
         inputs_(reserve<Value>(std::is_same_v<Stored, Value> ? 0 : rows_ * problem_.inputs)),
         input_sums_(reserve<Sum>(checked_mul(rows_, input_weights_.width()))),
@@ -154,7 +154,7 @@ class Recurrence final : public Workload {
                                         : output_states_),
         gates_(reserve<Value>(kLstmGates * pitch_)) {
     if (problem_.has_projection) {
-      projection_.emplace(context, set, StackedWeights::Slots{kProjectionWeights, 1},
+      projection_.emplace(context, set, scratch_, StackedWeights::Slots{kProjectionWeights},
                           problem_.cells, problem_.samples);
     }
   }
@@ -175,8 +175,9 @@ class Recurrence final : public Workload {
     }
     const Value* inputs = cell_.read_input(run.input<Stored>(kInput), inputs_.in(run).data(),
                                            rows_ * problem_.inputs);
-    input_weights_.multiply(inputs, problem_.inputs, problem_.has_norm ? nullptr : biases_->data(),
-                            input_sums_.in(run).data(), input_weights_.width(), run.threads);
+    input_weights_.multiply(run,
+                            {inputs, problem_.inputs, problem_.has_norm ? nullptr : biases_->data(),
+                             input_sums_.in(run).data(), input_weights_.width()});
     for (size_t step = 0; step < problem_.steps; ++step) {
       advance(run, step);
       checkpoint(problem_.samples * cells * outputs);
@@ -202,12 +203,12 @@ class Recurrence final : public Workload {
     const size_t outputs = problem_.outputs;
     Value* states = output_states_.in(run).data();
     Sum* sums = sums_.in(run).data();
-    recurrent_weights_.multiply(states, pitch_, nullptr, sums, recurrent_weights_.width(),
-                                run.threads);
+    recurrent_weights_.multiply(run, {states, pitch_, nullptr, sums, recurrent_weights_.width()},
+                                step);
     for (size_t sample = 0; sample < problem_.samples; ++sample) advance_cells(run, sample, step);
     if (projection_) {
-      projection_->multiply(hidden_.in(run).data(), pitch_, run.input(kProjectionBias), sums,
-                            outputs, run.threads);
+      projection_->multiply(
+          run, {hidden_.in(run).data(), pitch_, run.input(kProjectionBias), sums, outputs}, step);
     }
     for (size_t sample = 0; sample < problem_.samples; ++sample) {
       Value* state = states + sample * pitch_;
@@ -253,11 +254,11 @@ class Recurrence final : public Workload {
   size_t rows_;
   /// From one sample's state, or one gate, to the next.
   size_t pitch_;
+  ScratchPlan scratch_;
   StackedWeights input_weights_;
   StackedWeights recurrent_weights_;
   std::optional<StackedWeights> projection_;
   std::shared_ptr<const Tensor> biases_;
-  ScratchPlan scratch_;
   ScratchArray<Value> inputs_;
   ScratchArray<Sum> input_sums_;
   ScratchArray<Sum> sums_;

@@ -25,8 +25,10 @@ void add_other_kernels(KernelTable& table, InstructionSet set) {
   add_join_kernels(registrar);
   add_compression_kernels(registrar);
   add_lstm_kernels(registrar);
-  add_compressed_lstm_kernels(registrar);
   add_detection_kernels(registrar);
+  add_suppression_kernels(registrar);
+  add_recurrent_kernels(registrar);
+  add_linear_attention_kernels(registrar);
 }
 
 void Registrar::add(const LayerType& layer, const char* name, Make make,

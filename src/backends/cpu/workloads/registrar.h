@@ -63,8 +63,10 @@ void add_rotary_kernels(const Registrar& registrar);
 void add_join_kernels(const Registrar& registrar);
 void add_compression_kernels(const Registrar& registrar);
 void add_lstm_kernels(const Registrar& registrar);
-void add_compressed_lstm_kernels(const Registrar& registrar);
 void add_detection_kernels(const Registrar& registrar);
+void add_suppression_kernels(const Registrar& registrar);
+void add_recurrent_kernels(const Registrar& registrar);
+void add_linear_attention_kernels(const Registrar& registrar);
 
 Rule is_8_bit(SlotRef slot);
 Rule is_channels_last();

@@ -1,5 +1,7 @@
 #include "cpu/workloads/stacked_weights.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
 #include <numeric>
 #include <string>
@@ -9,6 +11,11 @@
 
 namespace lamina::cpu {
 namespace {
+
+/// Weights of this size stay in any processor's first cache, in whatever order they are read.
+constexpr size_t kLevel1Bytes = size_t{32} * 1024;
+/// Going backwards takes a call for each piece.
+constexpr size_t kMostPieces = 8;
 
 std::vector<size_t> slots_from(size_t first, size_t count) {
   std::vector<size_t> slots(count);
@@ -56,43 +63,64 @@ std::shared_ptr<const Tensor> join_constants(KernelContext& context, size_t firs
   return context.pack("joined", slots, [&] { return joined(context, slots); });
 }
 
-StackedWeights::StackedWeights(KernelContext& context, InstructionSet set, Slots slots,
-                               size_t depth, size_t rows)
-    : depth_(depth),
+StackedWeights::StackedWeights(KernelContext& context, InstructionSet set, ScratchPlan& scratch,
+                               Slots slots, size_t depth, size_t rows)
+    : slot_(slots.first),
+      depth_(depth),
       rows_(rows),
-      width_(total_height(context.operation(), slots)),
-      operands_(operands_for(context.operation(), rows)),
-      gemm_(set, operands_, width_, depth),
-      epilogue_{.format = operands_ == OperandTypes::Float ? Format::Float : Format::Int32} {
+      part_(slots.part.empty() ? Interval{0, total_height(context.operation(), slots)}
+                               : slots.part),
+      types_(operands_for(context.operation(), rows)),
+      gemm_(set, types_, part_.size(), depth),
+      epilogue_{.format = types_ == OperandTypes::Float ? Format::Float : Format::Int32} {
+  if (slots.count == 1 && !context.constant(slot_)) {
+    packed_in_run_ = scratch.reserve<CacheLine>(gemm_.packed_bytes() / sizeof(CacheLine));
+    return;
+  }
   const std::vector<size_t> matrices = slots_from(slots.first, slots.count);
-  const std::string format = "stacked " + std::string(name_of(set)) + " " +
-                             std::to_string(static_cast<int>(operands_)) + " " +
-                             std::to_string(depth);
-  packed_ = context.pack_bytes(format, matrices, gemm_.packed_bytes(), [&](std::byte* to) {
-    const Tensor matrix = joined(context, matrices);
-    gemm_.pack(
-        {matrix.data(), 1, depth, operands_ == OperandTypes::Float ? Format::Float : Format::Int8},
-        to);
-  });
+  const std::string format = fmt::format("stacked {} {} {} {} {}", name_of(set),
+                                         static_cast<int>(types_), depth, part_.begin, part_.end);
+  packed_ = context.pack_bytes(format, matrices, gemm_.packed_bytes(),
+                               [&](std::byte* to) { pack(joined(context, matrices).data(), to); });
 }
 
-void StackedWeights::multiply(const void* input, size_t input_step, const void* biases,
-                              void* output, size_t output_step, ThreadPool& pool) const {
-  if (rows_ == 0 || width_ == 0) return;
+void StackedWeights::pack(const void* stack, std::byte* to) const {
+  const bool is_float = types_ == OperandTypes::Float;
+  const size_t skipped = part_.begin * depth_ * (is_float ? sizeof(float) : 1);
+  gemm_.pack({static_cast<const std::byte*>(stack) + skipped, 1, depth_,
+              is_float ? Format::Float : Format::Int8},
+             to);
+}
+
+void StackedWeights::pack(const RunContext& run) const {
+  if (!packed_) pack(run.input(slot_), run.scratch + packed_in_run_.offset);
+}
+
+void StackedWeights::multiply(const RunContext& run, const Operands& operands, size_t step) const {
+  if (rows_ == 0 || width() == 0) return;
   // Four multiply-adds take about as long as copying an element.
-  const size_t tasks = count_tasks(pool, gemm_.panels(), rows_ * width_ * depth_ / 4);
-  const Windows windows{kOneRun, depth_, input_step};
-  pool.parallel_for(tasks, [&](size_t task, size_t) {
-    gemm_.multiply({.windows = &windows,
-                    .input = input,
+  const size_t tasks = count_tasks(run.threads, gemm_.panels(), rows_ * width() * depth_ / 4);
+  const size_t pieces = step % 2 == 1 && gemm_.packed_bytes() > tasks * kLevel1Bytes
+                            ? std::min(gemm_.panels() / tasks, kMostPieces)
+                            : 1;
+  const Windows windows{kOneRun, depth_, operands.input_step};
+  const auto multiply_share = [&](size_t task, size_t) {
+    Product product{.windows = &windows,
+                    .input = operands.input,
                     .pixels = rows_,
-                    .weights = static_cast<const std::byte*>(packed_->data()),
-                    .biases = biases,
+                    .weights = packed_ ? static_cast<const std::byte*>(packed_->data())
+                                       : run.scratch + packed_in_run_.offset,
+                    .biases = operands.biases,
                     .epilogue = &epilogue_,
-                    .destination = {output},
-                    .output_step = output_step,
-                    .columns = {task, tasks}});
-  });
+                    .destination = {operands.output},
+                    .output_step = operands.output_step};
+    for (size_t piece = pieces; piece-- > 0;) {
+      product.columns = {task * pieces + piece, tasks * pieces};
+      gemm_.multiply(product);
+    }
+  };
+  if (tasks == 1) return multiply_share(0, 0);
+  run.threads.parallel_for(tasks, multiply_share);
 }
 
 }  // namespace lamina::cpu

@@ -2,6 +2,7 @@
 // projection.
 
 #include "core/checked.h"
+#include "core/strings.h"
 #include "lamina/layers/matrix.h"
 #include "layers/extents.h"
 #include "onnx/operators/heads.h"

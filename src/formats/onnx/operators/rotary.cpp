@@ -11,7 +11,13 @@ namespace {
 Value rotate_heads(const Operator& op, int64_t heads, Value cos, Value sin, Value positions) {
   op[0].require_rank("the input", 3, 4);
   const bool is_packed = op[0].rank() == 3;
-  const Value x = is_packed ? split_heads(op[0], heads) : op[0];
+  // The layer rounds only once, and CpuAcc reads float16 where it lies.
+  const DataType type = op[0].type() == DataType::BFloat16 ? DataType::Float32 : op[0].type();
+  const Value x = cast(is_packed ? split_heads(op[0], heads) : op[0], type);
+  if (type != op[0].type()) {
+    cos = widened(cos);
+    sin = widened(sin);
+  }
   const RotaryEmbedding layer{std::max(op.int32("rotary_embedding_dim", 0), 0),
                               op.flag("interleaved")};
   const int64_t pairs =
@@ -22,7 +28,7 @@ Value rotate_heads(const Operator& op, int64_t heads, Value cos, Value sin, Valu
   const Value y = positions.is_present()
                       ? add_layer(layer, {x, cos, sin, for_all_heads(positions)})
                       : add_layer(layer, {x, for_all_heads(cos), for_all_heads(sin)});
-  return reshape_as(y, op[0].dims());
+  return reshape_as(cast(y, op[0].type()), op[0].dims());
 }
 
 Values rotary_embedding(const Operator& op) {
@@ -51,10 +57,10 @@ Values microsoft_rotary_embedding(const Operator& op) {
 
 constexpr Translator kRotaryTranslators[] = {
     {"RotaryEmbedding", rotary_embedding, "X cos_cache sin_cache position_ids",
-     "interleaved num_heads rotary_embedding_dim", kWidens},
+     "interleaved num_heads rotary_embedding_dim"},
     {"com.microsoft.RotaryEmbedding", microsoft_rotary_embedding,
      "input position_ids cos_cache sin_cache",
-     "interleaved is_packed_batching num_heads rotary_embedding_dim scale", kWidens},
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 };
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "lamina/layers/detection.h"
 
-#include <cmath>
-
 #include "core/checked.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
@@ -27,36 +25,24 @@ Values detection_post_process(Site& site) {
   return add_multi(layer, site.inputs());
 }
 
-/// The indices of the boxes kept, padded with zeros to the most that were asked for, and their
-/// count.
-Values non_max_suppression_v4(Site& site) {
-  const int64_t boxes = site.shape(0, 2, 2)[0];
-  const int64_t most = site.integer(2);
-  const auto overlap = static_cast<float>(site.real(3));
-  // TFLite also suppresses a box that overlaps by exactly the threshold, and so at zero every one.
-  const NonMaxSuppression layer{overlap == 0 ? std::min<int64_t>(most, 1) : most,
-                                std::nextafter(overlap, 0.0F), static_cast<float>(site.real(4))};
-  const Values kept =
-      add_multi(layer, {reshape(site.in(0), {1, boxes, 4}), reshape(site.in(1), {1, 1, boxes})});
-  const Value indices = cast(pick(kept[0], 1, 2), DataType::Int32);
-  return {pad(indices, 0, 0, most - indices.elements()), cast(kept[1], DataType::Int32)};
+Values suppress(Site& site, double sigma) {
+  const SoftNonMaxSuppression layer{checked_cast<int32_t>(site.integer(2), "max_output_size"),
+                                    static_cast<float>(site.real(3)),
+                                    static_cast<float>(site.real(4)), static_cast<float>(sigma)};
+  return add_multi(layer, {site.in(0), site.in(1)});
 }
 
-/// The same, with the scores in between.
-Values non_max_suppression_v5(Site& site) {
-  if (site.real(5) != 0) refuse("it suppresses softly, with sigma {}", site.real(5));
-  const Values kept = non_max_suppression_v4(site);
-  const Value is_kept = iota(site.graph(), site.integer(2), 0, DataType::Int32) < kept[1];
-  site.in(1).require_rank("input 1", 1, 1);
-  // The padding reads a score that is put after the real ones.
-  const Value scores = gather(pad(site.in(1), 0, 0, 1), where(is_kept, kept[0], -1), 0);
-  return {kept[0], scores, kept[1]};
+Values non_max_suppression_v4(Site& site) {
+  const Values kept = suppress(site, 0);
+  return {kept[0], kept[2]};
 }
+
+Values non_max_suppression_v5(Site& site) { return suppress(site, site.real(5)); }
 
 constexpr Translator kDetectionTranslators[] = {
     {"CUSTOM:TFLite_Detection_PostProcess", detection_post_process},
-    {"NON_MAX_SUPPRESSION_V4", non_max_suppression_v4, {{2, 3, 4}, Extents::All}},
-    {"NON_MAX_SUPPRESSION_V5", non_max_suppression_v5, {{2, 3, 4, 5}, Extents::All}},
+    {"NON_MAX_SUPPRESSION_V4", non_max_suppression_v4, {.values = {2, 3, 4}}},
+    {"NON_MAX_SUPPRESSION_V5", non_max_suppression_v5, {.values = {2, 3, 4, 5}}},
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
-// The simple recurrent operators, which are composed from matrix products.
+// The simple recurrent operators.
 
-#include "core/budget.h"
 #include "core/checked.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
+#include "lamina/layers/recurrent.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
 
@@ -16,66 +16,44 @@ Value with_activation(Site& site, Value tensor) {
   return add_layer(activation_layer(activation), {tensor});
 }
 
-/// A cell whose weights, recurrent weights, bias and state are the inputs from `first` on.
-class Cell {
- public:
-  Cell(Site& site, size_t first)
-      : site_(site),
-        from_input_(add_layer(FullyConnected{},
-                              {site.in(0), weight(site, first), weight(site, first + 2)})),
-        recurrent_(weight(site, first + 1)),
-        state_(site.in(first + 3)) {
-    if (site.info(0).is_quantized()) refuse("its input is quantised");
-  }
+Recurrent simple_cell(Site& site) {
+  if (site.info(0).is_quantized()) refuse("its input is quantised");
+  const FusedActivation activation = fused_activation(site);
+  if (activation == FusedActivation::None)
+    return {.candidate = GateFunction::Linear, .candidate_a = 1};
+  if (activation == FusedActivation::Tanh) return {};
+  if (activation == FusedActivation::Relu) return {.candidate = GateFunction::Relu};
+  const Activation clamp = activation_layer(activation);
+  return {.candidate = GateFunction::Clamp, .candidate_a = clamp.a, .candidate_b = clamp.b};
+}
 
-  Value state() const { return state_; }
-
-  /// Takes the whole input as one step.
-  Value step() { return advance(from_input_); }
-
-  Value run_sequence(bool reverse) {
-    const int64_t time = site_.flag("time_major") ? 0 : 1;
-    const int64_t count = site_.shape(0, 3, 3)[time];
-    check_layer_count(static_cast<size_t>(count), site_.op().limits);
-    if (count == 0) return from_input_;
-    Values steps(count);
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t at = reverse ? count - 1 - i : i;
-      steps[at] = advance(pick(from_input_, time, at));
-    }
-    return stack(steps, time);
-  }
-
- private:
-  Value advance(Value from_input) {
-    const Value from_state = add_layer(FullyConnected{}, {state_, recurrent_});
-    state_ = with_activation(site_, from_input + from_state);
-    return state_;
-  }
-
-  Site& site_;
-  /// The input's share of every step, from one product.
-  Value from_input_;
-  Value recurrent_;
-  Value state_;
-};
+/// Every step's output, and the last state. The weights, the recurrent weights, the bias and the
+/// state are the inputs from `first` on.
+Values run_cell(Site& site, const Recurrent& layer, Value sequence, size_t first) {
+  return add_multi(layer, {sequence, site.in(first + 3), weight(site, first),
+                           weight(site, first + 1), weight(site, first + 2)});
+}
 
 Values rnn(Site& site) {
-  const Value output = Cell(site, 1).step();
-  return {output, output};
+  const Values results = run_cell(site, simple_cell(site), unsqueeze(site.in(0), 0), 1);
+  return {squeeze(results[0], 0), results[1]};
 }
 
 Values unidirectional_sequence_rnn(Site& site) {
-  Cell cell(site, 1);
-  return {cell.run_sequence(false), cell.state()};
+  Recurrent layer = simple_cell(site);
+  layer.time_major = site.flag("time_major");
+  return run_cell(site, layer, site.in(0), 1);
 }
 
 Values bidirectional_sequence_rnn(Site& site) {
-  Cell forward(site, 1);
-  Cell backward(site, 5);
-  Values results{forward.run_sequence(false), backward.run_sequence(true)};
+  Recurrent layer = simple_cell(site);
+  layer.time_major = site.flag("time_major");
+  const Values forward = run_cell(site, layer, site.in(0), 1);
+  layer.reverse = true;
+  const Values backward = run_cell(site, layer, site.in(0), 5);
+  Values results{forward[0], backward[0]};
   if (site.flag("merge_outputs")) results = {concat(results, -1)};
-  results.insert(results.end(), {forward.state(), backward.state()});
+  results.insert(results.end(), {forward[1], backward[1]});
   return results;
 }
 
@@ -99,14 +77,13 @@ Values svdf(Site& site) {
 
   const Value responses =
       add_layer(FullyConnected{}, {as_real(site.in(0)), as_real(weight(site, 1))});
-  const Value older = slice(reshape(site.in(4), {samples, filters, memory}), 2, 1, memory - 1);
-  const Value newest = reshape(stored_like(responses, site.info(4)), {samples, filters, 1});
-  const Value history = concat({older, newest}, 2);
-
-  const Value weighted = as_real(history) * as_real(weight(site, 2));
-  Value sums = reduce(ReduceOperation::Sum,
-                      reshape(weighted, {samples, filters / rank, checked_mul(rank, memory)}), {2});
-  if (site.has(3)) sums = sums + as_real(site.in(3));
+  // A quantised history holds the newest responses rounded, and then rounds no further.
+  const Values results =
+      add_multi(Svdf{rank}, {as_real(stored_like(responses, site.info(4))),
+                             as_real(reshape(site.in(4), {samples, filters, memory})),
+                             as_real(weight(site, 2)), as_real(site.optional(3))});
+  const Value history = stored_like(results[1], site.info(4));
+  Value sums = results[0];
   // LiteRT's integer kernel asks for RELU, but leaves it to the output's range.
   if (site.output().is_quantized() && fused_activation(site) == FusedActivation::Relu) {
     sums = stored_like(sums, site.output());
@@ -116,13 +93,11 @@ Values svdf(Site& site) {
   return {sums, reshape(history, site.in(4).shape())};
 }
 
-constexpr Needs kExtents{.extents = Extents::All};
-
 constexpr Translator kRnnTranslators[] = {
-    {"BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_sequence_rnn, kExtents, {4, 8}},
-    {"RNN", rnn, {}, {4}},
-    {"SVDF", svdf, kExtents, {4}},
-    {"UNIDIRECTIONAL_SEQUENCE_RNN", unidirectional_sequence_rnn, kExtents, {4}},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_sequence_rnn, {}, {4, 8}},
+    {"RNN", rnn, {.extents = Extents::Channels}, {4}},
+    {"SVDF", svdf, {.extents = Extents::All}, {4}},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", unidirectional_sequence_rnn, {}, {4}},
 };
 
 }  // namespace

@@ -43,8 +43,10 @@ def non_max_suppression(rng):
         ((boxes, scores), (4, 0.3, 0.1)),
         ((boxes, scores), (30, 0.2, 0.5)),
         ((boxes, scores), (3, 0.0, 0.5)),
+        ((boxes, scores), (20, 1.0, 0.2)),
         (halves, (3, 0.5, 0.0)),
     ):
         inputs = [*data_in, *map(constant, limits)]
         yield case("NON_MAX_SUPPRESSION_V4", inputs, [out(I32), out(I32)])
-        yield case("NON_MAX_SUPPRESSION_V5", [*inputs, 0.0], [out(I32), out(F32), out(I32)])
+        for sigma in (0.0, 0.05, 0.5):
+            yield case("NON_MAX_SUPPRESSION_V5", [*inputs, sigma], [out(I32), out(F32), out(I32)])

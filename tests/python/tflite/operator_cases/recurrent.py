@@ -153,7 +153,7 @@ def rnn_cell(rng, matrix=floats):
 
 @family
 def rnns(rng):
-    for activation in (NONE, RELU, TANH):
+    for activation in (NONE, RELU, RELU6, TANH):
         options = {"fused_activation_function": activation}
         x = data(rng, F32, (SAMPLES, INPUTS), -1, 1)
         yield case("RNN", [x, *rnn_cell(rng)], out(F32), options, runs=3)
