@@ -5,6 +5,7 @@
 #include "conformance/chains/spelling.h"
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
+#include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
@@ -119,11 +120,25 @@ void exported_rotary(Draft& draft) {
   binary(draft, Add, straight, binary(draft, Mul, swapped, draft.operand(other, {-1, 1})));
 }
 
+/// An input of float16, which may be transposed before or after it is widened.
+TensorId widened_input(Draft& draft, const Shape& shape) {
+  const int64_t order = draft.between(0, 2);
+  const Transpose swap{{0, 2, 1, 3}};
+  TensorId x = draft.input_of(
+      {order == 0 ? shape : Shape{shape[0], shape[2], shape[1], shape[3]}, DataType::Float16});
+  if (order == 1) x = draft.add(swap, {x});
+  x = draft.add(Cast{DataType::Float32}, {x});
+  if (draft.one_in(20)) draft.expose(x);
+  return order == 2 ? draft.add(swap, {x}) : x;
+}
+
 /// With the tokens or the samples outermost, which a backend may read where they lie.
 void transposed_attention(Draft& draft) {
   const AttentionSizes sizes = any_attention_sizes(draft);
+  const bool has_halves = draft.one_in(3);
   const auto operand = [&](int64_t heads, int64_t rows) {
     const Shape shape{sizes.samples, heads, rows, sizes.depth};
+    if (has_halves && !draft.one_in(8)) return widened_input(draft, shape);
     if (draft.one_in(4)) return draft.input(shape);
     const TensorId x =
         draft.flip() ? heads_of_tokens(draft, shape) : transposed_input(draft, shape, {1, 2, 0, 3});

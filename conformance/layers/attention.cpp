@@ -86,7 +86,8 @@ void rotary_embedding(Draft& draft) {
     shape.push_back(extent);
     return shape;
   };
-  const bool has_positions = draft.flip();
+  // Without rows, nothing would look at a position that is out of range.
+  const bool has_positions = draft.flip() && rows.elements() > 0;
   const Shape table =
       with_last(has_positions ? Shape{draft.extent()} : draft.part_of(rows), angles);
   std::vector<TensorId> inputs{draft.input(with_last(rows, (2 * pairs) + rest)),

@@ -58,7 +58,8 @@ class PlannedTurns {
     if (covered_ == 0) return {};
     begin();
     bool has_ended = false;
-    while (!has_ended && turn_ < covered_ && (turn_ < batch_end_ || run_batch()) && take_turn())
+    while (!has_ended && turn_ < covered_ && (turn_ < batch_end_ || run_batch()) && take_turn() &&
+           is_alike_)
       has_ended = turn_ == limit_ || !goes_on();
     std::copy_n(values_.begin(), loop_.carried, frame_.arguments.begin());
     return {turn_, has_ended};
@@ -189,17 +190,18 @@ class PlannedTurns {
     });
   }
 
-  /// Returns false, and has changed nothing, if a shape is not the one that the plan is for.
+  /// Returns false, and has changed nothing, if a row to be written has another shape.
   bool take_turn() {
     const HeldOutputs& outputs = run(plan_.step, parts_.step, static_cast<size_t>(turn_ % 2));
     const size_t states = plan_.states.size();
     const size_t writes = plan_.writes.size();
-    for (size_t index = 0; index < states + writes; ++index) {
-      const TensorInfo& wanted = index < states ? *frame_.arguments[plan_.states[index]].info
-                                                : parts_.targets[index - states];
-      if (*outputs[index].info != wanted) return false;
+    for (size_t index = 0; index < writes; ++index) {
+      if (*outputs[states + index].info != parts_.targets[index]) return false;
     }
-    for (size_t index = 0; index < states; ++index) values_[plan_.states[index]] = outputs[index];
+    for (size_t index = 0; index < states; ++index) {
+      values_[plan_.states[index]] = outputs[index];
+      is_alike_ &= *outputs[index].info == *frame_.arguments[plan_.states[index]].info;
+    }
     for (size_t index = 0; index < writes; ++index)
       write_row(plan_.writes[index], outputs[states + index]);
     for (size_t index = 0; index < frame_.stacked.size(); ++index)
@@ -247,6 +249,8 @@ class PlannedTurns {
   int64_t covered_ = kEndless - 1;
   int64_t turn_ = 0;
   int64_t batch_end_ = 0;
+  /// Whether the states still have the shapes that they started with.
+  bool is_alike_ = true;
 };
 
 std::unique_ptr<LoopFrame> frame_for(std::shared_ptr<const LoopPlan> plan) {

@@ -13,11 +13,11 @@
 namespace lamina::cpu {
 
 /// An Attention layer and the transposes that separate and rejoin its heads, which it can read and
-/// write in place.
+/// write in place. It also reads a float16 key and value, in place of the layers that widen them.
 struct AttentionGroup {
   const Node* attention;
   std::vector<TensorId> inputs;
-  AxisOrders orders{};
+  AttentionStorage storage{};
 };
 
 struct Group {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #include "cpu/simd/targets.h"
@@ -11,6 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/halves-inl.h"
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -145,7 +147,7 @@ HWY_INLINE Floats score_lanes(const QueryBlock& block, const KeyChunk& chunk, Sc
 void attend(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring) {
   const size_t vectors = (block.queries + kLanes - 1) / kLanes;
   const size_t count = chunk.keys.count;
-  multiply_queries({chunk.keys.data, chunk.keys.step, 1, chunk.keys.width, block.transposed,
+  multiply_queries({chunk.keys.row(0), chunk.keys.step, 1, chunk.keys.width, block.transposed,
                     nullptr, block.scores},
                    count, vectors);
   float* const totals = block.statistics;
@@ -173,7 +175,7 @@ void attend(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring) {
     hn::Store(top, kF32, tops + lane);
     hn::Store(factor, kF32, factors + lane);
   }
-  multiply_queries({chunk.values.data, 1, chunk.values.step, count, block.scores,
+  multiply_queries({chunk.values.row(0), 1, chunk.values.step, count, block.scores,
                     chunk.is_first ? nullptr : factors, block.results},
                    chunk.values.width, vectors);
 }
@@ -200,8 +202,7 @@ bool lies_within(const KeyRows& given, float low, float high) {
   const KeyRows rows = given;
   // In a causal mask, the first row hides most and the last row least.
   for (size_t index = 0; index < rows.count; ++index) {
-    const float* const row =
-        rows.data + (index % 2 == 0 ? index / 2 : rows.count - 1 - index / 2) * rows.step;
+    const float* const row = rows.row(index % 2 == 0 ? index / 2 : rows.count - 1 - index / 2);
     auto fits = hn::FirstN(kF32, kLanes);
     const auto check = [&](Floats x) LAMINA_INLINE_LAMBDA {
       fits = hn::And(fits, hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high))));
@@ -218,11 +219,32 @@ bool lies_within(const KeyRows& given, float low, float high) {
   return true;
 }
 
+/// `T` is float, or the bits of a float16.
+template <class Lanes, class T>
+HWY_INLINE Floats load_cached(Lanes lanes, const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return lanes.load(kF32, from);
+  } else {
+    return widen_halves(lanes.load(hn::Rebind<T, hn::ScalableTag<float>>(), from));
+  }
+}
+
+KeyRows widen_rows(const KeyRows& given, float* room) {
+  const KeyRows rows = given;
+  for (size_t row = 0; row < rows.count; ++row) {
+    for_vectors(rows.width, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      lanes.store(load_cached(lanes, rows.row<uint16_t>(row) + i), kF32,
+                  room + row * rows.width + i);
+    });
+  }
+  return {room, rows.width, rows.count, rows.width};
+}
+
+template <class T>
 HWY_INLINE void fetch_row(const KeyRows& rows, size_t row) {
   if (row >= rows.count) return;
-  constexpr size_t kLineFloats = 16;
-  for (size_t i = 0; i < rows.width; i += kLineFloats)
-    __builtin_prefetch(rows.data + row * rows.step + i);
+  constexpr size_t kLineElements = 64 / sizeof(T);
+  for (size_t i = 0; i < rows.width; i += kLineElements) __builtin_prefetch(rows.row<T>(row) + i);
 }
 
 /// Adds up the vectors' 128-bit parts.
@@ -236,6 +258,7 @@ HWY_INLINE hn::Vec<hn::FixedTag<float, 4>> sum_of_parts(D /*d*/, hn::Vec<D> vect
   }
 }
 
+template <class T>
 void score_keys(const float* query, const KeyRows& given, float* scores, const KeyRows& ahead) {
   const KeyRows keys = given;
   const auto paired = [](Floats a, Floats b) LAMINA_INLINE_LAMBDA {
@@ -243,19 +266,19 @@ void score_keys(const float* query, const KeyRows& given, float* scores, const K
   };
   // Four keys share the work of adding up their lanes.
   for (size_t first = 0; first < keys.count; first += 4) {
-    const float* rows[4];
+    const T* rows[4];
     Floats sums[4];
     LAMINA_UNROLL
     for (size_t k = 0; k < 4; ++k) {
-      rows[k] = keys.data + std::min(first + k, keys.count - 1) * keys.step;
+      rows[k] = keys.row<T>(std::min(first + k, keys.count - 1));
       sums[k] = hn::Zero(kF32);
-      fetch_row(ahead, first + k);
+      fetch_row<T>(ahead, first + k);
     }
     for_vectors(keys.width, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
       const Floats part = lanes.load(kF32, query + i);
       LAMINA_UNROLL
       for (size_t k = 0; k < 4; ++k)
-        sums[k] = hn::MulAdd(part, lanes.load(kF32, rows[k] + i), sums[k]);
+        sums[k] = hn::MulAdd(part, load_cached(lanes, rows[k] + i), sums[k]);
     });
     const hn::FixedTag<float, 4> four;
     const auto totals =
@@ -269,7 +292,7 @@ void score_keys(const float* query, const KeyRows& given, float* scores, const K
 }
 
 /// `kVectors` vectors of each value, from `column` on.
-template <size_t kVectors, class Lanes>
+template <class T, size_t kVectors, class Lanes>
 HWY_INLINE void blend_columns(const float* weights, const KeyRows& values, size_t column,
                               Lanes lanes, float* to, const KeyRows& ahead) {
   // Odd keys have sums of their own, so that none waits on its last.
@@ -277,11 +300,11 @@ HWY_INLINE void blend_columns(const float* weights, const KeyRows& values, size_
   LAMINA_UNROLL
   for (size_t v = 0; v < kVectors; ++v) sums[0][v] = sums[1][v] = hn::Zero(kF32);
   const auto add = [&](size_t key, Floats(&set)[kVectors]) LAMINA_INLINE_LAMBDA {
-    if (column == 0) fetch_row(ahead, key);
-    const float* row = values.data + key * values.step + column;
+    if (column == 0) fetch_row<T>(ahead, key);
+    const T* row = values.row<T>(key) + column;
     LAMINA_UNROLL
     for (size_t v = 0; v < kVectors; ++v)
-      set[v] = hn::MulAdd(splat(weights[key]), lanes.load(kF32, row + v * kLanes), set[v]);
+      set[v] = hn::MulAdd(splat(weights[key]), load_cached(lanes, row + v * kLanes), set[v]);
   };
   size_t key = 0;
   for (; key + 1 < values.count; key += 2) {
@@ -296,13 +319,14 @@ HWY_INLINE void blend_columns(const float* weights, const KeyRows& values, size_
   }
 }
 
+template <class T>
 void blend_values(const float* weights, const KeyRows& given, float* sums, const KeyRows& ahead) {
   const KeyRows values = given;
   size_t column = 0;
   for (; column + 4 * kLanes <= values.width; column += 4 * kLanes)
-    blend_columns<4>(weights, values, column, Whole{}, sums, ahead);
+    blend_columns<T, 4>(weights, values, column, Whole{}, sums, ahead);
   for_vectors(values.width - column, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    blend_columns<1>(weights, values, column + i, lanes, sums, ahead);
+    blend_columns<T, 1>(weights, values, column + i, lanes, sums, ahead);
   });
 }
 
@@ -331,12 +355,20 @@ void weigh_scores(float* scores, size_t count, Scoring scoring, const float* mas
   });
 }
 
+template <class T>
+constexpr AttentionKernels kAttentionKernels{kBlockQueries,
+                                             attend,
+                                             finish_block,
+                                             lies_within,
+                                             std::is_same_v<T, float> ? nullptr : widen_rows,
+                                             score_keys<T>,
+                                             blend_values<T>,
+                                             weigh_scores};
+
 }  // namespace
 
-const AttentionKernels& attention_kernels() {
-  static constexpr AttentionKernels kKernels{kBlockQueries, attend,       finish_block, lies_within,
-                                             score_keys,    blend_values, weigh_scores};
-  return kKernels;
+const AttentionKernels& attention_kernels(bool reads_halves) {
+  return reads_halves ? kAttentionKernels<uint16_t> : kAttentionKernels<float>;
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
@@ -345,8 +377,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-const AttentionKernels& attention_kernels(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, simd::attention_kernels)();
+const AttentionKernels& attention_kernels(InstructionSet set, bool reads_halves) {
+  return LAMINA_FOR_TARGET(set, simd::attention_kernels)(reads_halves);
 }
 
 }  // namespace lamina::cpu

@@ -10,7 +10,12 @@ namespace lamina::cpu {
 
 /// Consecutive keys, or their values. The step is in elements.
 struct KeyRows {
-  const float* data;
+  template <class T = float>
+  const T* row(size_t index) const {
+    return static_cast<const T*>(data) + index * step;
+  }
+
+  const void* data;
   size_t step;
   size_t count;
   size_t width;
@@ -63,7 +68,11 @@ struct AttentionKernels {
   /// False if an element is NaN.
   bool (*lies_within)(const KeyRows& rows, float low, float high);
 
-  // For few queries, one at a time. These two fetch `ahead` meanwhile.
+  /// Null, unless the keys and values are float16. All of the above take them as this leaves them.
+  KeyRows (*widen)(const KeyRows& rows, float* room);
+
+  // For few queries, one at a time. These two read keys and values as they are stored, and fetch
+  // `ahead` meanwhile.
   void (*score)(const float* query, const KeyRows& keys, float* scores, const KeyRows& ahead);
   /// Adds the values, times their weights, to `sums`.
   void (*blend)(const float* weights, const KeyRows& values, float* sums, const KeyRows& ahead);
@@ -72,6 +81,6 @@ struct AttentionKernels {
                 bool is_mask_scalar);
 };
 
-const AttentionKernels& attention_kernels(InstructionSet set);
+const AttentionKernels& attention_kernels(InstructionSet set, bool reads_halves);
 
 }  // namespace lamina::cpu

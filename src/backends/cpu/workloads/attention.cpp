@@ -74,18 +74,18 @@ struct AttentionShapes {
 /// Scores exist only for a few rows, or a chunk of keys, so memory is at most linear in the length.
 class FusedAttention final : public Workload {
  public:
-  FusedAttention(const Attention& layer, const AttentionShapes& shapes, const AxisOrders& orders,
-                 size_t threads, InstructionSet set)
+  FusedAttention(const Attention& layer, const AttentionShapes& shapes,
+                 const AttentionStorage& storage, size_t threads, InstructionSet set)
       : layer_(layer),
-        orders_(orders),
+        storage_(storage),
         set_(set),
         threads_(threads),
-        kernels_(attention_kernels(set)),
-        query_(shapes.query, orders[0]),
-        key_(shapes.key, orders[1]),
-        value_(shapes.value, orders[2]),
+        kernels_(attention_kernels(set, storage.has_halves)),
+        query_(shapes.query, storage.orders[0]),
+        key_(shapes.key, storage.orders[1]),
+        value_(shapes.value, storage.orders[2]),
         mask_(with_rank_of(shapes.mask, shapes.query), {}),
-        output_(shapes.output, orders[kOutputOrder]),
+        output_(shapes.output, storage.orders[kOutputOrder]),
         visibility_(layer, shapes.query, shapes.key, shapes.lengths),
         rows_(query_.heads() * query_.rows()),
         group_rows_(rows_ / key_.heads()),
@@ -103,7 +103,7 @@ class FusedAttention final : public Workload {
     const auto seen = [&](const TensorInfo* stored, size_t operand) {
       Shape shape = stored->shape;
       for (size_t place = 0; place < shape.rank(); ++place)
-        shape[orders_[operand].axes[place]] = stored->shape[place];
+        shape[storage_.orders[operand].axes[place]] = stored->shape[place];
       return shape;
     };
     const AttentionShapes shapes{seen(given(0), 0),
@@ -112,7 +112,7 @@ class FusedAttention final : public Workload {
                                  given(3) != nullptr ? given(3)->shape : Shape(),
                                  given(4) != nullptr ? given(4)->elements() : 0,
                                  seen(tensors.outputs[0], kOutputOrder)};
-    return std::make_unique<FusedAttention>(layer_, shapes, orders_, tensors.threads, set_);
+    return std::make_unique<FusedAttention>(layer_, shapes, storage_, tensors.threads, set_);
   }
 
   void run(const RunContext& run) const override {
@@ -145,8 +145,8 @@ class FusedAttention final : public Workload {
   /// What one row reads and writes, when it goes alone.
   struct Row {
     const float* query;
-    const float* keys;
-    const float* values;
+    const void* keys;
+    const void* values;
     const float* mask;
     float* output;
     KeyRange seen;
@@ -158,12 +158,22 @@ class FusedAttention final : public Workload {
     constexpr size_t kRangeRows = 2;
     const size_t block_rows =
         key_.width() + value_.width() + 2 * kChunkKeys + kStatisticsRows + kRangeRows;
-    return round_up(std::max(has_blocks_ ? block_rows * kernels_.block_queries : 0,
-                             streaming_rows() * key_.rows()),
-                    16);
+    return round_up(
+        std::max(has_blocks_ ? block_rows * kernels_.block_queries + widened_floats() : 0,
+                 streaming_rows() * key_.rows()),
+        16);
   }
 
   Scoring scoring() const { return {layer_.scale, layer_.softcap}; }
+
+  /// An element of the key or the value.
+  const void* cached(const void* first, size_t index) const {
+    return static_cast<const std::byte*>(first) + index * (storage_.has_halves ? 2 : sizeof(float));
+  }
+
+  size_t widened_floats() const {
+    return storage_.has_halves ? kChunkKeys * (key_.width() + value_.width()) : 0;
+  }
 
   Row row_at(const RunContext& run, size_t row) const {
     const size_t head = row / query_.rows();
@@ -171,8 +181,8 @@ class FusedAttention final : public Workload {
     const float* const mask = run.input<float>(3);
     return {
         run.input<float>(0) + query_.start(head) + query * query_.step(),
-        run.input<float>(1) + key_.start(row / group_rows_),
-        run.input<float>(2) + value_.start(row / group_rows_),
+        cached(run.input(1), key_.start(row / group_rows_)),
+        cached(run.input(2), value_.start(row / group_rows_)),
         mask != nullptr ? mask + mask_.start(head, query_.shape()) + query * mask_.step() : nullptr,
         run.output<float>() + output_.start(head) + query * output_.step(),
         visibility_.keys(visibility_.length(run, head), query)};
@@ -210,14 +220,14 @@ class FusedAttention final : public Workload {
   /// Calls `visit(row, first key, part, what to fetch)`, in the order in which a cache of either
   /// layout lies in memory. The rows of a group take turns to fetch what it needs later.
   template <class Visit>
-  void for_each_part(std::span<const Row> rows, const float* Row::* matrix, const HeadRows& layout,
+  void for_each_part(std::span<const Row> rows, const void* Row::* matrix, const HeadRows& layout,
                      const Visit& visit) const {
     constexpr size_t kAhead = 2 * kStreamedKeys;
     const size_t turns = std::min(group_rows_, rows.size());
     const size_t turn_keys = divide_rounding_up(kStreamedKeys, turns);
     const auto part = [&](const Row& row, size_t begin, size_t count) {
       const size_t first = std::clamp(begin, row.seen.begin, row.seen.end);
-      return KeyRows{row.*matrix + first * layout.step(), layout.step(),
+      return KeyRows{cached(row.*matrix, first * layout.step()), layout.step(),
                      std::clamp(begin + count, first, row.seen.end) - first, layout.width()};
     };
     KeyRange reach{SIZE_MAX, 0};
@@ -334,13 +344,18 @@ class FusedAttention final : public Workload {
     });
     for (size_t key = reach.begin; key < reach.end; key += kChunkKeys) {
       const size_t count = std::min(kChunkKeys, reach.end - key);
-      KeyChunk chunk{{first.keys + key * key_.step(), key_.step(), count, key_.width()},
-                     {first.values + key * value_.step(), value_.step(), count, value_.width()},
-                     static_cast<int32_t>(key),
-                     key == reach.begin,
-                     key < common.begin || key + count > common.end,
-                     nullptr,
-                     false};
+      KeyChunk chunk{
+          {cached(first.keys, key * key_.step()), key_.step(), count, key_.width()},
+          {cached(first.values, key * value_.step()), value_.step(), count, value_.width()},
+          static_cast<int32_t>(key),
+          key == reach.begin,
+          key < common.begin || key + count > common.end,
+          nullptr,
+          false};
+      if (storage_.has_halves) {
+        chunk.keys = kernels_.widen(chunk.keys, next);
+        chunk.values = kernels_.widen(chunk.values, next + kChunkKeys * key_.width());
+      }
       if (first.mask != nullptr && !mask_lies_within(run, rows, chunk, 0, 0)) {
         if (is_masked_out(run, rows, block, chunk)) continue;
         place_mask(run, rows, first, mask, chunk);
@@ -358,7 +373,7 @@ class FusedAttention final : public Workload {
   }
 
   Attention layer_;
-  AxisOrders orders_;
+  AttentionStorage storage_;
   InstructionSet set_;
   size_t threads_;
   const AttentionKernels& kernels_;
@@ -375,15 +390,16 @@ class FusedAttention final : public Workload {
 
 }  // namespace
 
-std::unique_ptr<Workload> make_attention(const Operation& operation, const AxisOrders& orders,
-                                         size_t threads, InstructionSet set) {
+std::unique_ptr<Workload> make_attention(const Operation& operation,
+                                         const AttentionStorage& storage, size_t threads,
+                                         InstructionSet set) {
   const AttentionShapes shapes{operation.input(0).shape,
                                operation.input(1).shape,
                                operation.input(2).shape,
                                operation.has_input(3) ? operation.input(3).shape : Shape(),
                                operation.has_input(4) ? operation.input(4).elements() : 0,
                                operation.output().shape};
-  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, orders, threads, set);
+  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, storage, threads, set);
 }
 
 void add_attention_kernels(const Registrar& registrar) {

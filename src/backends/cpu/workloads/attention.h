@@ -15,11 +15,17 @@ struct AxisOrder {
   std::array<uint8_t, Shape::kMaxRank> axes{0, 1, 2, 3, 4, 5, 6, 7};
 };
 
-/// Of the query, the key, the value and the output.
-using AxisOrders = std::array<AxisOrder, 4>;
+/// How the operands lie in memory.
+struct AttentionStorage {
+  /// Of the query, the key, the value and the output.
+  std::array<AxisOrder, 4> orders{};
+  /// Whether the key and the value are float16.
+  bool has_halves = false;
+};
 inline constexpr size_t kOutputOrder = 3;
 
-std::unique_ptr<Workload> make_attention(const Operation& operation, const AxisOrders& orders,
-                                         size_t threads, InstructionSet set);
+std::unique_ptr<Workload> make_attention(const Operation& operation,
+                                         const AttentionStorage& storage, size_t threads,
+                                         InstructionSet set);
 
 }  // namespace lamina::cpu
