@@ -1,6 +1,7 @@
 // Attention and its neighbours: as exporters spell them out, and as decoders arrange the layers.
 
 #include <cmath>
+#include <limits>
 
 #include "conformance/chains/spelling.h"
 #include "conformance/generators.h"
@@ -9,6 +10,7 @@
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
+#include "lamina/layers/reduction.h"
 
 namespace lamina::conformance {
 namespace {
@@ -132,6 +134,22 @@ TensorId widened_input(Draft& draft, const Shape& shape) {
   return order == 2 ? draft.add(swap, {x}) : x;
 }
 
+/// Attention that gives zeros for some queries: usually those from which the mask hides every key.
+TensorId guarded(Draft& draft, const Attention& layer, std::vector<TensorId> inputs, Shape scores) {
+  constexpr double kHidden = -std::numeric_limits<double>::infinity();
+  const int64_t keys = std::exchange(scores[3], 1);
+  const TensorId shown = draft.input_of({draft.part_of(scores), DataType::Bool});
+  inputs[3] = draft.add(Select{}, {shown, draft.input({keys}), draft.scalar(kHidden)});
+  const TensorId y = apply(draft, layer, inputs);
+  TensorId sees = shown;
+  if (!draft.one_in(3)) {
+    const TensorId top = draft.add(Reduce{ReduceOperation::Max, {-1}, true}, {inputs[3]});
+    sees = draft.add(Comparison{ComparisonOperation::NotEqual}, {top, draft.scalar(kHidden)});
+    if (draft.one_in(4)) draft.expose(sees);
+  }
+  return draft.add(Select{}, {sees, y, draft.scalar(draft.one_in(10) ? 1 : 0)});
+}
+
 /// With the tokens or the samples outermost, which a backend may read where they lie.
 void transposed_attention(Draft& draft) {
   const AttentionSizes sizes = any_attention_sizes(draft);
@@ -148,12 +166,13 @@ void transposed_attention(Draft& draft) {
   std::vector<TensorId> inputs{operand(sizes.heads, sizes.queries),
                                operand(sizes.groups, sizes.keys), operand(sizes.groups, sizes.keys),
                                kAbsent, kAbsent};
-  if (draft.one_in(3))
-    inputs[3] =
-        draft.operand(draft.part_of({sizes.samples, sizes.heads, sizes.queries, sizes.keys}));
+  const Shape scores{sizes.samples, sizes.heads, sizes.queries, sizes.keys};
+  if (draft.one_in(3)) inputs[3] = draft.operand(draft.part_of(scores));
   if (draft.one_in(3))
     inputs[4] = draft.input_of({{sizes.samples}, DataType::Int32}, whole(0, sizes.keys));
-  const TensorId y = apply(draft, any_attention(draft, sizes), inputs);
+  const Attention layer = any_attention(draft, sizes);
+  const TensorId y =
+      draft.one_in(3) ? guarded(draft, layer, inputs, scores) : apply(draft, layer, inputs);
   if (!draft.one_in(4))
     draft.add(draft.pick<Transpose>({{{0, 2, 1, 3}}, {{2, 0, 1, 3}}, {{1, 2, 0, 3}}}), {y});
 }

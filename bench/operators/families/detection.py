@@ -65,7 +65,7 @@ def entries() -> Entries:
         (8400, 80, 100, 0.9),
     ):
         note = f"best {most} above {least}"
-        limits = [Stored([most]), Stored(np.float32([0.5])), Stored(np.float32([least]))]
+        limits = [Stored([most]), Stored(np.float32(0.5)), Stored(np.float32(least))]
         given = scores(1, classes, count)
         yield onnx("NonMaxSuppression", boxes(count)[None], given, *limits, note=note)
         if classes > 1:

@@ -13,11 +13,12 @@
 namespace lamina::cpu {
 
 /// An Attention layer and the transposes that separate and rejoin its heads, which it can read and
-/// write in place. It also reads a float16 key and value, in place of the layers that widen them.
+/// write in place. It also stands in for widening a float16 key and value, and for zeroing the
+/// results of queries that see no key.
 struct AttentionGroup {
   const Node* attention;
   std::vector<TensorId> inputs;
-  AttentionStorage storage{};
+  AttentionSurroundings around{};
 };
 
 struct Group {

@@ -75,17 +75,18 @@ struct AttentionShapes {
 class FusedAttention final : public Workload {
  public:
   FusedAttention(const Attention& layer, const AttentionShapes& shapes,
-                 const AttentionStorage& storage, size_t threads, InstructionSet set)
+                 const AttentionSurroundings& around, size_t threads, InstructionSet set)
       : layer_(layer),
-        storage_(storage),
+        around_(around),
         set_(set),
         threads_(threads),
-        kernels_(attention_kernels(set, storage.has_halves)),
-        query_(shapes.query, storage.orders[0]),
-        key_(shapes.key, storage.orders[1]),
-        value_(shapes.value, storage.orders[2]),
+        kernels_(attention_kernels(set, around.has_halves)),
+        query_(shapes.query, around.orders[0]),
+        key_(shapes.key, around.orders[1]),
+        value_(shapes.value, around.orders[2]),
         mask_(with_rank_of(shapes.mask, shapes.query), {}),
-        output_(shapes.output, storage.orders[kOutputOrder]),
+        sight_(with_rank_of(around.sight, shapes.query), {}),
+        output_(shapes.output, around.orders[kOutputOrder]),
         visibility_(layer, shapes.query, shapes.key, shapes.lengths),
         rows_(query_.heads() * query_.rows()),
         group_rows_(rows_ / key_.heads()),
@@ -103,7 +104,7 @@ class FusedAttention final : public Workload {
     const auto seen = [&](const TensorInfo* stored, size_t operand) {
       Shape shape = stored->shape;
       for (size_t place = 0; place < shape.rank(); ++place)
-        shape[storage_.orders[operand].axes[place]] = stored->shape[place];
+        shape[around_.orders[operand].axes[place]] = stored->shape[place];
       return shape;
     };
     const AttentionShapes shapes{seen(given(0), 0),
@@ -112,7 +113,10 @@ class FusedAttention final : public Workload {
                                  given(3) != nullptr ? given(3)->shape : Shape(),
                                  given(4) != nullptr ? given(4)->elements() : 0,
                                  seen(tensors.outputs[0], kOutputOrder)};
-    return std::make_unique<FusedAttention>(layer_, shapes, storage_, tensors.threads, set_);
+    AttentionSurroundings around = around_;
+    if (given(kSightSlot) != nullptr) around.sight = given(kSightSlot)->shape;
+    if (!has_one_for_each_row(around.sight, shapes.query)) return nullptr;
+    return std::make_unique<FusedAttention>(layer_, shapes, around, tensors.threads, set_);
   }
 
   void run(const RunContext& run) const override {
@@ -122,8 +126,10 @@ class FusedAttention final : public Workload {
       return reinterpret_cast<float*>(run.scratch) + worker * worker_floats();
     };
     if (!has_blocks_) {
-      return share_out(run.threads, rows_, row_work,
-                       [&](Interval rows, size_t worker) { stream(run, rows, scratch(worker)); });
+      return share_out(run.threads, rows_, row_work, [&](Interval rows, size_t worker) {
+        stream(run, rows, scratch(worker));
+        clear_blind_rows(run, rows);
+      });
     }
     const size_t lanes = float_lanes(set_);
     const size_t vectors = divide_rounding_up(group_rows_, lanes);
@@ -131,8 +137,10 @@ class FusedAttention final : public Workload {
     const auto attend_block = [&](size_t task, size_t worker) {
       const Interval own = Share{task % blocks, blocks}.of(vectors);
       const size_t first = task / blocks * group_rows_;
-      attend(run, {first + own.begin * lanes, first + std::min(own.end * lanes, group_rows_)},
-             scratch(worker));
+      const Interval rows{first + own.begin * lanes,
+                          first + std::min(own.end * lanes, group_rows_)};
+      attend(run, rows, scratch(worker));
+      clear_blind_rows(run, rows);
       checkpoint(row_work * kernels_.block_queries);
     };
     const size_t tasks = key_.heads() * blocks;
@@ -168,11 +176,11 @@ class FusedAttention final : public Workload {
 
   /// An element of the key or the value.
   const void* cached(const void* first, size_t index) const {
-    return static_cast<const std::byte*>(first) + index * (storage_.has_halves ? 2 : sizeof(float));
+    return static_cast<const std::byte*>(first) + index * (around_.has_halves ? 2 : sizeof(float));
   }
 
   size_t widened_floats() const {
-    return storage_.has_halves ? kChunkKeys * (key_.width() + value_.width()) : 0;
+    return around_.has_halves ? kChunkKeys * (key_.width() + value_.width()) : 0;
   }
 
   Row row_at(const RunContext& run, size_t row) const {
@@ -192,8 +200,8 @@ class FusedAttention final : public Workload {
   void stream(const RunContext& run, Interval all, float* scores) const {
     const size_t keys = key_.rows();
     for (size_t first = all.begin; first < all.end; first += streaming_rows()) {
-      Row storage[kMostStreamingRows];
-      const std::span rows(storage, std::min(streaming_rows(), all.end - first));
+      Row room[kMostStreamingRows];
+      const std::span rows(room, std::min(streaming_rows(), all.end - first));
       for (size_t i = 0; i < rows.size(); ++i) rows[i] = row_at(run, first + i);
       for_each_part(rows, &Row::keys, key_,
                     [&](size_t i, size_t key, const KeyRows& part, const KeyRows& ahead) {
@@ -251,6 +259,27 @@ class FusedAttention final : public Workload {
       visit(row - rows.begin, count, row_at(run, row));
       row += count;
     }
+  }
+
+  void clear_blind_rows(const RunContext& run, Interval rows) const {
+    if (around_.blind == BlindQueries::None) return;
+    constexpr float kHidden = -std::numeric_limits<float>::infinity();
+    for_each_head(run, rows, [&](size_t lane, size_t count, const Row& first) {
+      const size_t row = rows.begin + lane;
+      const size_t sight =
+          sight_.start(row / query_.rows(), query_.shape()) + row % query_.rows() * sight_.step();
+      for (size_t i = 0; i < count; ++i) {
+        float* const output = first.output + i * output_.step();
+        // A row that the mask hides has come out as NaN or zeros, which spares looking at most.
+        const bool is_blind =
+            around_.blind == BlindQueries::Given
+                ? run.input<uint8_t>(kSightSlot)[sight + i * sight_.step()] == 0
+                : !(std::abs(*output) > 0) &&
+                      kernels_.lies_within({first.mask + i * mask_.step(), 0, 1, mask_.width()},
+                                           kHidden, kHidden);
+        if (is_blind) std::fill_n(output, output_.width(), 0.0F);
+      }
+    });
   }
 
   void transpose(const float* from, size_t from_step, size_t rows, size_t columns, float* to,
@@ -352,7 +381,7 @@ class FusedAttention final : public Workload {
           key < common.begin || key + count > common.end,
           nullptr,
           false};
-      if (storage_.has_halves) {
+      if (around_.has_halves) {
         chunk.keys = kernels_.widen(chunk.keys, next);
         chunk.values = kernels_.widen(chunk.values, next + kChunkKeys * key_.width());
       }
@@ -373,7 +402,7 @@ class FusedAttention final : public Workload {
   }
 
   Attention layer_;
-  AttentionStorage storage_;
+  AttentionSurroundings around_;
   InstructionSet set_;
   size_t threads_;
   const AttentionKernels& kernels_;
@@ -381,6 +410,7 @@ class FusedAttention final : public Workload {
   HeadRows key_;
   HeadRows value_;
   HeadRows mask_;
+  HeadRows sight_;
   HeadRows output_;
   Visibility visibility_;
   size_t rows_;
@@ -390,8 +420,17 @@ class FusedAttention final : public Workload {
 
 }  // namespace
 
+bool has_one_for_each_row(const Shape& shape, const Shape& whole) {
+  if (shape.rank() > whole.rank()) return false;
+  for (size_t back = 1; back <= shape.rank(); ++back) {
+    const int64_t extent = shape[shape.rank() - back];
+    if (extent != 1 && (back == 1 || extent != whole[whole.rank() - back])) return false;
+  }
+  return true;
+}
+
 std::unique_ptr<Workload> make_attention(const Operation& operation,
-                                         const AttentionStorage& storage, size_t threads,
+                                         const AttentionSurroundings& around, size_t threads,
                                          InstructionSet set) {
   const AttentionShapes shapes{operation.input(0).shape,
                                operation.input(1).shape,
@@ -399,7 +438,7 @@ std::unique_ptr<Workload> make_attention(const Operation& operation,
                                operation.has_input(3) ? operation.input(3).shape : Shape(),
                                operation.has_input(4) ? operation.input(4).elements() : 0,
                                operation.output().shape};
-  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, storage, threads, set);
+  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, around, threads, set);
 }
 
 void add_attention_kernels(const Registrar& registrar) {

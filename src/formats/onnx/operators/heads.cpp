@@ -42,19 +42,9 @@ Value bias_within_sight(const AttentionCall& call, Value bias, DataType type) {
                bias.is_present() ? bias : scalar(keys.graph(), type, 0), -kInfinity);
 }
 
-/// Whether each query sees a key, as [N, heads, T, 1] or a part of that.
+/// Whether each query sees a key, in a shape that broadcasts to [N, heads, T, 1].
 Value sees_a_key(Value bias) {
-  const Value sees = not_equal(reduce(ReduceOperation::Max, bias, {-1}, true), -kInfinity);
-  Dims dims = sees.dims();
-  dims.insert(dims.begin(), 4 - std::min<size_t>(dims.size(), 4), 1);
-  return reshape_as(sees, dims);
-}
-
-/// Merges the heads first where it can, so that a backend can take that in with the attention.
-Value finished_output(Value output, Value sees, bool merges_heads) {
-  if (!sees.is_present()) return merges_heads ? merge_heads(output) : output;
-  if (merges_heads && sees.dim(1) == 1) return where(squeeze(sees, 1), merge_heads(output), 0);
-  return finished_output(where(sees, output, 0), {}, merges_heads);
+  return not_equal(reduce(ReduceOperation::Max, bias, {-1}, true), -kInfinity);
 }
 
 }  // namespace
@@ -102,7 +92,9 @@ AttentionStages attend(const AttentionCall& call) {
                                ? attend_in_pieces(layer, inputs, cast(call.sinks, type))
                                : AttentionStages{.output = add_layer(layer, inputs)};
   if (sees.is_present() && call.wants_scores) stages.weights = where(sees, stages.weights, 0);
-  stages.output = cast(finished_output(stages.output, sees, call.merges_heads), call.query.type());
+  if (sees.is_present()) stages.output = where(sees, stages.output, 0);
+  if (call.merges_heads) stages.output = merge_heads(stages.output);
+  stages.output = cast(stages.output, call.query.type());
   return stages;
 }
 
