@@ -1,13 +1,16 @@
 // Attention and its neighbours: as exporters spell them out, and as decoders arrange the layers.
 
 #include <cmath>
+#include <limits>
 
 #include "conformance/chains/spelling.h"
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
+#include "lamina/layers/conversion.h"
 #include "lamina/layers/matrix.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
+#include "lamina/layers/reduction.h"
 
 namespace lamina::conformance {
 namespace {
@@ -119,11 +122,41 @@ void exported_rotary(Draft& draft) {
   binary(draft, Add, straight, binary(draft, Mul, swapped, draft.operand(other, {-1, 1})));
 }
 
+/// An input of float16, which may be transposed before or after it is widened.
+TensorId widened_input(Draft& draft, const Shape& shape) {
+  const int64_t order = draft.between(0, 2);
+  const Transpose swap{{0, 2, 1, 3}};
+  TensorId x = draft.input_of(
+      {order == 0 ? shape : Shape{shape[0], shape[2], shape[1], shape[3]}, DataType::Float16});
+  if (order == 1) x = draft.add(swap, {x});
+  x = draft.add(Cast{DataType::Float32}, {x});
+  if (draft.one_in(20)) draft.expose(x);
+  return order == 2 ? draft.add(swap, {x}) : x;
+}
+
+/// Attention that gives zeros for some queries: usually those from which the mask hides every key.
+TensorId guarded(Draft& draft, const Attention& layer, std::vector<TensorId> inputs, Shape scores) {
+  constexpr double kHidden = -std::numeric_limits<double>::infinity();
+  const int64_t keys = std::exchange(scores[3], 1);
+  const TensorId shown = draft.input_of({draft.part_of(scores), DataType::Bool});
+  inputs[3] = draft.add(Select{}, {shown, draft.input({keys}), draft.scalar(kHidden)});
+  const TensorId y = apply(draft, layer, inputs);
+  TensorId sees = shown;
+  if (!draft.one_in(3)) {
+    const TensorId top = draft.add(Reduce{ReduceOperation::Max, {-1}, true}, {inputs[3]});
+    sees = draft.add(Comparison{ComparisonOperation::NotEqual}, {top, draft.scalar(kHidden)});
+    if (draft.one_in(4)) draft.expose(sees);
+  }
+  return draft.add(Select{}, {sees, y, draft.scalar(draft.one_in(10) ? 1 : 0)});
+}
+
 /// With the tokens or the samples outermost, which a backend may read where they lie.
 void transposed_attention(Draft& draft) {
   const AttentionSizes sizes = any_attention_sizes(draft);
+  const bool has_halves = draft.one_in(3);
   const auto operand = [&](int64_t heads, int64_t rows) {
     const Shape shape{sizes.samples, heads, rows, sizes.depth};
+    if (has_halves && !draft.one_in(8)) return widened_input(draft, shape);
     if (draft.one_in(4)) return draft.input(shape);
     const TensorId x =
         draft.flip() ? heads_of_tokens(draft, shape) : transposed_input(draft, shape, {1, 2, 0, 3});
@@ -133,12 +166,13 @@ void transposed_attention(Draft& draft) {
   std::vector<TensorId> inputs{operand(sizes.heads, sizes.queries),
                                operand(sizes.groups, sizes.keys), operand(sizes.groups, sizes.keys),
                                kAbsent, kAbsent};
-  if (draft.one_in(3))
-    inputs[3] =
-        draft.operand(draft.part_of({sizes.samples, sizes.heads, sizes.queries, sizes.keys}));
+  const Shape scores{sizes.samples, sizes.heads, sizes.queries, sizes.keys};
+  if (draft.one_in(3)) inputs[3] = draft.operand(draft.part_of(scores));
   if (draft.one_in(3))
     inputs[4] = draft.input_of({{sizes.samples}, DataType::Int32}, whole(0, sizes.keys));
-  const TensorId y = apply(draft, any_attention(draft, sizes), inputs);
+  const Attention layer = any_attention(draft, sizes);
+  const TensorId y =
+      draft.one_in(3) ? guarded(draft, layer, inputs, scores) : apply(draft, layer, inputs);
   if (!draft.one_in(4))
     draft.add(draft.pick<Transpose>({{{0, 2, 1, 3}}, {{2, 0, 1, 3}}, {{1, 2, 0, 3}}}), {y});
 }

@@ -1,10 +1,8 @@
 #include "cpu/fusion/groups.h"
 
-#include "layers/permutation.h"
-
 #include <algorithm>
-#include <unordered_map>
 
+#include "cpu/fusion/attention_groups.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers.h"
 
@@ -23,50 +21,6 @@ std::vector<Group> group_chains(const Region& region, FusedLayers layers) {
     if (group.layers.size() > 1 || chain[0].is_filter) group.fusion = chain;
   }
   return groups;
-}
-
-bool moves_whole_rows(const Node& node) {
-  const auto* layer = node.layer.get_if<Transpose>();
-  if (layer == nullptr) return false;
-  const Permutation permutation = permutation_of(node.layer);
-  return !permutation.empty() && permutation.back() + 1 == std::ssize(permutation);
-}
-
-AxisOrder order_of(const Permutation& permutation) {
-  AxisOrder order;
-  std::ranges::transform(permutation, order.axes.begin(),
-                         [](int64_t axis) { return static_cast<uint8_t>(axis); });
-  return order;
-}
-
-void group_attention(const Region& region, std::vector<Group>& groups) {
-  // By a transpose's input, and by its output.
-  std::unordered_map<TensorId, Group*> reading;
-  std::unordered_map<TensorId, Group*> writing;
-  for (Group& group : groups) {
-    const Node& node = *group.layers[0];
-    if (moves_whole_rows(node)) reading[node.inputs[0]] = writing[node.outputs[0]] = &group;
-  }
-  for (Group& group : groups) {
-    if (group.layers.empty() || !group.layers[0]->layer.is<Attention>()) continue;
-    const Node& node = *group.layers[0];
-    if (region.graph.info(node.outputs[0]).elements() == 0) continue;
-    AttentionGroup fused{&node, node.inputs};
-    for (size_t slot = 0; slot < fused.orders.size(); ++slot) {
-      const bool is_output = slot == kOutputOrder;
-      const TensorId tensor = is_output ? node.outputs[0] : node.inputs[slot];
-      Group* const neighbour = (is_output ? reading : writing)[tensor];
-      if (neighbour == nullptr || neighbour->layers.empty() || region.readers(tensor) != 1)
-        continue;
-      const Node* const transpose = std::exchange(neighbour->layers, {})[0];
-      group.layers.insert(group.layers.end() - (is_output ? 0 : 1), transpose);
-      if (!is_output) fused.inputs[slot] = transpose->inputs[0];
-      const Permutation permutation = permutation_of(transpose->layer);
-      fused.orders[slot] = order_of(is_output ? permutation : inverse(permutation));
-    }
-    group.fusion = std::move(fused);
-  }
-  std::erase_if(groups, [](const Group& group) { return group.layers.empty(); });
 }
 
 /// Lets `group` carry out `next` too, if one pass can.
@@ -115,7 +69,7 @@ Step build_group(const Backend& backend, const KernelTable& kernels, const Regio
   const std::vector<TensorId>& outputs = group.layers.back()->outputs;
   if (const auto* fused = std::get_if<AttentionGroup>(&group.fusion)) {
     const Operation operation = region.graph.operation(*fused->attention);
-    return {make_attention(operation, fused->orders, region.threads, set), fused->inputs, outputs,
+    return {make_attention(operation, fused->around, region.threads, set), fused->inputs, outputs,
             group.layers, kernels.find(operation)->name};
   }
   if (const auto* fused = std::get_if<ElementwiseGroup>(&group.fusion)) {

@@ -10,7 +10,12 @@ namespace lamina::cpu {
 
 /// Consecutive keys, or their values. The step is in elements.
 struct KeyRows {
-  const float* data;
+  template <class T = float>
+  const T* row(size_t index) const {
+    return static_cast<const T*>(data) + index * step;
+  }
+
+  const void* data;
   size_t step;
   size_t count;
   size_t width;
@@ -36,6 +41,8 @@ struct QueryBlock {
 };
 
 inline constexpr size_t kStatisticsRows = 3;
+/// The one that holds each query's greatest score so far.
+inline constexpr size_t kTopScoresRow = 1;
 
 struct KeyChunk {
   KeyRows keys;
@@ -47,6 +54,9 @@ struct KeyChunk {
   /// Null, or laid out as the scores are, or else with one value for each key.
   const float* mask;
   bool is_mask_for_all;
+  /// Null, or the next chunk's mask with a row for each query, to fetch meanwhile.
+  const float* mask_ahead = nullptr;
+  size_t mask_step = 0;
 };
 
 struct AttentionKernels {
@@ -55,8 +65,14 @@ struct AttentionKernels {
   void (*attend)(const QueryBlock& block, const KeyChunk& chunk, Scoring scoring);
   /// After the last chunk. Returns false if a result is not finite.
   bool (*finish)(const QueryBlock& block, size_t width);
+  /// False if an element is NaN.
+  bool (*lies_within)(const KeyRows& rows, float low, float high);
 
-  // For few queries, one at a time. These two fetch `ahead` meanwhile.
+  /// Null, unless the keys and values are float16. All of the above take them as this leaves them.
+  KeyRows (*widen)(const KeyRows& rows, float* room);
+
+  // For few queries, one at a time. These two read keys and values as they are stored, and fetch
+  // `ahead` meanwhile.
   void (*score)(const float* query, const KeyRows& keys, float* scores, const KeyRows& ahead);
   /// Adds the values, times their weights, to `sums`.
   void (*blend)(const float* weights, const KeyRows& values, float* sums, const KeyRows& ahead);
@@ -65,18 +81,6 @@ struct AttentionKernels {
                 bool is_mask_scalar);
 };
 
-const AttentionKernels& attention_kernels(InstructionSet set);
-
-/// One row of a `RotaryEmbedding`. `cos` and `sin` have a value for each pair, or for each element.
-struct RowRotation {
-  size_t pairs;
-  bool interleaved;
-  bool has_angle_for_each;
-};
-
-using RotateRow = void (*)(RowRotation rotation, const float* from, const float* cos,
-                           const float* sin, float* to);
-
-RotateRow rotation_kernel(InstructionSet set);
+const AttentionKernels& attention_kernels(InstructionSet set, bool reads_halves);
 
 }  // namespace lamina::cpu

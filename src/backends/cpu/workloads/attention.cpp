@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "cpu/simd/attention.h"
 #include "cpu/simd/move.h"
@@ -73,18 +74,19 @@ struct AttentionShapes {
 /// Scores exist only for a few rows, or a chunk of keys, so memory is at most linear in the length.
 class FusedAttention final : public Workload {
  public:
-  FusedAttention(const Attention& layer, const AttentionShapes& shapes, const AxisOrders& orders,
-                 size_t threads, InstructionSet set)
+  FusedAttention(const Attention& layer, const AttentionShapes& shapes,
+                 const AttentionSurroundings& around, size_t threads, InstructionSet set)
       : layer_(layer),
-        orders_(orders),
+        around_(around),
         set_(set),
         threads_(threads),
-        kernels_(attention_kernels(set)),
-        query_(shapes.query, orders[0]),
-        key_(shapes.key, orders[1]),
-        value_(shapes.value, orders[2]),
+        kernels_(attention_kernels(set, around.has_halves)),
+        query_(shapes.query, around.orders[0]),
+        key_(shapes.key, around.orders[1]),
+        value_(shapes.value, around.orders[2]),
         mask_(with_rank_of(shapes.mask, shapes.query), {}),
-        output_(shapes.output, orders[kOutputOrder]),
+        sight_(with_rank_of(around.sight, shapes.query), {}),
+        output_(shapes.output, around.orders[kOutputOrder]),
         visibility_(layer, shapes.query, shapes.key, shapes.lengths),
         rows_(query_.heads() * query_.rows()),
         group_rows_(rows_ / key_.heads()),
@@ -102,7 +104,7 @@ class FusedAttention final : public Workload {
     const auto seen = [&](const TensorInfo* stored, size_t operand) {
       Shape shape = stored->shape;
       for (size_t place = 0; place < shape.rank(); ++place)
-        shape[orders_[operand].axes[place]] = stored->shape[place];
+        shape[around_.orders[operand].axes[place]] = stored->shape[place];
       return shape;
     };
     const AttentionShapes shapes{seen(given(0), 0),
@@ -111,7 +113,10 @@ class FusedAttention final : public Workload {
                                  given(3) != nullptr ? given(3)->shape : Shape(),
                                  given(4) != nullptr ? given(4)->elements() : 0,
                                  seen(tensors.outputs[0], kOutputOrder)};
-    return std::make_unique<FusedAttention>(layer_, shapes, orders_, tensors.threads, set_);
+    AttentionSurroundings around = around_;
+    if (given(kSightSlot) != nullptr) around.sight = given(kSightSlot)->shape;
+    if (!has_one_for_each_row(around.sight, shapes.query)) return nullptr;
+    return std::make_unique<FusedAttention>(layer_, shapes, around, tensors.threads, set_);
   }
 
   void run(const RunContext& run) const override {
@@ -121,8 +126,10 @@ class FusedAttention final : public Workload {
       return reinterpret_cast<float*>(run.scratch) + worker * worker_floats();
     };
     if (!has_blocks_) {
-      return share_out(run.threads, rows_, row_work,
-                       [&](Interval rows, size_t worker) { stream(run, rows, scratch(worker)); });
+      return share_out(run.threads, rows_, row_work, [&](Interval rows, size_t worker) {
+        stream(run, rows, scratch(worker));
+        clear_blind_rows(run, rows);
+      });
     }
     const size_t lanes = float_lanes(set_);
     const size_t vectors = divide_rounding_up(group_rows_, lanes);
@@ -130,8 +137,10 @@ class FusedAttention final : public Workload {
     const auto attend_block = [&](size_t task, size_t worker) {
       const Interval own = Share{task % blocks, blocks}.of(vectors);
       const size_t first = task / blocks * group_rows_;
-      attend(run, {first + own.begin * lanes, first + std::min(own.end * lanes, group_rows_)},
-             scratch(worker));
+      const Interval rows{first + own.begin * lanes,
+                          first + std::min(own.end * lanes, group_rows_)};
+      attend(run, rows, scratch(worker));
+      clear_blind_rows(run, rows);
       checkpoint(row_work * kernels_.block_queries);
     };
     const size_t tasks = key_.heads() * blocks;
@@ -144,8 +153,8 @@ class FusedAttention final : public Workload {
   /// What one row reads and writes, when it goes alone.
   struct Row {
     const float* query;
-    const float* keys;
-    const float* values;
+    const void* keys;
+    const void* values;
     const float* mask;
     float* output;
     KeyRange seen;
@@ -157,12 +166,22 @@ class FusedAttention final : public Workload {
     constexpr size_t kRangeRows = 2;
     const size_t block_rows =
         key_.width() + value_.width() + 2 * kChunkKeys + kStatisticsRows + kRangeRows;
-    return round_up(std::max(has_blocks_ ? block_rows * kernels_.block_queries : 0,
-                             streaming_rows() * key_.rows()),
-                    16);
+    return round_up(
+        std::max(has_blocks_ ? block_rows * kernels_.block_queries + widened_floats() : 0,
+                 streaming_rows() * key_.rows()),
+        16);
   }
 
   Scoring scoring() const { return {layer_.scale, layer_.softcap}; }
+
+  /// An element of the key or the value.
+  const void* cached(const void* first, size_t index) const {
+    return static_cast<const std::byte*>(first) + index * (around_.has_halves ? 2 : sizeof(float));
+  }
+
+  size_t widened_floats() const {
+    return around_.has_halves ? kChunkKeys * (key_.width() + value_.width()) : 0;
+  }
 
   Row row_at(const RunContext& run, size_t row) const {
     const size_t head = row / query_.rows();
@@ -170,8 +189,8 @@ class FusedAttention final : public Workload {
     const float* const mask = run.input<float>(3);
     return {
         run.input<float>(0) + query_.start(head) + query * query_.step(),
-        run.input<float>(1) + key_.start(row / group_rows_),
-        run.input<float>(2) + value_.start(row / group_rows_),
+        cached(run.input(1), key_.start(row / group_rows_)),
+        cached(run.input(2), value_.start(row / group_rows_)),
         mask != nullptr ? mask + mask_.start(head, query_.shape()) + query * mask_.step() : nullptr,
         run.output<float>() + output_.start(head) + query * output_.step(),
         visibility_.keys(visibility_.length(run, head), query)};
@@ -181,8 +200,8 @@ class FusedAttention final : public Workload {
   void stream(const RunContext& run, Interval all, float* scores) const {
     const size_t keys = key_.rows();
     for (size_t first = all.begin; first < all.end; first += streaming_rows()) {
-      Row storage[kMostStreamingRows];
-      const std::span rows(storage, std::min(streaming_rows(), all.end - first));
+      Row room[kMostStreamingRows];
+      const std::span rows(room, std::min(streaming_rows(), all.end - first));
       for (size_t i = 0; i < rows.size(); ++i) rows[i] = row_at(run, first + i);
       for_each_part(rows, &Row::keys, key_,
                     [&](size_t i, size_t key, const KeyRows& part, const KeyRows& ahead) {
@@ -209,14 +228,14 @@ class FusedAttention final : public Workload {
   /// Calls `visit(row, first key, part, what to fetch)`, in the order in which a cache of either
   /// layout lies in memory. The rows of a group take turns to fetch what it needs later.
   template <class Visit>
-  void for_each_part(std::span<const Row> rows, const float* Row::* matrix, const HeadRows& layout,
+  void for_each_part(std::span<const Row> rows, const void* Row::* matrix, const HeadRows& layout,
                      const Visit& visit) const {
     constexpr size_t kAhead = 2 * kStreamedKeys;
     const size_t turns = std::min(group_rows_, rows.size());
     const size_t turn_keys = divide_rounding_up(kStreamedKeys, turns);
     const auto part = [&](const Row& row, size_t begin, size_t count) {
       const size_t first = std::clamp(begin, row.seen.begin, row.seen.end);
-      return KeyRows{row.*matrix + first * layout.step(), layout.step(),
+      return KeyRows{cached(row.*matrix, first * layout.step()), layout.step(),
                      std::clamp(begin + count, first, row.seen.end) - first, layout.width()};
     };
     KeyRange reach{SIZE_MAX, 0};
@@ -242,12 +261,65 @@ class FusedAttention final : public Workload {
     }
   }
 
+  void clear_blind_rows(const RunContext& run, Interval rows) const {
+    if (around_.blind == BlindQueries::None) return;
+    constexpr float kHidden = -std::numeric_limits<float>::infinity();
+    for_each_head(run, rows, [&](size_t lane, size_t count, const Row& first) {
+      const size_t row = rows.begin + lane;
+      const size_t sight =
+          sight_.start(row / query_.rows(), query_.shape()) + row % query_.rows() * sight_.step();
+      for (size_t i = 0; i < count; ++i) {
+        float* const output = first.output + i * output_.step();
+        // A row that the mask hides has come out as NaN or zeros, which spares looking at most.
+        const bool is_blind =
+            around_.blind == BlindQueries::Given
+                ? run.input<uint8_t>(kSightSlot)[sight + i * sight_.step()] == 0
+                : !(std::abs(*output) > 0) &&
+                      kernels_.lies_within({first.mask + i * mask_.step(), 0, 1, mask_.width()},
+                                           kHidden, kHidden);
+        if (is_blind) std::fill_n(output, output_.width(), 0.0F);
+      }
+    });
+  }
+
   void transpose(const float* from, size_t from_step, size_t rows, size_t columns, float* to,
                  size_t to_step) const {
     const auto bytes = [](size_t floats) { return static_cast<ptrdiff_t>(floats * sizeof(float)); };
     move_kernels(set_).transpose({reinterpret_cast<const std::byte*>(from), bytes(from_step),
                                   reinterpret_cast<std::byte*>(to), bytes(to_step), rows},
                                  columns, sizeof(float));
+  }
+
+  bool mask_lies_within(const RunContext& run, Interval rows, const KeyChunk& chunk, float low,
+                        float high) const {
+    bool holds = mask_.width() > 1;
+    for_each_head(run, rows, [&](size_t, size_t count, const Row& row) {
+      holds = holds && kernels_.lies_within({row.mask + chunk.first_key, mask_.step(),
+                                             mask_.step() == 0 ? 1 : count, chunk.keys.count},
+                                            low, high);
+    });
+    return holds;
+  }
+
+  /// Whether the mask is sure to give each of the chunk's keys a weight of zero. That takes
+  /// products too small to make up for it, an earlier score far above it, and values that zero can
+  /// hide.
+  bool is_masked_out(const RunContext& run, Interval rows, const QueryBlock& block,
+                     const KeyChunk& chunk) const {
+    constexpr float kHiding = -1e30F;
+    constexpr float kLeastTop = -1e29F;
+    constexpr float kLargestFactor = 1e6F;
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    const auto are_small = [&](const KeyRows& factors) {
+      return kernels_.lies_within(factors, -kLargestFactor, kLargestFactor);
+    };
+    const float* const tops = block.statistics + kTopScoresRow * kernels_.block_queries;
+    return !chunk.is_first &&
+           mask_lies_within(run, rows, chunk, -std::numeric_limits<float>::infinity(), kHiding) &&
+           std::abs(layer_.scale) * static_cast<float>(key_.width()) < kLargestFactor &&
+           kernels_.lies_within({tops, 0, 1, block.queries}, kLeastTop, kLargest) &&
+           are_small({block.transposed, kernels_.block_queries, key_.width(), block.queries}) &&
+           are_small(chunk.keys) && kernels_.lies_within(chunk.values, -kLargest, kLargest);
   }
 
   /// Points the chunk at its part of the mask, which it may first lay out in `room`.
@@ -260,6 +332,9 @@ class FusedAttention final : public Workload {
         mask_.width() > 1 && mask_.step() == 0 && row_at(run, rows.end - 1).mask == first.mask;
     chunk.mask = chunk.is_mask_for_all ? first.mask + key : room;
     if (chunk.is_mask_for_all) return;
+    chunk.mask_step = mask_.step();
+    chunk.mask_ahead =
+        first.mask + (key + keys < mask_.width() ? key + keys : rows.size() * mask_.step());
     for_each_head(run, rows, [&](size_t lane, size_t count, const Row& row) {
       if (mask_.width() > 1)
         return transpose(row.mask + key, mask_.step(), count, keys, room + lane, pitch);
@@ -298,14 +373,22 @@ class FusedAttention final : public Workload {
     });
     for (size_t key = reach.begin; key < reach.end; key += kChunkKeys) {
       const size_t count = std::min(kChunkKeys, reach.end - key);
-      KeyChunk chunk{{first.keys + key * key_.step(), key_.step(), count, key_.width()},
-                     {first.values + key * value_.step(), value_.step(), count, value_.width()},
-                     static_cast<int32_t>(key),
-                     key == reach.begin,
-                     key < common.begin || key + count > common.end,
-                     nullptr,
-                     false};
-      if (first.mask != nullptr) place_mask(run, rows, first, mask, chunk);
+      KeyChunk chunk{
+          {cached(first.keys, key * key_.step()), key_.step(), count, key_.width()},
+          {cached(first.values, key * value_.step()), value_.step(), count, value_.width()},
+          static_cast<int32_t>(key),
+          key == reach.begin,
+          key < common.begin || key + count > common.end,
+          nullptr,
+          false};
+      if (around_.has_halves) {
+        chunk.keys = kernels_.widen(chunk.keys, next);
+        chunk.values = kernels_.widen(chunk.values, next + kChunkKeys * key_.width());
+      }
+      if (first.mask != nullptr && !mask_lies_within(run, rows, chunk, 0, 0)) {
+        if (is_masked_out(run, rows, block, chunk)) continue;
+        place_mask(run, rows, first, mask, chunk);
+      }
       kernels_.attend(block, chunk, scoring());
     }
     // A weight of zero does not hide a value that is not finite, and a row may have seen no key.
@@ -319,7 +402,7 @@ class FusedAttention final : public Workload {
   }
 
   Attention layer_;
-  AxisOrders orders_;
+  AttentionSurroundings around_;
   InstructionSet set_;
   size_t threads_;
   const AttentionKernels& kernels_;
@@ -327,6 +410,7 @@ class FusedAttention final : public Workload {
   HeadRows key_;
   HeadRows value_;
   HeadRows mask_;
+  HeadRows sight_;
   HeadRows output_;
   Visibility visibility_;
   size_t rows_;
@@ -336,15 +420,25 @@ class FusedAttention final : public Workload {
 
 }  // namespace
 
-std::unique_ptr<Workload> make_attention(const Operation& operation, const AxisOrders& orders,
-                                         size_t threads, InstructionSet set) {
+bool has_one_for_each_row(const Shape& shape, const Shape& whole) {
+  if (shape.rank() > whole.rank()) return false;
+  for (size_t back = 1; back <= shape.rank(); ++back) {
+    const int64_t extent = shape[shape.rank() - back];
+    if (extent != 1 && (back == 1 || extent != whole[whole.rank() - back])) return false;
+  }
+  return true;
+}
+
+std::unique_ptr<Workload> make_attention(const Operation& operation,
+                                         const AttentionSurroundings& around, size_t threads,
+                                         InstructionSet set) {
   const AttentionShapes shapes{operation.input(0).shape,
                                operation.input(1).shape,
                                operation.input(2).shape,
                                operation.has_input(3) ? operation.input(3).shape : Shape(),
                                operation.has_input(4) ? operation.input(4).elements() : 0,
                                operation.output().shape};
-  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, orders, threads, set);
+  return std::make_unique<FusedAttention>(operation.as<Attention>(), shapes, around, threads, set);
 }
 
 void add_attention_kernels(const Registrar& registrar) {
