@@ -25,3 +25,7 @@ else()
   # Each includes itself once for every instruction set, which a batch of files cannot do.
   set_source_files_properties(${kernel_files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
+
+# The compiler vectorises these loops only if it may convert a float whose result is not used.
+set_source_files_properties(backends/cpu/simd/cast.cpp backends/cpu/simd/integers.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

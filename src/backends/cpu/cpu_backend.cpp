@@ -28,13 +28,13 @@ class CpuBackend final : public Backend {
   int preferred_threads() const override { return threads_; }
   std::vector<Step> compile(const Region& region) const override {
     std::vector<Step> steps;
-    if (const std::optional<cpu::Group> group = cpu::evident_group(region, set_)) {
+    if (const std::optional<cpu::Group> group = cpu::evident_group(region)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, *group, set_));
       return steps;
     }
     std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
     cpu::gather_siblings(region, layers);
-    for (const cpu::Group& group : cpu::find_groups(region, layers, set_)) {
+    for (const cpu::Group& group : cpu::find_groups(region, layers)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
     }
     return steps;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/visit_type.h"
+#include "numerics/quantization_grid.h"
 #include "reference/kernels.h"
 #include "reference/loops.h"
 #include "reference/numbers.h"
@@ -101,20 +102,13 @@ std::unique_ptr<Workload> make_bitcast(KernelContext& context) {
       [bytes](const RunContext& run) { std::memcpy(run.output(), run.input(0), bytes); });
 }
 
-/// TensorFlow defines this layer in float32, which decides the values near a tie.
 void run_fake_quantization(const Operation& operation, const Walk& walk, const RunContext& run) {
-  const auto& layer = operation.as<FakeQuantization>();
-  const float lowest = layer.narrow_range ? 1 : 0;
-  const auto highest = static_cast<float>((1 << layer.bits) - 1);
-  const float scale = (layer.max - layer.min) / (highest - lowest);
-  const float zero_point = std::round(std::clamp(lowest - (layer.min / scale), lowest, highest));
-  const float min = (lowest - zero_point) * scale;
-  const float max = (highest - zero_point) * scale;
+  const QuantizationGrid grid = QuantizationGrid::of(operation.as<FakeQuantization>());
   const Source x(operation, run, 0);
   const Sink y(operation, run);
   walk.for_each([&](const Offsets& at) {
-    const float clamped = minimum(maximum(x.get<float>(at[1]), min), max);
-    y.set(at[0], (std::round((clamped - min) * (1 / scale)) * scale) + min);
+    const float clamped = minimum(maximum(x.get<float>(at[1]), grid.min), grid.max);
+    y.set(at[0], (std::round((clamped - grid.min) * (1 / grid.scale)) * grid.scale) + grid.min);
   });
 }
 

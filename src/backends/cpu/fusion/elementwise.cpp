@@ -3,94 +3,128 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <vector>
+
+#include "cpu/workloads/byte_table.h"
+#include "cpu/workloads/stages.h"
 #include "lamina/layer_type.h"
-#include "numerics/clamp.h"
+#include "lamina/layers/conversion.h"
 
 namespace lamina::cpu {
 namespace {
 
-using Layers = std::span<const Node* const>;
+using Layers = ElementwiseGroup::Layers;
+using PassValues = std::vector<std::pair<TensorId, Pass::Value>>;
 
-bool is_arithmetic(const Layer& layer) {
-  return layer.is<ElementwiseBinary>() || layer.is<Prelu>();
+constexpr size_t kMostElementwiseLayers = 16;
+static_assert(kMostElementwiseLayers * Pass::kMostOperands <= Pass::kMostSources);
+static_assert(Pass::kMostSources + kMostElementwiseLayers * kMostStagesOfLayer <=
+              Pass::kMostValues);
+
+bool is_made_by(Layers layers, TensorId tensor) {
+  return std::ranges::any_of(layers, [&](const Node* node) { return node->outputs[0] == tensor; });
 }
 
-/// Whether each layer is the only reader of the one before it.
-bool feed_each_other(const Region& region, Layers layers) {
-  const auto breaks = [&](const Node* node, const Node* next) {
-    if (node->outputs.size() != 1) return true;
-    const auto reads = std::count(next->inputs.begin(), next->inputs.end(), node->outputs[0]);
-    return reads == 0 || reads != region.readers(node->outputs[0]);
-  };
-  return std::adjacent_find(layers.begin(), layers.end(), breaks) == layers.end();
-}
-
-std::optional<ElementwiseGroup> compose_tables(const Graph& graph, Layers layers,
-                                               InstructionSet set) {
-  std::optional<ByteTable> composed;
-  for (const Node* node : layers) {
-    if (node->inputs.size() != 1) return std::nullopt;
-    const std::optional<ByteTable> table = ByteTable::of(graph.operation(*node), set);
-    if (!table) return std::nullopt;
-    composed = composed ? composed->then(*table) : *table;
-  }
-  return {{layers[0]->inputs, composed.value()}};
-}
-
-void narrow(BinaryParameters& parameters, const Bounds& bounds, bool is_quantized) {
-  ByteFormat& format = parameters.output_format;
-  const Bounds own = is_quantized ? bounds.minus(static_cast<float>(format.zero_point)) : bounds;
-  float& low = is_quantized ? format.low : parameters.low;
-  float& high = is_quantized ? format.high : parameters.high;
-  low = own(low);
-  high = own(high);
-}
-
-std::optional<ElementwiseGroup> join_arithmetic(const Graph& graph, Layers layers,
-                                                InstructionSet set) {
+std::vector<TensorId> outside_inputs(Layers layers) {
   std::vector<TensorId> inputs;
-  BroadcastPass pass{{}, graph.info(layers[0]->outputs[0]), {}};
-  const Node* previous = nullptr;
-  const auto source_of = [&](TensorId tensor) {
-    if (previous != nullptr && tensor == previous->outputs[0]) return BroadcastOp::kResult;
-    const auto known = std::ranges::find(inputs, tensor);
-    if (known != inputs.end()) return static_cast<size_t>(known - inputs.begin());
-    inputs.push_back(tensor);
-    pass.inputs.push_back(graph.info(tensor));
-    return inputs.size() - 1;
-  };
   for (const Node* node : layers) {
-    const Operation operation = graph.operation(*node);
-    const TensorInfo& result = operation.output();
-    if (result.shape != pass.output.shape || result.type != pass.output.type) return std::nullopt;
-    if (is_arithmetic(node->layer)) {
-      pass.ops.push_back(BroadcastOp::of_arithmetic(operation, set));
-      pass.ops.back().sources = {source_of(node->inputs[0]), source_of(node->inputs[1])};
-    } else if (const std::optional<Bounds> bounds = clamp_of(operation)) {
-      narrow(pass.ops.back().parameters, *bounds, result.is_quantized());
-    } else {
-      return std::nullopt;
+    for (const TensorId input : node->inputs) {
+      if (!is_made_by(layers, input) && std::ranges::count(inputs, input) == 0) {
+        inputs.push_back(input);
+      }
     }
-    previous = node;
   }
-  if (inputs.size() > kMostOperands) return std::nullopt;
-  return {{std::move(inputs), std::move(pass)}};
+  return inputs;
+}
+
+/// `values` starts with those of the outside inputs.
+void add_stages(Pass& pass, const Region& region, Layers layers, PassValues values) {
+  for (const Node* node : layers) {
+    LayerStages::Inputs inputs{};
+    std::ranges::transform(node->inputs, inputs.begin(), [&](TensorId input) {
+      return std::ranges::find(values, input, &PassValues::value_type::first)->second;
+    });
+    KernelContext context(region, *node);
+    values.emplace_back(node->outputs[0], LayerStages(pass, context).add(inputs));
+  }
+}
+
+/// The input of which the result is a function from bytes to bytes, as it is for a quantised swish.
+std::optional<TensorId> tabulated_input(const Graph& graph, Layers layers,
+                                        std::vector<TensorId> inputs) {
+  const auto is_per_axis = [&](TensorId id) { return graph.info(id).quantization.is_per_axis(); };
+  const auto writes_per_axis = [&](const Node* node) { return is_per_axis(node->outputs[0]); };
+  if (!is_8_bit(graph.info(layers.back()->outputs[0]).type) ||
+      std::ranges::any_of(inputs, is_per_axis) || std::ranges::any_of(layers, writes_per_axis)) {
+    return std::nullopt;
+  }
+  std::erase_if(inputs, [&](TensorId input) {
+    return graph.info(input).elements() == 1 && graph.constant(input);
+  });
+  if (inputs.size() != 1 || !is_8_bit(graph.info(inputs[0]).type)) return std::nullopt;
+  return inputs[0];
+}
+
+ByteTable tabulate(const Region& region, Layers layers, std::span<const TensorId> inputs,
+                   TensorId varying, InstructionSet set) {
+  const Shape all_bytes{256};
+  Pass pass(all_bytes, set);
+  PassValues values;
+  for (const TensorId input : inputs) {
+    const DataType type = region.graph.info(input).type;
+    values.emplace_back(
+        input, input == varying ? pass.input(all_bytes, type)
+                                : pass.constant(Tensor::copy_of(
+                                      {{}, type}, region.graph.constant(input).value().bytes())));
+  }
+  add_stages(pass, region, layers, std::move(values));
+  return ByteTable::of(std::move(pass));
 }
 
 }  // namespace
 
-std::optional<ElementwiseGroup> ElementwiseGroup::of(const Region& region, Layers layers,
-                                                     InstructionSet set) {
-  const auto is_elementwise = [](const Node* node) { return node->layer.type().is_elementwise; };
-  if (!std::ranges::all_of(layers, is_elementwise) || !feed_each_other(region, layers))
-    return std::nullopt;
-  return is_arithmetic(layers[0]->layer) ? join_arithmetic(region.graph, layers, set)
-                                         : compose_tables(region.graph, layers, set);
+bool ElementwiseGroup::may_include(const Region& region, const Node& node) {
+  return node.layer.type().is_elementwise && has_stages(region.graph.operation(node));
 }
 
-std::unique_ptr<Workload> ElementwiseGroup::workload(const TensorInfo& output) const {
-  if (const auto* table = std::get_if<ByteTable>(&pass)) return table->workload(output.elements());
-  return std::get<BroadcastPass>(pass).workload();
+size_t ElementwiseGroup::longest(const Region& region, Layers layers) {
+  size_t longest = 1;
+  const Shape* shape = nullptr;
+  uint32_t waiting_readers = 0;
+  for (size_t i = 0; i < std::min(layers.size(), kMostElementwiseLayers); ++i) {
+    const Node& node = *layers[i];
+    // Widening costs so little that it may be repeated wherever its result is broadcast.
+    if (!node.layer.is<ConvertFp16ToFp32>()) {
+      const Shape& own = region.graph.info(node.outputs[0]).shape;
+      if (shape != nullptr && own != *shape) break;
+      shape = &own;
+    }
+    for (const TensorId input : node.inputs) waiting_readers -= is_made_by(layers.first(i), input);
+    if (waiting_readers == 0) longest = i + 1;
+    if (region.readers(node.outputs[0]) == 0) break;
+    waiting_readers += region.readers(node.outputs[0]);
+  }
+  return longest;
+}
+
+Step ElementwiseGroup::build(const Region& region, Layers layers, InstructionSet set) {
+  const Graph& graph = region.graph;
+  const std::vector<TensorId>& outputs = layers.back()->outputs;
+  std::vector<TensorId> inputs = outside_inputs(layers);
+  Pass pass(graph.info(outputs[0]).shape, set);
+  const auto read = [&](TensorId id) {
+    return pass.input(graph.info(id).shape, graph.info(id).type);
+  };
+  if (const std::optional<TensorId> varying = tabulated_input(graph, layers, inputs)) {
+    tabulate(region, layers, inputs, *varying, set).add_to(pass, read(*varying));
+    inputs = {*varying};
+  } else {
+    PassValues values;
+    for (const TensorId input : inputs) values.emplace_back(input, read(input));
+    add_stages(pass, region, layers, std::move(values));
+  }
+  return {
+      std::move(pass).workload(), std::move(inputs), outputs, {layers.begin(), layers.end()}, {}};
 }
 
 }  // namespace lamina::cpu

@@ -1,28 +1,23 @@
 #pragma once
 
-#include <optional>
+#include <cstddef>
 #include <span>
-#include <variant>
-#include <vector>
 
-#include "cpu/workloads/broadcast.h"
-#include "cpu/workloads/byte_table.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/backend/region.h"
 
 namespace lamina::cpu {
 
-/// Elementwise layers in a row that make one pass over their data: arithmetic and clamps on up to
-/// three tensors, or unary layers on 8-bit data, whose tables compose.
+/// Elementwise layers in a row that make one pass over their data. They have one shape, and nothing
+/// outside them reads any result but the last.
 struct ElementwiseGroup {
-  std::vector<TensorId> inputs;
-  std::variant<BroadcastPass, ByteTable> pass;
+  using Layers = std::span<const Node* const>;
 
-  /// Nothing unless the layers are such a group, and each is the only reader of the one before it.
-  static std::optional<ElementwiseGroup> of(const Region& region,
-                                            std::span<const Node* const> layers,
-                                            InstructionSet set);
-
-  std::unique_ptr<Workload> workload(const TensorInfo& output) const;
+  static bool may_include(const Region& region, const Node& node);
+  /// How many of the first `layers`, which a group may all include, make one. It is at least 1.
+  static size_t longest(const Region& region, Layers layers);
+  /// The step has no name yet.
+  static Step build(const Region& region, Layers layers, InstructionSet set);
 };
 
 }  // namespace lamina::cpu

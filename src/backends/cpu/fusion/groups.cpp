@@ -11,9 +11,6 @@
 namespace lamina::cpu {
 namespace {
 
-/// An elementwise group is examined afresh for each layer that joins it.
-constexpr size_t kMostElementwiseLayers = 8;
-
 std::vector<Group> group_chains(const Region& region, FusedLayers layers) {
   std::vector<Group> groups;
   for (const FusedLayers chain : divide_into_chains(region, layers)) {
@@ -69,43 +66,54 @@ void group_attention(const Region& region, std::vector<Group>& groups) {
   std::erase_if(groups, [](const Group& group) { return group.layers.empty(); });
 }
 
-/// Lets `group` carry out `next` too, if one pass can.
-bool join_elementwise(const Region& region, Group& group, const Group& next, InstructionSet set) {
-  if (group.layers.size() + next.layers.size() > kMostElementwiseLayers) return false;
-  std::vector<const Node*> layers = group.layers;
-  layers.insert(layers.end(), next.layers.begin(), next.layers.end());
-  std::optional<ElementwiseGroup> fused = ElementwiseGroup::of(region, layers, set);
-  if (fused) group = {std::move(layers), std::move(*fused)};
-  return fused.has_value();
+/// Divides elementwise layers in a row into as few passes as it easily can.
+void group_elementwise(const Region& region, ElementwiseGroup::Layers layers,
+                       std::vector<Group>& groups) {
+  while (!layers.empty()) {
+    const auto own = layers.first(ElementwiseGroup::longest(region, layers));
+    groups.push_back({{own.begin(), own.end()}});
+    if (own.size() > 1) groups.back().fusion = ElementwiseGroup{};
+    layers = layers.subspan(own.size());
+  }
+}
+
+bool are_elementwise(const Region& region, ElementwiseGroup::Layers layers) {
+  return std::ranges::all_of(
+      layers, [&](const Node* node) { return ElementwiseGroup::may_include(region, *node); });
 }
 
 }  // namespace
 
-std::vector<Group> find_groups(const Region& region, FusedLayers layers, InstructionSet set) {
+std::vector<Group> find_groups(const Region& region, FusedLayers layers) {
   std::vector<Group> groups = group_chains(region, layers);
   group_attention(region, groups);
   std::vector<Group> joined;
+  std::vector<const Node*> elementwise;
   for (Group& group : groups) {
-    if (joined.empty() || !join_elementwise(region, joined.back(), group, set))
-      joined.push_back(std::move(group));
+    if (are_elementwise(region, group.layers)) {
+      elementwise.insert(elementwise.end(), group.layers.begin(), group.layers.end());
+      continue;
+    }
+    group_elementwise(region, std::exchange(elementwise, {}), joined);
+    joined.push_back(std::move(group));
   }
+  group_elementwise(region, elementwise, joined);
   return joined;
 }
 
-std::optional<Group> evident_group(const Region& region, InstructionSet set) {
+std::optional<Group> evident_group(const Region& region) {
   const Node& first = region.nodes[0];
   const bool is_product = first.layer.type().channel_axes != nullptr ||
                           first.layer.is<CompressedFullyConnected>() ||
                           first.layer.is<CompressedConvolution2d>();
   if (!region.was_one_step || is_product) return std::nullopt;
   if (region.nodes.size() == 1) return Group{{&first}};
-  if (!first.layer.is<ElementwiseBinary>() || region.graph.info(first.outputs[0]).is_quantized())
-    return std::nullopt;
   std::vector<const Node*> layers;
   layers.reserve(region.nodes.size());
   for (const Node& node : region.nodes) layers.push_back(&node);
-  std::optional<ElementwiseGroup> fused = ElementwiseGroup::of(region, layers, set);
-  return fused ? std::optional(Group{std::move(layers), std::move(*fused)}) : std::nullopt;
+  if (!are_elementwise(region, layers) || ElementwiseGroup::longest(region, layers) < layers.size())
+    return std::nullopt;
+  return Group{std::move(layers), ElementwiseGroup{}};
 }
 
 Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
@@ -118,9 +126,13 @@ Step build_group(const Backend& backend, const KernelTable& kernels, const Regio
     return {make_attention(operation, fused->orders, region.threads, set), fused->inputs, outputs,
             group.layers, kernels.find(operation)->name};
   }
-  if (const auto* fused = std::get_if<ElementwiseGroup>(&group.fusion)) {
-    return {fused->workload(region.graph.info(outputs[0])), fused->inputs, outputs, group.layers,
-            kernels.find(region.graph.operation(*group.layers[0]))->name};
+  if (std::holds_alternative<ElementwiseGroup>(group.fusion)) {
+    Step step = ElementwiseGroup::build(region, group.layers, set);
+    // Conversions are often at its start, but are seldom its point.
+    const auto computes = [](const Node* node) { return !node->layer.type().converts_type; };
+    const auto named = std::find_if(group.layers.begin(), group.layers.end() - 1, computes);
+    step.kernel = kernels.find(region.graph.operation(**named))->name;
+    return step;
   }
   return backend.build(region, *group.layers[0]);
 }

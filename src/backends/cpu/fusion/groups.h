@@ -28,11 +28,11 @@ struct Group {
 };
 
 /// Groups for all of a region's layers, in an order in which they can run. They refer to `layers`.
-std::vector<Group> find_groups(const Region& region, FusedLayers layers, InstructionSet set);
+std::vector<Group> find_groups(const Region& region, FusedLayers layers);
 
 /// The one group of a region that needs no search, as is usual when a step is compiled again for
-/// another shape: a lone layer that is no product, or float arithmetic that was one pass before.
-std::optional<Group> evident_group(const Region& region, InstructionSet set);
+/// another shape: a lone layer that is no product, or elementwise layers that were one pass before.
+std::optional<Group> evident_group(const Region& region);
 
 Step build_group(const Backend& backend, const KernelTable& kernels, const Region& region,
                  const Group& group, InstructionSet set);

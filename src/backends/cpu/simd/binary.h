@@ -1,59 +1,42 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <limits>
 
 #include "cpu/simd/byte_format.h"
+#include "cpu/simd/element_kernels.h"
 #include "cpu/simd/instruction_set.h"
+#include "lamina/data_type.h"
 #include "lamina/layers/elementwise.h"
 
 namespace lamina::cpu {
 
-inline constexpr size_t kMostOperands = 3;
+/// For float32 and float64. Null for an operation that floats do not have.
+PairKernel float_kernel(InstructionSet set, DataType type, BinaryOperation operation);
+PairKernel float_prelu_kernel(InstructionSet set, DataType type);
 
-/// One operand's share of a BroadcastBlock.
-struct BlockOperand {
-  const void* data = nullptr;
-  size_t row_step = 0;     ///< In elements.
-  bool is_scalar = false;  ///< Whether one element serves the whole row.
+/// What is stored, from the centred operands `a` and `b`.
+enum class CodeFormula : uint8_t {
+  Sum,      ///< a * a_factor + b * b_factor
+  Product,  ///< (a * b) * b_factor
+  Prelu,    ///< That where a < 0, and elsewhere a * a_factor.
 };
 
-/// Consecutive rows of an elementwise layer's output, which may be laid over an operand.
-struct BroadcastBlock {
-  std::array<BlockOperand, kMostOperands> operands;
-  void* output;
-  size_t output_step;
-  size_t rows;
-  size_t columns;
+/// A formula's value is converted to int32 before it is clamped, so it must stay under this size.
+inline constexpr float kLargestCodeResult = 0x1p30F;
+
+/// All three tensors have one type.
+struct CodePair {
+  ByteFormat a_format;
+  ByteFormat b_format;
+  ByteFormat output_format;
+  float a_factor;
+  float b_factor;
 };
 
-/// What a kernel needs besides the data.
-struct BinaryParameters {
-  /// A float result is clamped to these.
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-  /// The rest is for quantised data: the tensors' formats and their own scales.
-  ByteFormat a_format{};
-  ByteFormat b_format{};
-  ByteFormat output_format{};
-  float a_scale = 1;
-  float b_scale = 1;
-  float output_scale = 1;
-};
+using CodePairKernel = void (*)(const void* a, const void* b, const CodePair& pair, void* to,
+                                size_t count);
 
-using BroadcastKernel = void (*)(const BroadcastBlock&, const BinaryParameters&);
-
-/// Kernels for float32 and for quantised 8-bit data. Null where there is none.
-struct BroadcastKernels {
-  BroadcastKernel floats = nullptr;
-  BroadcastKernel bytes = nullptr;
-};
-
-BroadcastKernels binary_kernels(InstructionSet set, BinaryOperation operation);
-BroadcastKernels comparison_kernels(InstructionSet set, ComparisonOperation operation);
-BroadcastKernels prelu_kernels(InstructionSet set);
-/// These move any elements of four bytes and of one byte.
-BroadcastKernels select_kernels(InstructionSet set);
+/// For quantised elements of one byte or two.
+CodePairKernel code_pair_kernel(InstructionSet set, CodeFormula formula, size_t element_bytes);
 
 }  // namespace lamina::cpu

@@ -7,7 +7,6 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/simd/halves-inl.h"
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,52 +14,62 @@ namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
 constexpr hn::ScalableTag<uint8_t> kU8;
-constexpr hn::Rebind<uint16_t, hn::ScalableTag<float>> kNarrowU16;
 using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 
-// From float16's exponent bias to float32's.
-constexpr int32_t kRebias = (127 - 15) << 23;
-constexpr int32_t kHalfInfinity = 0x7C00;
-
-HWY_INLINE Ints ints(int32_t value) { return hn::Set(kI32, value); }
-
-void quantize(const float* from, float scale, ByteFormat format, uint8_t* to, size_t count) {
+/// `Pointee` is Code or void.
+template <class Code, class Pointee>
+void quantize(const float* from, float scale, ByteFormat format, Pointee* to, size_t count) {
   const ByteEncoder encoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    encoder.store(hn::Div(lanes.load(kF32, from + i), splat(scale)), lanes, to + i);
+    encoder.store(hn::Div(lanes.load(kF32, from + i), splat(scale)), lanes,
+                  static_cast<Code*>(to) + i);
   });
 }
 
-void dequantize(const uint8_t* from, ByteFormat format, float scale, float* to, size_t count) {
+template <class Code>
+void scale_and_store(const float* from, float factor, ByteFormat format, void* to, size_t count) {
+  const ByteEncoder encoder(format);
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    encoder.store(hn::Mul(lanes.load(kF32, from + i), splat(factor)), lanes,
+                  static_cast<Code*>(to) + i);
+  });
+}
+
+template <class Code>
+void quantize_each(const float* from, const float* scales, const float* zero_points,
+                   ByteFormat format, void* to, size_t count) {
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats steps = hn::Div(lanes.load(kF32, from + i), lanes.load(kF32, scales + i));
+    const Floats rounded = hn::IfThenElseZero(hn::Eq(steps, steps), hn::Round(steps));
+    const Floats stored = hn::Add(rounded, lanes.load(kF32, zero_points + i));
+    store_low_bytes(round_in_range(hn::Min(hn::Max(stored, splat(format.low)), splat(format.high))),
+                    lanes, static_cast<Code*>(to) + i);
+  });
+}
+
+template <class Code, class Pointee>
+void dequantize(const Pointee* from, ByteFormat format, float scale, float* to, size_t count) {
   const ByteDecoder decoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    lanes.store(hn::Mul(decoder.load(lanes, from + i), splat(scale)), kF32, to + i);
+    lanes.store(hn::Mul(decoder.load(lanes, static_cast<const Code*>(from) + i), splat(scale)),
+                kF32, to + i);
   });
 }
 
-void from_halves(const uint16_t* from, float* to, size_t count) {
+template <class Code>
+void dequantize_each(const void* from, ByteFormat format, const float* scales,
+                     const float* zero_points, float* to, size_t count) {
+  const ByteDecoder decoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    lanes.store(widen_halves(lanes.load(kNarrowU16, from + i)), kF32, to + i);
+    const Floats steps = hn::Sub(decoder.load(lanes, static_cast<const Code*>(from) + i),
+                                 lanes.load(kF32, zero_points + i));
+    lanes.store(hn::Mul(steps, lanes.load(kF32, scales + i)), kF32, to + i);
   });
 }
 
-// Highway's own conversion neither rounds nor keeps infinities where it has to emulate it.
-void to_halves(const float* from, uint16_t* to, size_t count) {
-  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    const Floats value = lanes.load(kF32, from + i);
-    const Floats size = hn::Abs(value);
-    const Ints bits = hn::BitCast(kI32, size);
-    const Ints to_even = hn::Add(hn::And(hn::ShiftRight<13>(bits), ints(1)), ints(0xFFF - kRebias));
-    const Ints normal = hn::Min(hn::ShiftRight<13>(hn::Add(bits, to_even)), ints(kHalfInfinity));
-    // One half's last place is worth 2^-24, as a denormal float16's is.
-    const Ints denormal = hn::And(hn::BitCast(kI32, hn::Add(size, splat(0.5F))), ints(0x7FF));
-    Ints half =
-        hn::IfThenElse(hn::RebindMask(kI32, hn::Lt(size, splat(0x1p-14F))), denormal, normal);
-    half = hn::IfThenElse(hn::RebindMask(kI32, hn::IsNaN(value)), ints(0x7E00), half);
-    const Ints sign = hn::And(hn::ShiftRight<16>(hn::BitCast(kI32, value)), ints(0x8000));
-    lanes.store(hn::DemoteTo(kNarrowU16, hn::Or(half, sign)), kNarrowU16, to + i);
-  });
-}
+template <class Code>
+constexpr CodeKernels kCodeKernels{quantize<Code, void>, scale_and_store<Code>, quantize_each<Code>,
+                                   dequantize<Code, void>, dequantize_each<Code>};
 
 /// Looks up in `kSize` entries: a shuffle serves sixteen, and each higher bit picks a half.
 template <size_t kSize>
@@ -78,6 +87,18 @@ HWY_INLINE Bytes look_up_in(const uint8_t* table, Bytes index, Bytes low_bits) {
 void look_up(const uint8_t* from, const uint8_t* table, uint8_t* to, size_t count) {
   constexpr size_t kStep = hn::MaxLanes(kU8);
   size_t i = 0;
+#if HWY_ARCH_ARM_A64
+  const uint8x16x4_t quarters[] = {vld1q_u8_x4(table), vld1q_u8_x4(table + 64),
+                                   vld1q_u8_x4(table + 128), vld1q_u8_x4(table + 192)};
+  for (; i + kStep <= count; i += kStep) {
+    // An index beyond a quarter leaves its lane as it is.
+    const uint8x16_t index = vld1q_u8(from + i);
+    uint8x16_t found = vqtbl4q_u8(quarters[0], index);
+    found = vqtbx4q_u8(found, quarters[1], veorq_u8(index, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, quarters[2], veorq_u8(index, vdupq_n_u8(128)));
+    vst1q_u8(to + i, vqtbx4q_u8(found, quarters[3], veorq_u8(index, vdupq_n_u8(192))));
+  }
+#endif
   // Sixteen bytes at a time would be no faster than one.
   if constexpr (kStep > 16) {
     HWY_ALIGN uint8_t aligned[256];
@@ -91,6 +112,23 @@ void look_up(const uint8_t* from, const uint8_t* table, uint8_t* to, size_t coun
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 
+#if HWY_TARGET == HWY_AVX3
+/// With VBMI, one permutation serves 128 entries.
+__attribute__((target("avx512f,avx512bw,avx512vbmi,bmi2"))) void permute_through(
+    const uint8_t* from, const uint8_t* table, uint8_t* to, size_t count) {
+  const __m512i quarters[] = {_mm512_loadu_si512(table), _mm512_loadu_si512(table + 64),
+                              _mm512_loadu_si512(table + 128), _mm512_loadu_si512(table + 192)};
+  for (size_t i = 0; i < count; i += 64) {
+    const __mmask64 lanes = _bzhi_u64(~uint64_t{0}, static_cast<unsigned>(HWY_MIN(count - i, 64)));
+    const __m512i index = _mm512_maskz_loadu_epi8(lanes, from + i);
+    const __m512i lower = _mm512_permutex2var_epi8(quarters[0], index, quarters[1]);
+    const __m512i upper = _mm512_permutex2var_epi8(quarters[2], index, quarters[3]);
+    _mm512_mask_storeu_epi8(to + i, lanes,
+                            _mm512_mask_blend_epi8(_mm512_movepi8_mask(index), lower, upper));
+  }
+}
+#endif
+
 void clamp_bytes(const uint8_t* from, uint8_t flip_before, uint8_t low, uint8_t high,
                  uint8_t flip_after, uint8_t* to, size_t count) {
   for_vectors<hn::MaxLanes(kU8)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
@@ -102,10 +140,30 @@ void clamp_bytes(const uint8_t* from, uint8_t flip_before, uint8_t low, uint8_t 
 
 }  // namespace
 
-const ConvertKernels& convert_kernels() {
-  static constexpr ConvertKernels kKernels{quantize,  dequantize, from_halves,
-                                           to_halves, look_up,    clamp_bytes};
+const ConvertKernels& convert_kernels([[maybe_unused]] InstructionSet set) {
+  static constexpr ConvertKernels kKernels{quantize<uint8_t, uint8_t>, dequantize<uint8_t, uint8_t>,
+                                           look_up, clamp_bytes};
+#if HWY_TARGET == HWY_AVX3
+  // Nearly all processors with VNNI have VBMI. Plain AVX512 leaves it out, so that both are tested.
+  static constexpr ConvertKernels kWithVbmi{kKernels.quantize, kKernels.dequantize, permute_through,
+                                            clamp_bytes};
+  if (set == InstructionSet::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kWithVbmi;
+#endif
   return kKernels;
+}
+
+const CodeKernels& code_kernels(size_t element_bytes) {
+  return element_bytes == 1 ? kCodeKernels<uint8_t> : kCodeKernels<uint16_t>;
+}
+
+void round_to_grid(const float* from, float low, float high, float scale, float* to, size_t count) {
+  for_vectors(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats clamped = at_most(at_least(lanes.load(kF32, from + i), splat(low)), splat(high));
+    const Floats steps = hn::Mul(hn::Sub(clamped, splat(low)), splat(1 / scale));
+    const Floats below = hn::Floor(steps);
+    const Floats up = hn::IfThenElseZero(hn::Ge(hn::Sub(steps, below), splat(0.5F)), splat(1));
+    lanes.store(hn::Add(hn::Mul(hn::Add(below, up), splat(scale)), splat(low)), kF32, to + i);
+  });
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
@@ -115,8 +173,14 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 
 const ConvertKernels& convert_kernels(InstructionSet set) {
-  return LAMINA_FOR_TARGET(set, simd::convert_kernels)();
+  return LAMINA_FOR_TARGET(set, simd::convert_kernels)(set);
 }
+
+const CodeKernels& code_kernels(InstructionSet set, size_t element_bytes) {
+  return LAMINA_FOR_TARGET(set, simd::code_kernels)(element_bytes);
+}
+
+RoundToGrid grid_kernel(InstructionSet set) { return LAMINA_FOR_TARGET(set, simd::round_to_grid); }
 
 }  // namespace lamina::cpu
 #endif

@@ -13,8 +13,6 @@ struct ConvertKernels {
   /// `store(value / scale)`.
   void (*quantize)(const float* from, float scale, ByteFormat format, uint8_t* to, size_t count);
   void (*dequantize)(const uint8_t* from, ByteFormat format, float scale, float* to, size_t count);
-  void (*from_halves)(const uint16_t* from, float* to, size_t count);
-  void (*to_halves)(const float* from, uint16_t* to, size_t count);
   /// `table` has 256 entries.
   void (*look_up)(const uint8_t* from, const uint8_t* table, uint8_t* to, size_t count);
   /// `clamp(byte ^ flip_before, low, high) ^ flip_after`: what many tables amount to.
@@ -23,5 +21,28 @@ struct ConvertKernels {
 };
 
 const ConvertKernels& convert_kernels(InstructionSet set);
+
+/// The same for codes of either width.
+struct CodeKernels {
+  /// `store(value / scale)`.
+  void (*quantize)(const float* from, float scale, ByteFormat format, void* to, size_t count);
+  /// `store(value * factor)`.
+  void (*scale_and_store)(const float* from, float factor, ByteFormat format, void* to,
+                          size_t count);
+  /// `store(value / scale)` with a scale and a zero point for each element. The format has none.
+  void (*quantize_each)(const float* from, const float* scales, const float* zero_points,
+                        ByteFormat format, void* to, size_t count);
+  void (*dequantize)(const void* from, ByteFormat format, float scale, float* to, size_t count);
+  void (*dequantize_each)(const void* from, ByteFormat format, const float* scales,
+                          const float* zero_points, float* to, size_t count);
+};
+
+/// For elements of one byte or two.
+const CodeKernels& code_kernels(InstructionSet set, size_t element_bytes);
+
+/// Clamps floats to `low` and `high`, and rounds them to steps of `scale` from `low`, with ties up.
+using RoundToGrid = void (*)(const float* from, float low, float high, float scale, float* to,
+                             size_t count);
+RoundToGrid grid_kernel(InstructionSet set);
 
 }  // namespace lamina::cpu

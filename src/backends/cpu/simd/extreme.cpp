@@ -1,5 +1,9 @@
 #include "cpu/simd/extreme.h"
 
+#include <bit>
+#include <cmath>
+#include <type_traits>
+
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -37,11 +41,22 @@ struct IntegerRanks {
 
   template <class Lanes>
   HWY_INLINE Ints load(Lanes lanes, const T* from) const {
-    if constexpr (sizeof(T) == 1) {
-      return hn::Xor(hn::PromoteTo(kI32, lanes.load(kNarrowU8, from)), reversal);
+    if constexpr (sizeof(T) < 4) {
+      return hn::Xor(hn::PromoteTo(kI32, lanes.load(kNarrow<T>, from)), reversal);
     } else {
       return hn::Xor(lanes.load(kI32, from), reversal);
     }
+  }
+};
+
+struct FlagRanks {
+  using Element = uint8_t;
+  Ints reversal;
+
+  template <class Lanes>
+  HWY_INLINE Ints load(Lanes lanes, const uint8_t* from) const {
+    const Ints bytes = hn::PromoteTo(kI32, lanes.load(kNarrowU8, from));
+    return hn::Xor(hn::Min(bytes, hn::Set(kI32, 1)), reversal);
   }
 };
 
@@ -97,6 +112,33 @@ HWY_INLINE void find_in(const SearchedLines lines, const Ranks ranks, const Ints
   }
 }
 
+/// For 64-bit elements, whose ranks are too wide for the lanes of an index.
+template <class T>
+void find_one_by_one(const SearchedLines lines, const ArgMinMax layer, int32_t* indices) {
+  const int64_t reversal = layer.function == Extreme::Min ? -1 : 0;
+  const auto rank_of = [reversal](T value) {
+    if constexpr (std::is_integral_v<T>) {
+      return value ^ reversal;
+    } else {
+      const auto size = std::bit_cast<int64_t>(std::abs(value));
+      const int64_t sign = (std::bit_cast<int64_t>(value) >> 63) ^ reversal;
+      return std::isnan(value) ? INT64_MAX : (size ^ sign) - sign;
+    }
+  };
+  for (size_t line = 0; line < lines.count; ++line) {
+    const T* data =
+        static_cast<const T*>(lines.data) + (lines.step == 1 ? line * lines.length : line);
+    int64_t best = INT64_MIN;
+    size_t leader = 0;
+    for (size_t i = 0; i < lines.length; ++i) {
+      const int64_t rank = rank_of(data[i * lines.step]);
+      leader = (layer.last_index ? rank >= best : rank > best) ? i : leader;
+      best = HWY_MAX(best, rank);
+    }
+    indices[line] = static_cast<int32_t>(leader);
+  }
+}
+
 }  // namespace
 
 void find_extremes(const SearchedLines& lines, const ArgMinMax& layer, int32_t* indices) {
@@ -106,6 +148,15 @@ void find_extremes(const SearchedLines& lines, const ArgMinMax& layer, int32_t* 
     find_in(lines, FloatRanks{hn::Set(kI32, reversal)}, key_flip, indices);
   } else if (lines.type == DataType::Int32) {
     find_in(lines, IntegerRanks<int32_t>{hn::Set(kI32, reversal)}, key_flip, indices);
+  } else if (lines.type == DataType::Float64) {
+    find_one_by_one<double>(lines, layer, indices);
+  } else if (lines.type == DataType::Int64) {
+    find_one_by_one<int64_t>(lines, layer, indices);
+  } else if (lines.type == DataType::Bool) {
+    find_in(lines, FlagRanks{hn::Set(kI32, reversal)}, key_flip, indices);
+  } else if (size_of(lines.type) == 2) {
+    const int32_t flip = lines.type == DataType::Int16 ? 0x8000 : 0;
+    find_in(lines, IntegerRanks<uint16_t>{hn::Set(kI32, reversal ^ flip)}, key_flip, indices);
   } else {
     const int32_t flip = lines.type == DataType::Int8 ? 0x80 : 0;
     find_in(lines, IntegerRanks<uint8_t>{hn::Set(kI32, reversal ^ flip)}, key_flip, indices);

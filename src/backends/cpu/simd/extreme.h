@@ -8,7 +8,7 @@
 
 namespace lamina::cpu {
 
-/// Lines of float32, int32, int8 or uint8 along one axis, whose indices fit int32. If `step` is 1
+/// Lines along one axis, whose indices fit int32. If `step` is 1
 /// they are rows, one after another; otherwise they are adjacent columns.
 struct SearchedLines {
   const void* data;

@@ -1,5 +1,8 @@
 #include "cpu/simd/fold.h"
 
+#include <limits>
+#include <type_traits>
+
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -109,6 +112,110 @@ struct ByteMax : Greatest {
   }
 };
 
+/// Combines the lanes of `v` into the first, by halves.
+template <class D, class Combine>
+HWY_INLINE hn::Vec<D> fold_lanes(D d, hn::Vec<D> v, const Combine& combine) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    const auto halves = combine(hn::LowerHalf(half, v), hn::UpperHalf(half, v));
+    return hn::Set(d, hn::GetLane(fold_lanes(half, halves, combine)));
+  }
+}
+
+/// For values that need no decoding.
+template <class T, FoldKind kKind>
+struct PlainFold {
+  using Element = T;
+  static constexpr hn::ScalableTag<T> kTag{};
+  static constexpr size_t kStep = hn::MaxLanes(kTag);
+  using V = hn::Vec<hn::ScalableTag<T>>;
+
+  HWY_INLINE explicit PlainFold(const FoldBlock& /*unused*/) {}
+  static HWY_INLINE V identity() {
+    using Limits = std::numeric_limits<T>;
+    if (kKind == FoldKind::Sum || kKind == FoldKind::Product) {
+      return hn::Set(kTag, kKind == FoldKind::Sum ? 0 : 1);
+    }
+    constexpr T kMost = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    constexpr T kLeast = Limits::has_infinity ? -kMost : Limits::min();
+    return hn::Set(kTag, kKind == FoldKind::Max ? kLeast : kMost);
+  }
+  HWY_INLINE V across(V v) const { return fold_lanes(kTag, v, *this); }
+  template <class Vector>
+  HWY_INLINE Vector operator()(Vector a, Vector b) const {
+    if constexpr (kKind == FoldKind::Sum) {
+      return hn::Add(a, b);
+    } else if constexpr (kKind == FoldKind::Product) {
+      return hn::Mul(a, b);
+    } else {
+      return any_extreme_of < kKind == FoldKind::Max > (a, b);
+    }
+  }
+  template <class Lanes>
+  HWY_INLINE V load(Lanes lanes, const T* from) const {
+    return lanes.load(kTag, from);
+  }
+  template <class Lanes>
+  HWY_INLINE void store(V total, Lanes lanes, T* to) const {
+    lanes.store(total, kTag, to);
+  }
+};
+
+/// In float64, which holds the sum of any tensor's codes exactly.
+struct WordSum : Plus {
+  using Element = uint16_t;
+  static constexpr hn::ScalableTag<double> kTag{};
+  static constexpr size_t kStep = hn::MaxLanes(kTag);
+  using V = hn::Vec<hn::ScalableTag<double>>;
+
+  int32_t flip;
+  double offsets;
+  float scale;
+  ByteEncoder encoder;
+
+  HWY_INLINE explicit WordSum(const FoldBlock& block)
+      : flip(block.input_format.flip),
+        offsets(block.input_format.offset() *
+                static_cast<double>(block.rows.count * block.columns.count)),
+        scale(block.scale),
+        encoder(block.output_format) {}
+  static HWY_INLINE V identity() { return hn::Zero(kTag); }
+  static HWY_INLINE V across(V v) { return hn::SumOfLanes(kTag, v); }
+  template <class Lanes>
+  HWY_INLINE V load(Lanes lanes, const uint16_t* from) const {
+    const hn::Rebind<int32_t, hn::ScalableTag<double>> ints;
+    const auto codes = lanes.load(hn::Rebind<uint16_t, hn::ScalableTag<double>>(), from);
+    return hn::PromoteTo(kTag, hn::Xor(hn::PromoteTo(ints, codes), hn::Set(ints, flip)));
+  }
+  template <class Lanes>
+  HWY_INLINE void store(V sum, Lanes lanes, uint16_t* to) const {
+    const auto half =
+        hn::DemoteTo(hn::Half<hn::ScalableTag<float>>(), hn::Sub(sum, hn::Set(kTag, offsets)));
+    Part part{kStep};
+    if constexpr (std::is_same_v<Lanes, Part>) part = lanes;
+    encoder.store(hn::Mul(hn::Combine(kF32, half, half), splat(scale)), part, to);
+  }
+};
+
+/// The codes are flipped into the order of int16.
+struct WordMax : PlainFold<int16_t, FoldKind::Max> {
+  V flip;
+
+  HWY_INLINE explicit WordMax(const FoldBlock& block)
+      : PlainFold(block),
+        flip(hn::Set(kTag, static_cast<int16_t>(block.input_format.flip ^ 0x8000))) {}
+  template <class Lanes>
+  HWY_INLINE V load(Lanes lanes, const int16_t* from) const {
+    return hn::Xor(lanes.load(kTag, from), flip);
+  }
+  template <class Lanes>
+  HWY_INLINE void store(V extreme, Lanes lanes, int16_t* to) const {
+    lanes.store(hn::Xor(extreme, flip), kTag, to);
+  }
+};
+
 /// `kVectors` vectors of channels, starting at `channel`, of every pixel.
 template <class Fold, size_t kVectors, class Lanes>
 HWY_NOINLINE void fold_channels(const FoldBlock& given, size_t channel, Lanes lanes) {
@@ -183,22 +290,67 @@ HWY_NOINLINE void fold_runs(const FoldBlock& given) {
   }
 }
 
+/// Each window is a long run of cells with fewer channels than a vector has lanes. As many cells as
+/// there are lanes fill one whole vector for each channel, so the run is first folded to that many.
 template <class Fold>
+HWY_NOINLINE void fold_narrow(const FoldBlock& given) {
+  using V = typename Fold::V;
+  constexpr size_t kStep = Fold::kStep;
+  constexpr hn::DFromV<V> kTag;
+  const FoldBlock block = given;
+  const Fold fold(block);
+  const size_t period = kStep * block.channels;
+  const size_t periods = block.columns.count / kStep;
+  const size_t run = block_of_sum(periods);
+  for (size_t pixel = 0; pixel < block.pixels; ++pixel) {
+    const auto* window =
+        static_cast<const typename Fold::Element*>(block.input) + pixel * block.input_step;
+    HWY_ALIGN hn::TFromV<V> cells[kStep * kStep];
+    for (size_t i = 0; i <= period; i += kStep) hn::Store(fold.identity(), kTag, cells + i);
+    for (size_t first = 0; first < periods; first += run) {
+      for (size_t i = 0; i < period; i += kStep) {
+        V partial = fold.identity();
+        for (size_t next = first; next < HWY_MIN(first + run, periods); ++next) {
+          partial = fold(partial, fold.load(Whole{}, window + next * period + i));
+        }
+        hn::Store(fold(hn::Load(kTag, cells + i), partial), kTag, cells + i);
+      }
+    }
+    const Part channels{block.channels};
+    V total = fold.identity();
+    for (size_t i = 0; i < period; i += block.channels)
+      total = fold(total, hn::LoadU(kTag, cells + i));
+    for (size_t cell = periods * kStep; cell < block.columns.count; ++cell) {
+      total = fold(total, fold.load(channels, window + cell * block.channels));
+    }
+    fold.store(total, channels,
+               static_cast<typename Fold::Element*>(block.output) + pixel * block.output_step);
+  }
+}
+
+/// `kIsCommon` adds the cases that only pooling needs.
+template <class Fold, bool kIsCommon = true>
 void fold(const FoldBlock& block) {
   constexpr size_t kStep = Fold::kStep;
-  if (block.channels == 1 && block.rows.count == 1 && block.columns.step == 1) {
-    return fold_runs<Fold>(block);
+  const bool is_run = block.rows.count == 1 && block.columns.step == block.channels;
+  if (is_run && block.channels == 1) return fold_runs<Fold>(block);
+  if (block.channels < kStep) {
+    if (is_run && block.columns.count >= 4 * kStep) return fold_narrow<Fold>(block);
+    return fold_channels<Fold, 1>(block, 0, Part{block.channels});
   }
-  if (block.channels < kStep) return fold_channels<Fold, 1>(block, 0, Part{block.channels});
-  if (block.rows.count == 2 && block.columns.count == 2) return fold_squares<Fold, 2>(block);
-  if (block.rows.count == 3 && block.columns.count == 3) return fold_squares<Fold, 3>(block);
+  if constexpr (kIsCommon) {
+    if (block.rows.count == 2 && block.columns.count == 2) return fold_squares<Fold, 2>(block);
+    if (block.rows.count == 3 && block.columns.count == 3) return fold_squares<Fold, 3>(block);
+  }
   size_t channel = 0;
   for (; channel + 4 * kStep <= block.channels; channel += 4 * kStep) {
     fold_channels<Fold, 4>(block, channel, Whole{});
   }
-  if (channel + 2 * kStep <= block.channels) {
-    fold_channels<Fold, 2>(block, channel, Whole{});
-    channel += 2 * kStep;
+  if constexpr (kIsCommon) {
+    if (channel + 2 * kStep <= block.channels) {
+      fold_channels<Fold, 2>(block, channel, Whole{});
+      channel += 2 * kStep;
+    }
   }
   for (; channel < block.channels; channel += kStep) {
     fold_channels<Fold, 1>(block, HWY_MIN(channel, block.channels - kStep), Whole{});
@@ -206,18 +358,42 @@ void fold(const FoldBlock& block) {
 }
 
 /// Flipping every bit reverses the order.
-void byte_minimum(const FoldBlock& block) {
+template <FoldKernel kMaximum>
+void code_minimum(const FoldBlock& block) {
   FoldBlock reversed = block;
-  reversed.input_format.flip ^= 0xFF;
-  fold<ByteMax>(reversed);
+  reversed.input_format.flip ^= 0xFFFF;
+  kMaximum(reversed);
+}
+
+template <class T>
+FoldKernel plain_fold(FoldKind kind) {
+  using enum FoldKind;
+  if (kind == Max) return fold<PlainFold<T, Max>, false>;
+  if (kind == Min) return fold<PlainFold<T, Min>, false>;
+  return kind == Sum ? fold<PlainFold<T, Sum>, false> : fold<PlainFold<T, Product>, false>;
+}
+
+FoldKernel float_fold(FoldKind kind) {
+  using enum FoldKind;
+  if (kind == Max) return fold<FloatExtreme<true>>;
+  if (kind == Min) return fold<FloatExtreme<false>, false>;
+  return kind == Sum ? fold<FloatSum> : fold<PlainFold<float, Product>, false>;
+}
+
+template <class Sum, class Max>
+FoldKernel code_fold(FoldKind kind) {
+  if (kind == FoldKind::Sum) return fold<Sum>;
+  return kind == FoldKind::Max ? fold<Max> : code_minimum<fold<Max>>;
 }
 
 }  // namespace
 
-FoldKernel fold_kernel(FoldKind kind, bool on_bytes) {
-  if (kind == FoldKind::Sum) return on_bytes ? fold<ByteSum> : fold<FloatSum>;
-  if (kind == FoldKind::Max) return on_bytes ? fold<ByteMax> : fold<FloatExtreme<true>>;
-  return on_bytes ? byte_minimum : fold<FloatExtreme<false>>;
+FoldKernel fold_kernel(FoldKind kind, DataType type) {
+  if (type == DataType::Float32) return float_fold(kind);
+  if (type == DataType::Float64) return plain_fold<double>(kind);
+  if (type == DataType::Int32) return plain_fold<int32_t>(kind);
+  if (type == DataType::Int64) return plain_fold<int64_t>(kind);
+  return size_of(type) == 1 ? code_fold<ByteSum, ByteMax>(kind) : code_fold<WordSum, WordMax>(kind);
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
@@ -226,8 +402,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-FoldKernel fold_kernel(InstructionSet set, FoldKind kind, bool on_bytes) {
-  return LAMINA_FOR_TARGET(set, simd::fold_kernel)(kind, on_bytes);
+FoldKernel fold_kernel(InstructionSet set, FoldKind kind, DataType type) {
+  return LAMINA_FOR_TARGET(set, simd::fold_kernel)(kind, type);
 }
 
 }  // namespace lamina::cpu

@@ -5,6 +5,7 @@
 
 #include "cpu/simd/byte_format.h"
 #include "cpu/simd/instruction_set.h"
+#include "lamina/data_type.h"
 
 namespace lamina::cpu {
 
@@ -30,14 +31,16 @@ struct FoldBlock {
   ByteFormat output_format{};
 };
 
-enum class FoldKind : uint8_t { Sum, Max, Min };
+enum class FoldKind : uint8_t { Sum, Max, Min, Product };
 
 /// So many bytes cannot overflow an int32 sum.
 inline constexpr int64_t kMaxSummedBytes = int64_t{1} << 23;
 
 using FoldKernel = void (*)(const FoldBlock&);
 
-/// A sum of bytes is requantised. Their maximum or minimum stays as it was stored.
-FoldKernel fold_kernel(InstructionSet set, FoldKind kind, bool on_bytes);
+/// For float32, float64, int32, int64 and codes of 8 or 16 bits. Codes have no product, their sum
+/// is requantised, and their maximum or minimum stays as it was stored. Only their sums and those
+/// of float32 are scaled.
+FoldKernel fold_kernel(InstructionSet set, FoldKind kind, DataType type);
 
 }  // namespace lamina::cpu

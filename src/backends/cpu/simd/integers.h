@@ -1,15 +1,17 @@
 #pragma once
 
-// Plain loops for the indices and masks that models work out beside their real data.
+// Arithmetic on plain integers of any width, which wraps.
 
-#include "cpu/simd/binary.h"
+#include "cpu/simd/element_kernels.h"
+#include "cpu/simd/instruction_set.h"
 #include "lamina/data_type.h"
+#include "lamina/layers/elementwise.h"
 
 namespace lamina::cpu {
 
-/// `type` is int32 or int64. Null if there is no kernel for the operation.
-BroadcastKernel integer_kernel(DataType type, BinaryOperation operation);
-BroadcastKernel integer_kernel(DataType type, ComparisonOperation operation);
-BroadcastKernel logical_kernel(LogicalOperation operation);
+// Each is null for an operation that integers do not have.
+MapKernel integer_kernel(InstructionSet set, DataType type, UnaryOperation operation);
+PairKernel integer_kernel(InstructionSet set, DataType type, BinaryOperation operation);
+PairKernel integer_prelu_kernel(InstructionSet set, DataType type);
 
 }  // namespace lamina::cpu

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/simd/byte_format.h"
 #include "cpu/simd/vectors-inl.h"
@@ -17,8 +18,10 @@ namespace lamina::cpu::HWY_NAMESPACE::simd {
 
 inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::ScalableTag<int32_t> kI32;
-/// As many bytes as a vector has floats.
-inline constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kNarrowU8;
+/// As many elements as a vector has floats.
+template <class T>
+inline constexpr hn::Rebind<T, hn::ScalableTag<float>> kNarrow;
+inline constexpr auto kNarrowU8 = kNarrow<uint8_t>;
 inline constexpr size_t kLanes = hn::MaxLanes(kF32);
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
@@ -44,15 +47,25 @@ struct Whole {
 
 /// Access to the first `count` lanes, and to no memory beyond them.
 struct Part {
+  static constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT;
+
   size_t count;
 
   template <class D>
   HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from) const {
-    return load_first(d, from, count);
+    if constexpr (kHasMasks) {
+      return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+    } else {
+      return load_first(d, from, count);
+    }
   }
   template <class D>
   HWY_INLINE void store(hn::Vec<D> vector, D d, hn::TFromD<D>* to) const {
-    store_first(vector, d, to, count);
+    if constexpr (kHasMasks) {
+      hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+    } else {
+      store_first(vector, d, to, count);
+    }
   }
   /// Replaces the lanes that are not in use.
   template <class V>
@@ -60,6 +73,18 @@ struct Part {
     return hn::IfThenElse(hn::FirstN(hn::DFromV<V>(), count), vector, unused);
   }
 };
+
+/// The greater or the lesser of two numbers of any type, or NaN if either is.
+template <bool kGreater, class V>
+HWY_INLINE V any_extreme_of(V a, V b) {
+  if constexpr (std::is_same_v<hn::TFromV<V>, float>) {
+    return extreme_of<kGreater>(a, b);
+  } else if constexpr (std::is_same_v<hn::TFromV<V>, double>) {
+    return hn::IfThenElse(hn::Or(kGreater ? hn::Lt(a, b) : hn::Lt(b, a), hn::IsNaN(b)), b, a);
+  } else {
+    return kGreater ? hn::Max(a, b) : hn::Min(a, b);
+  }
+}
 
 /// Calls `body(first, lanes)` for each vector of `count` elements; `lanes` is Whole or Part.
 template <size_t kStep = kLanes, class Body>
@@ -125,18 +150,18 @@ struct Greatest {
   }
 };
 
-/// Reads bytes as centred floats.
+/// Reads codes, as uint8_t or uint16_t, and gives centred floats.
 class ByteDecoder {
  public:
   HWY_INLINE explicit ByteDecoder(const ByteFormat& format)
       : pattern_(hn::Set(kI32, kBitsOfTwoTo23 | format.flip)),
         bias_(splat(0x1p23F + static_cast<float>(format.offset()))) {}
 
-  template <class Lanes>
-  HWY_INLINE Floats load(Lanes lanes, const uint8_t* from) const {
-    // A byte in the low bits of 2^23 is added to it, which saves a conversion.
-    const Ints bytes = hn::PromoteTo(kI32, lanes.load(kNarrowU8, from));
-    return hn::Sub(hn::BitCast(kF32, hn::Xor(bytes, pattern_)), bias_);
+  template <class Lanes, class Code>
+  HWY_INLINE Floats load(Lanes lanes, const Code* from) const {
+    // A code in the low bits of 2^23 is added to it, which saves a conversion.
+    const Ints codes = hn::PromoteTo(kI32, lanes.load(kNarrow<Code>, from));
+    return hn::Sub(hn::BitCast(kF32, hn::Xor(codes, pattern_)), bias_);
   }
 
  private:
@@ -146,10 +171,10 @@ class ByteDecoder {
   Floats bias_;
 };
 
-template <class Lanes>
-HWY_INLINE void store_low_bytes(Ints values, Lanes lanes, uint8_t* to) {
+template <class Lanes, class Code>
+HWY_INLINE void store_low_bytes(Ints values, Lanes lanes, Code* to) {
   const hn::ScalableTag<uint32_t> words;
-  lanes.store(hn::TruncateTo(kNarrowU8, hn::BitCast(words, values)), kNarrowU8, to);
+  lanes.store(hn::TruncateTo(kNarrow<Code>, hn::BitCast(words, values)), kNarrow<Code>, to);
 }
 
 /// `store()` of docs/numerics.md.
@@ -160,8 +185,8 @@ class ByteEncoder {
         high_(splat(format.high)),
         zero_point_(hn::Set(kI32, format.zero_point)) {}
 
-  template <class Lanes>
-  HWY_INLINE void store(Floats value, Lanes lanes, uint8_t* to) const {
+  template <class Lanes, class Code>
+  HWY_INLINE void store(Floats value, Lanes lanes, Code* to) const {
     const Floats number = hn::IfThenElseZero(hn::Eq(value, value), value);
     const Ints rounded = round_in_range(hn::Min(hn::Max(number, low_), high_));
     store_low_bytes(hn::Add(rounded, zero_point_), lanes, to);

@@ -16,6 +16,10 @@ namespace {
 // Each algorithm is written once, for a RowOfValues or for Columns. Their statistics come back as
 // vectors: the same in every lane for a row, and one in each lane for columns.
 
+constexpr hn::ScalableTag<double> kF64;
+constexpr hn::Half<hn::ScalableTag<float>> kHalfF32;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+
 struct RowOfValues {
   size_t length;
 
@@ -30,6 +34,10 @@ struct RowOfValues {
   template <class Term>
   HWY_INLINE Floats max(const Term& term) const {
     return hn::MaxOfLanes(kF32, fold_vectors(length, splat(-kInfinity), Greatest{}, term));
+  }
+  /// From the sums of the lower lanes and of the upper ones.
+  static HWY_INLINE Floats total(Doubles lower, Doubles upper) {
+    return splat(static_cast<float>(hn::GetLane(hn::SumOfLanes(kF64, hn::Add(lower, upper)))));
   }
   /// Where the parameters of the element at `offset` are.
   static HWY_INLINE size_t parameter(size_t offset) { return offset; }
@@ -58,6 +66,9 @@ struct Columns {
   template <class Term>
   HWY_INLINE Floats max(const Term& term) const {
     return fold(splat(-kInfinity), Greatest{}, term);
+  }
+  static HWY_INLINE Floats total(Doubles lower, Doubles upper) {
+    return hn::Combine(kF32, hn::DemoteTo(kHalfF32, upper), hn::DemoteTo(kHalfF32, lower));
   }
   HWY_INLINE size_t parameter(size_t /*offset*/) const { return first; }
 };
@@ -100,6 +111,29 @@ void softmax(const AxisLines& lines, float beta) {
       return e;
     });
     scale(line, to, hn::Div(splat(1), total), to);
+  });
+}
+
+void weighted_shares(const AxisLines& lines, const float* weights, size_t count) {
+  const Floats last = splat(static_cast<float>(count - 1));
+  for_lines(lines, [&](const auto& line, const float* from, float* to) LAMINA_INLINE_LAMBDA {
+    const Floats top = maximum(line, from);
+    // The sum must be exact.
+    Doubles lower = hn::Zero(kF64);
+    Doubles upper = lower;
+    line.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      const Floats steps =
+          lanes.or_else(hn::Min(hn::Sub(top, lanes.load(kF32, from + i)), last), last);
+      const Floats weight =
+          lanes.or_else(hn::GatherIndex(kF32, weights, round_in_range(steps)), hn::Zero(kF32));
+      lanes.store(weight, kF32, to + i);
+      lower = hn::Add(lower, hn::PromoteTo(kF64, hn::LowerHalf(kHalfF32, weight)));
+      upper = hn::Add(upper, hn::PromoteTo(kF64, hn::UpperHalf(kHalfF32, weight)));
+    });
+    const Floats total = line.total(lower, upper);
+    line.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      lanes.store(hn::Div(lanes.load(kF32, to + i), total), kF32, to + i);
+    });
   });
 }
 
@@ -191,8 +225,8 @@ void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
 }  // namespace
 
 const NormalizeKernels& normalize_kernels() {
-  static constexpr NormalizeKernels kKernels{softmax, log_softmax, unit_length, standardize,
-                                             unit_power};
+  static constexpr NormalizeKernels kKernels{softmax,     log_softmax, unit_length,
+                                             standardize, unit_power,  weighted_shares};
   return kKernels;
 }
 

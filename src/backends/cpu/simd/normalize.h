@@ -34,6 +34,9 @@ struct NormalizeKernels {
   void (*standardize)(const AxisLines& lines, float epsilon, Affine affine);
   /// Divides rows by the root of the mean square. `gamma` may be null.
   void (*unit_power)(const AxisLines& lines, float epsilon, const float* gamma);
+  /// Gives each whole number its share of its line's weight. `weights` are whole numbers too, by
+  /// the distance below the line's maximum; the last of `count` serves all further distances.
+  void (*weighted_shares)(const AxisLines& lines, const float* weights, size_t count);
 };
 
 const NormalizeKernels& normalize_kernels(InstructionSet set);

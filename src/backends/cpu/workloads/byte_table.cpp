@@ -1,7 +1,8 @@
 #include "cpu/workloads/byte_table.h"
 
-#include "cpu/workloads/parallel.h"
-#include "cpu/workloads/registrar.h"
+#include <algorithm>
+#include <numeric>
+
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/conversion.h"
 #include "numerics/clamp.h"
@@ -28,10 +29,13 @@ std::optional<ByteTable> ByteTable::requantizing(const TensorInfo& from, const T
   return of(Operation(Quantize{to.type, to.quantization}, {from}), set);
 }
 
-ByteTable ByteTable::then(const ByteTable& next) const {
-  Entries entries = entries_;
-  for (uint8_t& entry : entries) entry = next.entries_[entry];
-  return {entries, *rows_};
+ByteTable ByteTable::of(Pass pass) {
+  Entries bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  const ConvertKernels& rows = convert_kernels(pass.set());
+  Entries entries{};
+  std::move(pass).run_once(std::array<const void*, 1>{bytes.data()}, entries.data());
+  return {entries, rows};
 }
 
 std::optional<ByteTable::Clamp> ByteTable::as_clamp(uint8_t flip_before, uint8_t flip_after) const {
@@ -58,14 +62,12 @@ void ByteTable::apply(const uint8_t* from, uint8_t* to, size_t count) const {
                      count);
 }
 
-std::unique_ptr<Workload> ByteTable::workload(size_t count) const {
-  if (is_identity()) return make_view(count);
-  return make_workload([table = *this, count](const RunContext& run) {
-    share_elements(run.threads, count, 1, [&](Interval part) {
-      table.apply(run.input<uint8_t>(0) + part.begin, run.output<uint8_t>() + part.begin,
-                  part.size());
-    });
-  });
+Pass::Value ByteTable::add_to(Pass& pass, Pass::Value x) const {
+  if (is_identity()) return x;
+  const auto stage = [table = *this](const Pass::Operands& in, void* to, size_t count) {
+    table.apply(static_cast<const uint8_t*>(in[0]), static_cast<uint8_t*>(to), count);
+  };
+  return pass.stage(stage, {x}, DataType::UInt8);
 }
 
 }  // namespace lamina::cpu

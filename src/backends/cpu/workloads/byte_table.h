@@ -3,11 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 #include "cpu/simd/convert.h"
-#include "lamina/backend/workload.h"
+#include "cpu/workloads/pass.h"
 #include "lamina/operation.h"
 
 namespace lamina::cpu {
@@ -21,13 +20,13 @@ class ByteTable {
   static std::optional<ByteTable> requantizing(const TensorInfo& from, const TensorInfo& to,
                                                InstructionSet set);
 
-  /// The table that applies `next` to this one's results.
-  ByteTable then(const ByteTable& next) const;
+  /// What a pass makes of its one input, which is a vector of 256 bytes.
+  static ByteTable of(Pass pass);
 
   /// May be in place.
   void apply(const uint8_t* from, uint8_t* to, size_t count) const;
-  /// Applies the table to input 0, which has `count` bytes.
-  std::unique_ptr<Workload> workload(size_t count) const;
+  /// Adds a stage that applies the table to `x`, unless that would change nothing.
+  Pass::Value add_to(Pass& pass, Pass::Value x) const;
 
  private:
   using Entries = std::array<uint8_t, 256>;

@@ -14,7 +14,7 @@ class VectorDetector final : public Detector {
       : Detector(operation),
         scores_(operation.input(1)),
         classes_(static_cast<size_t>(operation.as<DetectionPostProcess>().classes)),
-        maximum_(fold_kernel(set, FoldKind::Max, scores_.is_quantized())),
+        maximum_(fold_kernel(set, FoldKind::Max, scores_.type)),
         convert_(convert_kernels(set)) {}
 
  private:

@@ -23,19 +23,20 @@ class LocalResponse final : public Workload {
         pitch_(before_ + extents_.length + after_),
         tile_(divide_rounding_up(kTileElements, pitch_)),
         threads_(context.threads()),
-        multiply_(binary_kernels(set, BinaryOperation::Mul).floats),
-        sum_(fold_kernel(set, FoldKind::Sum, false)),
+        multiply_(float_kernel(set, DataType::Float32, BinaryOperation::Mul)),
+        sum_(fold_kernel(set, FoldKind::Sum, DataType::Float32)),
         linear_(unary_kernel(set, ActivationFunction::Linear)),
+        square_(unary_kernel(set, UnaryOperation::Square)),
         log_(unary_kernel(set, UnaryOperation::Log)),
         exp_(unary_kernel(set, UnaryOperation::Exp)) {}
 
-  size_t scratch_bytes() const override { return threads_ * tile_ * pitch_ * sizeof(float); }
+  size_t scratch_bytes() const override { return threads_ * 2 * tile_ * pitch_ * sizeof(float); }
 
   void run(const RunContext& run) const override {
     constexpr size_t kWork = 10;
     const size_t channels = extents_.length;
     share_out(run.threads, extents_.outer, channels * kWork, [&](Interval pixels, size_t worker) {
-      float* squares = reinterpret_cast<float*>(run.scratch) + worker * tile_ * pitch_;
+      float* squares = reinterpret_cast<float*>(run.scratch) + worker * 2 * tile_ * pitch_;
       std::memset(squares, 0, tile_ * pitch_ * sizeof(float));
       for (size_t first = pixels.begin; first < pixels.end; first += tile_) {
         respond(run.input<float>(0) + first * channels, std::min(tile_, pixels.end - first),
@@ -51,14 +52,16 @@ class LocalResponse final : public Workload {
   void respond(const float* x, size_t pixels, float* squares, float* y) const {
     const size_t channels = extents_.length;
     const size_t count = pixels * channels;
-    const BlockOperand rows{x, channels};
-    multiply_({{rows, rows}, squares + before_, pitch_, pixels, channels}, {});
-    sum_({squares, y, channels, pixels, pitch_, channels, {}, {before_ + 1 + after_, 1}});
-    linear_(y, y, count, layer_.alpha, layer_.k);
-    log_(y, y, count, 0, 0);
-    linear_(y, y, count, -layer_.beta, 0);
-    exp_(y, y, count, 0, 0);
-    multiply_({{BlockOperand{x}, BlockOperand{y}}, y, 0, 1, count}, {});
+    for (size_t i = 0; i < pixels; ++i) {
+      square_(x + i * channels, squares + i * pitch_ + before_, channels, 0, 0);
+    }
+    float* const factors = squares + tile_ * pitch_;
+    sum_({squares, factors, channels, pixels, pitch_, channels, {}, {before_ + 1 + after_, 1}});
+    linear_(factors, factors, count, layer_.alpha, layer_.k);
+    log_(factors, factors, count, 0, 0);
+    linear_(factors, factors, count, -layer_.beta, 0);
+    exp_(factors, factors, count, 0, 0);
+    multiply_(x, factors, y, count);
   }
 
   Normalization layer_;
@@ -68,9 +71,10 @@ class LocalResponse final : public Workload {
   size_t pitch_;
   size_t tile_;
   size_t threads_;
-  BroadcastKernel multiply_;
+  PairKernel multiply_;
   FoldKernel sum_;
   UnaryKernel linear_;
+  UnaryKernel square_;
   UnaryKernel log_;
   UnaryKernel exp_;
 };

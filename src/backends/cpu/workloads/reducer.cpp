@@ -6,7 +6,7 @@
 namespace lamina::cpu {
 
 Reducer::Reducer(const Operation& operation, FoldKind kind, InstructionSet set)
-    : kernel_(fold_kernel(set, kind, operation.output().type != DataType::Float32)),
+    : kernel_(fold_kernel(set, kind, operation.output().type)),
       element_bytes_(size_of(operation.output().type)),
       input_format_(byte_format(operation.input(0))),
       output_format_(byte_format(operation.output())),

@@ -10,11 +10,11 @@ namespace lamina::cpu {
 
 void add_other_kernels(KernelTable& table, InstructionSet set) {
   const Registrar registrar(table, set);
-  add_unary_kernels(registrar);
-  add_conversion_kernels(registrar);
-  add_broadcast_kernels(registrar);
+  add_elementwise_kernels(registrar);
   add_pooling_kernels(registrar);
   add_reduction_kernels(registrar);
+  add_scan_kernels(registrar);
+  add_softmax_kernels(registrar);
   add_normalization_kernels(registrar);
   add_local_response_kernels(registrar);
   add_resize_kernels(registrar);
@@ -49,6 +49,12 @@ void Registrar::add_bytes(const LayerType& layer, const char* name, Make make,
 }
 
 Rule is_8_bit(SlotRef slot) { return type_in(slot, {DataType::Int8, DataType::UInt8}); }
+
+std::vector<Rule> on_16_bit_codes(std::vector<Rule> others) {
+  others.insert(others.begin(), {type_in(input(0), {DataType::Int16, DataType::UInt16}),
+                                 is_quantized(input(0)), is_per_tensor(input(0))});
+  return others;
+}
 
 Rule is_channels_last() { return field_in("layout", {"ChannelsLast"}); }
 
@@ -89,10 +95,11 @@ Rule covers_at_most(const char* field, int64_t (*count)(const Operation&), int64
 }
 
 ByteFormat byte_format(const TensorInfo& info) {
-  const int32_t flip = info.type == DataType::Int8 ? 0x80 : 0;
+  const int32_t top_bit = size_of(info.type) == 2 ? 0x8000 : 0x80;
+  const int32_t flip = info.type == DataType::Int8 || info.type == DataType::Int16 ? top_bit : 0;
   const int32_t zero_point = info.quantization.zero_point();
   const auto low = static_cast<float>(-flip - zero_point);
-  return {flip, zero_point, low, low + 255};
+  return {flip, zero_point, low, low + static_cast<float>(2 * top_bit - 1)};
 }
 
 AxisExtents AxisExtents::of(const Shape& shape, size_t first, size_t last) {

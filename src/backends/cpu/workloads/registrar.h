@@ -48,11 +48,11 @@ class Registrar {
   InstructionSet set_;
 };
 
-void add_unary_kernels(const Registrar& registrar);
-void add_conversion_kernels(const Registrar& registrar);
-void add_broadcast_kernels(const Registrar& registrar);
+void add_elementwise_kernels(const Registrar& registrar);
 void add_pooling_kernels(const Registrar& registrar);
 void add_reduction_kernels(const Registrar& registrar);
+void add_scan_kernels(const Registrar& registrar);
+void add_softmax_kernels(const Registrar& registrar);
 void add_normalization_kernels(const Registrar& registrar);
 void add_local_response_kernels(const Registrar& registrar);
 void add_resize_kernels(const Registrar& registrar);
@@ -67,6 +67,8 @@ void add_compressed_lstm_kernels(const Registrar& registrar);
 void add_detection_kernels(const Registrar& registrar);
 
 Rule is_8_bit(SlotRef slot);
+/// The rules for an input 0 of 16 bits that is quantised per tensor, and then `others`.
+std::vector<Rule> on_16_bit_codes(std::vector<Rule> others = {});
 Rule is_channels_last();
 /// Every input from `first_slot` on is quantised as the output is.
 Rule keeps_quantization(size_t first_slot = 0);
