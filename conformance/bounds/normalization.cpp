@@ -67,10 +67,11 @@ Reals standardized_bound(Analysis& analysis, Lanes statistics, Lanes parameters,
   for (size_t i = 0; i < x.size(); ++i) {
     const size_t lane = statistics.lane_of(i);
     const size_t position = parameters.position_of(i);
-    analysis.intermediates.push_back(static_cast<double>(statistics.length) *
-                                     (variances[lane] + std::abs(means[lane])));
     const double deviation = std::sqrt(variances[lane] + epsilon);
     const double score = std::sqrt(squares[i]) / deviation;
+    analysis.intermediates.push_back(
+        std::max(static_cast<double>(statistics.length) * (variances[lane] + std::abs(means[lane])),
+                 score * parameter(analysis, 1, position, 1)));
     // The element's own error, the mean's, and the deviation's.
     const double moved = (errors[i] + worst[lane] + score * worst[lane]) / deviation;
     bound[i] = moved * parameter(analysis, 1, position, 1) +

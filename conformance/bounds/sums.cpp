@@ -5,6 +5,7 @@
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/matrix.h"
+#include "lamina/layers/pending.h"
 #include "lamina/layers/pooling.h"
 #include "lamina/layers/reduction.h"
 #include "lamina/layers/resize.h"
@@ -52,11 +53,12 @@ Reals terms_bound(Analysis& analysis, const Layer& layer, double factor) {
 
 double terms_per_output(Analysis& analysis) {
   const Operation& operation = analysis.operation;
-  if (const auto* sum = operation.layer().get_if<CumSum>()) {
+  const auto along = [&](int32_t axis) {
     const Shape& shape = operation.input(0).shape;
-    return static_cast<double>(
-        shape[(static_cast<size_t>(sum->axis) + shape.rank()) % shape.rank()]);
-  }
+    return static_cast<double>(shape[(static_cast<size_t>(axis) + shape.rank()) % shape.rank()]);
+  };
+  if (const auto* sum = operation.layer().get_if<CumSum>()) return along(sum->axis);
+  if (const auto* product = operation.layer().get_if<CumProd>()) return along(product->axis);
   const int64_t terms = std::max(operation.macs(), operation.input(0).shape.elements());
   return static_cast<double>(terms) / static_cast<double>(analysis.y.size());
 }

@@ -1,6 +1,9 @@
 #include "lamina/layers/reduction.h"
 
+#include <algorithm>
+
 #include "conformance/generators.h"
+#include "lamina/layers/pending.h"
 
 namespace lamina::conformance {
 namespace {
@@ -55,6 +58,27 @@ void cum_sum(Draft& draft) {
   draft.compute(layer, {draft.input(shape)});
 }
 
+void cum_prod(Draft& draft) {
+  const Shape shape = draft.shape(1);
+  const CumProd layer{draft.spelled(draft.below(shape.rank()), shape.rank()), draft.flip(),
+                      draft.flip()};
+  draft.compute(layer,
+                {draft.input(shape, is_float(draft.kind().type) ? Values{0.98, 1.02} : Values{})});
+}
+
+/// The boundaries lie on a grid, so that some repeat and some equal a value.
+void bucketize(Draft& draft) {
+  const int64_t count = draft.flip() ? draft.between(0, 12) : draft.between(0, 300);
+  std::vector<double> boundaries;
+  for (int64_t i = 0; i < count; ++i)
+    boundaries.push_back(static_cast<double>(draft.between(-128, 128)) / 64);
+  std::ranges::sort(boundaries);
+  const TensorId input = draft.input(draft.shape(), anything(-2, 2));
+  draft.add(
+      Bucketize{},
+      {input, draft.literal(Tensor::of<double>({count}, boundaries).converted(draft.kind().type))});
+}
+
 }  // namespace
 
 void add_reduction_generators(GeneratorTable& table) {
@@ -62,6 +86,8 @@ void add_reduction_generators(GeneratorTable& table) {
   table.add<ArgMinMax>(kNumbers, arg_min_max, moved_bound, 2);
   table.add<TopK>(kNumbers, top_k, moved_bound);
   table.add<CumSum>(kNumbers, cum_sum, sum_bound);
+  table.add<CumProd>(kNumbers, cum_prod, sum_bound);
+  table.add<Bucketize>(kFloats, bucketize, moved_bound);
 }
 
 }  // namespace lamina::conformance

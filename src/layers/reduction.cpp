@@ -1,5 +1,6 @@
 #include "lamina/layers/reduction.h"
 
+#include "lamina/layers/pending.h"
 #include "layers/define.h"
 #include "layers/index_geometry.h"
 #include "layers/type_checks.h"
@@ -59,6 +60,16 @@ Outputs infer(const CumSum& layer, const Operands& in) {
   return {in.computed(in[0].shape)};
 }
 
+Outputs infer(const CumProd& layer, const Operands& in) { return infer(CumSum{layer.axis}, in); }
+
+Outputs infer(const Bucketize&, const Operands& in) {
+  in.require_float(0);
+  in.require_same_type(1);
+  in.require_rank(1, 1);
+  check_index_type(DataType::Int32, in[1].shape[0]);
+  return {{in[0].shape, DataType::Int32}};
+}
+
 /// It keeps the reduced axes, so that the transpose can follow.
 std::optional<Layer> reduce_ahead(const Layer& layer, std::span<const int64_t> permutation) {
   Reduce moved = layer.as<Reduce>();
@@ -91,5 +102,7 @@ LAMINA_DEFINE_LAYER(Reduce, .ahead_of_transpose = reduce_ahead, .axis_sources = 
 LAMINA_DEFINE_LAYER(ArgMinMax, .axis_sources = unsearched_axes);
 LAMINA_DEFINE_LAYER(TopK, .outputs = {"values", "indices"}, .axis_sources = keeps_other_axes<TopK>);
 LAMINA_DEFINE_LAYER(CumSum, .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(CumProd, .axis_sources = keeps_shape);
+LAMINA_DEFINE_LAYER(Bucketize, .inputs = {"input", "boundaries"}, .axis_sources = keeps_shape);
 
 }  // namespace lamina

@@ -95,7 +95,7 @@ def tflite_entries() -> Entries:
             if dtype not in ("int32", "bool"):
                 x, y = quantized(operator, dtype)
             # LiteRT interpolates its 16-bit functions from 513 values.
-            steps = 8 if dtype == "int16" else 1
+            steps = 64 if dtype == "int16" else 1
             options = TFLITE_OPTIONS.get(operator, {})
             yield tflite(operator, x, outputs=[y], steps=steps, **options)
 

@@ -46,6 +46,18 @@ def qlinear_softmax(inputs: tuple[Input, ...], axis: int, note: str) -> Entry:
     return onnx_graph("com.microsoft.QLinearSoftmax", [node], named, ["y"], note, steps=1)
 
 
+def channels_last_instances(shape: tuple[int, ...]) -> Entry:
+    """As it runs between convolutions."""
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["planes"], perm=[0, 3, 1, 2]),
+        helper.make_node("InstanceNormalization", ["planes", "gamma", "beta"], ["normal"]),
+        helper.make_node("Transpose", ["normal"], ["y"], perm=[0, 2, 3, 1]),
+    ]
+    gamma, beta = vectors(2, shape[-1])
+    inputs = {"x": noise(shape), "gamma": gamma, "beta": beta}
+    return onnx_graph("InstanceNormalization", nodes, inputs, ["y"], "between transposes")
+
+
 def onnx_normalizations() -> Entries:
     for shape, dtype in [*((shape, "float32") for shape in TOKENS), (TOKENS[1], "float16")]:
         x, skip = noise(shape, dtype), noise(shape, dtype, seed=9)
@@ -67,6 +79,8 @@ def onnx_normalizations() -> Entries:
         if len(shape) == 4:
             yield onnx("MeanVarianceNormalization", x)
             yield onnx("LRN", x, size=5)
+    for shape in (1, 56, 56, 64), (1, 1, 2000, 256):
+        yield channels_last_instances(shape)
     yield onnx("BatchNormalization", noise((256, 768)), *vectors(4, 768))
 
 

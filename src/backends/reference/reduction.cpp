@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "lamina/layers/pending.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 #include "reference/kernels.h"
@@ -195,30 +196,55 @@ std::unique_ptr<Workload> make_top_k(KernelContext& context) {
   return make_loops(context, lines, run_top_k, lines.length * sizeof(int64_t));
 }
 
-void run_cum_sum(const Operation& operation, const Lines& lines, const RunContext& run) {
-  const auto& layer = operation.as<CumSum>();
+template <class Scan, ReduceOperation kFunction>
+void run_scan(const Operation& operation, const Lines& lines, const RunContext& run) {
+  const auto& layer = operation.as<Scan>();
   const Source x(operation, run, 0);
   const Sink y(operation, run);
   visit_number(operation.output(), [&]<class Number>(Number) {
     lines.starts.for_each([&](const Offsets& at) {
       checkpoint(static_cast<size_t>(lines.length));
-      Number sum = 0;
+      auto total = identity<Number>(kFunction, operation.output().type);
       for (int64_t i = 0; i < lines.length; ++i) {
         const int64_t index = at[0] + ((layer.reverse ? lines.length - 1 - i : i) * lines.stride);
-        const Number next = plus(sum, x.get<Number>(index));
-        y.set(index, layer.exclusive ? sum : next);
-        sum = next;
+        const Number next = combine(kFunction, total, x.get<Number>(index));
+        y.set(index, layer.exclusive ? total : next);
+        total = next;
       }
     });
   });
 }
 
-std::unique_ptr<Workload> make_cum_sum(KernelContext& context) {
+template <class Scan, ReduceOperation kFunction>
+std::unique_ptr<Workload> make_scan(KernelContext& context) {
   const Operation& operation = context.operation();
   const Shape& shape = operation.output().shape;
-  const int32_t axis = operation.as<CumSum>().axis;
+  const int32_t axis = operation.as<Scan>().axis;
   return make_loops(context, lines_along(operation, axis, shape[resolve_axis(axis, shape.rank())]),
-                    run_cum_sum);
+                    run_scan<Scan, kFunction>);
+}
+
+void run_bucketize(const Operation& operation, const Walk& walk, const RunContext& run) {
+  const Source x(operation, run, 0);
+  const Source boundaries(operation, run, 1);
+  const Sink y(operation, run);
+  walk.for_each([&](const Offsets& at) {
+    int64_t reached = 0;
+    for (int64_t beyond = operation.input(1).shape[0]; reached < beyond;) {
+      const int64_t middle = std::midpoint(reached, beyond);
+      if (boundaries.get<double>(middle) <= x.get<double>(at[0])) {
+        reached = middle + 1;
+      } else {
+        beyond = middle;
+      }
+    }
+    y.set(at[0], reached);
+  });
+}
+
+std::unique_ptr<Workload> make_bucketize(KernelContext& context) {
+  return make_loops(context, Walk().loop(context.operation().output().shape.elements(), {1}),
+                    run_bucketize);
 }
 
 }  // namespace
@@ -227,7 +253,9 @@ void add_reduction_kernels(KernelTable& table) {
   table.add<Reduce>("reduce", {}, make_reduce);
   table.add<ArgMinMax>("arg_min_max", {}, make_arg_min_max);
   table.add<TopK>("top_k", {}, make_top_k);
-  table.add<CumSum>("cum_sum", {}, make_cum_sum);
+  table.add<CumSum>("cum_sum", {}, make_scan<CumSum, ReduceOperation::Sum>);
+  table.add<CumProd>("cum_prod", {}, make_scan<CumProd, ReduceOperation::Prod>);
+  table.add<Bucketize>("bucketize", {}, make_bucketize);
 }
 
 }  // namespace lamina::reference

@@ -3,6 +3,8 @@
 #include "lamina/layer_type.h"
 #include "lamina/layers/compressed.h"
 #include "lamina/layers/convolution.h"
+#include "lamina/layers/movement.h"
+#include "lamina/layers/normalization.h"
 #include "rewrite/passes/passes.h"
 
 namespace lamina {
@@ -11,6 +13,11 @@ Replacement use_channels_last(Rewriter& graph, const Node& node) {
   const std::vector<Field>& fields = node.layer.type().fields;
   const auto layout = std::ranges::find(fields, "layout", &Field::name);
   if (layout == fields.end() || layout->get(node.layer) != FieldValue("ChannelsFirst")) {
+    return std::nullopt;
+  }
+  // It is as fast on planes, so it changes only to let a transpose pass.
+  if (node.layer.is<InstanceNormalization>() &&
+      graph.made_by<Transpose>(node.inputs[0]) == nullptr) {
     return std::nullopt;
   }
   const Permutation permutation = to_channels_last(graph.rank(node.inputs[0]));

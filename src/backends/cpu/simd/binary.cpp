@@ -32,7 +32,6 @@ struct OnFloats {
   static HWY_INLINE V subtract(V a, V b) { return hn::Sub(a, b); }
   static HWY_INLINE V multiply(V a, V b) { return hn::Mul(a, b); }
   static HWY_INLINE V divide(V a, V b) { return hn::Div(a, b); }
-  static HWY_INLINE V floored_quotient(V a, V b) { return hn::Floor(hn::Div(a, b)); }
   static HWY_INLINE V maximum(V a, V b) { return any_extreme_of<true>(a, b); }
   static HWY_INLINE V minimum(V a, V b) { return any_extreme_of<false>(a, b); }
   static HWY_INLINE V squared_difference(V a, V b) { return hn::Mul(hn::Sub(a, b), hn::Sub(a, b)); }
@@ -48,7 +47,6 @@ struct OnFloats {
       case Sub: return apply<subtract>;
       case Mul: return apply<multiply>;
       case Div: return apply<divide>;
-      case FloorDiv: return apply<floored_quotient>;
       case Maximum: return apply<maximum>;
       case Minimum: return apply<minimum>;
       case SquaredDifference: return apply<squared_difference>;
@@ -150,6 +148,13 @@ PairKernel float_kernel(DataType type, BinaryOperation operation) {
                                    : OnFloats<double>::kernel(operation);
 }
 
+void affine(const float* a, const float* b, const float* c, float* to, size_t count) {
+  for_vectors(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats product = hn::Mul(lanes.load(kF32, a + i), lanes.load(kF32, b + i));
+    lanes.store(hn::Add(product, lanes.load(kF32, c + i)), kF32, to + i);
+  });
+}
+
 PairKernel float_prelu_kernel(DataType type) {
   return type == DataType::Float32 ? OnFloats<float>::apply<OnFloats<float>::prelu>
                                    : OnFloats<double>::apply<OnFloats<double>::prelu>;
@@ -176,6 +181,8 @@ PairKernel float_kernel(InstructionSet set, DataType type, BinaryOperation opera
 PairKernel float_prelu_kernel(InstructionSet set, DataType type) {
   return LAMINA_FOR_TARGET(set, simd::float_prelu_kernel)(type);
 }
+
+AffineKernel affine_kernel(InstructionSet set) { return LAMINA_FOR_TARGET(set, simd::affine); }
 
 CodePairKernel code_pair_kernel(InstructionSet set, CodeFormula formula, size_t element_bytes) {
   return LAMINA_FOR_TARGET(set, simd::code_pair_kernel)(formula, element_bytes);

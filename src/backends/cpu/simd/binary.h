@@ -14,6 +14,11 @@ namespace lamina::cpu {
 PairKernel float_kernel(InstructionSet set, DataType type, BinaryOperation operation);
 PairKernel float_prelu_kernel(InstructionSet set, DataType type);
 
+/// `a * b + c`, rounded twice as two layers would.
+using AffineKernel = void (*)(const float* a, const float* b, const float* c, float* to,
+                              size_t count);
+AffineKernel affine_kernel(InstructionSet set);
+
 /// What is stored, from the centred operands `a` and `b`.
 enum class CodeFormula : uint8_t {
   Sum,      ///< a * a_factor + b * b_factor

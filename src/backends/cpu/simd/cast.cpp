@@ -91,12 +91,26 @@ void to_halves(const void* from, void* to, size_t count) {
   });
 }
 
+/// `saturated` for a type of 8 or 16 bits, in far fewer steps than the compiler finds.
+template <class To>
+void floats_to_narrow(const void* from, void* to, size_t count) {
+  using Limits = std::numeric_limits<To>;
+  for_vectors(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats value = lanes.load(kF32, static_cast<const float*>(from) + i);
+    const Floats bounded = hn::Min(hn::Max(value, splat(Limits::min())), splat(Limits::max()));
+    store_low_bytes(round_in_range(hn::IfThenElseZero(hn::Eq(value, value), hn::Trunc(bounded))),
+                    lanes, static_cast<std::make_unsigned_t<To>*>(to) + i);
+  });
+}
+
 template <class From>
 MapKernel cast_from(DataType to) {
   if (to == DataType::Bool) return on_each<From, is_nonzero<From>>;
   return visit_number(to, []<class To>(To) -> MapKernel {
     if constexpr (std::is_floating_point_v<To>) {
       return on_each<From, converted<To, From>>;
+    } else if constexpr (std::is_same_v<From, float> && sizeof(To) <= 2) {
+      return floats_to_narrow<To>;
     } else if constexpr (std::is_floating_point_v<From>) {
       return on_each<From, saturated<To, From>>;
     } else {

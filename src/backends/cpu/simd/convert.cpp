@@ -16,9 +16,30 @@ namespace {
 constexpr hn::ScalableTag<uint8_t> kU8;
 using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 
+/// A product with the rounded reciprocal, corrected once by its exact remainder, is the correctly
+/// rounded quotient (Brisebarre, Muller and Raina, 2004). Clamping first keeps it from overflowing.
+template <class Code>
+HWY_INLINE void quantize_by_reciprocal(const float* from, float scale, ByteFormat format, Code* to,
+                                       size_t count) {
+  const Floats reciprocal = splat(1 / scale);
+  const Floats low = splat(format.low * scale);
+  const Floats high = splat(format.high * scale);
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats value = lanes.load(kF32, from + i);
+    const Floats x = hn::IfThenElseZero(hn::Eq(value, value), hn::Min(hn::Max(value, low), high));
+    const Floats rough = hn::Mul(x, reciprocal);
+    const Floats quotient = hn::MulAdd(hn::NegMulAdd(rough, splat(scale), x), reciprocal, rough);
+    store_low_bytes(hn::Add(round_in_range(quotient), hn::Set(kI32, format.zero_point)), lanes,
+                    to + i);
+  });
+}
+
 /// `Pointee` is Code or void.
 template <class Code, class Pointee>
 void quantize(const float* from, float scale, ByteFormat format, Pointee* to, size_t count) {
+  if (HWY_NATIVE_FMA && scale > 0x1p-60F && scale < 0x1p60F) {
+    return quantize_by_reciprocal(from, scale, format, static_cast<Code*>(to), count);
+  }
   const ByteEncoder encoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     encoder.store(hn::Div(lanes.load(kF32, from + i), splat(scale)), lanes,

@@ -1,8 +1,7 @@
 #include "cpu/simd/extreme.h"
 
-#include <bit>
 #include <cmath>
-#include <type_traits>
+#include <functional>
 
 #include "cpu/simd/targets.h"
 
@@ -113,30 +112,32 @@ HWY_INLINE void find_in(const SearchedLines lines, const Ranks ranks, const Ints
 }
 
 /// For 64-bit elements, whose ranks are too wide for the lanes of an index.
-template <class T>
-void find_one_by_one(const SearchedLines lines, const ArgMinMax layer, int32_t* indices) {
-  const int64_t reversal = layer.function == Extreme::Min ? -1 : 0;
-  const auto rank_of = [reversal](T value) {
-    if constexpr (std::is_integral_v<T>) {
-      return value ^ reversal;
-    } else {
-      const auto size = std::bit_cast<int64_t>(std::abs(value));
-      const int64_t sign = (std::bit_cast<int64_t>(value) >> 63) ^ reversal;
-      return std::isnan(value) ? INT64_MAX : (size ^ sign) - sign;
-    }
-  };
+template <class T, class Trails>
+void find_one_by_one(const SearchedLines lines, Trails trails, bool last_wins, int32_t* indices) {
   for (size_t line = 0; line < lines.count; ++line) {
     const T* data =
         static_cast<const T*>(lines.data) + (lines.step == 1 ? line * lines.length : line);
-    int64_t best = INT64_MIN;
+    T best = *data;
     size_t leader = 0;
-    for (size_t i = 0; i < lines.length; ++i) {
-      const int64_t rank = rank_of(data[i * lines.step]);
-      leader = (layer.last_index ? rank >= best : rank > best) ? i : leader;
-      best = HWY_MAX(best, rank);
+    for (size_t i = 1; i < lines.length; ++i) {
+      const T value = data[i * lines.step];
+      if (HWY_LIKELY(trails(value, best))) continue;
+      // A NaN is the extreme in both directions.
+      const bool ties = value == best || (std::isnan(value) && std::isnan(best));
+      if (ties ? !last_wins : std::isnan(best)) continue;
+      best = value;
+      leader = i;
     }
     indices[line] = static_cast<int32_t>(leader);
   }
+}
+
+template <class T>
+void find_in_wide(const SearchedLines& lines, const ArgMinMax& layer, int32_t* indices) {
+  if (layer.function == Extreme::Max) {
+    return find_one_by_one<T>(lines, std::less<>(), layer.last_index, indices);
+  }
+  find_one_by_one<T>(lines, std::greater<>(), layer.last_index, indices);
 }
 
 }  // namespace
@@ -149,9 +150,9 @@ void find_extremes(const SearchedLines& lines, const ArgMinMax& layer, int32_t* 
   } else if (lines.type == DataType::Int32) {
     find_in(lines, IntegerRanks<int32_t>{hn::Set(kI32, reversal)}, key_flip, indices);
   } else if (lines.type == DataType::Float64) {
-    find_one_by_one<double>(lines, layer, indices);
+    find_in_wide<double>(lines, layer, indices);
   } else if (lines.type == DataType::Int64) {
-    find_one_by_one<int64_t>(lines, layer, indices);
+    find_in_wide<int64_t>(lines, layer, indices);
   } else if (lines.type == DataType::Bool) {
     find_in(lines, FlagRanks{hn::Set(kI32, reversal)}, key_flip, indices);
   } else if (size_of(lines.type) == 2) {
@@ -163,6 +164,30 @@ void find_extremes(const SearchedLines& lines, const ArgMinMax& layer, int32_t* 
   }
 }
 
+void find_buckets(std::span<const float> values, std::span<const float> boundaries,
+                  int32_t* buckets) {
+  // Up to here, comparing with every boundary is quicker than gathering a few.
+  constexpr size_t kFew = 6 * kLanes;
+  for_vectors(values.size(), [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats x = lanes.load(kF32, values.data() + i);
+    const auto if_reached = [&](Floats boundary, size_t amount) LAMINA_INLINE_LAMBDA {
+      return hn::IfThenElseZero(hn::RebindMask(kI32, hn::Le(boundary, x)),
+                                hn::Set(kI32, static_cast<int32_t>(amount)));
+    };
+    Ints reached = hn::Zero(kI32);
+    if (boundaries.size() <= kFew) {
+      for (const float boundary : boundaries)
+        reached = hn::Add(reached, if_reached(splat(boundary), 1));
+    } else {
+      for (size_t open = boundaries.size(); open > 0; open /= 2) {
+        const Floats middle = hn::GatherIndex(kF32, boundaries.data() + (open - 1) / 2, reached);
+        reached = hn::Add(reached, if_reached(middle, (open + 1) / 2));
+      }
+    }
+    lanes.store(reached, kI32, buckets + i);
+  });
+}
+
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 
@@ -172,6 +197,8 @@ namespace lamina::cpu {
 FindExtremes extreme_finder(InstructionSet set) {
   return LAMINA_FOR_TARGET(set, simd::find_extremes);
 }
+
+FindBuckets bucket_finder(InstructionSet set) { return LAMINA_FOR_TARGET(set, simd::find_buckets); }
 
 }  // namespace lamina::cpu
 #endif

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "cpu/simd/instruction_set.h"
 #include "lamina/layers/reduction.h"
@@ -22,5 +23,11 @@ struct SearchedLines {
 using FindExtremes = void (*)(const SearchedLines& lines, const ArgMinMax& layer, int32_t* indices);
 
 FindExtremes extreme_finder(InstructionSet set);
+
+/// Counts the ascending `boundaries` that each value reaches.
+using FindBuckets = void (*)(std::span<const float> values, std::span<const float> boundaries,
+                             int32_t* buckets);
+
+FindBuckets bucket_finder(InstructionSet set);
 
 }  // namespace lamina::cpu

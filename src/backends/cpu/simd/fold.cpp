@@ -274,17 +274,38 @@ HWY_NOINLINE void fold_squares(const FoldBlock& given) {
   }
 }
 
-/// Each window is a run of adjacent elements.
+template <class Fold>
+HWY_INLINE typename Fold::V fold_run(const Fold& fold, const typename Fold::Element* run,
+                                     size_t count) {
+  return fold_vectors<Fold::kStep>(count, fold.identity(), fold,
+                                   [&](size_t i, auto lanes)
+                                       LAMINA_INLINE_LAMBDA { return fold.load(lanes, run + i); });
+}
+
+/// One instruction sums eight bytes. Each sum has two lanes, of which the upper stays zero.
+HWY_INLINE Ints fold_run(const ByteSum& fold, const uint8_t* run, size_t count) {
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  const auto flip = hn::Set(kBytes, static_cast<uint8_t>(hn::GetLane(fold.flip)));
+  Ints total = fold.identity();
+  for_vectors<hn::MaxLanes(kBytes)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const auto bytes = lanes.or_else(hn::Xor(lanes.load(kBytes, run + i), flip), hn::Zero(kBytes));
+    total = hn::Add(total, hn::BitCast(kI32, hn::SumsOf8(bytes)));
+  });
+  return total;
+}
+
+/// Each row of a window is a run of adjacent elements.
 template <class Fold>
 HWY_NOINLINE void fold_runs(const FoldBlock& given) {
   const FoldBlock block = given;
   const Fold fold(block);
   for (size_t pixel = 0; pixel < block.pixels; ++pixel) {
-    const auto* run =
+    const auto* window =
         static_cast<const typename Fold::Element*>(block.input) + pixel * block.input_step;
-    const auto total = fold_vectors<Fold::kStep>(
-        block.columns.count, fold.identity(), fold,
-        [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA { return fold.load(lanes, run + i); });
+    auto total = fold.identity();
+    for (size_t row = 0; row < block.rows.count; ++row) {
+      total = fold(total, fold_run(fold, window + row * block.rows.step, block.columns.count));
+    }
     fold.store(fold.across(total), Part{1},
                static_cast<typename Fold::Element*>(block.output) + pixel * block.output_step);
   }
@@ -328,12 +349,50 @@ HWY_NOINLINE void fold_narrow(const FoldBlock& given) {
   }
 }
 
+/// Each window is a column of wide cells. A few cells at a time are read from end to end, since
+/// narrow strips of them would defeat the processor's prefetching.
+template <class Fold>
+HWY_NOINLINE void fold_wide(const FoldBlock& given) {
+  constexpr size_t kStep = Fold::kStep;
+  constexpr size_t kVectors = 64;
+  constexpr size_t kCells = 8;
+  const FoldBlock block = given;
+  const Fold fold(block);
+  for (size_t pixel = 0; pixel < block.pixels; ++pixel) {
+    const auto* window =
+        static_cast<const typename Fold::Element*>(block.input) + pixel * block.input_step;
+    auto* to = static_cast<typename Fold::Element*>(block.output) + pixel * block.output_step;
+    for (size_t first = 0; first < block.channels; first += kVectors * kStep) {
+      const size_t vectors = HWY_MIN(kVectors, (block.channels - first + kStep - 1) / kStep);
+      // The last vector overlaps the one before.
+      const auto channel = [&](size_t v) {
+        return HWY_MIN(first + v * kStep, block.channels - kStep);
+      };
+      typename Fold::V totals[kVectors];
+      for (size_t v = 0; v < vectors; ++v) totals[v] = fold.identity();
+      for (size_t cell = 0; cell < block.columns.count; cell += kCells) {
+        const size_t cells = HWY_MIN(kCells, block.columns.count - cell);
+        for (size_t v = 0; v < vectors; ++v) {
+          const auto* tap = window + cell * block.columns.step + channel(v);
+          auto partial = fold.load(Whole{}, tap);
+          for (size_t i = 1; i < cells; ++i)
+            partial = fold(partial, fold.load(Whole{}, tap + i * block.columns.step));
+          totals[v] = fold(totals[v], partial);
+        }
+      }
+      for (size_t v = 0; v < vectors; ++v) fold.store(totals[v], Whole{}, to + channel(v));
+    }
+  }
+}
+
 /// `kIsCommon` adds the cases that only pooling needs.
 template <class Fold, bool kIsCommon = true>
 void fold(const FoldBlock& block) {
   constexpr size_t kStep = Fold::kStep;
   const bool is_run = block.rows.count == 1 && block.columns.step == block.channels;
-  if (is_run && block.channels == 1) return fold_runs<Fold>(block);
+  if (block.channels == 1 && block.columns.step == 1 && (is_run || block.columns.count >= kStep)) {
+    return fold_runs<Fold>(block);
+  }
   if (block.channels < kStep) {
     if (is_run && block.columns.count >= 4 * kStep) return fold_narrow<Fold>(block);
     return fold_channels<Fold, 1>(block, 0, Part{block.channels});
@@ -341,6 +400,12 @@ void fold(const FoldBlock& block) {
   if constexpr (kIsCommon) {
     if (block.rows.count == 2 && block.columns.count == 2) return fold_squares<Fold, 2>(block);
     if (block.rows.count == 3 && block.columns.count == 3) return fold_squares<Fold, 3>(block);
+  }
+  constexpr size_t kWideBytes = 2048;
+  constexpr size_t kTall = 64;
+  if (block.rows.count == 1 && block.columns.count >= kTall &&
+      block.channels * sizeof(typename Fold::Element) >= kWideBytes) {
+    return fold_wide<Fold>(block);
   }
   size_t channel = 0;
   for (; channel + 4 * kStep <= block.channels; channel += 4 * kStep) {
@@ -355,6 +420,52 @@ void fold(const FoldBlock& block) {
   for (; channel < block.channels; channel += kStep) {
     fold_channels<Fold, 1>(block, HWY_MIN(channel, block.channels - kStep), Whole{});
   }
+}
+
+/// Sums a whole vector of bytes at a time in 16 bits, for as many cells as cannot overflow them.
+HWY_NOINLINE void sum_byte_columns(const FoldBlock& given) {
+  constexpr size_t kMostCells = 256;
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  constexpr hn::ScalableTag<uint16_t> kWords;
+  constexpr size_t kWidth = hn::MaxLanes(kBytes);
+  const FoldBlock block = given;
+  const ByteSum fold(block);
+  const auto flip = hn::Set(kBytes, static_cast<uint8_t>(block.input_format.flip));
+  const auto sum = [&](const uint8_t* window, uint8_t* to) LAMINA_INLINE_LAMBDA {
+    HWY_ALIGN int32_t totals[kWidth] = {};
+    for (size_t first = 0; first < block.columns.count; first += kMostCells) {
+      // The even bytes' sums are what the odd ones leave of the words' own, which wrap.
+      auto words = hn::Zero(kWords);
+      auto odd = words;
+      for (size_t i = first; i < HWY_MIN(first + kMostCells, block.columns.count); ++i) {
+        const auto pairs =
+            hn::BitCast(kWords, hn::Xor(hn::LoadU(kBytes, window + i * block.columns.step), flip));
+        words = hn::Add(words, pairs);
+        odd = hn::Add(odd, hn::ShiftRight<8>(pairs));
+      }
+      HWY_ALIGN uint16_t sums[kWidth];
+      hn::StoreInterleaved2(hn::Sub(words, hn::ShiftLeft<8>(odd)), odd, kWords, sums);
+      for (size_t i = 0; i < kWidth; i += kLanes) {
+        const Ints more = hn::PromoteTo(kI32, hn::Load(kNarrow<uint16_t>, sums + i));
+        hn::Store(hn::Add(hn::Load(kI32, totals + i), more), kI32, totals + i);
+      }
+    }
+    for (size_t i = 0; i < kWidth; i += kLanes)
+      fold.store(hn::Load(kI32, totals + i), Whole{}, to + i);
+  };
+  for (size_t pixel = 0; pixel < block.pixels; ++pixel) {
+    for_overlapping<kWidth>(block.channels, [&](size_t channel) LAMINA_INLINE_LAMBDA {
+      sum(static_cast<const uint8_t*>(block.input) + pixel * block.input_step + channel,
+          static_cast<uint8_t*>(block.output) + pixel * block.output_step + channel);
+    });
+  }
+}
+
+void sum_bytes(const FoldBlock& block) {
+  constexpr size_t kManyCells = 16;
+  const bool is_tall = block.rows.count == 1 && block.columns.count >= kManyCells;
+  if (is_tall && block.channels >= sizeof(Ints)) return sum_byte_columns(block);
+  fold<ByteSum>(block);
 }
 
 /// Flipping every bit reverses the order.
@@ -380,9 +491,9 @@ FoldKernel float_fold(FoldKind kind) {
   return kind == Sum ? fold<FloatSum> : fold<PlainFold<float, Product>, false>;
 }
 
-template <class Sum, class Max>
-FoldKernel code_fold(FoldKind kind) {
-  if (kind == FoldKind::Sum) return fold<Sum>;
+template <class Max>
+FoldKernel code_fold(FoldKind kind, FoldKernel sum) {
+  if (kind == FoldKind::Sum) return sum;
   return kind == FoldKind::Max ? fold<Max> : code_minimum<fold<Max>>;
 }
 
@@ -393,7 +504,8 @@ FoldKernel fold_kernel(FoldKind kind, DataType type) {
   if (type == DataType::Float64) return plain_fold<double>(kind);
   if (type == DataType::Int32) return plain_fold<int32_t>(kind);
   if (type == DataType::Int64) return plain_fold<int64_t>(kind);
-  return size_of(type) == 1 ? code_fold<ByteSum, ByteMax>(kind) : code_fold<WordSum, WordMax>(kind);
+  return size_of(type) == 1 ? code_fold<ByteMax>(kind, sum_bytes)
+                            : code_fold<WordMax>(kind, fold<WordSum>);
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd

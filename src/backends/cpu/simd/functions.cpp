@@ -170,6 +170,9 @@ HWY_INLINE Doubles reciprocal64(Doubles x) { return hn::Div(doubles(1), x); }
 HWY_INLINE Doubles sigmoid64(Doubles x) {
   return reciprocal64(hn::Add(exp64(hn::Neg(x)), doubles(1)));
 }
+HWY_INLINE Doubles rounded64(Doubles x) { return hn::Round(x); }
+HWY_INLINE Doubles rounded_up64(Doubles x) { return hn::Ceil(x); }
+HWY_INLINE Doubles rounded_down64(Doubles x) { return hn::Floor(x); }
 HWY_INLINE Doubles root64(Doubles x) { return hn::Sqrt(x); }
 HWY_INLINE Doubles absolute64(Doubles x) { return hn::Abs(x); }
 HWY_INLINE Doubles negated64(Doubles x) { return hn::Neg(x); }
@@ -226,10 +229,32 @@ HWY_INLINE Floats truncated_remainder(Floats a, Floats b) {
   return or_exact(hn::CopySign(in_doubles(subtract, a, b), a), covered, a, b, ::fmod);
 }
 
-HWY_INLINE Floats floored_remainder(Floats a, Floats b) {
-  const Floats rest = truncated_remainder(a, b);
-  const Floats toward_divisor = hn::Xor(rest, hn::And(b, splat(-0.0F)));
-  return by_sign(toward_divisor, hn::Add(rest, b), rest);
+/// A fused multiply-add gives the remainder exactly, though of a quotient that may be one too
+/// large.
+HWY_INLINE Doubles truncated_remainder(Doubles a, Doubles b) {
+  const Doubles x = hn::Abs(a);
+  const Doubles y = hn::Abs(b);
+  const Doubles rest = hn::NegMulAdd(hn::Trunc(hn::Div(x, y)), y, x);
+  const Doubles size = hn::IfThenElse(hn::Lt(rest, hn::Zero(kF64)), hn::Add(rest, y), rest);
+  const auto covered =
+      hn::And(hn::IsFinite(b), hn::Lt(x, hn::Mul(y, doubles(HWY_NATIVE_FMA ? 0x1p52 : 1))));
+  return or_exact(hn::CopySign(size, a), covered, a, b, ::fmod);
+}
+
+template <class V>
+HWY_INLINE V floored_remainder(V a, V b) {
+  constexpr hn::DFromV<V> kTag;
+  const V rest = truncated_remainder(a, b);
+  const V toward_divisor = hn::Xor(rest, hn::And(b, hn::SignBit(kTag)));
+  return hn::IfThenElse(hn::Lt(toward_divisor, hn::Zero(kTag)), hn::Add(rest, b), rest);
+}
+
+HWY_INLINE Doubles floored_quotient(Doubles a, Doubles b) { return hn::Floor(hn::Div(a, b)); }
+
+/// In float32, a quotient could round up to a whole number.
+HWY_INLINE Floats floored_quotient(Floats a, Floats b) {
+  return in_doubles(
+      [](Doubles x, Doubles y) LAMINA_INLINE_LAMBDA { return floored_quotient(x, y); }, a, b);
 }
 
 HWY_NOINLINE Floats angle_of_point(Floats y, Floats x) {
@@ -240,23 +265,27 @@ HWY_NOINLINE Floats angle_of_point(Floats y, Floats x) {
                   x, ::atan2);
 }
 
-template <Floats (*kFunction)(Floats, Floats)>
+template <class V, V (*kFunction)(V, V)>
 void pair_vectors(const void* a, const void* b, void* to, size_t count) {
-  for_vectors(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+  constexpr hn::DFromV<V> kTag;
+  using T = hn::TFromV<V>;
+  for_vectors<hn::MaxLanes(kTag)>(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     // Unused lanes get a value that is easy for each function.
-    const Floats second =
-        lanes.or_else(lanes.load(kF32, static_cast<const float*>(b) + i), splat(2));
-    lanes.store(kFunction(lanes.load(kF32, static_cast<const float*>(a) + i), second), kF32,
-                static_cast<float*>(to) + i);
+    const V second =
+        lanes.or_else(lanes.load(kTag, static_cast<const T*>(b) + i), hn::Set(kTag, 2));
+    lanes.store(kFunction(lanes.load(kTag, static_cast<const T*>(a) + i), second), kTag,
+                static_cast<T*>(to) + i);
   });
 }
 
 HWY_INLINE double power64(double a, double b) { return b == 2 ? a * a : std::pow(a, b); }
-HWY_INLINE double remainder64(double a, double b) { return std::fmod(a, b); }
 HWY_INLINE double angle64(double y, double x) { return std::atan2(y, x); }
-HWY_INLINE double floored_remainder64(double a, double b) {
-  const double rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+
+template <class V>
+PairKernel division_of(BinaryOperation operation) {
+  if (operation == BinaryOperation::FloorDiv) return pair_vectors<V, floored_quotient>;
+  if (operation == BinaryOperation::Mod) return pair_vectors<V, truncated_remainder>;
+  return operation == BinaryOperation::FloorMod ? pair_vectors<V, floored_remainder<V>> : nullptr;
 }
 
 MapKernel float32_function(UnaryOperation operation) {
@@ -288,6 +317,8 @@ MapKernel float64_function(UnaryOperation operation) {
     case Square: return map_vectors<Doubles, square64>;
     case Sqrt: return map_vectors<Doubles, root64>;
     case Reciprocal: return map_vectors<Doubles, reciprocal64>;
+    case Ceil: return map_vectors<Doubles, rounded_up64>;
+    case Round: return map_vectors<Doubles, rounded64>;
     case Exp: return map_vectors<Doubles, exp64>;
     case Log: return map_vectors<Doubles, log64>;
     case Sin: return map_vectors<Doubles, sine64>;
@@ -309,19 +340,15 @@ MapKernel float64_activation(ActivationFunction function) {
 }
 
 PairKernel library_pairs(DataType type, BinaryOperation operation) {
-  using enum BinaryOperation;
   const bool is_single = type == DataType::Float32;
-  // clang-format off
-  switch (operation) {
-    case Power: return is_single ? pair_vectors<power> : on_pairs<double, power64>;
-    case Mod: return is_single ? pair_vectors<truncated_remainder> : on_pairs<double, remainder64>;
-    case FloorMod:
-      return is_single ? pair_vectors<floored_remainder> : on_pairs<double, floored_remainder64>;
-    case Atan2: return is_single ? pair_vectors<angle_of_point> : on_pairs<double, angle64>;
-    default: return nullptr;
-  }
-  // clang-format on
+  if (operation == BinaryOperation::Power)
+    return is_single ? pair_vectors<Floats, power> : on_pairs<double, power64>;
+  if (operation == BinaryOperation::Atan2)
+    return is_single ? pair_vectors<Floats, angle_of_point> : on_pairs<double, angle64>;
+  return is_single ? division_of<Floats>(operation) : division_of<Doubles>(operation);
 }
+
+MapKernel float64_floor() { return map_vectors<Doubles, rounded_down64>; }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
@@ -339,6 +366,10 @@ MapKernel float64_kernel(InstructionSet set, ActivationFunction function) {
 
 PairKernel library_kernel(InstructionSet set, DataType type, BinaryOperation operation) {
   return LAMINA_FOR_TARGET(set, simd::library_pairs)(type, operation);
+}
+
+MapKernel float64_floor_kernel(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, simd::float64_floor)();
 }
 
 }  // namespace lamina::cpu

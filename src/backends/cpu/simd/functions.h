@@ -15,7 +15,8 @@ namespace lamina::cpu {
 /// The circular and hyperbolic functions of float32, and the commonest functions of float64.
 MapKernel library_kernel(InstructionSet set, DataType type, UnaryOperation operation);
 MapKernel float64_kernel(InstructionSet set, ActivationFunction function);
-/// Powers, remainders and angles. A remainder is exact.
+MapKernel float64_floor_kernel(InstructionSet set);
+/// Powers, floored quotients, remainders and angles. A remainder is exact.
 PairKernel library_kernel(InstructionSet set, DataType type, BinaryOperation operation);
 
 }  // namespace lamina::cpu

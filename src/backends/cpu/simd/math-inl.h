@@ -85,12 +85,20 @@ HWY_INLINE Floats expm1_of_negative(Floats x) {
 }
 
 HWY_INLINE Floats exp(Floats x) {
+#if HWY_TARGET == HWY_AVX3
+  // One instruction scales by any power of two. A denormal result would be slow, so it is zero.
+  const Exponential e = split_exponential(at_most(x, splat(89)));
+  const Floats n = hn::Sub(hn::BitCast(kF32, e.biased), splat(kRoundingShift));
+  const __mmask16 is_normal = _mm512_cmp_ps_mask(x.raw, splat(-87.33F).raw, _CMP_NLT_UQ);
+  return {_mm512_maskz_scalef_ps(is_normal, hn::Add(e.rest, splat(1)).raw, n.raw)};
+#else
   const Exponential e = split_exponential(clamp(x, -88, 89));
   // 2^128 is no float, though e^88.5 is. A positive x therefore takes its last doubling apart.
   const auto positive = hn::Gt(x, hn::Zero(kF32));
   const Ints biased = hn::Add(e.biased, hn::BitCast(kI32, hn::VecFromMask(kF32, positive)));
   const Floats result = hn::Mul(power_of_two(biased), hn::Add(e.rest, splat(1)));
   return hn::Add(result, hn::IfThenElseZero(positive, result));
+#endif
 }
 
 /// ln(1 + f), for f from -1/2 to 1, as 2 * atanh(s).

@@ -1,11 +1,16 @@
 #include "cpu/simd/normalize.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/normalize.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include <hwy/contrib/math/math-inl.h>
 
 #include "cpu/simd/math-inl.h"
 
@@ -19,6 +24,20 @@ namespace {
 constexpr hn::ScalableTag<double> kF64;
 constexpr hn::Half<hn::ScalableTag<float>> kHalfF32;
 using Doubles = hn::Vec<hn::ScalableTag<double>>;
+
+/// Two sums that are taken in one pass.
+struct Sums {
+  Floats first;
+  Floats second;
+};
+
+struct PlusBoth {
+  HWY_INLINE Sums operator()(const Sums& a, const Sums& b) const {
+    return {hn::Add(a.first, b.first), hn::Add(a.second, b.second)};
+  }
+};
+
+HWY_INLINE Sums no_sums() { return {hn::Zero(kF32), hn::Zero(kF32)}; }
 
 struct RowOfValues {
   size_t length;
@@ -35,27 +54,36 @@ struct RowOfValues {
   HWY_INLINE Floats max(const Term& term) const {
     return hn::MaxOfLanes(kF32, fold_vectors(length, splat(-kInfinity), Greatest{}, term));
   }
+  template <class Term>
+  HWY_INLINE Sums sums(const Term& term) const {
+    Sums total =
+        fold_in_blocks(length / kLanes, no_sums(), PlusBoth{},
+                       [&](size_t i) LAMINA_INLINE_LAMBDA { return term(i * kLanes, Whole{}); });
+    if (const Part rest{length % kLanes}; rest.count != 0) {
+      const Sums last = term(length - rest.count, rest);
+      total = PlusBoth()(total, {rest.or_else(last.first, hn::Zero(kF32)),
+                                 rest.or_else(last.second, hn::Zero(kF32))});
+    }
+    return {hn::SumOfLanes(kF32, total.first), hn::SumOfLanes(kF32, total.second)};
+  }
   /// From the sums of the lower lanes and of the upper ones.
   static HWY_INLINE Floats total(Doubles lower, Doubles upper) {
     return splat(static_cast<float>(hn::GetLane(hn::SumOfLanes(kF64, hn::Add(lower, upper)))));
   }
-  /// Where the parameters of the element at `offset` are.
-  static HWY_INLINE size_t parameter(size_t offset) { return offset; }
 };
 
 template <class Lanes>
 struct Columns {
   size_t length;
   size_t step;
-  size_t first;
   Lanes lanes;
 
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
     for (size_t i = 0; i < length; ++i) body(i * step, lanes);
   }
-  template <class Combine, class Term>
-  HWY_INLINE Floats fold(Floats identity, Combine combine, const Term& term) const {
+  template <class V, class Combine, class Term>
+  HWY_INLINE V fold(V identity, Combine combine, const Term& term) const {
     return fold_in_blocks(length, identity, combine,
                           [&](size_t i) LAMINA_INLINE_LAMBDA { return term(i * step, lanes); });
   }
@@ -67,10 +95,13 @@ struct Columns {
   HWY_INLINE Floats max(const Term& term) const {
     return fold(splat(-kInfinity), Greatest{}, term);
   }
+  template <class Term>
+  HWY_INLINE Sums sums(const Term& term) const {
+    return fold(no_sums(), PlusBoth{}, term);
+  }
   static HWY_INLINE Floats total(Doubles lower, Doubles upper) {
     return hn::Combine(kF32, hn::DemoteTo(kHalfF32, upper), hn::DemoteTo(kHalfF32, lower));
   }
-  HWY_INLINE size_t parameter(size_t /*offset*/) const { return first; }
 };
 
 /// Calls `algorithm(line, from, to)` until every line is done.
@@ -83,7 +114,7 @@ HWY_INLINE void for_lines(const AxisLines lines, const Algorithm& algorithm) {
     return;
   }
   for_vectors(lines.count, [&]<class Lanes>(size_t first, Lanes lanes) LAMINA_INLINE_LAMBDA {
-    algorithm(Columns<Lanes>{lines.length, lines.step, first, lanes}, lines.input + first,
+    algorithm(Columns<Lanes>{lines.length, lines.step, lanes}, lines.input + first,
               lines.output + first);
   });
 }
@@ -139,7 +170,10 @@ void weighted_shares(const AxisLines& lines, const float* weights, size_t count)
 
 /// For x >= 0.
 HWY_NOINLINE Floats log1p(Floats x) {
-  return hn::IfThenElse(hn::Lt(x, splat(1)), log1p_of_small(x), log(hn::Add(x, splat(1))));
+  const auto is_small = hn::Lt(x, splat(1));
+  if (hn::AllTrue(kF32, is_small)) return log1p_of_small(x);
+  const Floats large = log(hn::Add(x, splat(1)));
+  return hn::AllFalse(kF32, is_small) ? large : hn::IfThenElse(is_small, log1p_of_small(x), large);
 }
 
 void log_softmax(const AxisLines& lines, float beta) {
@@ -149,12 +183,11 @@ void log_softmax(const AxisLines& lines, float beta) {
       return hn::Mul(hn::Sub(lanes.load(kF32, from + i), top), splat(beta));
     };
     // A peak's term is one, beside which the others could round away. It is counted apart.
-    const Floats peaks = line.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-      return hn::IfThenElseZero(hn::Eq(exponent(i, lanes), hn::Zero(kF32)), splat(1));
-    });
-    const Floats others = line.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const auto [peaks, others] = line.sums([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
       const Floats x = exponent(i, lanes);
-      return hn::IfThenZeroElse(hn::Eq(x, hn::Zero(kF32)), exp_of_negative(x));
+      const auto is_peak = hn::Eq(x, hn::Zero(kF32));
+      return Sums{hn::IfThenElseZero(is_peak, splat(1)),
+                  hn::IfThenZeroElse(is_peak, exp2_of_negative(hn::Mul(x, splat(kLog2E))))};
     });
     const Floats log_total = log1p(hn::Add(others, hn::Sub(peaks, splat(1))));
     line.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
@@ -192,41 +225,222 @@ void unit_power(const AxisLines& lines, float epsilon, const float* gamma) {
   }
 }
 
-void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
+/// The mean is kept in two parts. Its rounding error would otherwise swamp data that vary little
+/// around a large value, and would be all that is left of constant data.
+struct Standardizer {
+  Floats rough;
+  Floats fine;
+  Floats factor;
+
+  static HWY_INLINE Sums terms(Floats x, Floats rough) {
+    const Floats offset = hn::Sub(x, rough);
+    return {offset, hn::Mul(offset, offset)};
+  }
+  /// From the sums of `terms`.
+  static HWY_INLINE Standardizer of(Floats rough, const Sums& sums, Floats count, float epsilon) {
+    const Floats fine = hn::Div(sums.first, count);
+    const Floats variance =
+        at_least(hn::NegMulAdd(fine, fine, hn::Div(sums.second, count)), hn::Zero(kF32));
+    return {rough, fine, hn::Div(splat(1), hn::Sqrt(hn::Add(variance, splat(epsilon))))};
+  }
+  /// `place` is that of the elements' parameters.
+  template <class Lanes>
+  HWY_INLINE Floats operator()(Floats x, const Affine& affine, size_t place, Lanes lanes) const {
+    const auto load = [&](AffineTerm term) LAMINA_INLINE_LAMBDA {
+      return term.is_scalar ? splat(*term.values) : lanes.load(kF32, term.values + place);
+    };
+    return hn::MulAdd(hn::Mul(hn::Sub(hn::Sub(x, rough), fine), factor),
+                      affine.gamma.values != nullptr ? load(affine.gamma) : splat(1),
+                      affine.beta.values != nullptr ? load(affine.beta) : splat(-0.0F));
+  }
+};
+
+/// Takes many columns at once through a few rows at a time, so that memory is read in order.
+HWY_NOINLINE void standardize_columns(const AxisLines lines, float epsilon, const Affine affine) {
+  constexpr size_t kVectors = 32;
+  constexpr size_t kRows = 16;
   const Floats count = splat(static_cast<float>(lines.length));
-  for_lines(lines, [&](const auto& line, const float* from, float* to) LAMINA_INLINE_LAMBDA {
-    const auto value = [&](size_t i, auto lanes)
+  for (size_t first = 0; first < lines.count; first += kVectors * kLanes) {
+    const size_t width = HWY_MIN(kVectors * kLanes, lines.count - first);
+    // Calls `body(vector, at, column)` for each vector of each few rows, which start at `at`.
+    const auto sweep = [&](const auto& body) LAMINA_INLINE_LAMBDA {
+      for (size_t row = 0; row < lines.length; row += kRows) {
+        for_vectors(width, [&]<class Lanes>(size_t i, Lanes lanes) LAMINA_INLINE_LAMBDA {
+          body(i / kLanes, row * lines.step + first + i,
+               Columns<Lanes>{HWY_MIN(kRows, lines.length - row), lines.step, lanes});
+        });
+      }
+    };
+    const size_t vectors = (width + kLanes - 1) / kLanes;
+    Standardizer each[kVectors];
+    Sums sums[kVectors];
+    for (size_t v = 0; v < vectors; ++v) {
+      each[v].rough = hn::Zero(kF32);
+      sums[v] = no_sums();
+    }
+    sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
+      each[v].rough =
+          hn::Add(each[v].rough, column.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+            return lanes.load(kF32, lines.input + at + i);
+          }));
+    });
+    for (size_t v = 0; v < vectors; ++v) each[v].rough = hn::Div(each[v].rough, count);
+    sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
+      sums[v] = PlusBoth()(sums[v], column.sums([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+        return Standardizer::terms(lanes.load(kF32, lines.input + at + i), each[v].rough);
+      }));
+    });
+    for (size_t v = 0; v < vectors; ++v)
+      each[v] = Standardizer::of(each[v].rough, sums[v], count, epsilon);
+    sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
+      const Standardizer own = each[v];
+      column.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+        lanes.store(own(lanes.load(kF32, lines.input + at + i), affine, first + v * kLanes, lanes),
+                    kF32, lines.output + at + i);
+      });
+    });
+  }
+}
+
+void standardize(const AxisLines& lines, float epsilon, const Affine affine) {
+  if (lines.step > 1) return standardize_columns(lines, epsilon, affine);
+  const Floats count = splat(static_cast<float>(lines.length));
+  const RowOfValues row{lines.length};
+  for (size_t first = 0; first < lines.count * lines.length; first += lines.length) {
+    float* const to = lines.output + first;
+    const auto value = [from = lines.input + first](size_t i, auto lanes)
                            LAMINA_INLINE_LAMBDA { return lanes.load(kF32, from + i); };
-    // The mean is kept in two parts. Its rounding error would otherwise swamp data that vary little
-    // around a large value, and would be all that is left of constant data.
-    const Floats rough = hn::Div(line.sum(value), count);
-    const auto offset = [&](size_t i, auto lanes)
-                            LAMINA_INLINE_LAMBDA { return hn::Sub(value(i, lanes), rough); };
-    const Floats fine = hn::Div(line.sum(offset), count);
-    const Floats squares = line.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-      const Floats deviation = hn::Sub(offset(i, lanes), fine);
-      return hn::Mul(deviation, deviation);
+    const Floats rough = hn::Div(row.sum(value), count);
+    const Sums sums = row.sums([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      return Standardizer::terms(value(i, lanes), rough);
     });
-    const Floats factor =
-        hn::Div(splat(1), hn::Sqrt(hn::Add(hn::Div(squares, count), splat(epsilon))));
-    line.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-      Floats y = hn::Mul(hn::Sub(offset(i, lanes), fine), factor);
-      const auto load = [&](AffineTerm term) LAMINA_INLINE_LAMBDA {
-        return term.is_scalar ? splat(*term.values)
-                              : lanes.load(kF32, term.values + line.parameter(i));
-      };
-      if (affine.gamma.values != nullptr) y = hn::Mul(y, load(affine.gamma));
-      if (affine.beta.values != nullptr) y = hn::Add(y, load(affine.beta));
-      lanes.store(y, kF32, to + i);
+    const Standardizer standardizer = Standardizer::of(rough, sums, count, epsilon);
+    row.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      lanes.store(standardizer(value(i, lanes), affine, i, lanes), kF32, to + i);
     });
+  }
+}
+
+// The rest follow the float64 formula of docs/numerics.md to the letter, since quantised results
+// must be the same bits. So their sums are in index order.
+
+template <class Function>
+HWY_INLINE void for_each_row(const AxisLines& rows, const Function& function) {
+  for (size_t i = 0; i < rows.count; ++i) function(rows.output + i * rows.length);
+}
+
+template <class Function>
+HWY_INLINE void map_in_doubles(float* row, size_t length, const Function& function) {
+  for_vectors<kLanes / 2>(length, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Doubles x = hn::PromoteTo(kF64, lanes.load(kHalfF32, row + i));
+    lanes.store(hn::DemoteTo(kHalfF32, function(x)), kHalfF32, row + i);
+  });
+}
+
+void exact_unit_length(const AxisLines& lines, float epsilon) {
+  if (lines.step == 1) {
+    return for_each_row(lines, [&](float* row) LAMINA_INLINE_LAMBDA {
+      double squares = 0;
+      for (size_t i = 0; i < lines.length; ++i) squares += double{row[i]} * row[i];
+      const Doubles norm = hn::Set(kF64, std::sqrt(std::max<double>(squares, epsilon)));
+      map_in_doubles(row, lines.length,
+                     [&](Doubles x) LAMINA_INLINE_LAMBDA { return hn::Div(x, norm); });
+    });
+  }
+  const size_t end = lines.length * lines.step;
+  for_vectors<kLanes / 2>(lines.count, [&](size_t first, auto lanes) LAMINA_INLINE_LAMBDA {
+    float* const line = lines.output + first;
+    const auto value = [&](size_t i) LAMINA_INLINE_LAMBDA {
+      return hn::PromoteTo(kF64, lanes.load(kHalfF32, line + i));
+    };
+    Doubles squares = hn::Zero(kF64);
+    for (size_t i = 0; i < end; i += lines.step)
+      squares = hn::Add(squares, hn::Mul(value(i), value(i)));
+    const Doubles norm = hn::Sqrt(hn::Max(squares, hn::Set(kF64, epsilon)));
+    for (size_t i = 0; i < end; i += lines.step) {
+      lanes.store(hn::DemoteTo(kHalfF32, hn::Div(value(i), norm)), kHalfF32, line + i);
+    }
+  });
+}
+
+HWY_NOINLINE void exact_log_softmax_of_rows(const AxisLines& rows, const ByteExponentials& table) {
+  const RowOfValues row{rows.length};
+  for_each_row(rows, [&](float* line) LAMINA_INLINE_LAMBDA {
+    const float top = hn::GetLane(maximum(row, line));
+    const double* terms = table.row(top);
+    const auto term = [&](size_t i) {
+      return terms[static_cast<ptrdiff_t>(line[i] - table.lowest)];
+    };
+    // The first peak's term is left out of the sum, unless it is NaN.
+    double others = 0;
+    size_t peak = 0;
+    for (; line[peak] != top; ++peak) others += term(peak);
+    others += term(peak) - 1;
+    for (size_t i = peak + 1; i < rows.length; ++i) others += term(i);
+    const Doubles log_sum = hn::Set(kF64, std::log1p(others));
+    const Doubles largest = hn::Set(kF64, top * table.scale);
+    const Doubles beta = hn::Set(kF64, table.beta);
+    scale(row, line, splat(table.scale), line);
+    map_in_doubles(line, rows.length, [&](Doubles x) LAMINA_INLINE_LAMBDA {
+      return hn::Sub(hn::Mul(beta, hn::Sub(x, largest)), log_sum);
+    });
+  });
+}
+
+HWY_NOINLINE Doubles library_log1p(Doubles x) {
+  HWY_ALIGN double values[kLanes / 2];
+  hn::Store(x, kF64, values);
+  for (double& value : values) value = std::log1p(value);
+  return hn::Load(kF64, values);
+}
+
+void exact_log_softmax(const AxisLines& lines, const ByteExponentials& table) {
+  if (lines.step == 1) return exact_log_softmax_of_rows(lines, table);
+  const auto all = [](double value) LAMINA_INLINE_LAMBDA { return hn::Set(kF64, value); };
+  const size_t end = lines.length * lines.step;
+  for_vectors<kLanes / 2>(lines.count, [&](size_t first, auto lanes) LAMINA_INLINE_LAMBDA {
+    float* const line = lines.output + first;
+    auto top = lanes.load(kHalfF32, line);
+    for (size_t i = 0; i < end; i += lines.step) top = hn::Max(top, lanes.load(kHalfF32, line + i));
+    const Doubles place = hn::Sub(hn::PromoteTo(kF64, top), all(table.lowest));
+    const Doubles row = hn::Mul(hn::Mul(place, hn::Add(place, all(1))), all(0.5));
+    Doubles others = hn::Zero(kF64);
+    Doubles left_out = all(1);
+    for (size_t i = 0; i < end; i += lines.step) {
+      const Doubles own =
+          hn::Sub(hn::PromoteTo(kF64, lanes.load(kHalfF32, line + i)), all(table.lowest));
+      const auto index = hn::DemoteTo(hn::RebindToSigned<decltype(kHalfF32)>(), hn::Add(row, own));
+      const Doubles term = hn::GatherIndex(kF64, table.terms.data(),
+                                           hn::PromoteTo(hn::ScalableTag<int64_t>(), index));
+      others = hn::Add(others, hn::Sub(term, hn::IfThenElseZero(hn::Eq(own, place), left_out)));
+      left_out = hn::IfThenZeroElse(hn::Eq(own, place), left_out);
+    }
+    const auto real = [&](auto steps) LAMINA_INLINE_LAMBDA {
+      return hn::PromoteTo(kF64, hn::Mul(steps, hn::Set(kHalfF32, table.scale)));
+    };
+    const auto result = [&](size_t i, Doubles log_sum) LAMINA_INLINE_LAMBDA {
+      const Doubles exponent =
+          hn::Mul(all(table.beta), hn::Sub(real(lanes.load(kHalfF32, line + i)), real(top)));
+      return hn::DemoteTo(kHalfF32, hn::Sub(exponent, log_sum));
+    };
+    // The library's logarithm is needed only where its last few places could change a float32.
+    const Doubles nearly = hn::Log1p(kF64, others);
+    for (size_t i = 0; i < end; i += lines.step) {
+      auto y = result(i, hn::Mul(nearly, all(1 - 0x1p-46)));
+      if (!hn::AllTrue(kHalfF32, hn::Eq(y, result(i, hn::Mul(nearly, all(1 + 0x1p-46)))))) {
+        y = result(i, library_log1p(others));
+      }
+      lanes.store(y, kHalfF32, line + i);
+    }
   });
 }
 
 }  // namespace
 
 const NormalizeKernels& normalize_kernels() {
-  static constexpr NormalizeKernels kKernels{softmax,     log_softmax, unit_length,
-                                             standardize, unit_power,  weighted_shares};
+  static constexpr NormalizeKernels kKernels{softmax,           log_softmax,      unit_length,
+                                             standardize,       unit_power,       weighted_shares,
+                                             exact_unit_length, exact_log_softmax};
   return kKernels;
 }
 
@@ -235,6 +449,16 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
+
+ByteExponentials::ByteExponentials(float lowest, float scale, float beta)
+    : lowest(lowest), scale(scale), beta(beta) {
+  const auto real = [&](int place) -> double {
+    return (lowest + static_cast<float>(place)) * scale;
+  };
+  for (int top = 0; top < 256; ++top) {
+    for (int own = 0; own <= top; ++own) terms.push_back(std::exp(beta * (real(own) - real(top))));
+  }
+}
 
 const NormalizeKernels& normalize_kernels(InstructionSet set) {
   return LAMINA_FOR_TARGET(set, simd::normalize_kernels)();

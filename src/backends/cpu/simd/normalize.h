@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "cpu/simd/instruction_set.h"
 
@@ -27,6 +28,23 @@ struct Affine {
   AffineTerm beta{};
 };
 
+/// The terms of a softmax in float64, for each largest byte of a line and each byte up to that.
+struct ByteExponentials {
+  /// The least centred value.
+  float lowest;
+  float scale;
+  float beta;
+  std::vector<double> terms;
+
+  ByteExponentials(float lowest, float scale, float beta);
+
+  /// Starts at the term of `lowest`.
+  const double* row(float top) const {
+    const auto place = static_cast<size_t>(top - lowest);
+    return terms.data() + place * (place + 1) / 2;
+  }
+};
+
 struct NormalizeKernels {
   void (*softmax)(const AxisLines& lines, float beta);
   void (*log_softmax)(const AxisLines& lines, float beta);
@@ -37,6 +55,10 @@ struct NormalizeKernels {
   /// Gives each whole number its share of its line's weight. `weights` are whole numbers too, by
   /// the distance below the line's maximum; the last of `count` serves all further distances.
   void (*weighted_shares)(const AxisLines& lines, const float* weights, size_t count);
+  /// These two work in place, and give the bits of the float64 formula.
+  void (*exact_unit_length)(const AxisLines& lines, float epsilon);
+  /// From centred bytes.
+  void (*exact_log_softmax)(const AxisLines& lines, const ByteExponentials& table);
 };
 
 const NormalizeKernels& normalize_kernels(InstructionSet set);

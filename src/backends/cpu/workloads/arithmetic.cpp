@@ -57,6 +57,15 @@ float input_factor(const Operation& operation, size_t slot) {
 
 }  // namespace
 
+Pass::Value add_affine_stage(Pass& pass, Pass::Value a, Pass::Value b, Pass::Value addend) {
+  const auto stage = [kernel = affine_kernel(pass.set())](const Pass::Operands& in, void* to,
+                                                          size_t count) {
+    kernel(static_cast<const float*>(in[0]), static_cast<const float*>(in[1]),
+           static_cast<const float*>(in[2]), static_cast<float*>(to), count);
+  };
+  return pass.stage(stage, {a, b, addend}, DataType::Float32);
+}
+
 Pass::Value LayerStages::binary(Value a, Value b) const {
   const BinaryOperation operation = operation_.as<ElementwiseBinary>().operation;
   const TensorInfo& output = operation_.output();
@@ -90,6 +99,9 @@ Pass::Value LayerStages::quantized_binary(BinaryOperation operation, Value a, Va
   const DataType type = operation == Power || operation == Atan2 ? Float64 : Float32;
   const Value x = cast(dequantize(a, operation_.input(0)), Float32, type);
   const Value y = cast(dequantize(b, operation_.input(1)), Float32, type);
+  // The formula rounds this quotient to float32 first.
+  if (operation == FloorDiv)
+    return quantize(function(floor_kernel(set_), plain_binary(Div, x, y, type)));
   return quantize(cast(plain_binary(operation, x, y, type), type, Float32));
 }
 

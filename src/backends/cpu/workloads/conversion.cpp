@@ -76,9 +76,19 @@ Pass::Value LayerStages::quantize(Value x) const {
     return pass_.stage(stage, {x}, output.type);
   }
   const auto [scales, zero_points] = channel_constants(output);
-  const auto stage = [kernel = kernels.quantize_each, format = byte_format({.type = output.type})](
+  const auto channel = static_cast<size_t>(
+      output.shape.elements(output.quantization.axis() + 1, output.shape.rank()));
+  const auto stage = [&kernels, channel, format = byte_format({.type = output.type})](
                          const Pass::Operands& in, void* to, size_t count) {
-    kernel(as_floats(in[0]), as_floats(in[1]), as_floats(in[2]), format, to, count);
+    if (count > channel) {
+      return kernels.quantize_each(as_floats(in[0]), as_floats(in[1]), as_floats(in[2]), format, to,
+                                   count);
+    }
+    // The tile lies within one channel, and one scale needs no division.
+    const float zero = *as_floats(in[2]);
+    const ByteFormat own{format.flip, static_cast<int32_t>(zero), format.low - zero,
+                         format.high - zero};
+    kernels.quantize(as_floats(in[0]), *as_floats(in[1]), own, to, count);
   };
   return pass_.stage(stage, {x, scales, zero_points}, output.type);
 }

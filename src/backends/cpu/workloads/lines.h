@@ -59,8 +59,8 @@ inline std::unique_ptr<Workload> make_lines(const KernelContext& context, Instru
   });
 }
 
-/// Takes a few slabs of quantised data at a time to floats in scratch, lets `normalize(codes,
-/// lines)` work on them there, and quantises its results.
+/// Takes a few slabs of quantised data at a time to floats in scratch, lets `normalize(lines)` work
+/// on them there, and quantises its results.
 template <class Normalize>
 std::unique_ptr<Workload> make_on_codes(const KernelContext& context, InstructionSet set,
                                         const AxisExtents& extents, float scale,
@@ -79,10 +79,12 @@ std::unique_ptr<Workload> make_on_codes(const KernelContext& context, Instructio
       const size_t count = std::min(batch, slabs.end - first);
       const auto* codes = run.input<uint8_t>(0) + first * slab * bytes;
       kernels->dequantize(codes, from, scale, values, count * slab);
-      if (extents.inner == 1) normalize(codes, AxisLines{values, values, count, extents.length, 1});
+      if (extents.inner == 1) {
+        in_best_direction({values, values, count, extents.length, 1},
+                          ShortRows(extents.length, sizeof(float), set), normalize);
+      }
       for (size_t i = 0; extents.inner > 1 && i < count * slab; i += slab) {
-        normalize(codes + i * bytes,
-                  AxisLines{values + i, values + i, extents.inner, extents.length, extents.inner});
+        normalize(AxisLines{values + i, values + i, extents.inner, extents.length, extents.inner});
       }
       kernels->quantize(values, output_scale, to, run.output<uint8_t>() + first * slab * bytes,
                         count * slab);

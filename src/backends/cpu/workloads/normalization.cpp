@@ -2,7 +2,6 @@
 #include "lamina/layers/normalization.h"
 
 #include <array>
-#include <cmath>
 
 #include "cpu/workloads/lines.h"
 #include "layers/extents.h"
@@ -72,19 +71,12 @@ std::unique_ptr<Workload> make_instance_normalization(KernelContext& context, In
       });
 }
 
-/// Follows the float64 formula of docs/numerics.md to the letter, since it must give the same bits.
 std::unique_ptr<Workload> make_code_unit_length(KernelContext& context, InstructionSet set) {
   const TensorInfo& input = context.operation().input(0);
   const auto& layer = context.operation().as<L2Normalization>();
-  const auto normalize = [epsilon = double{layer.epsilon}](const uint8_t*, const AxisLines& lines) {
-    const size_t end = lines.length * lines.step;
-    for (size_t index = 0; index < lines.count; ++index) {
-      float* line = lines.output + (lines.step == 1 ? index * lines.length : index);
-      double squares = 0;
-      for (size_t i = 0; i < end; i += lines.step) squares += double{line[i]} * line[i];
-      const double norm = std::sqrt(std::max(squares, epsilon));
-      for (size_t i = 0; i < end; i += lines.step) line[i] = static_cast<float>(line[i] / norm);
-    }
+  const auto normalize = [kernel = normalize_kernels(set).exact_unit_length,
+                          epsilon = layer.epsilon](const AxisLines& lines) {
+    kernel(lines, epsilon);
   };
   return make_on_codes(context, set, AxisExtents::along(input.shape, layer.axis),
                        input.quantization.scale(), normalize);

@@ -17,6 +17,7 @@ namespace lamina::cpu {
 /// Elementwise work in one pass over memory. A tile of the output goes through all of the stages
 /// before the next tile starts, so the values between stages stay in the L1 cache. An operand that
 /// broadcasts is first written out for the tile, which leaves every kernel a plain row.
+/// A tile lies within one run of an operand's repeats, or else holds whole runs.
 class Pass {
  public:
   /// A source, or a stage's result.

@@ -6,6 +6,7 @@
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/reducer.h"
 #include "cpu/workloads/short_rows.h"
+#include "lamina/layers/pending.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 
@@ -23,7 +24,28 @@ FoldKind fold_kind(ReduceOperation operation) {
 struct Regrouping {
   AxisExtents extents;
   Walk walk;
+  /// If this has several, they are the first group of reduced axes, and nothing needs copying.
+  FoldTaps rows{};
 };
+
+/// The reduced axes may be two groups with long runs in the second, as for a batch's statistics.
+std::optional<FoldTaps> leading_group(const Reduce& layer, const Shape& input) {
+  constexpr int64_t kLongRun = 32;
+  const auto reduced = reduced_axes(layer, input.rank());
+  size_t axis = 0;
+  const auto skip = [&](bool is_reduced) {
+    while (axis < input.rank() && (reduced[axis] == is_reduced || input[axis] == 1)) ++axis;
+    return axis;
+  };
+  const size_t kept = skip(true);
+  const size_t second = skip(false);
+  if (skip(true) < input.rank() || input.elements(0, kept) < 2 ||
+      input.elements(second, input.rank()) < kLongRun) {
+    return std::nullopt;
+  }
+  return FoldTaps{static_cast<size_t>(input.elements(0, kept)),
+                  static_cast<size_t>(input.elements(kept, input.rank()))};
+}
 
 Regrouping regroup(const Reduce& layer, const Shape& input) {
   const auto reduced = reduced_axes(layer, input.rank());
@@ -40,7 +62,8 @@ Regrouping regroup(const Reduce& layer, const Shape& input) {
   for (size_t axis = 0; axis < shape.rank(); ++axis) {
     walk.loop(shape[axis], {stride_of(shape, axis), stride_of(input, order[axis])});
   }
-  return {AxisExtents::of(shape, static_cast<size_t>(first - order.begin()), end), walk};
+  return {AxisExtents::of(shape, static_cast<size_t>(first - order.begin()), end), walk,
+          leading_group(layer, input).value_or(FoldTaps{})};
 }
 
 /// The type that is folded. Plain integers become int64 if no kernel has their own type, and for a
@@ -64,6 +87,7 @@ class Reduction final : public Workload {
  public:
   Reduction(const Operation& operation, const Regrouping& regrouping, InstructionSet set)
       : extents_(regrouping.extents),
+        rows_(regrouping.rows),
         is_mean_(operation.as<Reduce>().operation == ReduceOperation::Mean),
         type_(folded_type(operation)),
         copy_(regrouping.walk, size_of(operation.input(0).type), set),
@@ -71,7 +95,7 @@ class Reduction final : public Workload {
         short_rows_(extents_.length, size_of(type_), set),
         convert_(convert_kernels(set)) {
     const TensorInfo& input = operation.input(0);
-    copies_ = !copy_.is_identity(input.elements());
+    copies_ = rows_.count == 1 && !copy_.is_identity(input.elements());
     wide_offset_ = copies_ ? round_up(input.bytes(), sizeof(int64_t)) : 0;
     if (type_ == input.type) return;
     widen_ = cast_kernel(set, input.type, type_);
@@ -108,8 +132,9 @@ class Reduction final : public Workload {
         });
       });
     } else {
+      const size_t run = length / rows_.count;
       reducer_.fold_shared(
-          {from, to, inner, extents_.outer, length * inner, inner, {}, {length, inner}}, divisor,
+          {from, to, inner, extents_.outer, run * inner, inner, rows_, {run, inner}}, divisor,
           pool);
     }
     finish(to, divisor);
@@ -130,6 +155,7 @@ class Reduction final : public Workload {
   }
 
   AxisExtents extents_;
+  FoldTaps rows_;
   bool is_mean_;
   DataType type_;
   Copy copy_;
@@ -233,6 +259,18 @@ std::optional<Refusal> has_short_axis(const Operation& operation) {
   return extent_at_most(input(0), layer.axis, INT32_MAX)(operation);
 }
 
+std::unique_ptr<Workload> make_bucketize(KernelContext& context, InstructionSet set) {
+  return make_workload(
+      [find = bucket_finder(set), count = context.operation().input(0).elements(),
+       boundaries = context.operation().input(1).elements()](const RunContext& run) {
+        share_elements(
+            run.threads, count, 1 + std::min<size_t>(boundaries, 100) / 4, [&](Interval part) {
+              find({run.input<float>(0) + part.begin, part.size()},
+                   {run.input<float>(1), boundaries}, run.output<int32_t>() + part.begin);
+            });
+      });
+}
+
 }  // namespace
 
 void add_reduction_kernels(const Registrar& registrar) {
@@ -249,6 +287,7 @@ void add_reduction_kernels(const Registrar& registrar) {
   const Rule searchable =
       type_in(input(0), {Float32, Float64, Int8, UInt8, Int16, UInt16, Int32, Int64, Bool});
   registrar.add<ArgMinMax>("arg min max", make_arg_min_max, {searchable, has_short_axis});
+  registrar.add_float<Bucketize>("bucketize", make_bucketize);
 }
 
 }  // namespace lamina::cpu

@@ -18,6 +18,9 @@ inline constexpr size_t kMostStagesOfLayer = 8;
 /// Whether `LayerStages` covers the layer, given that CpuAcc accepts it.
 bool has_stages(const Operation& operation);
 
+/// One stage for a float32 Mul and the Add that follows it.
+Pass::Value add_affine_stage(Pass& pass, Pass::Value a, Pass::Value b, Pass::Value addend);
+
 /// Adds one layer to a pass.
 class LayerStages {
  public:

@@ -85,7 +85,7 @@ Pass::Value LayerStages::float64_unary(Value x) const {
     return clamp(x, kType, bounds->low, bounds->high);
   }
   const Layer& layer = operation_.layer();
-  MapKernel kernel = nullptr;
+  MapKernel kernel = layer.is<Floor>() ? float64_floor_kernel(set_) : nullptr;
   if (const auto* own = layer.get_if<Activation>()) kernel = float64_kernel(set_, own->function);
   if (const auto* own = layer.get_if<ElementwiseUnary>()) {
     kernel = library_kernel(set_, kType, own->operation);

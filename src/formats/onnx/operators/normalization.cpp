@@ -99,14 +99,14 @@ Values layer_normalization(const Operator& op) {
 }
 
 Values rms_normalization(const Operator& op) {
-  const Value x = widened(op[0]);
+  const Value x = op[0];
   const Value scale = op[1];
   const RmsNormalization layer{op.real("epsilon", kEpsilon), x.axis(op.integer("axis", -1))};
   const Dims dims = x.dims();
   const bool is_gamma =
       scale.type() == x.type() && scale.dims() == Dims(dims.begin() + layer.axis, dims.end());
-  const Value y =
-      is_gamma ? add_layer(layer, {x, scale}) : cast(add_layer(layer, {x}), scale.type()) * scale;
+  const Value y = is_gamma ? add_layer(layer, {x, scale})
+                           : cast(add_layer(layer, {widened(x)}), scale.type()) * scale;
   if (!op.wants(1)) return {y};
   const Value stashed = cast(x, op.type("stash_type", DataType::Float32));
   return {y, inverse_root(mean_square(stashed, axis_range(layer.axis, x.rank())), layer.epsilon)};

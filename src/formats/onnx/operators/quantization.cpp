@@ -54,15 +54,33 @@ struct Affine {
   }
 };
 
+/// For parameters that broadcast against `x`.
+Value to_steps(Value x, Value scale, Value zero, DataType type) {
+  const Value steps = widened(unary(UnaryOperation::Round, cast(x, scale.type()) / scale));
+  return cast(zero.is_present() ? steps + cast(zero, steps.type()) : steps, type);
+}
+
 Value quantize(Value x, const Affine& affine, DataType type) {
   if (!is_integer(type)) invalid("it cannot quantise to {}", to_string(type));
   if (const Quantization fixed = affine.fixed(x); fixed && x.type() == DataType::Float32) {
     return plain(add_layer(Quantize{type, fixed}, {x}));
   }
-  const Value scale = spread(affine.scale, x, affine.axis, affine.block);
-  const Value steps = widened(unary(UnaryOperation::Round, cast(x, scale.type()) / scale));
-  if (!affine.zero.is_present()) return cast(steps, type);
-  return cast(steps + cast(spread(affine.zero, x, affine.axis, affine.block), steps.type()), type);
+  if (affine.block > 1 && affine.scale.elements() > 1 && x.rank() < int64_t{Shape::kMaxRank} &&
+      x.extent(affine.axis) % affine.block == 0) {
+    // With an axis for the place in a block, the parameters broadcast.
+    const int64_t axis = x.axis(affine.axis);
+    const Integers shape = x.shape();
+    const Integers split =
+        joined(joined(part(shape, 0, axis), {shape[axis] / affine.block, affine.block}),
+               part(shape, axis + 1));
+    const Value zero = affine.zero.is_present() ? unsqueeze(affine.zero, axis + 1) : Value();
+    return reshape(to_steps(reshape(x, split), unsqueeze(affine.scale, axis + 1), zero, type),
+                   shape);
+  }
+  const auto for_each_element = [&](Value parameter) {
+    return parameter.is_present() ? spread(parameter, x, affine.axis, affine.block) : parameter;
+  };
+  return to_steps(x, for_each_element(affine.scale), for_each_element(affine.zero), type);
 }
 
 Value dequantize(Value x, const Affine& affine, DataType type = DataType::Float32) {

@@ -1,3 +1,4 @@
+#include "lamina/layers/pending.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {
@@ -67,28 +68,10 @@ Values top_k(const Operator& op) {
   return add_multi(TopK{k, op.int32("axis", -1), extreme, DataType::Int64}, {op[0]});
 }
 
-Values cum_sum(const Operator& op) {
-  return {add_layer(CumSum{op[0].axis(op[1].integer()), op.flag("exclusive"), op.flag("reverse")},
+template <class Scan>
+Values scan_along(const Operator& op) {
+  return {add_layer(Scan{op[0].axis(op[1].integer()), op.flag("exclusive"), op.flag("reverse")},
                     {op[0]})};
-}
-
-Value shifted(Value x, int64_t axis, int64_t distance, double fill) {
-  return slice(pad(x, axis, distance, 0, fill), axis, 0, x.extent(axis));
-}
-
-/// Every prefix's total under an associative operation, in a logarithmic number of rounds.
-Value prefix_totals(Value x, int64_t axis, double identity, Value (*combine)(Value, Value)) {
-  for (int64_t reach = 1; reach < x.extent(axis); reach *= 2)
-    x = combine(x, shifted(x, axis, reach, identity));
-  return x;
-}
-
-Values cum_prod(const Operator& op) {
-  const int64_t axis = op[1].integer();
-  Value x = op.flag("reverse") ? reverse(op[0], axis) : op[0];
-  if (op.flag("exclusive")) x = shifted(x, axis, 1, 1);
-  x = prefix_totals(x, axis, 1, [](Value a, Value b) { return a * b; });
-  return {op.flag("reverse") ? reverse(x, axis) : x};
 }
 
 Value log_add_exp(Value a, Value b) {
@@ -97,8 +80,14 @@ Value log_add_exp(Value a, Value b) {
   return maximum(a, b) + activate(ActivationFunction::Softplus, unary(Unary::Neg, gap));
 }
 
+/// Each round doubles the reach of every total.
 Values log_cum_sum_exp(const Operator& op) {
-  return {prefix_totals(op[0], op.integer("axis", 0), -kInfinity, log_add_exp)};
+  const int64_t axis = op.integer("axis", 0);
+  Value x = op[0];
+  for (int64_t reach = 1; reach < x.extent(axis); reach *= 2) {
+    x = log_add_exp(x, slice(pad(x, axis, reach, 0, -kInfinity), axis, 0, x.extent(axis)));
+  }
+  return {x};
 }
 
 constexpr std::string_view kInputs = "data $axes";
@@ -107,8 +96,8 @@ constexpr std::string_view kAttributes = "axes keepdims noop_with_empty_axes";
 constexpr Translator kReductionTranslators[] = {
     {"ArgMax", arg_extreme<Extreme::Max>, "data", "axis keepdims select_last_index"},
     {"ArgMin", arg_extreme<Extreme::Min>, "data", "axis keepdims select_last_index"},
-    {"CumProd", cum_prod, "x $axis", "exclusive reverse", kWidens},
-    {"CumSum", cum_sum, "x $axis", "exclusive reverse"},
+    {"CumProd", scan_along<CumProd>, "x $axis", "exclusive reverse"},
+    {"CumSum", scan_along<CumSum>, "x $axis", "exclusive reverse"},
     {"LogCumSumExp", log_cum_sum_exp, "X", "axis", kWidens},
     {"ReduceL1", sum_of<Unary::Abs>, kInputs, kAttributes},
     {"ReduceL2", l2, kInputs, kAttributes, kWidens},

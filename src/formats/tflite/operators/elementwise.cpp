@@ -5,6 +5,7 @@
 #include "core/checked.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/movement.h"
+#include "lamina/layers/pending.h"
 #include "lamina/layers/reduction.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
@@ -90,7 +91,6 @@ Values select(Site& site) {
   return {site.compute(Select{}, {condition, site.in(1), site.in(2)})};
 }
 
-/// Counts the boundaries that each value reaches.
 Values bucketize(Site& site) {
   const std::vector<double> boundaries = site.list_option("boundaries");
   if (!std::ranges::is_sorted(boundaries)) invalid("its boundaries are not in order");
@@ -98,8 +98,7 @@ Values bucketize(Site& site) {
       site.info(0).type == DataType::Float64 ? DataType::Float64 : DataType::Float32;
   const Value limits = constant(
       site.graph(), Tensor::of<double>({std::ssize(boundaries)}, boundaries).converted(type));
-  const Value column = add_layer(Stack{-1}, {cast(site.in(0), type)});
-  return {reduce(ReduceOperation::Sum, cast(column >= limits, DataType::Int32), {-1})};
+  return {add_layer(Bucketize{}, {cast(site.in(0), type), limits})};
 }
 
 constexpr Translator kElementwiseTranslators[] = {
