@@ -5,7 +5,6 @@
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/matrix.h"
-#include "lamina/layers/pending.h"
 #include "lamina/layers/pooling.h"
 #include "lamina/layers/reduction.h"
 #include "lamina/layers/resize.h"

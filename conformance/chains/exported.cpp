@@ -211,6 +211,28 @@ void elementwise_graph(Draft& draft) {
   }
 }
 
+/// Layers of several types in a row: a mask that selects, or a quantisation that is spelt out.
+void converting_graph(Draft& draft) {
+  const Shape shape = draft.shape();
+  const auto other = [&](const Values& values) {
+    return draft.operand(draft.part_of(shape), values);
+  };
+  const TensorId x = draft.input(shape, anything(-300, 300));
+  if (draft.flip()) {
+    const TensorId mask =
+        draft.add(Comparison{draft.any<ComparisonOperation>()}, {x, other(anything())});
+    const TensorId chosen = draft.add(Select{}, {mask, x, other(anything())});
+    const DataType type = draft.any_kind(kIntegers).type;
+    binary(draft, Mul, draft.add(Cast{type}, {chosen}), draft.add(Cast{type}, {mask}));
+    return;
+  }
+  // A power of two divides exactly, so that no backend may round otherwise.
+  const TensorId steps = binary(draft, Div, x, draft.scalar(draft.pick({0.25, 1.0, 4.0})));
+  const TensorId offset = draft.operand(draft.part_of(shape), whole(-9, 9));
+  const TensorId rounded = draft.add(ElementwiseUnary{UnaryOperation::Round}, {steps});
+  draft.add(Cast{draft.any_kind(kIntegers).type}, {binary(draft, Add, rounded, offset)});
+}
+
 /// Work on constants alone, repeated layers and pairs that undo each other, around a little work.
 void redundant_layers(Draft& draft) {
   const Shape shape = draft.filled_shape(2, 4);
@@ -236,7 +258,8 @@ void add_exported_chains(GeneratorTable& table) {
   table.add_chain("exported-gelu", kFloat32, gelu, 3);
   table.add_chain("exported-swish", kFloat32, self_gate);
   table.add_chain("qdq-group", kQuantized8, qdq_group, 6);
-  table.add_chain("elementwise-graph", kCommon, elementwise_graph, 4);
+  table.add_chain("elementwise-graph", kCommon | kQuantized, elementwise_graph, 4);
+  table.add_chain("converting-graph", kFloat32, converting_graph, 2);
   table.add_chain("redundant-layers", kCommon, redundant_layers, 1);
 }
 

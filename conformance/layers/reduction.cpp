@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "conformance/generators.h"
-#include "lamina/layers/pending.h"
 
 namespace lamina::conformance {
 namespace {

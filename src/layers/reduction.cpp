@@ -1,6 +1,5 @@
 #include "lamina/layers/reduction.h"
 
-#include "lamina/layers/pending.h"
 #include "layers/define.h"
 #include "layers/index_geometry.h"
 #include "layers/type_checks.h"

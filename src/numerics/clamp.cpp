@@ -23,7 +23,30 @@ std::optional<Bounds> clamp_in_table(const Operation& operation) {
   return bounds;
 }
 
+std::optional<Bounds> clamp_of_values(const Layer& given) {
+  const auto* layer = given.get_if<Activation>();
+  if (layer == nullptr) return std::nullopt;
+  if (layer->function == ActivationFunction::Relu) return Bounds{.low = 0};
+  if (layer->function != ActivationFunction::Clamp) return std::nullopt;
+  return Bounds{std::min(layer->a, layer->b), layer->b};
+}
+
+std::optional<Bounds> clamp_of_words(const Operation& operation) {
+  const TensorInfo& output = operation.output();
+  const std::optional<Bounds> bounds = clamp_of_values(operation.layer());
+  if (!bounds || !have_same_codes(operation.input(0), output)) return std::nullopt;
+  const auto stored = [&](float value) {
+    return static_cast<float>(Store::of(output)(value / output.quantization.scale()));
+  };
+  return Bounds{stored(bounds->low), stored(bounds->high)};
+}
+
 }  // namespace
+
+bool have_same_codes(const TensorInfo& a, const TensorInfo& b) {
+  const float scale = a.quantization.scale();
+  return a.quantization == b.quantization && std::isnormal(scale) && std::isfinite(scale * 0x1p16F);
+}
 
 bool has_lookup_table(const Operation& operation) {
   const auto is_quantized_byte = [](const TensorInfo& info) {
@@ -37,12 +60,9 @@ bool has_lookup_table(const Operation& operation) {
 
 std::optional<Bounds> clamp_of(const Operation& operation) {
   if (operation.outputs().size() != 1) return std::nullopt;
-  if (operation.output().is_quantized()) return clamp_in_table(operation);
-  const auto* layer = operation.layer().get_if<Activation>();
-  if (layer == nullptr) return std::nullopt;
-  if (layer->function == ActivationFunction::Relu) return Bounds{.low = 0};
-  if (layer->function != ActivationFunction::Clamp) return std::nullopt;
-  return Bounds{std::min(layer->a, layer->b), layer->b};
+  const TensorInfo& output = operation.output();
+  if (!output.is_quantized()) return clamp_of_values(operation.layer());
+  return size_of(output.type) == 2 ? clamp_of_words(operation) : clamp_in_table(operation);
 }
 
 }  // namespace lamina

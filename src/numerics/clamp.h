@@ -18,6 +18,10 @@ struct Bounds {
   Bounds minus(float amount) const { return {low - amount, high - amount}; }
 };
 
+/// For two tensors of one 8-bit or 16-bit type: whether equal codes stand for equal values, which
+/// no rounding merges with others.
+bool have_same_codes(const TensorInfo& a, const TensorInfo& b);
+
 /// Whether `lookup_table` covers the layer.
 bool has_lookup_table(const Operation& operation);
 

@@ -49,4 +49,18 @@ struct CumSum {
   LAMINA_LAYER(CumSum, axis, exclusive, reverse)
 };
 
+/// Running products, as `CumSum` gives running sums.
+struct CumProd {
+  int32_t axis = 0;
+  bool exclusive = false;
+  bool reverse = false;
+  LAMINA_LAYER(CumProd, axis, exclusive, reverse)
+};
+
+/// Floats, and a vector of boundaries of their type, which must be in ascending order. Gives, as
+/// int32, how many of the boundaries each value reaches. A NaN reaches none.
+struct Bucketize {
+  LAMINA_LAYER(Bucketize)
+};
+
 }  // namespace lamina

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "lamina/layers/pending.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 #include "reference/kernels.h"

@@ -26,11 +26,11 @@ from command import (
 
 
 def mixed(count=2):
-    """A float32 product, then in float64 one Sqrt and `count` products of 16 multiply-adds."""
+    """A float32 product, then in float64 one LogSoftmax and `count` products of 16 multiply-adds."""
     nodes = [
         node("MatMul", ["x", "narrow"], ["a"], name="fast"),
         node("Cast", ["a"], ["b"], name="widen", to=onnx.TensorProto.DOUBLE),
-        node("Sqrt", ["b"], ["t0"], name="root"),
+        node("LogSoftmax", ["b"], ["t0"], name="log"),
         *(node("MatMul", [f"t{i}", "w"], [f"t{i + 1}"], name=f"slow{i}") for i in range(count)),
     ]
     ports = [declare("x", shape=[1, 4])], [declare(f"t{count}", np.float64)]
@@ -43,7 +43,7 @@ def test_refusals_are_grouped_ranked_and_fixed():
     assert (first["layers"], first["macs"], first["ms"]) == (["slow0", "slow1"], 32, None)
     assert first["fixes"] == ["CpuAcc would take this layer with float32 input"]
     assert report["layers"][-1]["refusals"][0]["fixes"] == first["fixes"]
-    assert ["root"] in [cause["layers"] for cause in report["causes"][1:]]
+    assert ["log"] in [cause["layers"] for cause in report["causes"][1:]]
     assert [(x["backend"], x["macs"]) for x in report["shares"]] == [("CpuAcc", 16), ("CpuRef", 32)]
     assert report["weight_bytes"] == 16 * 4 + 16 * 8
 

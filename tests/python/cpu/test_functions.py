@@ -34,6 +34,17 @@ def results(layer, x):
         (ElementwiseUnary("Exp"), np.exp),
         (ElementwiseUnary("Log"), np.log),
         (ElementwiseUnary("Erf"), erf),
+        (ElementwiseUnary("Sin"), np.sin),
+        (ElementwiseUnary("Cos"), np.cos),
+        (ElementwiseUnary("Tan"), np.tan),
+        (ElementwiseUnary("Asin"), np.arcsin),
+        (ElementwiseUnary("Acos"), np.arccos),
+        (ElementwiseUnary("Atan"), np.arctan),
+        (ElementwiseUnary("Sinh"), np.sinh),
+        (ElementwiseUnary("Cosh"), np.cosh),
+        (ElementwiseUnary("Asinh"), np.arcsinh),
+        (ElementwiseUnary("Acosh"), np.arccosh),
+        (ElementwiseUnary("Atanh"), np.arctanh),
         (Activation("Tanh"), np.tanh),
         (Activation("Sigmoid"), lambda x: 1 / (1 + np.exp(-x))),
         (Activation("Softplus"), lambda x: np.logaddexp(x, 0)),
@@ -53,6 +64,66 @@ def test_functions_are_within_four_ulp(layer, function):
         assert_array_equal(y[~finite], rounded[~finite])
         excess = abs(y[finite] - exact[finite]) / allowed
         assert excess.max() <= 1, f"at {x[finite][excess.argmax()]}"
+
+
+@pytest.mark.parametrize("name", ["Sin", "Cos", "Tan"])
+def test_circular_functions_stay_accurate_beside_every_right_angle(name):
+    x = (np.arange(700_000) * np.pi / 2).astype(np.float32)
+    exact = getattr(np, name.lower())(x.astype(np.float64))
+    for y in results(ElementwiseUnary(name), x):
+        assert (abs(y - exact) <= 4 * np.spacing(abs(exact).astype(np.float32))).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("Exp", np.exp), ("Log", np.log), ("Sin", np.sin), ("Cos", np.cos), ("Tanh", np.tanh)],
+)
+def test_float64_functions_are_within_four_ulp(name, function):
+    x = np.concatenate([sweep() * np.float64(1 + 2**-30), np.arange(30_000) * np.pi / 2])
+    with np.errstate(all="ignore"):
+        exact = function(x)
+    finite = np.isfinite(exact)
+    for y in results(Activation(name) if name == "Tanh" else ElementwiseUnary(name), x):
+        assert_array_equal(y[~finite], exact[~finite])
+        excess = abs(y[finite] - exact[finite]) / (4 * np.spacing(abs(exact[finite])))
+        assert excess.max() <= 1, f"at {x[finite][excess.argmax()]}"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "function", "ulp"),
+    [
+        ("Power", np.power, 1),
+        ("Atan2", np.arctan2, 4),
+        ("Mod", np.fmod, 0),
+        ("FloorMod", np.mod, 0),
+    ],
+)
+def test_functions_of_two_arguments(name, function, ulp, dtype):
+    values = np.concatenate(
+        [sweep()[::600], np.arange(-6, 6, 0.25), [-0.0, np.inf, -np.inf, np.nan]]
+    )
+    a, b = values.astype(dtype)[:, None], values.astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = function(a.astype(np.float64), b.astype(np.float64)).astype(dtype)
+    finite = np.isfinite(exact)
+    graph = graph_of(lamina.ElementwiseBinary(name), [a, b])
+    for instruction_set in instruction_sets():
+        y = load(graph, instruction_set).run([a, b])[0]
+        assert_array_equal(y[~finite], exact[~finite])
+        assert (abs(y[finite] - exact[finite]) <= ulp * np.spacing(abs(exact[finite]))).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_quantising_rounds_as_a_division_does_beside_every_tie(seed):
+    # A scale whose bits are all ones has the least exact reciprocal.
+    fraction = np.random.default_rng(seed).uniform(1, 2) if seed else 2 - 2**-23
+    scale = np.float32(fraction * 4.0 ** (seed - 6))
+    ties = ((np.arange(-32770, 32770) + 0.5) * scale).astype(np.float32)
+    x = (ties.view(np.int32) + np.arange(-2, 3, dtype=np.int32)[:, None]).view(np.float32)
+    expected = np.clip(np.rint(x / scale) + 5, -32768, 32767)
+    for y in results(lamina.Quantize(np.int16, Quantization(float(scale), 5)), x):
+        assert_array_equal(y, expected)
 
 
 def test_gelu_is_within_two_ulp_of_its_argument():

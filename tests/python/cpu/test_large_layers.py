@@ -52,6 +52,13 @@ ARITHMETIC = [
     (Reduce("Mean", (1, 2)), [IMAGE]),
     (Reduce("Mean", (0, 2)), [IMAGE]),
     (Reduce("Max", (0,)), [IMAGE]),
+    (Reduce("Mean", (1, 2)), [RGB]),
+    (Reduce("Max", (1, 2)), [RGB]),
+    (Reduce("Mean", (3,)), [RGB]),
+    (Reduce("Mean", (0, 2, 3)), [IMAGE]),
+    (Reduce("Mean", (1,)), [(2, 601, 37)]),
+    (Reduce("Mean", (0,)), [(301, 2101)]),
+    (Reduce("Min", (0,)), [(67, 2101)]),
     (Reduce("Min", (-1,)), [(301, 267)]),
     (lamina.ArgMinMax(axis=1), [IMAGE]),
     (lamina.ArgMinMax("Min", last_index=True), [IMAGE]),
@@ -169,20 +176,26 @@ def chain(dtype, layers, expose_first=False):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "layers", "workloads"),
+    ("dtype", "layers"),
     [
-        (np.float32, [ElementwiseBinary("Mul"), Activation("Clamp", 0.5, 2)], 1),
-        (np.int8, [ElementwiseBinary("Mul"), Activation("Clamp", 0.5, 2)], 1),
-        (np.uint8, [ElementwiseBinary("Mul"), Activation("Tanh")], 2),
-        (np.float32, [ElementwiseBinary("Mul"), Activation("Relu"), ElementwiseBinary("Sub")], 1),
-        (np.uint8, [ElementwiseBinary("Add"), ElementwiseBinary("Mul"), Activation("Relu")], 1),
-        (np.int8, [Activation("Tanh"), lamina.Quantize(np.uint8, OUTPUT), lamina.Floor()], 1),
+        (np.float32, [ElementwiseBinary("Mul"), Activation("Clamp", 0.5, 2)]),
+        (np.int8, [ElementwiseBinary("Mul"), Activation("Clamp", 0.5, 2)]),
+        (np.uint8, [ElementwiseBinary("Mul"), Activation("Tanh")]),
+        (np.float32, [ElementwiseBinary("Mul"), Activation("Relu"), ElementwiseBinary("Sub")]),
+        (np.uint8, [ElementwiseBinary("Add"), ElementwiseBinary("Mul"), Activation("Relu")]),
+        (np.int8, [Activation("Sigmoid"), ElementwiseBinary("Mul")]),
+        (np.int16, [Activation("Sigmoid"), ElementwiseBinary("Mul"), Activation("Relu")]),
+        (
+            np.float32,
+            [ElementwiseBinary("Maximum"), lamina.Quantize(np.uint16, OUTPUT), lamina.Dequantize()],
+        ),
+        (np.int8, [Activation("Tanh"), lamina.Quantize(np.uint8, OUTPUT), lamina.Floor()]),
     ],
 )
-def test_elementwise_layers_fuse_unless_their_results_are_wanted(dtype, layers, workloads):
+def test_elementwise_layers_fuse_unless_their_results_are_wanted(dtype, layers):
     inputs = random([(5, 67)], dtype)
     assert_matches_reference(chain(dtype, layers), inputs)
-    assert len(load(chain(dtype, layers), "Baseline").explain().workloads) == workloads
+    assert len(load(chain(dtype, layers), "Baseline").explain().workloads) == 1
     assert_matches_reference(chain(dtype, layers, expose_first=True), inputs)
 
 

@@ -196,9 +196,9 @@ def test_a_target_that_does_not_fit_is_an_error(operator):
 
 
 def test_a_refusal_after_a_computed_target_names_the_layer():
-    nodes = [node("Reshape", ["x", "target"], ["r"]), node("Erf", ["r"], ["y"], name="erf")]
+    nodes = [node("Reshape", ["x", "target"], ["r"]), node("LogSoftmax", ["r"], ["y"], name="log")]
     inputs = [declare("x", np.float64, ["rows", 4]), declare("target", np.int64, [1])]
-    with pytest.raises(lamina.UnsupportedModel, match="'erf'"):
+    with pytest.raises(lamina.UnsupportedModel, match="'log'"):
         load(model(nodes, inputs), backends="CpuAcc").run([np.ones((3, 4)), ints(12)])
 
 

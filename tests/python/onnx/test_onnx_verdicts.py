@@ -3,13 +3,22 @@
 import numpy as np
 import pytest
 from corpus_folders import arrays, model_path
+from onnx import TensorProto
 from onnx_models import declare, floats, graph, ints, load, model, node
 
 import lamina
 
-# CpuAcc has a kernel for the first, and none for the second.
-FAST, SLOW = "Tanh", "Atan"
+# In float64, CpuAcc has a kernel for the first, and none for the second.
+FAST, SLOW = "Tanh", "LogSoftmax"
 X = floats(3, 8)
+
+
+def in_float64(operator, source, result, name):
+    return [
+        node("Cast", [source], [f"{name}_wide"], to=TensorProto.DOUBLE),
+        node(operator, [f"{name}_wide"], [f"{name}_exact"], name=name),
+        node("Cast", [f"{name}_exact"], [result], to=TensorProto.FLOAT),
+    ]
 
 
 def looping(operator):
@@ -20,7 +29,7 @@ def looping(operator):
         node("Slice", ["x", "start", "end", "zero"], ["row"]),
         node("Shape", ["row"], ["shape"]),
         node("Reshape", ["row", "shape"], ["same"]),
-        node(operator, ["same"], ["result"], name="inner"),
+        *in_float64(operator, "same", "result", "inner"),
         node("Identity", ["go"], ["again"]),
     ]
     inputs = [declare("turn", np.int64, []), declare("go", bool, [])]
@@ -36,9 +45,9 @@ def branching(operator):
         nodes = [
             node("Shape", ["x"], [f"{name}_shape"]),
             node("Reshape", ["x", f"{name}_shape"], [f"{name}_same"]),
-            node(kind, [f"{name}_same"], [name], name=name),
+            *in_float64(kind, f"{name}_same", f"{name}_result", name),
         ]
-        return graph(nodes, [], [declare(name)])
+        return graph(nodes, [], [declare(f"{name}_result")])
 
     nodes = [
         node("ReduceMax", ["x"], ["most"], keepdims=0),

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/fusion/joint_stages.h"
 #include "cpu/workloads/byte_table.h"
 #include "cpu/workloads/stages.h"
 #include "lamina/layer_type.h"
@@ -37,37 +38,26 @@ std::vector<TensorId> outside_inputs(Layers layers) {
   return inputs;
 }
 
-/// What the second of `layers` adds to the product that the first computes, if only it needs that.
-std::optional<TensorId> addend_of_product(const Region& region, Layers layers) {
-  const auto does = [&](size_t index, BinaryOperation operation) {
-    const auto* layer = layers[index]->layer.get_if<ElementwiseBinary>();
-    return layer != nullptr && layer->operation == operation;
-  };
-  const TensorId product = layers[0]->outputs[0];
-  if (layers.size() < 2 || !does(0, BinaryOperation::Mul) || !does(1, BinaryOperation::Add) ||
-      region.readers(product) != 1 || region.graph.info(product).type != DataType::Float32) {
-    return std::nullopt;
-  }
-  const std::vector<TensorId>& terms = layers[1]->inputs;
-  if (terms[0] != product && terms[1] != product) return std::nullopt;
-  return terms[terms[0] == product ? 1 : 0];
-}
-
 /// `values` starts with those of the outside inputs.
 void add_stages(Pass& pass, const Region& region, Layers layers, PassValues values) {
   const auto value_of = [&](TensorId tensor) {
     return std::ranges::find(values, tensor, &PassValues::value_type::first)->second;
   };
-  for (size_t i = 0; i < layers.size(); ++i) {
-    LayerStages::Inputs inputs{};
-    std::ranges::transform(layers[i]->inputs, inputs.begin(), value_of);
-    if (const std::optional<TensorId> addend = addend_of_product(region, layers.subspan(i))) {
-      values.emplace_back(layers[++i]->outputs[0],
-                          add_affine_stage(pass, inputs[0], inputs[1], value_of(*addend)));
-    } else {
-      KernelContext context(region, *layers[i]);
-      values.emplace_back(layers[i]->outputs[0], LayerStages(pass, context).add(inputs));
+  while (!layers.empty()) {
+    if (std::optional<JointStage> joint = JointStage::at_start_of(region, layers, pass.set())) {
+      const auto [a, b, c] = joint->operands;
+      const TensorId result = layers[joint->layers - 1]->outputs[0];
+      values.emplace_back(
+          result, pass.stage(std::move(joint->kernel), {value_of(a), value_of(b), value_of(c)},
+                             region.graph.info(result).type));
+      layers = layers.subspan(joint->layers);
+      continue;
     }
+    LayerStages::Inputs inputs{};
+    std::ranges::transform(layers[0]->inputs, inputs.begin(), value_of);
+    KernelContext context(region, *layers[0]);
+    values.emplace_back(layers[0]->outputs[0], LayerStages(pass, context).add(inputs));
+    layers = layers.subspan(1);
   }
 }
 

@@ -97,9 +97,8 @@ void floats_to_narrow(const void* from, void* to, size_t count) {
   using Limits = std::numeric_limits<To>;
   for_vectors(count, [=](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats value = lanes.load(kF32, static_cast<const float*>(from) + i);
-    const Floats bounded = hn::Min(hn::Max(value, splat(Limits::min())), splat(Limits::max()));
-    store_low_bytes(round_in_range(hn::IfThenElseZero(hn::Eq(value, value), hn::Trunc(bounded))),
-                    lanes, static_cast<std::make_unsigned_t<To>*>(to) + i);
+    store_low_bytes(truncate_within(value, Limits::min(), Limits::max()), lanes,
+                    static_cast<std::make_unsigned_t<To>*>(to) + i);
   });
 }
 

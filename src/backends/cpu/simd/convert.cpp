@@ -68,6 +68,18 @@ void quantize_each(const float* from, const float* scales, const float* zero_poi
   });
 }
 
+template <class Code>
+void spelt_quantize(const float* from, const float* divisors, const float* addends,
+                    ByteFormat format, void* to, size_t count) {
+  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Floats steps =
+        hn::Round(hn::Div(lanes.load(kF32, from + i), lanes.load(kF32, divisors + i)));
+    store_low_bytes(
+        truncate_within(hn::Add(steps, lanes.load(kF32, addends + i)), format.low, format.high),
+        lanes, static_cast<Code*>(to) + i);
+  });
+}
+
 template <class Code, class Pointee>
 void dequantize(const Pointee* from, ByteFormat format, float scale, float* to, size_t count) {
   const ByteDecoder decoder(format);
@@ -89,7 +101,8 @@ void dequantize_each(const void* from, ByteFormat format, const float* scales,
 }
 
 template <class Code>
-constexpr CodeKernels kCodeKernels{quantize<Code, void>, scale_and_store<Code>, quantize_each<Code>,
+constexpr CodeKernels kCodeKernels{quantize<Code, void>,   scale_and_store<Code>,
+                                   quantize_each<Code>,    spelt_quantize<Code>,
                                    dequantize<Code, void>, dequantize_each<Code>};
 
 /// Looks up in `kSize` entries: a shuffle serves sixteen, and each higher bit picks a half.

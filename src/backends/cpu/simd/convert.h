@@ -22,7 +22,7 @@ struct ConvertKernels {
 
 const ConvertKernels& convert_kernels(InstructionSet set);
 
-/// The same for codes of either width.
+/// Conversions between floats and codes of 8 or 16 bits.
 struct CodeKernels {
   /// `store(value / scale)`.
   void (*quantize)(const float* from, float scale, ByteFormat format, void* to, size_t count);
@@ -32,6 +32,9 @@ struct CodeKernels {
   /// `store(value / scale)` with a scale and a zero point for each element. The format has none.
   void (*quantize_each)(const float* from, const float* scales, const float* zero_points,
                         ByteFormat format, void* to, size_t count);
+  /// The layers Div, Round, Add and Cast, as which a quantisation with a varying scale is spelt.
+  void (*spelt_quantize)(const float* from, const float* divisors, const float* addends,
+                         ByteFormat format, void* to, size_t count);
   void (*dequantize)(const void* from, ByteFormat format, float scale, float* to, size_t count);
   void (*dequantize_each)(const void* from, ByteFormat format, const float* scales,
                           const float* zero_points, float* to, size_t count);

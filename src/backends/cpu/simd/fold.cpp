@@ -422,12 +422,12 @@ void fold(const FoldBlock& block) {
   }
 }
 
-/// Sums a whole vector of bytes at a time in 16 bits, for as many cells as cannot overflow them.
+/// Sums `kWidth` channels at a time in 16 bits, for as many cells as cannot overflow them.
+template <size_t kWidth>
 HWY_NOINLINE void sum_byte_columns(const FoldBlock& given) {
   constexpr size_t kMostCells = 256;
-  constexpr hn::ScalableTag<uint8_t> kBytes;
-  constexpr hn::ScalableTag<uint16_t> kWords;
-  constexpr size_t kWidth = hn::MaxLanes(kBytes);
+  constexpr hn::FixedTag<uint8_t, kWidth> kBytes;
+  constexpr hn::FixedTag<uint16_t, kWidth / 2> kWords;
   const FoldBlock block = given;
   const ByteSum fold(block);
   const auto flip = hn::Set(kBytes, static_cast<uint8_t>(block.input_format.flip));
@@ -464,7 +464,8 @@ HWY_NOINLINE void sum_byte_columns(const FoldBlock& given) {
 void sum_bytes(const FoldBlock& block) {
   constexpr size_t kManyCells = 16;
   const bool is_tall = block.rows.count == 1 && block.columns.count >= kManyCells;
-  if (is_tall && block.channels >= sizeof(Ints)) return sum_byte_columns(block);
+  if (is_tall && block.channels >= sizeof(Ints)) return sum_byte_columns<sizeof(Ints)>(block);
+  if (is_tall && block.channels >= 2 * kLanes) return sum_byte_columns<2 * kLanes>(block);
   fold<ByteSum>(block);
 }
 

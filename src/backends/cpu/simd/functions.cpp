@@ -19,10 +19,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::simd {
 namespace {
 
-constexpr hn::ScalableTag<double> kF64;
-constexpr hn::Half<hn::ScalableTag<float>> kHalfF32;
-using Doubles = hn::Vec<hn::ScalableTag<double>>;
-
 HWY_INLINE Doubles doubles(double value) { return hn::Set(kF64, value); }
 
 /// `function` on each half of the operands, in float64.

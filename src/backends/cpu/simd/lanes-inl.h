@@ -18,6 +18,9 @@ namespace lamina::cpu::HWY_NAMESPACE::simd {
 
 inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::ScalableTag<int32_t> kI32;
+inline constexpr hn::ScalableTag<double> kF64;
+/// As many floats as a vector has doubles.
+inline constexpr hn::Half<hn::ScalableTag<float>> kHalfF32;
 /// As many elements as a vector has floats.
 template <class T>
 inline constexpr hn::Rebind<T, hn::ScalableTag<float>> kNarrow;
@@ -25,6 +28,7 @@ inline constexpr auto kNarrowU8 = kNarrow<uint8_t>;
 inline constexpr size_t kLanes = hn::MaxLanes(kF32);
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
@@ -175,6 +179,12 @@ template <class Lanes, class Code>
 HWY_INLINE void store_low_bytes(Ints values, Lanes lanes, Code* to) {
   const hn::ScalableTag<uint32_t> words;
   lanes.store(hn::TruncateTo(kNarrow<Code>, hn::BitCast(words, values)), kNarrow<Code>, to);
+}
+
+/// As a cast does, with NaN as zero. The limits lie well within int32.
+HWY_INLINE Ints truncate_within(Floats value, float low, float high) {
+  const Floats bounded = hn::Min(hn::Max(value, splat(low)), splat(high));
+  return round_in_range(hn::IfThenElseZero(hn::Eq(value, value), hn::Trunc(bounded)));
 }
 
 /// `store()` of docs/numerics.md.

@@ -89,7 +89,7 @@ HWY_INLINE Floats exp(Floats x) {
   // One instruction scales by any power of two. A denormal result would be slow, so it is zero.
   const Exponential e = split_exponential(at_most(x, splat(89)));
   const Floats n = hn::Sub(hn::BitCast(kF32, e.biased), splat(kRoundingShift));
-  const __mmask16 is_normal = _mm512_cmp_ps_mask(x.raw, splat(-87.33F).raw, _CMP_NLT_UQ);
+  const __mmask16 is_normal = _mm512_cmp_ps_mask(x.raw, splat(-87.34F).raw, _CMP_NLT_UQ);
   return {_mm512_maskz_scalef_ps(is_normal, hn::Add(e.rest, splat(1)).raw, n.raw)};
 #else
   const Exponential e = split_exponential(clamp(x, -88, 89));

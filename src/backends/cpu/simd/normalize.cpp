@@ -21,10 +21,6 @@ namespace {
 // Each algorithm is written once, for a RowOfValues or for Columns. Their statistics come back as
 // vectors: the same in every lane for a row, and one in each lane for columns.
 
-constexpr hn::ScalableTag<double> kF64;
-constexpr hn::Half<hn::ScalableTag<float>> kHalfF32;
-using Doubles = hn::Vec<hn::ScalableTag<double>>;
-
 /// Two sums that are taken in one pass.
 struct Sums {
   Floats first;
@@ -410,7 +406,7 @@ void exact_log_softmax(const AxisLines& lines, const ByteExponentials& table) {
       const Doubles own =
           hn::Sub(hn::PromoteTo(kF64, lanes.load(kHalfF32, line + i)), all(table.lowest));
       const auto index = hn::DemoteTo(hn::RebindToSigned<decltype(kHalfF32)>(), hn::Add(row, own));
-      const Doubles term = hn::GatherIndex(kF64, table.terms.data(),
+      const Doubles term = hn::GatherIndex(kF64, table.row(table.lowest),
                                            hn::PromoteTo(hn::ScalableTag<int64_t>(), index));
       others = hn::Add(others, hn::Sub(term, hn::IfThenElseZero(hn::Eq(own, place), left_out)));
       left_out = hn::IfThenZeroElse(hn::Eq(own, place), left_out);
@@ -451,12 +447,16 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 
 ByteExponentials::ByteExponentials(float lowest, float scale, float beta)
-    : lowest(lowest), scale(scale), beta(beta) {
+    : lowest(lowest),
+      scale(scale),
+      beta(beta),
+      terms(Tensor::uninitialized({{256 * 257 / 2}, DataType::Float64})) {
+  auto* next = static_cast<double*>(terms.data());
   const auto real = [&](int place) -> double {
     return (lowest + static_cast<float>(place)) * scale;
   };
   for (int top = 0; top < 256; ++top) {
-    for (int own = 0; own <= top; ++own) terms.push_back(std::exp(beta * (real(own) - real(top))));
+    for (int own = 0; own <= top; ++own) *next++ = std::exp(beta * (real(own) - real(top)));
   }
 }
 

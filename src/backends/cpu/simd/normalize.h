@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "cpu/simd/instruction_set.h"
+#include "lamina/tensor.h"
 
 namespace lamina::cpu {
 
@@ -34,14 +34,14 @@ struct ByteExponentials {
   float lowest;
   float scale;
   float beta;
-  std::vector<double> terms;
+  Tensor terms;
 
   ByteExponentials(float lowest, float scale, float beta);
 
   /// Starts at the term of `lowest`.
   const double* row(float top) const {
     const auto place = static_cast<size_t>(top - lowest);
-    return terms.data() + place * (place + 1) / 2;
+    return static_cast<const double*>(terms.data()) + place * (place + 1) / 2;
   }
 };
 

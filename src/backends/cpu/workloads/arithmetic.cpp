@@ -9,6 +9,7 @@
 #include "cpu/workloads/registrar.h"
 #include "cpu/workloads/stages.h"
 #include "lamina/backend/quantized.h"
+#include "numerics/clamp.h"
 
 namespace lamina::cpu {
 namespace {
@@ -19,12 +20,6 @@ float scale_of(const TensorInfo& info) { return info.quantization.scale(); }
 float reach_of(const TensorInfo& info) {
   const ByteFormat format = byte_format(info);
   return std::max(-format.low, format.high);
-}
-
-/// Whether equal codes of the two stand for equal values, which no rounding merges with others.
-bool have_same_codes(const TensorInfo& a, const TensorInfo& b) {
-  return a.quantization == b.quantization && std::isnormal(scale_of(a)) &&
-         std::isfinite(scale_of(a) * reach_of(a));
 }
 
 /// One stage for a whole formula, unless its results could be too large before they are clamped.
@@ -56,15 +51,6 @@ float input_factor(const Operation& operation, size_t slot) {
 }
 
 }  // namespace
-
-Pass::Value add_affine_stage(Pass& pass, Pass::Value a, Pass::Value b, Pass::Value addend) {
-  const auto stage = [kernel = affine_kernel(pass.set())](const Pass::Operands& in, void* to,
-                                                          size_t count) {
-    kernel(static_cast<const float*>(in[0]), static_cast<const float*>(in[1]),
-           static_cast<const float*>(in[2]), static_cast<float*>(to), count);
-  };
-  return pass.stage(stage, {a, b, addend}, DataType::Float32);
-}
 
 Pass::Value LayerStages::binary(Value a, Value b) const {
   const BinaryOperation operation = operation_.as<ElementwiseBinary>().operation;

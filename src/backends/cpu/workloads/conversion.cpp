@@ -15,6 +15,44 @@ namespace {
 
 const float* as_floats(const void* operand) { return static_cast<const float*>(operand); }
 
+/// The scales and the zero points of a tensor, shaped to broadcast against it.
+struct Channels {
+  Tensor scales;
+  Tensor zero_points;
+  /// Whether each has so many elements in a row that a tile can keep to one of them.
+  bool are_long;
+
+  static Channels of(const TensorInfo& info) {
+    constexpr int64_t kLong = 256;
+    const Quantization& quantization = info.quantization;
+    const std::span<const float> scales = quantization.scales();
+    const size_t rank = info.shape.rank();
+    const size_t later = quantization.is_per_axis() ? quantization.axis() + 1 : rank;
+    Shape shape;
+    if (quantization.is_per_axis()) shape.push_back(std::ssize(scales));
+    for (size_t axis = later; axis < rank; ++axis) shape.push_back(1);
+    std::vector<float> zero_points(scales.size());
+    for (size_t i = 0; i < scales.size(); ++i)
+      zero_points[i] = static_cast<float>(quantization.zero_point(i));
+    return {Tensor::of<float>(shape, scales), Tensor::of<float>(shape, zero_points),
+            info.shape.elements(later, rank) >= kLong};
+  }
+
+  /// A stage whose operands are `x`, the scales and the zero points.
+  Pass::Value add_stage(Pass& pass, Pass::Kernel kernel, Pass::Value x, DataType result) && {
+    const auto add = [&](Tensor& values) {
+      return are_long ? pass.tile_constant(std::move(values)) : pass.constant(std::move(values));
+    };
+    return pass.stage(std::move(kernel), {x, add(scales), add(zero_points)}, result);
+  }
+};
+
+/// `format`, which has no zero point, with the one that an operand holds.
+ByteFormat centred_at(ByteFormat format, const void* zero_point) {
+  const float zero = *as_floats(zero_point);
+  return {format.flip, static_cast<int32_t>(zero), format.low - zero, format.high - zero};
+}
+
 }  // namespace
 
 Pass::Value LayerStages::cast(Value x, DataType from, DataType to) const {
@@ -41,17 +79,21 @@ Pass::Value LayerStages::decode(Value x, const TensorInfo& from, float factor) c
 Pass::Value LayerStages::dequantize(Value x, const TensorInfo& from) const {
   constexpr DataType kFloat = DataType::Float32;
   if (from.type == DataType::Int32) {
-    const Value scales = channel_constants(from)[0];
+    const Value scales = pass_.constant(Channels::of(from).scales);
     return plain_binary(BinaryOperation::Mul, cast(x, from.type, kFloat), scales, kFloat);
   }
   if (!from.quantization.is_per_axis()) return decode(x, from, from.quantization.scale());
-  const auto [scales, zero_points] = channel_constants(from);
-  const auto stage = [kernel = code_kernels(set_, size_of(from.type)).dequantize_each,
-                      format = byte_format({.type = from.type})](const Pass::Operands& in, void* to,
-                                                                 size_t count) {
-    kernel(in[0], format, as_floats(in[1]), as_floats(in[2]), static_cast<float*>(to), count);
+  Channels channels = Channels::of(from);
+  const auto stage = [kernels = &code_kernels(set_, size_of(from.type)),
+                      are_long = channels.are_long, format = byte_format({.type = from.type})](
+                         const Pass::Operands& in, void* to, size_t count) {
+    auto* values = static_cast<float*>(to);
+    if (are_long)
+      return kernels->dequantize(in[0], centred_at(format, in[2]), *as_floats(in[1]), values,
+                                 count);
+    kernels->dequantize_each(in[0], format, as_floats(in[1]), as_floats(in[2]), values, count);
   };
-  return pass_.stage(stage, {x, scales, zero_points}, kFloat);
+  return std::move(channels).add_stage(pass_, stage, x, kFloat);
 }
 
 Pass::Value LayerStages::store(Value x, float factor) const {
@@ -75,22 +117,16 @@ Pass::Value LayerStages::quantize(Value x) const {
     };
     return pass_.stage(stage, {x}, output.type);
   }
-  const auto [scales, zero_points] = channel_constants(output);
-  const auto channel = static_cast<size_t>(
-      output.shape.elements(output.quantization.axis() + 1, output.shape.rank()));
-  const auto stage = [&kernels, channel, format = byte_format({.type = output.type})](
-                         const Pass::Operands& in, void* to, size_t count) {
-    if (count > channel) {
-      return kernels.quantize_each(as_floats(in[0]), as_floats(in[1]), as_floats(in[2]), format, to,
-                                   count);
-    }
-    // The tile lies within one channel, and one scale needs no division.
-    const float zero = *as_floats(in[2]);
-    const ByteFormat own{format.flip, static_cast<int32_t>(zero), format.low - zero,
-                         format.high - zero};
-    kernels.quantize(as_floats(in[0]), *as_floats(in[1]), own, to, count);
+  Channels channels = Channels::of(output);
+  const auto stage = [kernels = &kernels, are_long = channels.are_long,
+                      format = byte_format({.type = output.type})](const Pass::Operands& in,
+                                                                   void* to, size_t count) {
+    const float* values = as_floats(in[0]);
+    if (are_long)
+      return kernels->quantize(values, *as_floats(in[1]), centred_at(format, in[2]), to, count);
+    kernels->quantize_each(values, as_floats(in[1]), as_floats(in[2]), format, to, count);
   };
-  return pass_.stage(stage, {x, scales, zero_points}, output.type);
+  return std::move(channels).add_stage(pass_, stage, x, output.type);
 }
 
 Pass::Value LayerStages::requantize(Value x, const TensorInfo& from) const {
@@ -110,23 +146,6 @@ Pass::Value LayerStages::fake_quantize(Value x) const {
     kernel(as_floats(in[0]), grid.min, grid.max, grid.scale, static_cast<float*>(to), count);
   };
   return pass_.stage(stage, {x}, DataType::Float32);
-}
-
-std::array<Pass::Value, 2> LayerStages::channel_constants(const TensorInfo& info) const {
-  const Quantization& quantization = info.quantization;
-  const std::span<const float> scales = quantization.scales();
-  Shape shape;
-  if (quantization.is_per_axis()) {
-    shape.push_back(std::ssize(scales));
-    for (size_t axis = quantization.axis() + 1; axis < info.shape.rank(); ++axis)
-      shape.push_back(1);
-  }
-  std::vector<float> zero_points(scales.size());
-  for (size_t i = 0; i < scales.size(); ++i) {
-    zero_points[i] = static_cast<float>(quantization.zero_point(i));
-  }
-  return {pass_.constant(Tensor::of<float>(shape, scales)),
-          pass_.constant(Tensor::of<float>(shape, zero_points))};
 }
 
 }  // namespace lamina::cpu

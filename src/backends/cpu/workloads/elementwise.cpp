@@ -129,7 +129,10 @@ void add_elementwise_kernels(const Registrar& registrar) {
   add_for_numbers<Prelu>(registrar, "prelu", "prelu");
   add_for_numbers<Comparison>(registrar, "comparison", "comparison");
   registrar.add<LogicalBinary>("logical", make_pass);
-  registrar.add<Select>("select", make_pass, {keeps_quantization(1)});
+  // Float16 is offered again as float32, like its neighbours, which spares them a rounding.
+  const Rule selectable = type_in(input(1), {Float32, BFloat16, Float64, Int8, UInt8, Int16, UInt16,
+                                             Int32, UInt32, Int64, UInt64, Bool});
+  registrar.add<Select>("select", make_pass, {selectable, keeps_quantization(1)});
   registrar.add<Select>("select", make_pass, {is_code(input(1))});
   add_conversions(registrar);
 }

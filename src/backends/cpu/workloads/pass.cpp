@@ -6,15 +6,14 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/simd/move.h"
+#include "cpu/simd/spread.h"
 #include "cpu/workloads/parallel.h"
 
 namespace lamina::cpu {
 
 class Pass::Tiled final : public Workload {
  public:
-  explicit Tiled(Pass&& pass)
-      : pass_(std::move(pass)), move_(move_kernels(pass_.set_)), layouts_(pass_.sources_.size()) {
+  explicit Tiled(Pass&& pass) : pass_(std::move(pass)), layouts_(pass_.sources_.size()) {
     merge_axes();
     assign_buffers();
     cut_tiles();
@@ -58,7 +57,7 @@ class Pass::Tiled final : public Workload {
   static constexpr size_t kCacheLine = 64;
   /// Long enough to hide the cost of a call, and short enough that several fit in L1.
   static constexpr size_t kBufferBytes = 4096;
-  static constexpr size_t kPoolBytes = 6 * kBufferBytes;
+  static constexpr size_t kPoolBytes = 6 * (kBufferBytes + kSpreadOverrun);
   /// The elements of a tile that needs no buffer, and is only a share for a thread.
   static constexpr size_t kLongTile = 8192;
 
@@ -68,6 +67,7 @@ class Pass::Tiled final : public Workload {
     /// In bytes, and zero along an axis that it broadcasts.
     Axes strides{};
     size_t element_bytes = 0;
+    SpreadKernel spread = nullptr;
     bool broadcasts = false;
     /// Whether it broadcasts within a tile.
     bool expands = false;
@@ -86,7 +86,7 @@ class Pass::Tiled final : public Workload {
 
   static size_t index_of(Value value) { return static_cast<size_t>(value); }
   size_t bytes_of(Value value) const { return pass_.element_bytes_[index_of(value)]; }
-  size_t buffer_of(Value value) const { return buffers_[index_of(value)] * buffer_bytes_; }
+  size_t buffer_of(Value value) const { return buffers_[index_of(value)] * buffer_pitch_; }
 
   /// Neighbouring axes are one if the same sources broadcast along both.
   void merge_axes() {
@@ -109,6 +109,7 @@ class Pass::Tiled final : public Workload {
     for (size_t i = 0; i < layouts_.size(); ++i) {
       SourceLayout& layout = layouts_[i];
       layout.element_bytes = bytes_of(pass_.sources_[i].value);
+      layout.spread = spread_kernel(pass_.set_, layout.element_bytes);
       for (size_t axis = rank_, stride = layout.element_bytes; axis-- > 0;) {
         layout.broadcasts |= repeats[axis][i];
         if (!repeats[axis][i])
@@ -134,7 +135,8 @@ class Pass::Tiled final : public Workload {
     };
     for (size_t i = 0; i < layouts_.size(); ++i) {
       last_readers[index_of(pass_.sources_[i].value)] = nullptr;
-      if (layouts_[i].broadcasts) take(pass_.sources_[i].value);
+      if (layouts_[i].broadcasts && !pass_.sources_[i].is_one_for_tile)
+        take(pass_.sources_[i].value);
     }
     for (const Stage& stage : std::span(pass_.stages_).first(pass_.stages_.size() - 1)) {
       take(stage.value);
@@ -147,8 +149,14 @@ class Pass::Tiled final : public Workload {
   void cut_tiles() {
     size_t capacity = kLongTile;
     if (buffer_count_ > 0) {
-      buffer_bytes_ = std::min(kBufferBytes, kPoolBytes / buffer_count_ / kCacheLine * kCacheLine);
-      capacity = buffer_bytes_ / widest_;
+      buffer_pitch_ = std::min(kBufferBytes + kSpreadOverrun,
+                               kPoolBytes / buffer_count_ / kCacheLine * kCacheLine);
+      capacity = (buffer_pitch_ - kSpreadOverrun) / widest_;
+    }
+    for (size_t i = 0; i < layouts_.size(); ++i) {
+      for (size_t axis = 0; pass_.sources_[i].is_one_for_tile && axis < rank_; ++axis) {
+        if (layouts_[i].strides[axis] != 0) capacity = std::min(capacity, sizes_[axis]);
+      }
     }
     while (sizes_[cut_] > capacity) ++cut_;
     height_ = capacity / sizes_[cut_];
@@ -159,9 +167,10 @@ class Pass::Tiled final : public Workload {
     pieces_ = divide_rounding_up(extents_[cut_], height_);
     tiles_ = std::accumulate(extents_.begin(), extents_.begin() + static_cast<ptrdiff_t>(cut_),
                              pieces_, std::multiplies<>());
-    for (SourceLayout& layout : layouts_) {
+    for (size_t i = 0; i < layouts_.size(); ++i) {
+      if (pass_.sources_[i].is_one_for_tile) continue;
       for (size_t axis = height_ == 1 ? cut_ + 1 : cut_; axis < rank_; ++axis) {
-        layout.expands |= layout.strides[axis] == 0;
+        layouts_[i].expands |= layouts_[i].strides[axis] == 0;
       }
     }
   }
@@ -199,7 +208,7 @@ class Pass::Tiled final : public Workload {
     const size_t stride = layout.strides[axis];
     const size_t row_bytes = sizes_[axis] * layout.element_bytes;
     if (axis + 1 == rank_) {
-      if (stride == 0) return move_.fill({from, 0, to, 0, 1}, rows, layout.element_bytes);
+      if (stride == 0) return layout.spread(from, 1, rows, to);
       std::memcpy(to, from, rows * row_bytes);
     } else if (stride == 0) {
       expand(layout, axis + 1, extents_[axis + 1], from, to);
@@ -207,9 +216,7 @@ class Pass::Tiled final : public Workload {
         std::memcpy(to + done, to, std::min(done, rows * row_bytes - done));
       }
     } else if (axis + 2 == rank_ && layout.strides[axis + 1] == 0) {
-      move_.fill(
-          {from, static_cast<ptrdiff_t>(stride), to, static_cast<ptrdiff_t>(row_bytes), rows},
-          sizes_[axis], layout.element_bytes);
+      layout.spread(from, rows, sizes_[axis], to);
     } else {
       for (size_t row = 0; row < rows; ++row) {
         expand(layout, axis + 1, extents_[axis + 1], from + row * stride, to + row * row_bytes);
@@ -218,7 +225,6 @@ class Pass::Tiled final : public Workload {
   }
 
   Pass pass_;
-  const MoveKernels& move_;
   std::vector<SourceLayout> layouts_;
 
   size_t rank_ = 0;
@@ -229,7 +235,7 @@ class Pass::Tiled final : public Workload {
   /// By value.
   std::array<uint8_t, kMostValues> buffers_{};
   size_t buffer_count_ = 0;
-  size_t buffer_bytes_ = 0;
+  size_t buffer_pitch_ = 0;
   /// The largest element in any buffer.
   size_t widest_ = 1;
 
@@ -254,6 +260,12 @@ Pass::Value Pass::constant(Tensor values) {
   const Shape shape = values.shape();
   const Value value = next_value(values.type());
   sources_.push_back({value, shape, Tiled::kConstant, std::move(values)});
+  return value;
+}
+
+Pass::Value Pass::tile_constant(Tensor values) {
+  const Value value = constant(std::move(values));
+  sources_.back().is_one_for_tile = true;
   return value;
 }
 

@@ -17,7 +17,6 @@ namespace lamina::cpu {
 /// Elementwise work in one pass over memory. A tile of the output goes through all of the stages
 /// before the next tile starts, so the values between stages stay in the L1 cache. An operand that
 /// broadcasts is first written out for the tile, which leaves every kernel a plain row.
-/// A tile lies within one run of an operand's repeats, or else holds whole runs.
 class Pass {
  public:
   /// A source, or a stage's result.
@@ -38,6 +37,9 @@ class Pass {
   /// The workload's next input.
   Value input(const Shape& shape, DataType type);
   Value constant(Tensor values);
+  /// A constant that broadcasts over long runs. Every tile then lies within a run, and a stage gets
+  /// just the one element.
+  Value tile_constant(Tensor values);
   /// `work` is for each element, against a copy's one.
   Value stage(Kernel kernel, std::initializer_list<Value> operands, DataType result,
               size_t work = 1);
@@ -55,6 +57,7 @@ class Pass {
     /// Among the inputs, unless there is a constant.
     size_t slot;
     Tensor constant{};
+    bool is_one_for_tile = false;
   };
   struct Stage {
     Value value;

@@ -6,7 +6,6 @@
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/reducer.h"
 #include "cpu/workloads/short_rows.h"
-#include "lamina/layers/pending.h"
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 

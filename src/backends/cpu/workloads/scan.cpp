@@ -7,7 +7,6 @@
 #include "cpu/simd/integers.h"
 #include "cpu/workloads/parallel.h"
 #include "cpu/workloads/registrar.h"
-#include "lamina/layers/pending.h"
 #include "lamina/layers/reduction.h"
 
 namespace lamina::cpu {

@@ -22,12 +22,12 @@ std::unique_ptr<Workload> make_log_softmax(KernelContext& context, InstructionSe
 }
 
 /// By the number of steps below the maximum. It ends at the first zero, or at the most steps.
-std::vector<float> softmax_weights(float beta, float scale, size_t codes) {
+Tensor softmax_weights(float beta, float scale, size_t codes) {
   std::vector<float> weights;
   do {
     weights.push_back(static_cast<float>(softmax_weight(beta, scale, std::ssize(weights))));
   } while (weights.back() != 0 && weights.size() < codes);
-  return weights;
+  return Tensor::of<float>({std::ssize(weights)}, weights);
 }
 
 std::unique_ptr<Workload> make_code_softmax(KernelContext& context, InstructionSet set) {
@@ -41,7 +41,7 @@ std::unique_ptr<Workload> make_code_softmax(KernelContext& context, InstructionS
   return make_on_codes(
       context, set, extents, 1,
       [weights, kernel = normalize_kernels(set).weighted_shares](const AxisLines& lines) {
-        kernel(lines, weights->data(), weights->size());
+        kernel(lines, static_cast<const float*>(weights->data()), weights->info().elements());
       });
 }
 

@@ -18,9 +18,6 @@ inline constexpr size_t kMostStagesOfLayer = 8;
 /// Whether `LayerStages` covers the layer, given that CpuAcc accepts it.
 bool has_stages(const Operation& operation);
 
-/// One stage for a float32 Mul and the Add that follows it.
-Pass::Value add_affine_stage(Pass& pass, Pass::Value a, Pass::Value b, Pass::Value addend);
-
 /// Adds one layer to a pass.
 class LayerStages {
  public:
@@ -69,8 +66,6 @@ class LayerStages {
   Value quantize(Value x) const;
   Value requantize(Value x, const TensorInfo& from) const;
   Value fake_quantize(Value x) const;
-  /// The scales and the zero points of a tensor that has them along an axis.
-  std::array<Value, 2> channel_constants(const TensorInfo& info) const;
 
   Pass& pass_;
   KernelContext& context_;

@@ -3,7 +3,7 @@
 
 #include <cmath>
 #include <limits>
-#include <vector>
+#include <string>
 
 #include "cpu/simd/functions.h"
 #include "cpu/simd/integers.h"
@@ -36,15 +36,16 @@ bool is_exact_in_float32(const Layer& layer) {
 }
 
 /// The result for each bit pattern of a 16-bit input.
-std::vector<uint16_t> word_table(const Operation& operation) {
+Tensor word_table(const Operation& operation) {
   const Quantization& from = operation.input(0).quantization;
   const float output_scale = operation.output().quantization.scale();
   const Store store = Store::of(operation.output());
-  std::vector<uint16_t> table(size_t{1} << 16U);
+  Tensor table = Tensor::uninitialized({{1 << 16}, DataType::UInt16});
+  auto* entries = static_cast<uint16_t*>(table.data());
   for (int32_t stored = store.min; stored <= store.max; ++stored) {
     const float x = static_cast<float>(stored - from.zero_point()) * from.scale();
     const auto y = static_cast<float>(unary_value(operation.layer(), x));
-    table[static_cast<uint16_t>(stored)] = static_cast<uint16_t>(store(y / output_scale));
+    entries[static_cast<uint16_t>(stored)] = static_cast<uint16_t>(store(y / output_scale));
   }
   return table;
 }
@@ -123,15 +124,20 @@ Pass::Value LayerStages::word_unary(Value x) const {
   const auto look_up = [table](const Pass::Operands& in, void* to, size_t count) {
     const auto* from = static_cast<const uint16_t*>(in[0]);
     std::transform(from, from + count, static_cast<uint16_t*>(to),
-                   [entries = table->data()](uint16_t code) { return entries[code]; });
+                   [entries = static_cast<const uint16_t*>(table->data())](uint16_t code) {
+                     return entries[code];
+                   });
   };
   return pass_.stage(look_up, {x}, type, kLookUpWork);
 }
 
 Pass::Value LayerStages::clamp(Value x, DataType type, double low, double high) const {
   constexpr double kOpen = std::numeric_limits<double>::infinity();
-  if (low != -kOpen) x = plain_binary(BinaryOperation::Maximum, x, scalar(type, low), type);
-  return high == kOpen ? x : plain_binary(BinaryOperation::Minimum, x, scalar(type, high), type);
+  const bool is_short = size_of(type) <= 2;
+  const double least = is_short ? static_cast<double>(range_of(type).min) : -kOpen;
+  const double most = is_short ? static_cast<double>(range_of(type).max) : kOpen;
+  if (low > least) x = plain_binary(BinaryOperation::Maximum, x, scalar(type, low), type);
+  return high >= most ? x : plain_binary(BinaryOperation::Minimum, x, scalar(type, high), type);
 }
 
 Pass::Value LayerStages::function(UnaryKernel kernel, Value x, float a, float b) const {

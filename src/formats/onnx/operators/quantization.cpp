@@ -56,8 +56,12 @@ struct Affine {
 
 /// For parameters that broadcast against `x`.
 Value to_steps(Value x, Value scale, Value zero, DataType type) {
+  // The zero point comes first, which leaves the rest side by side for a backend to fuse.
+  const DataType wide =
+      is_float(scale.type()) && size_of(scale.type()) == 2 ? DataType::Float32 : scale.type();
+  const Value offset = zero.is_present() ? cast(zero, wide) : zero;
   const Value steps = widened(unary(UnaryOperation::Round, cast(x, scale.type()) / scale));
-  return cast(zero.is_present() ? steps + cast(zero, steps.type()) : steps, type);
+  return cast(zero.is_present() ? steps + offset : steps, type);
 }
 
 Value quantize(Value x, const Affine& affine, DataType type) {

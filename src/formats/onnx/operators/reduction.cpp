@@ -1,4 +1,3 @@
-#include "lamina/layers/pending.h"
 #include "onnx/operators/translators.h"
 
 namespace lamina::onnx {

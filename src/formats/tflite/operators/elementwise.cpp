@@ -4,8 +4,6 @@
 
 #include "core/checked.h"
 #include "lamina/layers/conversion.h"
-#include "lamina/layers/movement.h"
-#include "lamina/layers/pending.h"
 #include "lamina/layers/reduction.h"
 #include "tflite/operators/pieces.h"
 #include "tflite/translators.h"
