@@ -162,7 +162,7 @@ std::optional<RowAccess> LoopIndices::row_written_in(TensorId result) const {
       return std::nullopt;
     return {{in[0], in[2], *index, graph_.info(in[1]).shape.rank() - 1}};
   }
-  if (node->layer.type_name() != "UpdateSlice") return std::nullopt;
+  if (!node->layer.is<UpdateSlice>()) return std::nullopt;
   const std::optional<Elements> starts = elements(in[2]);
   if (!starts || starts->empty()) return std::nullopt;
   return {{in[0], in[1], starts->front(), 1}};
