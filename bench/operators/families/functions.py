@@ -1,5 +1,7 @@
 """Activations, and other functions of one element."""
 
+from typing import Any
+
 import numpy as np
 
 from bench.operators.entry import Array, Entries, noise
@@ -31,7 +33,7 @@ TFLITE_TYPES = {
     "int32": "NEG SIGN",
     "bool": "LOGICAL_NOT",
 }
-TFLITE_OPTIONS = {"LEAKY_RELU": {"alpha": 0.1}}
+TFLITE_OPTIONS: dict[str, dict[str, Any]] = {"LEAKY_RELU": {"alpha": 0.1}}
 
 DOMAINS = {"acosh": (1.0, 8.0), "tan": (-1.5, 1.5)}
 DOMAINS |= dict.fromkeys(["acos", "asin", "atanh"], (-0.99, 0.99))

@@ -1,5 +1,7 @@
 """Softmaxes, losses and normalisations."""
 
+from typing import Any
+
 import numpy as np
 from onnx import helper
 
@@ -11,7 +13,7 @@ from tools.tflite_builder import Scales, result
 # A shape, and the axis that is normalised.
 ROWS = [((1, 1000), -1), ((12, 128, 128), -1), ((4, 32000), -1), ((8400, 21), -1), ((65536, 2), -1)]
 LINES = [*ROWS, ((1, 21, 96, 96), 1), ((1, 16, 4, 2100), 1), ((512, 384), 0)]
-TOKENS = [(1, 1, 576), (1, 256, 768), (1, 3136, 64), (1, 16384, 8)]
+TOKENS: list[tuple[int, ...]] = [(1, 1, 576), (1, 256, 768), (1, 3136, 64), (1, 16384, 8)]
 IMAGES = [(1, 16, 8, 8), (1, 64, 56, 56), (1, 512, 14, 14), (1, 3, 256, 256), (1, 128, 2000)]
 
 
@@ -94,7 +96,7 @@ def embeddings() -> Entries:
         yield onnx("com.microsoft.EmbedLayerNormalization", *ids, *floats, mask, outputs=2)
         stored = [Stored(codes(shape, np.uint8, seed)) for seed, shape in enumerate(shapes)]
         scales = [Stored(np.float32(0.01))] * 5 + [Stored(np.uint8(128))] * 5
-        inputs = *ids, *stored, mask, *scales
+        inputs: list[Input] = [*ids, *stored, mask, *scales]
         yield onnx("com.microsoft.QEmbedLayerNormalization", *inputs, outputs=2, epsilon=1e-5)
 
 
@@ -109,7 +111,7 @@ def tflite_entries() -> Entries:
         "L2_NORMALIZATION": {"int8": Scales(1 / 128), "uint8": Scales(1 / 128, 128)},
     }
     for operator, scales in outputs.items():
-        options = {"beta": 1.0} if operator == "SOFTMAX" else {}
+        options: dict[str, Any] = {"beta": 1.0} if operator == "SOFTMAX" else {}
         for dtype in "float32", *scales:
             for shape, _ in ROWS[:2] if dtype == "uint8" else ROWS:
                 x, y = activations(shape, dtype), result(np.dtype(dtype), scales.get(dtype))

@@ -90,7 +90,7 @@ def onnx_entries() -> Entries:
         if operator.startswith("Arg"):
             yield onnx(operator, x, axis=axes[0], note=note)
         else:
-            along = Stored(np.int64(axes[0] if takes_one_axis(operator) else axes))
+            along = Stored(np.array(axes[0] if takes_one_axis(operator) else axes, np.int64))
             yield onnx(operator, x, along, note=note, opset=26 if operator == "CumProd" else 23)
     x = noise(ROWS[0])
     yield onnx("CumSum", x, Stored(np.int64(1)), exclusive=1, reverse=1, note="exclusive, reversed")

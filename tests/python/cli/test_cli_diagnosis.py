@@ -26,7 +26,7 @@ from command import (
 
 
 def mixed(count=2):
-    """A float32 product, then in float64 one LogSoftmax and `count` products of 16 multiply-adds."""
+    """A float32 product, then in float64 a LogSoftmax and `count` products of 16 multiply-adds."""
     nodes = [
         node("MatMul", ["x", "narrow"], ["a"], name="fast"),
         node("Cast", ["a"], ["b"], name="widen", to=onnx.TensorProto.DOUBLE),

@@ -56,11 +56,11 @@ struct OnFloats {
   }
 };
 
-constexpr hn::ScalableTag<int16_t> kI16;
-constexpr hn::ScalableTag<uint16_t> kU16;
+constexpr hn::ScalableTag<int16_t> kSignedWords;
+constexpr hn::ScalableTag<uint16_t> kWordTag;
 using Words = hn::Vec<hn::ScalableTag<uint16_t>>;
 
-HWY_INLINE Words words(int32_t value) { return hn::Set(kU16, static_cast<uint16_t>(value)); }
+HWY_INLINE Words words(int32_t value) { return hn::Set(kWordTag, static_cast<uint16_t>(value)); }
 
 /// A formula on flipped codes in 16-bit lanes. Interleaving and packing both keep
 /// to blocks of 128 bits, so the one restores the order that the other upsets.
@@ -77,9 +77,11 @@ class WordFormula {
   HWY_INLINE auto operator()(Words a, Words b, Ints offset) const {
     // Below these bits, a code is added to 2^23.
     const Words top = words(0x4B00);
-    const Ints lower = round(hn::InterleaveLower(kU16, a, top), hn::InterleaveLower(kU16, b, top));
-    const Ints upper = round(hn::InterleaveUpper(kU16, a, top), hn::InterleaveUpper(kU16, b, top));
-    return hn::ReorderDemote2To(kI16, hn::Add(lower, offset), hn::Add(upper, offset));
+    const Ints lower =
+        round(hn::InterleaveLower(kWordTag, a, top), hn::InterleaveLower(kWordTag, b, top));
+    const Ints upper =
+        round(hn::InterleaveUpper(kWordTag, a, top), hn::InterleaveUpper(kWordTag, b, top));
+    return hn::ReorderDemote2To(kSignedWords, hn::Add(lower, offset), hn::Add(upper, offset));
   }
 
  private:
@@ -105,10 +107,10 @@ void on_words(const void* a, const void* b, const CodePair& pair, void* to, size
   const Words flip = words(pair.output_format.flip);
   const Words from_signed = words(pair.output_format.flip ^ 0x8000);
   const Ints offset = hn::Set(kI32, pair.output_format.offset() - 0x8000);
-  for_vectors<hn::MaxLanes(kU16)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    const Words x = hn::Xor(lanes.load(kU16, static_cast<const uint16_t*>(a) + i), flip);
-    const Words y = hn::Xor(lanes.load(kU16, static_cast<const uint16_t*>(b) + i), flip);
-    lanes.store(hn::Xor(hn::BitCast(kU16, formula(x, y, offset)), from_signed), kU16,
+  for_vectors<hn::MaxLanes(kWordTag)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+    const Words x = hn::Xor(lanes.load(kWordTag, static_cast<const uint16_t*>(a) + i), flip);
+    const Words y = hn::Xor(lanes.load(kWordTag, static_cast<const uint16_t*>(b) + i), flip);
+    lanes.store(hn::Xor(hn::BitCast(kWordTag, formula(x, y, offset)), from_signed), kWordTag,
                 static_cast<uint16_t*>(to) + i);
   });
 }
@@ -120,16 +122,16 @@ void on_bytes(const void* a, const void* b, const CodePair& pair, void* to, size
   const WordFormula<kFormula> formula(pair);
   const Words flip = words(pair.output_format.flip * 0x101);
   const Words low_byte = words(0xFF);
-  const auto low = hn::Set(kI16, static_cast<int16_t>(pair.output_format.low));
-  const auto high = hn::Set(kI16, static_cast<int16_t>(pair.output_format.high));
+  const auto low = hn::Set(kSignedWords, static_cast<int16_t>(pair.output_format.low));
+  const auto high = hn::Set(kSignedWords, static_cast<int16_t>(pair.output_format.high));
   const auto zero_point = hn::Set(kBytes, static_cast<uint8_t>(pair.output_format.zero_point));
   const auto centred = [&](Words x, Words y) LAMINA_INLINE_LAMBDA {
-    return hn::BitCast(kU16, hn::Min(hn::Max(formula(x, y, hn::Zero(kI32)), low), high));
+    return hn::BitCast(kWordTag, hn::Min(hn::Max(formula(x, y, hn::Zero(kI32)), low), high));
   };
   for_vectors<hn::MaxLanes(kBytes)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const auto load = [&](const void* from) LAMINA_INLINE_LAMBDA {
-      return hn::Xor(hn::BitCast(kU16, lanes.load(kBytes, static_cast<const uint8_t*>(from) + i)),
-                     flip);
+      return hn::Xor(
+          hn::BitCast(kWordTag, lanes.load(kBytes, static_cast<const uint8_t*>(from) + i)), flip);
     };
     const Words x = load(a);
     const Words y = load(b);
