@@ -49,6 +49,11 @@ class CellActivation(Enumeration):
     Tanh = "Tanh"
     Sigmoid = "Sigmoid"
 
+class CellNumbering(Enumeration):
+    RowMajor = "RowMajor"
+    ColumnMajor = "ColumnMajor"
+    InWindow = "InWindow"
+
 class ComparisonOperation(Enumeration):
     Equal = "Equal"
     NotEqual = "NotEqual"
@@ -61,10 +66,40 @@ class Extreme(Enumeration):
     Max = "Max"
     Min = "Min"
 
+class GateFunction(Enumeration):
+    Sigmoid = "Sigmoid"
+    Tanh = "Tanh"
+    Relu = "Relu"
+    Clamp = "Clamp"
+    LeakyRelu = "LeakyRelu"
+    Elu = "Elu"
+    Linear = "Linear"
+    HardSigmoid = "HardSigmoid"
+    ScaledTanh = "ScaledTanh"
+    Softplus = "Softplus"
+    Softsign = "Softsign"
+    ThresholdedRelu = "ThresholdedRelu"
+
+class GridCoordinates(Enumeration):
+    Edges = "Edges"
+    Corners = "Corners"
+    Cells = "Cells"
+
+class GridPadding(Enumeration):
+    Zeros = "Zeros"
+    Border = "Border"
+    Reflection = "Reflection"
+
 class InputQuantization(Enumeration):
     Never = "Never"
     ByBlock = "ByBlock"
     ByTensor = "ByTensor"
+    ByRow = "ByRow"
+
+class Interpolation(Enumeration):
+    Nearest = "Nearest"
+    Linear = "Linear"
+    Cubic = "Cubic"
 
 class Layout(Enumeration):
     ChannelsLast = "ChannelsLast"
@@ -96,6 +131,22 @@ class PoolingFunction(Enumeration):
     Average = "Average"
     L2 = "L2"
 
+class RandomDistribution(Enumeration):
+    Bits = "Bits"
+    Uniform = "Uniform"
+    Normal = "Normal"
+
+class RandomGenerator(Enumeration):
+    Philox = "Philox"
+    Threefry = "Threefry"
+
+class RecurrentCell(Enumeration):
+    Simple = "Simple"
+    Gru = "Gru"
+    LinearGru = "LinearGru"
+    Lstm = "Lstm"
+    CoupledLstm = "CoupledLstm"
+
 class ReduceOperation(Enumeration):
     Sum = "Sum"
     Mean = "Mean"
@@ -105,9 +156,29 @@ class ReduceOperation(Enumeration):
     Any = "Any"
     All = "All"
 
+class ResampleCoordinates(Enumeration):
+    HalfPixel = "HalfPixel"
+    HalfPixelSymmetric = "HalfPixelSymmetric"
+    HalfPixelOrFirst = "HalfPixelOrFirst"
+    AlignCorners = "AlignCorners"
+    Asymmetric = "Asymmetric"
+    Centres = "Centres"
+    Crop = "Crop"
+
+class ResampleRounding(Enumeration):
+    HalfDown = "HalfDown"
+    HalfUp = "HalfUp"
+    Down = "Down"
+    Up = "Up"
+
 class ResizeMethod(Enumeration):
     Nearest = "Nearest"
     Bilinear = "Bilinear"
+
+class RoiMethod(Enumeration):
+    Average = "Average"
+    WeightedMax = "WeightedMax"
+    Max = "Max"
 
 class ScatterFunction(Enumeration):
     Update = "Update"
@@ -157,6 +228,35 @@ class Activation(Layer):
         function: ActivationFunction | str = ActivationFunction.Relu,
         a: float = 0.0,
         b: float = 0.0,
+    ) -> None: ...
+
+class ArgMaxPooling(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+
+    window: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    padding: Padding
+    pad_before: tuple[int, ...]
+    pad_after: tuple[int, ...]
+    round_up: bool
+    numbering: CellNumbering
+    index_type: DataType
+    layout: Layout
+    def __init__(
+        self,
+        window: Sequence[int] = (1, 1),
+        strides: Sequence[int] = (1, 1),
+        dilations: Sequence[int] = (1, 1),
+        padding: Padding | str = Padding.Explicit,
+        pad_before: Sequence[int] = (0, 0),
+        pad_after: Sequence[int] = (0, 0),
+        round_up: bool = False,
+        numbering: CellNumbering | str = CellNumbering.RowMajor,
+        index_type: DTypeLike = DataType.Int64,
+        layout: Layout | str = Layout.ChannelsLast,
     ) -> None: ...
 
 class ArgMinMax(Layer):
@@ -259,6 +359,12 @@ class BroadcastTo(Layer):
     shape: tuple[int, ...]
     def __init__(self, shape: Sequence[int] = ()) -> None: ...
 
+class Bucketize(Layer):
+    """Inputs: input, boundaries.
+
+    Outputs: output."""
+    def __init__(self) -> None: ...
+
 class CacheUpdate(Layer):
     """Inputs: cache, update, starts, span (optional).
 
@@ -285,6 +391,27 @@ class ChannelShuffle(Layer):
     axis: int
     def __init__(self, groups: int = 1, axis: int = -1) -> None: ...
 
+class Col2Im(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+
+    image: tuple[int, ...]
+    window: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pad_before: tuple[int, ...]
+    pad_after: tuple[int, ...]
+    def __init__(
+        self,
+        image: Sequence[int] = (1, 1),
+        window: Sequence[int] = (1, 1),
+        strides: Sequence[int] = (1, 1),
+        dilations: Sequence[int] = (1, 1),
+        pad_before: Sequence[int] = (0, 0),
+        pad_after: Sequence[int] = (0, 0),
+    ) -> None: ...
+
 class Comparison(Layer):
     """Inputs: a, b.
 
@@ -294,6 +421,12 @@ class Comparison(Layer):
     def __init__(
         self, operation: ComparisonOperation | str = ComparisonOperation.Equal
     ) -> None: ...
+
+class ComplexAbs(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+    def __init__(self) -> None: ...
 
 class CompressedConvolution2d(Layer):
     """Inputs: input, weights, bias (optional), scales (optional), zero_points (optional).
@@ -307,6 +440,7 @@ class CompressedConvolution2d(Layer):
     pad_after: tuple[int, ...]
     groups: int
     layout: Layout
+    by_sample: bool
     def __init__(
         self,
         strides: Sequence[int] = (1, 1),
@@ -316,6 +450,7 @@ class CompressedConvolution2d(Layer):
         pad_after: Sequence[int] = (0, 0),
         groups: int = 1,
         layout: Layout | str = Layout.ChannelsLast,
+        by_sample: bool = False,
     ) -> None: ...
 
 class CompressedFullyConnected(Layer):
@@ -414,6 +549,16 @@ class Convolution3d(Layer):
         groups: int = 1,
         layout: Layout | str = Layout.ChannelsLast,
     ) -> None: ...
+
+class CumProd(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+
+    axis: int
+    exclusive: bool
+    reverse: bool
+    def __init__(self, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> None: ...
 
 class CumSum(Layer):
     """Inputs: input.
@@ -521,6 +666,12 @@ class DetectionPostProcess(Layer):
         scale_w: float = 5.0,
     ) -> None: ...
 
+class Determinant(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+    def __init__(self) -> None: ...
+
 class DynamicQuantize(Layer):
     """Inputs: input.
 
@@ -570,6 +721,19 @@ class Floor(Layer):
     Outputs: output."""
     def __init__(self) -> None: ...
 
+class FourierTransform(Layer):
+    """Inputs: input, window (optional).
+
+    Outputs: output."""
+
+    length: int
+    inverse: bool
+    one_sided: bool
+    frame_step: int
+    def __init__(
+        self, length: int = 1, inverse: bool = False, one_sided: bool = False, frame_step: int = 0
+    ) -> None: ...
+
 class FullyConnected(Layer):
     """Inputs: input, weights, bias (optional).
 
@@ -611,6 +775,23 @@ class GatherNd(Layer):
     batch_dims: int
     def __init__(self, batch_dims: int = 0) -> None: ...
 
+class GridSample(Layer):
+    """Inputs: input, grid, factors (optional).
+
+    Outputs: output."""
+
+    method: Interpolation
+    coordinates: GridCoordinates
+    padding: GridPadding
+    layout: Layout
+    def __init__(
+        self,
+        method: Interpolation | str = Interpolation.Linear,
+        coordinates: GridCoordinates | str = GridCoordinates.Edges,
+        padding: GridPadding | str = GridPadding.Zeros,
+        layout: Layout | str = Layout.ChannelsLast,
+    ) -> None: ...
+
 class Input(Layer):
     """Inputs: input.
 
@@ -645,6 +826,15 @@ class LayerNormalization(Layer):
     epsilon: float
     axis: int
     def __init__(self, epsilon: float = 1e-05, axis: int = -1) -> None: ...
+
+class LinearAttention(Layer):
+    """Inputs: query, key, value, state, decay (optional), rate (optional).
+
+    Outputs: output, state, states."""
+
+    scale: float
+    keeps_states: bool
+    def __init__(self, scale: float = 1.0, keeps_states: bool = False) -> None: ...
 
 class LogSoftmax(Layer):
     """Inputs: input.
@@ -689,6 +879,14 @@ class MatMulInteger(Layer):
 
     Outputs: output."""
     def __init__(self) -> None: ...
+
+class MaxUnpooling(Layer):
+    """Inputs: values, indices.
+
+    Outputs: output."""
+
+    shape: tuple[int, ...]
+    def __init__(self, shape: Sequence[int] = ()) -> None: ...
 
 class MemCopy(Layer):
     """Inputs: input.
@@ -897,6 +1095,23 @@ class QuantizedLstm(Layer):
     Outputs: output_state, cell_state."""
     def __init__(self) -> None: ...
 
+class RandomNumbers(Layer):
+    """Inputs: key, position, stream.
+
+    Outputs: output."""
+
+    distribution: RandomDistribution
+    shape: tuple[int, ...]
+    type: DataType
+    generator: RandomGenerator
+    def __init__(
+        self,
+        distribution: RandomDistribution | str = RandomDistribution.Uniform,
+        shape: Sequence[int] = (),
+        type: DTypeLike = DataType.Float32,
+        generator: RandomGenerator | str = RandomGenerator.Philox,
+    ) -> None: ...
+
 class Range(Layer):
     """Inputs: start, step.
 
@@ -911,6 +1126,41 @@ class Rank(Layer):
     Outputs: output."""
     def __init__(self) -> None: ...
 
+class Recurrent(Layer):
+    """Inputs: input, output_state, weights, recurrent_weights, bias (optional), recurrent_bias (optional), lengths (optional), cell_state (optional), peepholes (optional), scales (optional), zero_points (optional), recurrent_scales (optional), recurrent_zero_points (optional).
+
+    Outputs: output, states...."""
+
+    cell: RecurrentCell
+    time_major: bool
+    reverse: bool
+    clip: float
+    gate: GateFunction
+    gate_a: float
+    gate_b: float
+    candidate: GateFunction
+    candidate_a: float
+    candidate_b: float
+    output: GateFunction
+    output_a: float
+    output_b: float
+    def __init__(
+        self,
+        cell: RecurrentCell | str = RecurrentCell.Simple,
+        time_major: bool = True,
+        reverse: bool = False,
+        clip: float = 0.0,
+        gate: GateFunction | str = GateFunction.Sigmoid,
+        gate_a: float = 0.0,
+        gate_b: float = 0.0,
+        candidate: GateFunction | str = GateFunction.Tanh,
+        candidate_a: float = 0.0,
+        candidate_b: float = 0.0,
+        output: GateFunction | str = GateFunction.Tanh,
+        output_a: float = 0.0,
+        output_b: float = 0.0,
+    ) -> None: ...
+
 class Reduce(Layer):
     """Inputs: input.
 
@@ -924,6 +1174,39 @@ class Reduce(Layer):
         operation: ReduceOperation | str = ReduceOperation.Sum,
         axes: Sequence[int] = (),
         keep_dims: bool = False,
+    ) -> None: ...
+
+class Resample(Layer):
+    """Inputs: input.
+
+    Outputs: output."""
+
+    axis: int
+    size: int
+    scale: float
+    method: Interpolation
+    coordinates: ResampleCoordinates
+    rounding: ResampleRounding
+    cubic_coefficient: float
+    antialias: bool
+    exclude_outside: bool
+    crop_start: float
+    crop_end: float
+    outside_value: float
+    def __init__(
+        self,
+        axis: int = -1,
+        size: int = -1,
+        scale: float = 1.0,
+        method: Interpolation | str = Interpolation.Nearest,
+        coordinates: ResampleCoordinates | str = ResampleCoordinates.HalfPixel,
+        rounding: ResampleRounding | str = ResampleRounding.HalfDown,
+        cubic_coefficient: float = -0.75,
+        antialias: bool = False,
+        exclude_outside: bool = False,
+        crop_start: float = 0.0,
+        crop_end: float = 1.0,
+        outside_value: float = 0.0,
     ) -> None: ...
 
 class Reshape(Layer):
@@ -953,6 +1236,15 @@ class Resize(Layer):
         layout: Layout | str = Layout.ChannelsLast,
     ) -> None: ...
 
+class ReverseSequences(Layer):
+    """Inputs: data, lengths.
+
+    Outputs: output."""
+
+    time_axis: int
+    batch_axis: int
+    def __init__(self, time_axis: int = 0, batch_axis: int = 1) -> None: ...
+
 class ReverseV2(Layer):
     """Inputs: input.
 
@@ -969,6 +1261,27 @@ class RmsNormalization(Layer):
     epsilon: float
     axis: int
     def __init__(self, epsilon: float = 1e-05, axis: int = -1) -> None: ...
+
+class RoiPooling(Layer):
+    """Inputs: input, boxes, batch_indices.
+
+    Outputs: output."""
+
+    size: tuple[int, ...]
+    method: RoiMethod
+    spatial_scale: float
+    samples: int
+    half_pixel: bool
+    layout: Layout
+    def __init__(
+        self,
+        size: Sequence[int] = (1, 1),
+        method: RoiMethod | str = RoiMethod.Average,
+        spatial_scale: float = 1.0,
+        samples: int = 0,
+        half_pixel: bool = True,
+        layout: Layout | str = Layout.ChannelsLast,
+    ) -> None: ...
 
 class RotaryEmbedding(Layer):
     """Inputs: input, cos, sin, positions (optional).
@@ -998,6 +1311,17 @@ class ScatterNd(Layer):
     function: ScatterFunction
     def __init__(self, function: ScatterFunction | str = ScatterFunction.Update) -> None: ...
 
+class SegmentReduce(Layer):
+    """Inputs: initial, ids, members.
+
+    Outputs: output."""
+
+    segments: int
+    function: ScatterFunction
+    def __init__(
+        self, segments: int = 0, function: ScatterFunction | str = ScatterFunction.Add
+    ) -> None: ...
+
 class Select(Layer):
     """Inputs: condition, if_true, if_false.
 
@@ -1020,6 +1344,23 @@ class Slice(Layer):
     begin: tuple[int, ...]
     size: tuple[int, ...]
     def __init__(self, begin: Sequence[int] = (), size: Sequence[int] = ()) -> None: ...
+
+class SoftNonMaxSuppression(Layer):
+    """Inputs: boxes, scores.
+
+    Outputs: indices, scores, count."""
+
+    max_boxes: int
+    iou_threshold: float
+    score_threshold: float
+    sigma: float
+    def __init__(
+        self,
+        max_boxes: int = 0,
+        iou_threshold: float = 0.5,
+        score_threshold: float = 0.0,
+        sigma: float = 0.0,
+    ) -> None: ...
 
 class Softmax(Layer):
     """Inputs: input.
@@ -1097,6 +1438,14 @@ class StridedSlice(Layer):
         ellipsis_mask: int = 0,
         new_axis_mask: int = 0,
     ) -> None: ...
+
+class Svdf(Layer):
+    """Inputs: responses, history, weights, bias (optional).
+
+    Outputs: output, history."""
+
+    rank: int
+    def __init__(self, rank: int = 1) -> None: ...
 
 class Switch(Layer):
     """Inputs: input, condition.
@@ -1179,6 +1528,14 @@ class TransposeConvolution3d(Layer):
         layout: Layout | str = Layout.ChannelsLast,
     ) -> None: ...
 
+class Triangle(Layer):
+    """Inputs: data, diagonal (optional).
+
+    Outputs: output."""
+
+    upper: bool
+    def __init__(self, upper: bool = True) -> None: ...
+
 class UnidirectionalSequenceLstm(Layer):
     """Inputs: input, output_state, cell_state, input_gate_weights (optional), forget_gate_weights, cell_gate_weights, output_gate_weights, input_gate_recurrent_weights (optional), forget_gate_recurrent_weights, cell_gate_recurrent_weights, output_gate_recurrent_weights, input_gate_bias (optional), forget_gate_bias, cell_gate_bias, output_gate_bias, input_gate_norm_weights (optional), forget_gate_norm_weights (optional), cell_gate_norm_weights (optional), output_gate_norm_weights (optional), input_gate_peephole (optional), forget_gate_peephole (optional), output_gate_peephole (optional), projection_weights (optional), projection_bias (optional).
 
@@ -1208,8 +1565,23 @@ class UnidirectionalSequenceLstm(Layer):
         hidden: Quantization | None = None,
     ) -> None: ...
 
+class Unique(Layer):
+    """Inputs: input.
+
+    Outputs: rows, firsts, inverse, occurrences, count."""
+
+    sorted: bool
+    index_type: DataType
+    def __init__(self, sorted: bool = True, index_type: DTypeLike = DataType.Int64) -> None: ...
+
 class Unmap(Layer):
     """Inputs: input.
 
     Outputs: none."""
+    def __init__(self) -> None: ...
+
+class UpdateSlice(Layer):
+    """Inputs: data, update, starts.
+
+    Outputs: output."""
     def __init__(self) -> None: ...
