@@ -155,6 +155,8 @@ class Adapter {
   bool accepts(const ListedBackend& backend, const Graph& trial, const Node& node,
                const Adaptation& adaptation) const {
     const bool merges = std::ranges::count(adaptation.rewrites, &merge_axes) > 0;
+    // The reshapes around it would be adapted in their turn, without end.
+    if (merges && node.layer.is<Reshape>()) return false;
     return std::ranges::all_of(trial.nodes(), [&](const Node& piece) {
       const bool is_around = piece.layer.is<Reshape>()
                                  ? merges

@@ -60,11 +60,11 @@ def test_ctrl_c_ends_one_long_layer():
     assert result[-1, -1] == 0
 
 
-def in_a_row(count, length):
+def in_a_row(count, length, layer=None):
     graph = lamina.Graph()
     x = graph.add_input("x", lamina.TensorInfo((length,), np.float32))
     for _ in range(count):
-        x = graph.add(lamina.Floor(), [x])
+        x = graph.add(layer or lamina.Floor(), [x])
     graph.add_output("y", x)
     return graph
 
@@ -74,7 +74,7 @@ def test_compare_holds_few_tensors_at_once_and_counts_them():
 
     def compare(mebibytes):
         limits = lamina.Limits(memory_bytes=int(mebibytes * MEBIBYTE))
-        session = lamina.load(in_a_row(40, x.size), limits=limits)
+        session = lamina.load(in_a_row(40, x.size, lamina.ReverseV2([0])), limits=limits)
         session.run([x])
         return lamina.compare(session.model, [x])
 

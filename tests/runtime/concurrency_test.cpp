@@ -51,7 +51,7 @@ void load_and_unload() {
 void query_backends() {
   EXPECT_EQ(first_supporting({"Passing", "CpuAcc"}, Softmax{}, {TensorInfo{{2, 3}}}).backend,
             "CpuAcc");
-  EXPECT_FALSE(layer_support("CpuAcc").check(Softmax{}, {TensorInfo{{3}, DataType::Float64}}));
+  EXPECT_FALSE(layer_support("CpuAcc").check(LogSoftmax{}, {TensorInfo{{3}, DataType::Float64}}));
   EXPECT_TRUE(has_capability("CpuRef", "NonConstWeights"));
   EXPECT_GE(backend_ids().size(), 3);
 }

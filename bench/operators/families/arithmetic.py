@@ -113,6 +113,8 @@ def qlinear_entries() -> Entries:
             a, b = codes(shape, dtype), codes(shape, dtype, seed=1)
             inputs = noise(shape, bool, seed=2), a, *fine, b, *coarse, *coarse
             yield onnx("com.microsoft.QLinearWhere", *inputs, note=f"of {dtype}", steps=1)
+            parts = a, *fine, b, *coarse
+            yield onnx("com.microsoft.QLinearConcat", *coarse, *parts, axis=-1, steps=1)
 
 
 def tensors(operator: str, dtype: str, first: Shape, second: Shape) -> list[Tensor]:

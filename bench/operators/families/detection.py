@@ -53,7 +53,7 @@ def ssd_decoder(count: int, classes: int, dtype: type, regular: bool, threshold:
         bytes(flexbuffers.Dumps(options)),
     )
     note = f"{'regular' if regular else 'fast'}, above {threshold}"
-    return tflite_graph("CUSTOM:" + op.name, Graph([op]), note=note)
+    return tflite_graph(op.name, Graph([op]), note=note)
 
 
 def entries() -> Entries:

@@ -58,6 +58,11 @@ def onnx_entries() -> Entries:
         yield onnx("Swish", x, opset=24)
         yield onnx("com.microsoft.BiasGelu", x, bias)
         yield onnx("Clip", x, Stored(np.float32(0)), Stored(np.float32(1)))
+        image = noise((1, 3, 8, 8) if shape == SMALL else (1, 3, 224, 224))
+        yield onnx("ImageScaler", image, scale=0.5, bias=[0.1, 0.2, 0.3], opset=9)
+        yield onnx("Scale", x, scale=0.5, opset=9)
+        for operator in "Affine", "ParametricSoftplus", "ScaledTanh":
+            yield onnx(operator, x, alpha=1.5, beta=0.5, opset=9)
     yield onnx("Gelu", x, approximate="tanh", note="tanh")
     yield onnx("com.microsoft.FastGelu", x, bias, note="with a bias")
     yield onnx("Sin", x * 3e4, note="of large angles")

@@ -15,14 +15,16 @@ def test_pins_override_the_order_and_survive_a_pickle():
     assert session.run([floats(5, 7), floats(1, 2)])["difference"].tolist() == [4, 5]
 
 
-@pytest.mark.parametrize(
-    ("strict", "message"),
-    [({"require": "CpuAcc"}, "runs on CpuRef, not CpuAcc"), ({"max_partitions": 1}, "at most 1")],
-)
-def test_a_broken_requirement_is_refused(strict, message):
-    lamina.load(sum_and_difference(), **strict)
-    with pytest.raises(lamina.UnsupportedModel, match=message):
-        lamina.load(sum_and_difference(), pins=PINS, **strict)
+def test_a_backend_that_is_not_required_is_refused():
+    lamina.load(sum_and_difference(), require="CpuAcc")
+    with pytest.raises(lamina.UnsupportedModel, match="runs on CpuRef, not CpuAcc"):
+        lamina.load(sum_and_difference(), backends="CpuRef,CpuAcc", require="CpuAcc")
+
+
+def test_too_many_partitions_are_refused():
+    lamina.load(sum_and_difference(), max_partitions=1)
+    with pytest.raises(lamina.UnsupportedModel, match="at most 1"):
+        lamina.load(sum_and_difference(), pins=PINS, max_partitions=1)
 
 
 @pytest.mark.parametrize(

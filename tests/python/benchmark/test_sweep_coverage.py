@@ -18,8 +18,11 @@ WITHOUT_A_PEER = {
     "onnx": dict.fromkeys(
         ["Expm1", "GeGLU", "GroupedMatMul", "Log1p", "LogCumSumExp", "Pack", "Unpack"],
         "it came in opset 29, and ONNX Runtime stops at 28",
+    )
+    | dict.fromkeys(["CausalConvWithState", "LinearAttention", "SwiGLU"], "it has no kernel"),
+    "tflite": dict.fromkeys(
+        ["MaxPoolingWithArgmax2D", "MaxUnpooling2D"], "only MediaPipe has a kernel"
     ),
-    "tflite": {},
 }
 
 UNKNOWN = "Lamina has no layer for it"

@@ -108,6 +108,7 @@ def test_boxes_lie_apart_and_arrows_run_down_between_them():
     boxes = [(x - r, y, x + width + r, y + 40) for _, (x, y, width, r, *_) in numbers("node")]
     assert len(boxes) == 22 and not any(meet(a, b) for a, b in combinations(boxes, 2))
     arrows = numbers("edge")
-    assert len(arrows) == 30 and all(points[1] < points[-1] for _, points in arrows)
+    # In each block, two functions have one input, and three sums have two.
+    assert len(arrows) == 32 and all(points[1] < points[-1] for _, points in arrows)
     lanes = [(p[6], p[7], p[6], p[8]) for path, p in arrows if "V" in path]
     assert len(lanes) >= 8 and not any(meet(lane, box) for lane in lanes for box in boxes)

@@ -62,7 +62,7 @@ def test_a_pin_excuses_its_layer_and_no_other(pin):
 @pytest.mark.parametrize("command", [["run"], ["bench", "--runs=1"], ["profile", "--runs=1"]])
 def test_a_named_backend_that_ran_nothing_is_reported(command):
     ports = [declare("x", "f8", [1, 1])], [declare("y", "f8")]
-    model = write_model([node("MatMul", ["x", "x"], ["y"], name="square")], *ports)
+    model = write_model([node("Det", ["x"], ["y"], name="square")], *ports)
     flags = "-i", saved([[2.0]]), "--backends=GpuAcc,CpuAcc,CpuRef", "--json"
     result = call(*command, model, *flags, env=os.environ | {"LAMINA_OPENCL_LIBRARY": "./none.so"})
     gpu, cpu = (x["reason"] for x in json.loads(result.stdout)["idle_backends"])

@@ -273,7 +273,7 @@ def test_sums_of_16_bit_data_outgrow_32_bits_exactly(depth):
     weights = np.full((20, depth), -128, np.int8)
     graph = lamina.Graph()
     data = graph.add_input("x", lamina.TensorInfo(x.shape, "int16", lamina.Quantization(1.0, 0)))
-    stored = graph.add_constant(weights, lamina.Quantization(1.0, 127))
+    stored = graph.add_constant(weights, quantization=lamina.Quantization(1.0, 127))
     steps = lamina.Quantization(2.0**20, 0)
     graph.add_output("y", graph.add(lamina.FullyConnected(), [data, stored], quantization=steps))
     (y,) = lamina.load(graph, backends="CpuAcc").run([x])

@@ -137,7 +137,7 @@ def test_an_unknown_operator_is_reported_at_load(shape):
 
 
 def test_a_broken_requirement_is_reported_at_load():
-    proto = model([node("Det", ["x"], ["y"])], [declare("x", shape=["batch", 2, 2])])
+    proto = model([node("Det", ["x"], ["y"])], [declare("x", np.float64, ["batch", 2, 2])])
     with pytest.raises(lamina.UnsupportedModel, match="runs on CpuRef, not CpuAcc"):
         load(proto, require="CpuAcc")
 

@@ -61,7 +61,7 @@ std::optional<JointStage> spelt_quantization(const Region& region, Nodes layers,
   const DataType type = layers[3]->layer.as<Cast>().type;
   if (!is_integer(type) || size_of(type) > 2) return std::nullopt;
   const auto stage = [kernel = code_kernels(set, size_of(type)).spelt_quantize,
-                      format = byte_format({.type = type})](const Pass::Operands& in, void* to,
+                      format = code_format({.type = type})](const Pass::Operands& in, void* to,
                                                             size_t count) {
     kernel(floats_at(in[0]), floats_at(in[1]), floats_at(in[2]), format, to, count);
   };

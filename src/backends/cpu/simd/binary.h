@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/element_kernels.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/data_type.h"
@@ -31,9 +31,9 @@ inline constexpr float kLargestCodeResult = 0x1p30F;
 
 /// All three tensors have one type.
 struct CodePair {
-  ByteFormat a_format;
-  ByteFormat b_format;
-  ByteFormat output_format;
+  CodeFormat a_format;
+  CodeFormat b_format;
+  CodeFormat output_format;
   float a_factor;
   float b_factor;
 };

@@ -19,7 +19,7 @@ using Bytes = hn::Vec<hn::ScalableTag<uint8_t>>;
 /// A product with the rounded reciprocal, corrected once by its exact remainder, is the correctly
 /// rounded quotient (Brisebarre, Muller and Raina, 2004). Clamping first keeps it from overflowing.
 template <class Code>
-HWY_INLINE void quantize_by_reciprocal(const float* from, float scale, ByteFormat format, Code* to,
+HWY_INLINE void quantize_by_reciprocal(const float* from, float scale, CodeFormat format, Code* to,
                                        size_t count) {
   const Floats reciprocal = splat(1 / scale);
   const Floats low = splat(format.low * scale);
@@ -36,11 +36,11 @@ HWY_INLINE void quantize_by_reciprocal(const float* from, float scale, ByteForma
 
 /// `Pointee` is Code or void.
 template <class Code, class Pointee>
-void quantize(const float* from, float scale, ByteFormat format, Pointee* to, size_t count) {
+void quantize(const float* from, float scale, CodeFormat format, Pointee* to, size_t count) {
   if (HWY_NATIVE_FMA && scale > 0x1p-60F && scale < 0x1p60F) {
     return quantize_by_reciprocal(from, scale, format, static_cast<Code*>(to), count);
   }
-  const ByteEncoder encoder(format);
+  const CodeEncoder encoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     encoder.store(hn::Div(lanes.load(kF32, from + i), splat(scale)), lanes,
                   static_cast<Code*>(to) + i);
@@ -48,8 +48,8 @@ void quantize(const float* from, float scale, ByteFormat format, Pointee* to, si
 }
 
 template <class Code>
-void scale_and_store(const float* from, float factor, ByteFormat format, void* to, size_t count) {
-  const ByteEncoder encoder(format);
+void scale_and_store(const float* from, float factor, CodeFormat format, void* to, size_t count) {
+  const CodeEncoder encoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     encoder.store(hn::Mul(lanes.load(kF32, from + i), splat(factor)), lanes,
                   static_cast<Code*>(to) + i);
@@ -58,7 +58,7 @@ void scale_and_store(const float* from, float factor, ByteFormat format, void* t
 
 template <class Code>
 void quantize_each(const float* from, const float* scales, const float* zero_points,
-                   ByteFormat format, void* to, size_t count) {
+                   CodeFormat format, void* to, size_t count) {
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats steps = hn::Div(lanes.load(kF32, from + i), lanes.load(kF32, scales + i));
     const Floats rounded = hn::IfThenElseZero(hn::Eq(steps, steps), hn::Round(steps));
@@ -70,7 +70,7 @@ void quantize_each(const float* from, const float* scales, const float* zero_poi
 
 template <class Code>
 void spelt_quantize(const float* from, const float* divisors, const float* addends,
-                    ByteFormat format, void* to, size_t count) {
+                    CodeFormat format, void* to, size_t count) {
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats steps =
         hn::Round(hn::Div(lanes.load(kF32, from + i), lanes.load(kF32, divisors + i)));
@@ -81,8 +81,8 @@ void spelt_quantize(const float* from, const float* divisors, const float* adden
 }
 
 template <class Code, class Pointee>
-void dequantize(const Pointee* from, ByteFormat format, float scale, float* to, size_t count) {
-  const ByteDecoder decoder(format);
+void dequantize(const Pointee* from, CodeFormat format, float scale, float* to, size_t count) {
+  const CodeDecoder decoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     lanes.store(hn::Mul(decoder.load(lanes, static_cast<const Code*>(from) + i), splat(scale)),
                 kF32, to + i);
@@ -90,9 +90,9 @@ void dequantize(const Pointee* from, ByteFormat format, float scale, float* to, 
 }
 
 template <class Code>
-void dequantize_each(const void* from, ByteFormat format, const float* scales,
+void dequantize_each(const void* from, CodeFormat format, const float* scales,
                      const float* zero_points, float* to, size_t count) {
-  const ByteDecoder decoder(format);
+  const CodeDecoder decoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats steps = hn::Sub(decoder.load(lanes, static_cast<const Code*>(from) + i),
                                  lanes.load(kF32, zero_points + i));

@@ -64,7 +64,7 @@ struct ByteSum : Plus {
   Ints flip;
   Ints offsets;
   float scale;
-  ByteEncoder encoder;
+  CodeEncoder encoder;
 
   HWY_INLINE explicit ByteSum(const FoldBlock& block)
       : flip(hn::Set(kI32, block.input_format.flip)),
@@ -173,7 +173,7 @@ struct WordSum : Plus {
   int32_t flip;
   double offsets;
   float scale;
-  ByteEncoder encoder;
+  CodeEncoder encoder;
 
   HWY_INLINE explicit WordSum(const FoldBlock& block)
       : flip(block.input_format.flip),

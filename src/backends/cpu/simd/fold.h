@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/data_type.h"
 
@@ -27,8 +27,8 @@ struct FoldBlock {
   FoldTaps columns{};
   /// Multiplies a sum.
   float scale = 1;
-  ByteFormat input_format{};
-  ByteFormat output_format{};
+  CodeFormat input_format{};
+  CodeFormat output_format{};
 };
 
 enum class FoldKind : uint8_t { Sum, Max, Min, Product };

@@ -83,36 +83,21 @@ void between(const float* top, const float* bottom, float weight, float* to, siz
   });
 }
 
-void between_to_bytes(const float* top, const float* bottom, float weight, float scale,
-                      ByteFormat format, uint8_t* to, size_t count) {
-  const ByteEncoder encoder(format);
+template <class Code>
+void between_to_codes(const float* top, const float* bottom, float weight, float scale,
+                      CodeFormat format, Code* to, size_t count) {
+  const CodeEncoder encoder(format);
   for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     encoder.store(hn::Mul(mix(lanes, top + i, bottom + i, weight), splat(scale)), lanes, to + i);
-  });
-}
-
-void between_to_shorts(const float* top, const float* bottom, float weight, float scale,
-                       int32_t zero_point, int16_t* to, size_t count) {
-  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    store_shorts(hn::Mul(mix(lanes, top + i, bottom + i, weight), splat(scale)), zero_point, lanes,
-                 to + i);
-  });
-}
-
-void centre_shorts(const int16_t* from, int32_t zero_point, float* to, size_t count) {
-  const hn::Rebind<int16_t, hn::ScalableTag<float>> shorts;
-  for_vectors(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-    const Ints stored = hn::PromoteTo(kI32, lanes.load(shorts, from + i));
-    lanes.store(hn::ConvertTo(kF32, hn::Sub(stored, hn::Set(kI32, zero_point))), kF32, to + i);
   });
 }
 
 }  // namespace
 
 const InterpolateKernels& interpolate_kernels() {
-  static constexpr InterpolateKernels kKernels{repeat_elements, weigh_cells,      along,
-                                               between,         between_to_bytes, between_to_shorts,
-                                               centre_shorts};
+  static constexpr InterpolateKernels kKernels{
+      repeat_elements,           weigh_cells, along, between, between_to_codes<uint8_t>,
+      between_to_codes<uint16_t>};
   return kKernels;
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/layers/resize.h"
 
@@ -47,11 +47,9 @@ struct InterpolateKernels {
   void (*between)(const float* top, const float* bottom, float weight, float* to, size_t count);
   /// Multiplies by `scale` and stores.
   void (*between_to_bytes)(const float* top, const float* bottom, float weight, float scale,
-                           ByteFormat format, uint8_t* to, size_t count);
+                           CodeFormat format, uint8_t* to, size_t count);
   void (*between_to_shorts)(const float* top, const float* bottom, float weight, float scale,
-                            int32_t zero_point, int16_t* to, size_t count);
-  /// Subtracts the zero point.
-  void (*from_shorts)(const int16_t* from, int32_t zero_point, float* to, size_t count);
+                            CodeFormat format, uint16_t* to, size_t count);
 };
 
 const InterpolateKernels& interpolate_kernels(InstructionSet set);

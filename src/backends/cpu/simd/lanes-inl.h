@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -155,9 +155,9 @@ struct Greatest {
 };
 
 /// Reads codes, as uint8_t or uint16_t, and gives centred floats.
-class ByteDecoder {
+class CodeDecoder {
  public:
-  HWY_INLINE explicit ByteDecoder(const ByteFormat& format)
+  HWY_INLINE explicit CodeDecoder(const CodeFormat& format)
       : pattern_(hn::Set(kI32, kBitsOfTwoTo23 | format.flip)),
         bias_(splat(0x1p23F + static_cast<float>(format.offset()))) {}
 
@@ -188,9 +188,9 @@ HWY_INLINE Ints truncate_within(Floats value, float low, float high) {
 }
 
 /// `store()` of docs/numerics.md.
-class ByteEncoder {
+class CodeEncoder {
  public:
-  HWY_INLINE explicit ByteEncoder(const ByteFormat& format)
+  HWY_INLINE explicit CodeEncoder(const CodeFormat& format)
       : low_(splat(format.low)),
         high_(splat(format.high)),
         zero_point_(hn::Set(kI32, format.zero_point)) {}

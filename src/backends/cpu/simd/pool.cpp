@@ -25,11 +25,13 @@ using Total = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
 
 /// Integers come less their zero point.
 template <class D, class T>
-HWY_INLINE hn::Vec<D> load_total(D d, const T* from, const ByteFormat& format) {
+HWY_INLINE hn::Vec<D> load_total(D d, const T* from, const CodeFormat& format) {
   if constexpr (std::is_same_v<T, float>) {
     return hn::LoadU(d, from);
   } else {
-    const auto stored = hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, D>(), from));
+    using Code = std::make_unsigned_t<T>;
+    const auto stored =
+        hn::PromoteTo(d, hn::LoadU(hn::Rebind<Code, D>(), reinterpret_cast<const Code*>(from)));
     return hn::Sub(hn::Xor(stored, hn::Set(d, format.flip)), hn::Set(d, format.offset()));
   }
 }
@@ -111,7 +113,7 @@ HWY_NOINLINE void slide(const PoolLines& lines, const T* line, size_t pixels, T*
 
 template <class T, PoolingFunction kFunction>
 HWY_INLINE void divide_totals(const PoolLines lines, const Total<T>* totals, T* to) {
-  const ByteEncoder encoder(lines.output_format);
+  const CodeEncoder encoder(lines.output_format);
   const Floats outer = splat(lines.divisor);
   const auto divide = [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
     const Floats divisor = hn::Mul(hn::LoadU(kF32, lines.divisors + i), outer);
@@ -125,11 +127,7 @@ HWY_INLINE void divide_totals(const PoolLines lines, const Total<T>* totals, T* 
           hn::Div(splat(lines.input_scale), hn::Mul(splat(lines.output_scale), divisor));
       const Floats total = hn::ConvertTo(kF32, hn::LoadU(kI32, totals + i));
       const Floats steps = hn::IfThenElseZero(has_cells, hn::Mul(total, scale));
-      if constexpr (sizeof(T) == 1) {
-        encoder.store(steps, lanes, to + i);
-      } else {
-        store_shorts(steps, lines.output_format.zero_point, lanes, to + i);
-      }
+      encoder.store(steps, lanes, reinterpret_cast<std::make_unsigned_t<T>*>(to + i));
     }
   };
   const size_t count = lines.output_pixels * lines.channels;

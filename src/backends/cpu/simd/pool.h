@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/data_type.h"
 #include "lamina/layers/pooling.h"
@@ -49,8 +49,8 @@ struct PoolLines {
   float input_scale = 1;
   float output_scale = 1;
   /// Int16 has only a zero point.
-  ByteFormat input_format{};
-  ByteFormat output_format{};
+  CodeFormat input_format{};
+  CodeFormat output_format{};
   /// Room for `batch` padded lines that are `line_step` apart, and for their totals. Both have
   /// `kPoolSlack` more elements.
   void* line = nullptr;
@@ -75,7 +75,7 @@ struct MaximaSearch {
   int32_t per_pixel{};
   int32_t per_channel{};
   std::array<int32_t, 3> per_tap{};
-  ByteFormat format{};
+  CodeFormat format{};
 };
 
 /// `to[row * to_step + i * stride] += from[row * from_step + i]`.

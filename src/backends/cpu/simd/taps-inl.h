@@ -95,15 +95,6 @@ HWY_INLINE void fold_taps(size_t count, T start, const Taps& taps, const Fold& f
   }
 }
 
-/// `store()` of docs/numerics.md, for int16.
-template <class Lanes>
-HWY_INLINE void store_shorts(Floats value, int32_t zero_point, Lanes lanes, int16_t* to) {
-  const hn::Rebind<int16_t, hn::ScalableTag<float>> shorts;
-  const Floats number = hn::IfThenElseZero(hn::Eq(value, value), value);
-  const Ints rounded = round_in_range(hn::Min(hn::Max(number, splat(-0x1p17F)), splat(0x1p17F)));
-  lanes.store(hn::DemoteTo(shorts, hn::Add(rounded, hn::Set(kI32, zero_point))), shorts, to);
-}
-
 }  // namespace lamina::cpu::HWY_NAMESPACE::simd
 HWY_AFTER_NAMESPACE();
 

@@ -18,7 +18,7 @@ float scale_of(const TensorInfo& info) { return info.quantization.scale(); }
 
 /// The furthest that a code can lie from its zero point.
 float reach_of(const TensorInfo& info) {
-  const ByteFormat format = byte_format(info);
+  const CodeFormat format = code_format(info);
   return std::max(-format.low, format.high);
 }
 
@@ -33,7 +33,7 @@ std::optional<Pass::Value> add_code_pair(Pass& pass, const Operation& operation,
   if (!(reach_of(first) * factors[0] + second_term * std::abs(factors[1]) < kLargestCodeResult)) {
     return std::nullopt;
   }
-  const CodePair pair{byte_format(first), byte_format(second), byte_format(output), factors[0],
+  const CodePair pair{code_format(first), code_format(second), code_format(output), factors[0],
                       factors[1]};
   const CodePairKernel kernel = code_pair_kernel(pass.set(), formula, size_of(output.type));
   return pass.stage([kernel, pair](const Pass::Operands& in, void* to,

@@ -48,7 +48,7 @@ struct Channels {
 };
 
 /// `format`, which has no zero point, with the one that an operand holds.
-ByteFormat centred_at(ByteFormat format, const void* zero_point) {
+CodeFormat centred_at(CodeFormat format, const void* zero_point) {
   const float zero = *as_floats(zero_point);
   return {format.flip, static_cast<int32_t>(zero), format.low - zero, format.high - zero};
 }
@@ -69,7 +69,7 @@ Pass::Value LayerStages::cast(Value x, DataType from, DataType to) const {
 
 Pass::Value LayerStages::decode(Value x, const TensorInfo& from, float factor) const {
   const auto stage = [kernel = code_kernels(set_, size_of(from.type)).dequantize, factor,
-                      format = byte_format(from)](const Pass::Operands& in, void* to,
+                      format = code_format(from)](const Pass::Operands& in, void* to,
                                                   size_t count) {
     kernel(in[0], format, factor, static_cast<float*>(to), count);
   };
@@ -85,7 +85,7 @@ Pass::Value LayerStages::dequantize(Value x, const TensorInfo& from) const {
   if (!from.quantization.is_per_axis()) return decode(x, from, from.quantization.scale());
   Channels channels = Channels::of(from);
   const auto stage = [kernels = &code_kernels(set_, size_of(from.type)),
-                      are_long = channels.are_long, format = byte_format({.type = from.type})](
+                      are_long = channels.are_long, format = code_format({.type = from.type})](
                          const Pass::Operands& in, void* to, size_t count) {
     auto* values = static_cast<float*>(to);
     if (are_long)
@@ -99,7 +99,7 @@ Pass::Value LayerStages::dequantize(Value x, const TensorInfo& from) const {
 Pass::Value LayerStages::store(Value x, float factor) const {
   const TensorInfo& output = operation_.output();
   const auto stage = [kernel = code_kernels(set_, size_of(output.type)).scale_and_store, factor,
-                      format = byte_format(output)](const Pass::Operands& in, void* to,
+                      format = code_format(output)](const Pass::Operands& in, void* to,
                                                     size_t count) {
     kernel(as_floats(in[0]), factor, format, to, count);
   };
@@ -111,7 +111,7 @@ Pass::Value LayerStages::quantize(Value x) const {
   const CodeKernels& kernels = code_kernels(set_, size_of(output.type));
   if (!output.quantization.is_per_axis()) {
     const auto stage = [kernel = kernels.quantize, scale = output.quantization.scale(),
-                        format = byte_format(output)](const Pass::Operands& in, void* to,
+                        format = code_format(output)](const Pass::Operands& in, void* to,
                                                       size_t count) {
       kernel(as_floats(in[0]), scale, format, to, count);
     };
@@ -119,7 +119,7 @@ Pass::Value LayerStages::quantize(Value x) const {
   }
   Channels channels = Channels::of(output);
   const auto stage = [kernels = &kernels, are_long = channels.are_long,
-                      format = byte_format({.type = output.type})](const Pass::Operands& in,
+                      format = code_format({.type = output.type})](const Pass::Operands& in,
                                                                    void* to, size_t count) {
     const float* values = as_floats(in[0]);
     if (are_long)

@@ -24,7 +24,7 @@ class VectorDetector final : public Detector {
     constexpr size_t kAtOnce = 256;
     const auto columns = static_cast<size_t>(scores_.shape[2]);
     const bool is_quantized = scores_.is_quantized();
-    const ByteFormat format = byte_format(scores_);
+    const CodeFormat format = code_format(scores_);
     for (size_t first = 0; first < boxes.size(); first += kAtOnce) {
       float best[kAtOnce];
       uint8_t best_bytes[kAtOnce];

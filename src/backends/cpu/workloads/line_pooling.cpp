@@ -26,8 +26,8 @@ class LinePooling final : public Workload {
     lines_.channels = layer.layout == Layout::ChannelsLast ? size(input.shape.back()) : 1;
     lines_.input_scale = input.quantization.scale();
     lines_.output_scale = output.quantization.scale();
-    lines_.input_format = byte_format(input);
-    lines_.output_format = byte_format(output);
+    lines_.input_format = code_format(input);
+    lines_.output_format = code_format(output);
     place_columns();
     choose_batch();
     output_rows_ = output.elements() / output_row();

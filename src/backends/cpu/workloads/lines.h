@@ -72,8 +72,8 @@ std::unique_ptr<Workload> make_on_codes(const KernelContext& context, Instructio
   const size_t slab = std::max<size_t>(extents.length * extents.inner, 1);
   const size_t batch = std::min(divide_rounding_up(kBatchElements, slab), extents.outer);
   const auto run_slabs = [=, kernels = &code_kernels(set, bytes),
-                          from = byte_format(context.operation().input(0)),
-                          to = byte_format(output), output_scale = output.quantization.scale()](
+                          from = code_format(context.operation().input(0)),
+                          to = code_format(output), output_scale = output.quantization.scale()](
                              const RunContext& run, Interval slabs, float* values) {
     for (size_t first = slabs.begin; first < slabs.end; first += batch) {
       const size_t count = std::min(batch, slabs.end - first);

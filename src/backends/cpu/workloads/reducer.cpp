@@ -8,8 +8,8 @@ namespace lamina::cpu {
 Reducer::Reducer(const Operation& operation, FoldKind kind, InstructionSet set)
     : kernel_(fold_kernel(set, kind, operation.output().type)),
       element_bytes_(size_of(operation.output().type)),
-      input_format_(byte_format(operation.input(0))),
-      output_format_(byte_format(operation.output())),
+      input_format_(code_format(operation.input(0))),
+      output_format_(code_format(operation.output())),
       input_scale_(operation.input(0).quantization.scale()),
       output_scale_(operation.output().quantization.scale()) {
   // The extreme of nothing is the output's own limit.

@@ -23,8 +23,8 @@ class Reducer {
  private:
   FoldKernel kernel_;
   size_t element_bytes_;
-  ByteFormat input_format_;
-  ByteFormat output_format_;
+  CodeFormat input_format_;
+  CodeFormat output_format_;
   float input_scale_;
   float output_scale_;
   std::optional<ByteTable> requantize_;

@@ -107,7 +107,7 @@ Rule covers_at_most(const char* field, int64_t (*count)(const Operation&), int64
   };
 }
 
-ByteFormat byte_format(const TensorInfo& info) {
+CodeFormat code_format(const TensorInfo& info) {
   const int32_t top_bit = size_of(info.type) == 2 ? 0x8000 : 0x80;
   const int32_t flip = info.type == DataType::Int8 || info.type == DataType::Int16 ? top_bit : 0;
   const int32_t zero_point = info.quantization.zero_point();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cpu/products/share.h"
-#include "cpu/simd/byte_format.h"
+#include "cpu/simd/code_format.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/backend/kernel_table.h"
 
@@ -94,7 +94,7 @@ Rule covers_at_most(const char* field, int64_t (*count)(const Operation&), int64
 /// tables, which a small file could otherwise make many times larger than any tensor.
 inline constexpr int64_t kMostTabulatedCells = int64_t{1} << 20;
 
-ByteFormat byte_format(const TensorInfo& info);
+CodeFormat code_format(const TensorInfo& info);
 
 /// A tensor as [outer, length, inner].
 struct AxisExtents {

@@ -48,11 +48,11 @@ class Bilinear final : public Workload {
   Bilinear(const KernelContext& context, InstructionSet set)
       : geometry_(context.operation()),
         interpolate_(interpolate_kernels(set)),
-        convert_(convert_kernels(set)),
+        codes_(code_kernels(set, size_of(context.operation().output().type))),
         type_(context.operation().output().type),
         input_elements_(context.operation().input(0).elements()),
-        input_format_(byte_format(context.operation().input(0))),
-        output_format_(byte_format(context.operation().output())),
+        input_format_(code_format(context.operation().input(0))),
+        output_format_(code_format(context.operation().output())),
         scale_(context.operation().input(0).quantization.scale() /
                context.operation().output().quantization.scale()),
         threads_(context.threads()) {}
@@ -111,8 +111,8 @@ class Bilinear final : public Workload {
     if (type_ == DataType::Float32) {
       interpolate_.between(top, bottom, weight, run.output<float>() + line * width, width);
     } else if (type_ == DataType::Int16) {
-      interpolate_.between_to_shorts(top, bottom, weight, scale_, output_format_.zero_point,
-                                     run.output<int16_t>() + line * width, width);
+      interpolate_.between_to_shorts(top, bottom, weight, scale_, output_format_,
+                                     run.output<uint16_t>() + line * width, width);
     } else {
       interpolate_.between_to_bytes(top, bottom, weight, scale_, output_format_,
                                     run.output<uint8_t>() + line * width, width);
@@ -124,11 +124,9 @@ class Bilinear final : public Workload {
     const size_t count = geometry_.input_line;
     const size_t first = static_cast<size_t>(line) * count;
     const float* from = source;
-    if (type_ == DataType::Int16) {
-      interpolate_.from_shorts(run.input<int16_t>(0) + first, input_format_.zero_point, source,
-                               count);
-    } else if (type_ != DataType::Float32) {
-      convert_.dequantize(run.input<uint8_t>(0) + first, input_format_, 1, source, count);
+    if (type_ != DataType::Float32) {
+      codes_.dequantize(run.input<std::byte>(0) + first * size_of(type_), input_format_, 1, source,
+                        count);
     } else if (first + padded(count) <= input_elements_) {
       from = run.input<float>(0) + first;
     } else {
@@ -139,14 +137,14 @@ class Bilinear final : public Workload {
 
   ResizeGeometry geometry_;
   const InterpolateKernels& interpolate_;
-  const ConvertKernels& convert_;
+  const CodeKernels& codes_;
   DataType type_;
   size_t input_elements_;
   /// Narrow pixels are slow to stretch, so floats whose height shrinks blend their two lines first.
   bool blends_first_ = type_ == DataType::Float32 && geometry_.channels <= 4 &&
                        geometry_.input_height > geometry_.rows.size();
-  ByteFormat input_format_;
-  ByteFormat output_format_;
+  CodeFormat input_format_;
+  CodeFormat output_format_;
   float scale_;
   size_t threads_;
 };

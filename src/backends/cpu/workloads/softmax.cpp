@@ -49,7 +49,7 @@ std::unique_ptr<Workload> make_byte_log_softmax(KernelContext& context, Instruct
   const float beta = context.operation().as<LogSoftmax>().beta;
   const TensorInfo& input = context.operation().input(0);
   const float scale = input.quantization.scale();
-  const float lowest = byte_format(input).low;
+  const float lowest = code_format(input).low;
   const auto table = context.pack(fmt::format("log softmax {} {} {}", lowest, scale, beta), {},
                                   [&] { return ByteExponentials(lowest, scale, beta); });
   const AxisExtents extents =

@@ -51,7 +51,7 @@ class MaximaFinder final : public Workload {
                         .input_step = size(axes_[2].stride) * channels_,
                         .per_pixel = narrowed(axes_[2].stride * steps_.cell[2]),
                         .per_channel = narrowed(steps_.channel),
-                        .format = byte_format(input_)};
+                        .format = code_format(input_)};
     int64_t first = static_cast<int64_t>(image) * steps_.sample;
     size_t offset = 0;
     size_t step = channels_;
