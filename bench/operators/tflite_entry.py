@@ -29,6 +29,8 @@ def tflite_graph(
     def write() -> bytes:
         # Converters store every tensor's shape, and XNNPACK goes by them.
         model = model_table(*graphs)
+        if graphs[0].outputs and all(x.shape for op in graphs[0].ops for x in op.outputs):
+            return pack(model)
         plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         interpreter = Interpreter(model_content=pack(model), experimental_op_resolver_type=plain)
         bind_litert(interpreter, arrays)()

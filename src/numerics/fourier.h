@@ -45,12 +45,17 @@ struct FourierRows {
   bool gives_reals() const { return output_parts == 1; }
   /// Whether a frequency is its own mirror image, so that a real signal has it real.
   bool is_own_mirror(size_t frequency) const { return frequency == 0 || 2 * frequency == length; }
+  bool takes_reals() const { return parts == 1 && !layer.inverse; }
   /// The element of the input at which a row starts.
   size_t start(size_t row) const {
     const auto step = static_cast<size_t>(layer.frame_step);
     return ((row / frames * signal_samples) + (row % frames * step)) * parts;
   }
 };
+
+/// A real part that cancels to zero becomes this share of the signal's sum. Other engines always
+/// leave some rounding error there, and models divide by it to find a phase.
+inline constexpr float kVanishingShare = 0x1p-40F;
 
 /// exp(-2 pi i turn / length).
 inline std::complex<double> unit_root(size_t turn, size_t length) {

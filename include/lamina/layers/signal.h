@@ -10,8 +10,9 @@ namespace lamina {
 
 /// The discrete Fourier transform of floats [..., samples, parts], which gives [..., outputs, 2].
 /// A signal of one part is real, and its transform's imaginary part is then exactly zero at
-/// frequency 0 and at `length / 2`. The signal is cut or padded with zeros to `length`, and
-/// multiplied by the optional `window` [length].
+/// frequency 0 and at `length / 2`. A real part that would be exactly zero is 2^-40 times the
+/// signal's sum. The signal is cut or padded with zeros to `length`, and multiplied by the optional
+/// `window` [length].
 struct FourierTransform {
   int64_t length = 1;
   /// The inverse divides by `length`. It takes no window and no frames.

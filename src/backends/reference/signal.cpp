@@ -112,7 +112,8 @@ class Fourier final : public Workload {
     for (size_t k = 0; k < rows_.outputs; ++k) {
       const Complex value = rows_.layer.inverse ? std::conj(values[k]) / length : values[k];
       const size_t at = ((row * rows_.outputs) + k) * rows_.output_parts;
-      output.set_real(at, value.real());
+      const bool vanishes = rows_.takes_reals() && value.real() == 0;
+      output.set_real(at, vanishes ? kVanishingShare * values[0].real() : value.real());
       if (rows_.gives_reals()) continue;
       output.set_real(at + 1, rows_.parts == 1 && rows_.is_own_mirror(k) ? 0 : value.imag());
     }

@@ -72,6 +72,16 @@ def test_a_real_signal_has_no_phase_at_zero_and_nyquist(length, backends):
     assert not np.signbit(ends).any()
 
 
+@on_the_cpu
+@pytest.mark.parametrize("length", [16, 20, 400])
+def test_a_steady_signal_has_a_phase_at_every_frequency(length, backends):
+    steady = np.ones((1, length, 1), np.float32) * f32(0.25, -3, 0)[:, None, None]
+    found = transformed(steady, length, backends, onesided=1)
+    assert np.isfinite(np.arctan(found[:2, :, 1] / found[:2, :, 0])).all()
+    assert_close(found, np.fft.rfft(steady[..., 0]))
+    assert not found[2].any()
+
+
 def test_frames_of_a_signal_of_any_length():
     feeds = [{"x": floats(2, samples, 1)} for samples in (20, 57, 90)]
     nodes = [node("STFT", ["x", "step", "window"], ["y"])]

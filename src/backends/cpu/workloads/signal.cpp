@@ -67,6 +67,9 @@ class Fourier final : public Workload {
         if (rows_.parts == 2 || rows_.gives_reals()) continue;
         to[1] = 0;
         if (is_halved_) to[rows_.length + 1] = 0;
+        for (size_t k = 1; rows_.takes_reals() && k < rows_.outputs; ++k) {
+          if (to[2 * k] == 0) to[2 * k] = kVanishingShare * to[0];
+        }
       }
     });
   }

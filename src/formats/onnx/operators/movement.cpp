@@ -48,7 +48,9 @@ Values translate_split(const Operator& op) {
 
 /// Whether the bounds keep all of an axis, however long it is.
 bool keeps_whole(Dim begin, Dim end, int64_t step, Dim extent) {
-  return begin == 0 && step == 1 && (end == extent || end == INT64_MAX);
+  const bool passes_end = end.is_number() && extent.is_number() &&
+                          end.number_or_unknown() >= extent.number_or_unknown();
+  return begin == 0 && step == 1 && (end == extent || end == INT64_MAX || passes_end);
 }
 
 Values translate_slice(const Operator& op) {
@@ -70,16 +72,26 @@ Values translate_slice(const Operator& op) {
   require_length(steps.size(), count, "steps");
 
   OpenSlice layer{"Slice"};
+  const bool has_fixed_bounds = starts.is_constant() && ends.is_constant();
   bool is_whole = true;
-  bool is_known = starts.is_constant() && ends.is_constant();
+  bool is_known = has_fixed_bounds;
+  Integers begins;
+  Integers limits;
   for (size_t i = 0; i < count; ++i) {
+    const bool is_kept = keeps_whole(first[i], last[i], steps[i], x.dim(axes[i]));
+    // Converters list every axis. One that is left out keeps its extent beside a free one.
+    if (is_kept && has_fixed_bounds) continue;
     layer.axes.push_back({static_cast<size_t>(axes[i]), steps[i]});
-    is_whole = is_whole && keeps_whole(first[i], last[i], steps[i], x.dim(axes[i]));
+    begins.push_back(first[i].number_or_unknown());
+    limits.push_back(last[i].number_or_unknown());
+    is_whole = is_whole && is_kept;
     is_known = is_known && x.dim(axes[i]).is_number();
   }
   if (is_whole) return {x};
-  if (!is_known) return {add_layer(std::move(layer), {x, starts, ends})};
-  return {{op.graph(), add_slice(layer, numbers_of(first), numbers_of(last), op.graph(), x.id())}};
+  if (is_known) return {{op.graph(), add_slice(layer, begins, limits, op.graph(), x.id())}};
+  if (!has_fixed_bounds) return {add_layer(std::move(layer), {x, starts, ends})};
+  return {add_layer(std::move(layer),
+                    {x, vector_of(op.graph(), begins), vector_of(op.graph(), limits)})};
 }
 
 Value pad_value(const Operator& op) {
