@@ -78,7 +78,7 @@ def test_a_steady_signal_has_a_phase_at_every_frequency(length, backends):
     steady = np.ones((1, length, 1), np.float32) * f32(0.25, -3, 0)[:, None, None]
     found = transformed(steady, length, backends, onesided=1)
     assert np.isfinite(np.arctan(found[:2, :, 1] / found[:2, :, 0])).all()
-    assert_close(found, np.fft.rfft(steady[..., 0]))
+    assert_allclose(as_complex(found), np.fft.rfft(steady[..., 0]), atol=1e-3)
     assert not found[2].any()
 
 

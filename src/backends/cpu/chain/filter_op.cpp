@@ -24,7 +24,7 @@ bool has_zero_points(const TensorInfo& weights) {
 /// So many products of 16-bit data and centred 8-bit weights always fit in int32.
 constexpr size_t kMostWideTerms = 256;
 
-OperandTypes filter_operands(const Operation& operation, const Filter& filter, InstructionSet set) {
+OperandTypes matrix_operands(const Operation& operation, const Filter& filter, InstructionSet set) {
   using enum OperandTypes;
   const DataType type = operation.input(0).type;
   if (type == DataType::Float32 && !filter.is_dynamic()) return Float;
@@ -47,11 +47,23 @@ OperandTypes filter_operands(const Operation& operation, const Filter& filter, I
              : Int16;
 }
 
-ProductForm form_of(const Filter& filter, OperandTypes operands, InstructionSet set) {
+ProductForm form_of(const Operation& operation, const Filter& filter, InstructionSet set) {
   if (filter.is_by_channel()) return ProductForm::ByChannel;
-  if (operands != OperandTypes::Float || filter.transposed) return ProductForm::Matrix;
-  return float_form(set, filter.group_outputs, filter.group_inputs * filter.run_taps(),
-                    filter.taps() / filter.run_taps());
+  const DataType type = operation.input(0).type;
+  const bool is_faster =
+      !filter.transposed && (type == DataType::Float32 || is_8_bit(type)) &&
+      is_faster_along_depth(set, matrix_operands(operation, filter, set), filter.group_outputs,
+                            filter.group_inputs * filter.run_taps(),
+                            filter.taps() / filter.run_taps());
+  return is_faster ? ProductForm::AlongDepth : ProductForm::Matrix;
+}
+
+OperandTypes filter_operands(const Operation& operation, const Filter& filter, InstructionSet set) {
+  const OperandTypes operands = matrix_operands(operation, filter, set);
+  return operands != OperandTypes::Float &&
+                 form_of(operation, filter, set) == ProductForm::AlongDepth
+             ? OperandTypes::Int16
+             : operands;
 }
 
 Gemm gemm_of(const Filter& filter, OperandTypes operands, ProductForm form, size_t runs,
@@ -117,7 +129,7 @@ FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter)
       operands_(filter_operands(recipe.layer.operation(), filter, recipe.set)),
       output_format_(recipe.output),
       set_(recipe.set),
-      form_(form_of(filter, operands_, set_)),
+      form_(form_of(recipe.layer.operation(), filter, set_)),
       is_wide_(recipe.layer.operation().input(0).type == DataType::Int16),
       coding_(coding_of(recipe.layer.operation().input(0))),
       fused_(recipe.epilogue),
@@ -258,7 +270,7 @@ Format filter_format(const Operation& operation, InstructionSet set) {
 void describe_filter(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const OperandTypes operands = filter_operands(operation, filter, set);
-  const ProductForm form = form_of(filter, operands, set);
+  const ProductForm form = form_of(operation, filter, set);
   const Gemm gemm = gemm_of(filter, operands, form, filter.taps() / filter.run_taps(), set);
   const size_t products = form == ProductForm::ByChannel ? 1 : filter.groups;
   size_t depth = filter.taps() * filter.group_inputs;

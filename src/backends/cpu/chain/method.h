@@ -53,6 +53,8 @@ extern const Method kMaxPool;
 extern const Method kChannelPad;
 extern const Method kActivation;
 extern const Method kTable;
+/// It reads the whole of its input, so it can only start a chain.
+extern const Method kChannelsLast;
 
 /// The best method for a layer that CpuAcc accepts; null if it cannot be part of a chain.
 const Method* method_for(const Operation& operation, InstructionSet set);

@@ -4,11 +4,13 @@
 #include <algorithm>
 
 #include "cpu/chain/method.h"
+#include "cpu/simd/move.h"
 #include "cpu/simd/unary.h"
 #include "cpu/workloads/byte_table.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/pooling.h"
+#include "layers/permutation.h"
 
 namespace lamina::cpu {
 namespace {
@@ -171,6 +173,32 @@ std::unique_ptr<ChainOp> make_table(const OpRecipe& recipe) {
   });
 }
 
+bool moves_channels_last(const Operation& operation, InstructionSet /*set*/) {
+  const TensorInfo& input = operation.input(0);
+  return operation.layer().is<Transpose>() && input.type == DataType::Float32 &&
+         ImageShape::is_image(input.shape) &&
+         permutation_of(operation.layer()) == to_channels_last(input.shape.rank());
+}
+
+void describe_channels_last(const Operation& /*operation*/, InstructionSet set,
+                            ChainTensor& tensor) {
+  tensor.is_pointwise = false;
+  tensor.row_cycles = vector_cycles(6, tensor.shape.row_elements(), set);
+  // Each call reads a piece of every channel, and short pieces waste their cache lines.
+  tensor.fewest_pixels = 256;
+}
+
+std::unique_ptr<ChainOp> make_channels_last(const OpRecipe& recipe) {
+  const ImageShape image = ImageShape::of(recipe.layer.operation().output());
+  return make_op([image, transpose = move_kernels(recipe.set).transpose](const Job& job) {
+    const size_t line_bytes = image.width * sizeof(float);
+    transpose({job.input.data + job.rows.begin * line_bytes,
+               static_cast<ptrdiff_t>(image.height * line_bytes), job.output.at(job.rows.begin),
+               static_cast<ptrdiff_t>(image.channels * sizeof(float)), image.channels},
+              job.rows.size() * image.width, sizeof(float));
+  });
+}
+
 /// A transcendental function or a look-up takes some ten operations.
 void describe_function(const Operation& /*operation*/, InstructionSet set, ChainTensor& tensor) {
   tensor.row_cycles = vector_cycles(10, tensor.shape.row_elements(), set);
@@ -224,6 +252,8 @@ const Method kMaxPool{"max pool", is_max_pool, describe_max_pool, make_max_pool,
 const Method kChannelPad{"pad", is_channel_pad, describe_pass, make_channel_pad, false};
 const Method kActivation{"activation", is_float_activation, describe_function, make_activation,
                          false};
+const Method kChannelsLast{"transpose", moves_channels_last, describe_channels_last,
+                           make_channels_last, false};
 const Method kTable{"table", is_table, describe_function, make_table, false, nullptr};
 
 }  // namespace lamina::cpu

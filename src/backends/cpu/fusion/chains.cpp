@@ -44,6 +44,10 @@ bool can_join(const FusedLayer& layer) {
   return layer.method != nullptr && layer.method != &kDynamic && layer.tensor.row_multiple == 1;
 }
 
+bool can_follow(const FusedLayer& layer) {
+  return can_join(layer) && layer.method != &kChannelsLast;
+}
+
 /// Whether the later layers of a chain are the only readers of its first layer's result.
 bool hides_first_result(const Region& region, FusedLayers chain) {
   uint32_t readers = 0;
@@ -81,6 +85,7 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
     const FusedLayer& layer = chain[i];
     ChainTensor tensor = layer.tensor;
     tensor.input = tensor_of(layer.input);
+    if (layer.method == &kChannelsLast) tensors[tensor.input].shape = tensor.shape;
     if (layer.second != kAbsent) tensor.second = tensor_of(layer.second);
     const Format wanted = wanted_format(region, chain.subspan(i));
     if (can_requantize_to(wanted)) tensor.element_bytes = size_of(wanted);
@@ -125,7 +130,8 @@ bool is_chain(const Region& region, FusedLayers layers) {
   for (size_t first = 0; first + 1 < layers.size(); ++first) {
     if (!hides_first_result(region, layers.subspan(first))) return false;
   }
-  return layers.size() <= kLongestChain && std::ranges::all_of(layers, can_join) &&
+  return layers.size() <= kLongestChain && can_join(layers[0]) &&
+         std::ranges::all_of(layers.subspan(1), can_follow) &&
          std::ranges::any_of(layers, &FusedLayer::is_filter);
 }
 
@@ -140,7 +146,7 @@ std::vector<size_t> divide(const Region& region, FusedLayers layers) {
     cycles[end] += estimate_cycles(region, layers.subspan(end - 1, 1));
     for (size_t length = 2; length <= std::min(end, kLongestChain); ++length) {
       const FusedLayers chain = layers.subspan(end - length, length);
-      if (!can_join(chain.front()) || !can_join(chain.back()) || !hides_first_result(region, chain))
+      if (!can_join(chain.front()) || !can_follow(chain[1]) || !hides_first_result(region, chain))
         break;
       if (std::ranges::none_of(chain, &FusedLayer::is_filter)) continue;
       const double total = cycles[end - length] + estimate_cycles(region, chain);

@@ -58,17 +58,20 @@ size_t quantized_row_bytes(size_t depth) {
 
 }  // namespace
 
-ProductForm float_form(InstructionSet set, size_t columns, size_t run_length, size_t runs) {
+bool is_faster_along_depth(InstructionSet set, OperandTypes operands, size_t columns,
+                           size_t run_length, size_t runs) {
   // Summing a vector's lanes takes about this many operations.
   constexpr size_t kSummingCost = 4;
-  const size_t lanes = float_lanes(set);
+  if (columns >= float_lanes(set)) return false;
+  // A matrix tile of one vector waits for its loads, so each of its steps takes a whole operation.
+  const size_t matrix_steps =
+      runs * divide_rounding_up(run_length, product_kernel(set, operands)->depth_step);
+  const size_t step = float_lanes(set) * (operands == OperandTypes::Float ? 1 : 2);
   const bool ends_cheaply =
-      set >= InstructionSet::Avx512 || run_length % lanes == 0 || run_length >= 8 * lanes;
+      set >= InstructionSet::Avx512 || run_length % step == 0 || run_length >= 8 * step;
   const size_t cost =
-      std::bit_ceil(columns) * (runs * divide_rounding_up(run_length, lanes) + kSummingCost);
-  return columns < lanes && ends_cheaply && 5 * cost < 4 * runs * run_length
-             ? ProductForm::AlongDepth
-             : ProductForm::Matrix;
+      std::bit_ceil(columns) * (runs * divide_rounding_up(run_length, step) + kSummingCost);
+  return ends_cheaply && 5 * cost < 4 * matrix_steps;
 }
 
 Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,

@@ -33,8 +33,10 @@ struct Product {
   size_t first_pixel = 0;           ///< Of the windows, where `input` is that of pixel 0.
 };
 
-/// The form in which a float product of these sizes is fastest.
-ProductForm float_form(InstructionSet set, size_t columns, size_t run_length, size_t runs = 1);
+/// Whether a product of floats or 8-bit values, which would otherwise have these operands, is
+/// faster along the depth. Its operands are then `Float` or `Int16`.
+bool is_faster_along_depth(InstructionSet set, OperandTypes operands, size_t columns,
+                           size_t run_length, size_t runs = 1);
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
 /// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.

@@ -137,6 +137,42 @@ void convert_columns(const PanelPacking& panel, Interval columns, const PackedRu
   }
 }
 
+/// For a whole vector of columns that lie side by side. Nothing needs transposing.
+void interleave_rows(const PanelPacking& panel, Interval columns, const PackedRun& run) {
+  const WeightSource& source = panel.source;
+  const ByteCoding coding = ByteCoding::of(source.format, 0);
+  int32_t sums[kMostLanes];
+  row_kernels(panel.set).pack_in_fours(
+      {static_cast<const uint8_t*>(source.data) + run.start + columns.begin, source.depth_step,
+       run.length, static_cast<uint8_t>(coding.flip ^ 0x80), run.to, run.step_bytes},
+      sums);
+  for (size_t lane = 0; lane < columns.size(); ++lane) {
+    const int32_t zero_point =
+        zero_point_of(source.zero_points, columns.begin + lane) + coding.offset - 0x80;
+    run.terms[lane] = static_cast<int32_t>(int64_t{run.terms[lane]} + sums[lane] -
+                                           zero_point * static_cast<int64_t>(run.length));
+    run.terms[panel.lanes() + lane] = zero_point;
+  }
+}
+
+/// Calls `value(element, column)` for each weight.
+template <class Packed, class Value>
+void pack_along_depth_as(const PanelPacking& panel, const Value& value) {
+  const WeightSource& source = panel.source;
+  const size_t length = panel.kernel.depth_step;
+  for_each_run(panel, [&](Interval columns, const PackedRun& run) {
+    for (size_t column = columns.begin; column < columns.end; ++column) {
+      const size_t start = run.start + column * source.column_step;
+      std::byte* step = run.to;
+      for (size_t first = 0; first < run.length; first += length, step += run.step_bytes) {
+        Packed* const to = reinterpret_cast<Packed*>(step) + (column - columns.begin) * length;
+        for (size_t k = first; k < first + length; ++k)
+          to[k - first] = k < run.length ? value(start + k * source.depth_step, column) : Packed{};
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void pack_words(const PanelPacking& panel) {
@@ -147,18 +183,16 @@ void pack_words(const PanelPacking& panel) {
 
 void pack_along_depth(const PanelPacking& panel) {
   const WeightSource& source = panel.source;
-  const size_t lanes = panel.lanes();
-  for_each_run(panel, [&](Interval columns, const PackedRun& run) {
-    for (size_t column = 0; column < columns.size(); ++column) {
-      const float* const from = static_cast<const float*>(source.data) + run.start +
-                                (columns.begin + column) * source.column_step;
-      std::byte* step = run.to;
-      for (size_t first = 0; first < run.length; first += lanes, step += run.step_bytes) {
-        float* const to = reinterpret_cast<float*>(step) + column * lanes;
-        for (size_t k = first; k < first + lanes; ++k)
-          to[k - first] = k < run.length ? from[k * source.depth_step] : 0;
-      }
-    }
+  if (panel.kernel.operands == OperandTypes::Float) {
+    return pack_along_depth_as<float>(panel, [&](size_t element, size_t /*column*/) {
+      return static_cast<const float*>(source.data)[element];
+    });
+  }
+  pack_along_depth_as<int16_t>(panel, [&](size_t element, size_t column) {
+    const ByteCoding coding =
+        ByteCoding::of(source.format, zero_point_of(source.zero_points, column));
+    return static_cast<int16_t>((static_cast<const uint8_t*>(source.data)[element] ^ coding.flip) -
+                                coding.offset);
   });
 }
 
@@ -167,6 +201,9 @@ void pack_integers(const PanelPacking& panel) {
     using enum OperandTypes;
     if (panel.kernel.operands == Int16) return convert_columns<Int16>(panel, columns, run);
     if (panel.kernel.operands == Int16Int8) return convert_columns<Int16Int8>(panel, columns, run);
+    if (panel.kernel.depth_step == 4 && panel.source.column_step == 1 &&
+        columns.size() == panel.lanes())
+      return interleave_rows(panel, columns, run);
     convert_columns<Bytes>(panel, columns, run);
   });
 }

@@ -69,11 +69,22 @@ HWY_INLINE auto load_widened(Access access, const T* from) {
 HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
 HWY_INLINE Ints multiply_add(Ints a, Ints b, Ints c) { return hn::Add(hn::Mul(a, b), c); }
 
+/// Each lane adds two products.
+HWY_INLINE Ints multiply_add(hn::Vec<hn::ScalableTag<int16_t>> a,
+                             hn::Vec<hn::ScalableTag<int16_t>> b, Ints c) {
+  Ints odd = hn::Zero(kInts);
+  const Ints even = hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), odd);
+  return in_register(hn::Add(c, hn::RearrangeToOddPlusEven(even, odd)));
+}
+
+template <class T>
+using SumOf = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+
 /// A lane for each channel.
 template <class T, ProductForm kForm>
 struct AcrossChannels {
   using Input = T;
-  using Sum = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+  using Sum = SumOf<T>;
   static constexpr size_t kPixels = kPlainTilePixels;
   static constexpr size_t kDepthStep = 1;
   static constexpr size_t kPackedColumns = kLanes;
@@ -101,47 +112,47 @@ struct AcrossChannels {
 };
 
 /// A vector of partial sums for each pixel and column, as many as can be summed into one vector.
-template <size_t kColumns>
+template <class T, size_t kColumns>
 struct AlongDepth {
-  using Input = float;
-  using Sum = float;
+  using Input = T;
+  using Sum = SumOf<T>;
+  static constexpr hn::ScalableTag<Sum> kSums{};
+  using Sums = hn::Vec<decltype(kSums)>;
   static constexpr size_t kPixels = kLanes / kColumns;
-  static constexpr size_t kDepthStep = kLanes;
+  static constexpr size_t kDepthStep = hn::MaxLanes(hn::ScalableTag<T>());
   static constexpr size_t kPackedColumns = kColumns;
 
   template <class Access, size_t kCount>
   static HWY_INLINE void add_products(const PanelProduct& product, size_t vector, Access /*access*/,
-                                      const float* const (&pixels)[kCount],
-                                      Floats (&sums)[kCount]) {
-    Floats parts[kLanes];
+                                      const T* const (&pixels)[kCount], Sums (&sums)[kCount]) {
+    Sums parts[kLanes];
     LAMINA_UNROLL
-    for (Floats& part : parts) part = hn::Zero(kFloats);
-    const size_t rest = product.windows.run_length % kLanes;
-    for_each_run<AlongDepth>(
-        product, vector, [&](size_t k, const float* weights) LAMINA_INLINE_LAMBDA {
-          const auto take_step = [&](auto access) LAMINA_INLINE_LAMBDA {
-            LAMINA_UNROLL
-            for (size_t p = 0; p < kCount; ++p) {
-              const Floats inputs = access.load(pixels[p] + k);
-              LAMINA_UNROLL
-              for (size_t c = 0; c < kColumns; ++c) {
-                Floats& part = parts[p * kColumns + c];
-                part = hn::MulAdd(inputs, hn::LoadU(kFloats, weights + c * kLanes), part);
-              }
-            }
-          };
-          for (const size_t end = k + product.windows.run_length - rest; k < end; k += kLanes) {
-            take_step(WholeVectors{});
-            weights += product.vectors * kColumns * kLanes;
+    for (Sums& part : parts) part = hn::Zero(kSums);
+    const size_t rest = product.windows.run_length % kDepthStep;
+    for_each_run<AlongDepth>(product, vector, [&](size_t k, const T* weights) LAMINA_INLINE_LAMBDA {
+      const auto take_step = [&](auto access) LAMINA_INLINE_LAMBDA {
+        LAMINA_UNROLL
+        for (size_t p = 0; p < kCount; ++p) {
+          const auto inputs = access.load(pixels[p] + k);
+          LAMINA_UNROLL
+          for (size_t c = 0; c < kColumns; ++c) {
+            Sums& part = parts[p * kColumns + c];
+            part = multiply_add(inputs, WholeVectors{}.load(weights + c * kDepthStep), part);
           }
-          if (rest > 0) take_step(PartVector{rest});
-        });
-    HWY_ALIGN float totals[2 * kLanes];
-    hn::Store(sum_each<kLanes>(parts), kFloats, totals);
-    hn::Store(hn::Zero(kFloats), kFloats, totals + kLanes);
+        }
+      };
+      for (const size_t end = k + product.windows.run_length - rest; k < end; k += kDepthStep) {
+        take_step(WholeVectors{});
+        weights += product.vectors * kColumns * kDepthStep;
+      }
+      if (rest > 0) take_step(PartVector{rest});
+    });
+    HWY_ALIGN Sum totals[2 * kLanes];
+    hn::Store(sum_each<kLanes>(parts), kSums, totals);
+    hn::Store(hn::Zero(kSums), kSums, totals + kLanes);
     LAMINA_UNROLL
     for (size_t p = 0; p < kCount; ++p) {
-      const hn::CappedTag<float, kColumns> own;
+      const hn::CappedTag<Sum, kColumns> own;
       sums[p] = hn::Add(sums[p], zero_extended(hn::Load(own, totals + p * kColumns)));
     }
   }
@@ -149,19 +160,19 @@ struct AlongDepth {
  private:
   /// Lane `i` is the sum of the lanes of `parts[i]`.
   template <size_t kCount>
-  static HWY_INLINE Floats sum_each(const Floats* parts) {
+  static HWY_INLINE Sums sum_each(const Sums* parts) {
     if constexpr (kCount == 1) {
       return parts[0];
     } else {
-      const Floats low = sum_each<kCount / 2>(parts);
-      const Floats high = sum_each<kCount / 2>(parts + kCount / 2);
-      return hn::Add(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));
+      const Sums low = sum_each<kCount / 2>(parts);
+      const Sums high = sum_each<kCount / 2>(parts + kCount / 2);
+      return hn::Add(hn::ConcatEven(kSums, high, low), hn::ConcatOdd(kSums, high, low));
     }
   }
 
   template <class V>
-  static HWY_INLINE Floats zero_extended(V part) {
-    if constexpr (std::is_same_v<V, Floats>) {
+  static HWY_INLINE Sums zero_extended(V part) {
+    if constexpr (std::is_same_v<V, Sums>) {
       return part;
     } else {
       return zero_extended(hn::ZeroExtendVector(hn::Twice<hn::DFromV<V>>(), part));
@@ -204,20 +215,26 @@ void multiply_plainly(const PanelProduct& product) {
   multiply_plainly<Kind>(product, PartVector{product.channel_count});
 }
 
-template <size_t kColumns>
+template <class T, size_t kColumns = 1>
 void multiply_along_depth(const PanelProduct& product) {
   if constexpr (kColumns == kLanes) {
-    multiply_plainly<AlongDepth<kLanes>>(product);
+    multiply_plainly<AlongDepth<T, kLanes>>(product);
   } else if (product.channel_count <= kColumns) {
-    multiply_plainly<AlongDepth<kColumns>>(product, PartVector{product.channel_count});
+    multiply_plainly<AlongDepth<T, kColumns>>(product, PartVector{product.channel_count});
   } else {
-    multiply_along_depth<2 * kColumns>(product);
+    multiply_along_depth<T, 2 * kColumns>(product);
   }
 }
 
 }  // namespace
 
-void multiply_floats_along_depth(const PanelProduct& product) { multiply_along_depth<1>(product); }
+void multiply_floats_along_depth(const PanelProduct& product) {
+  multiply_along_depth<float>(product);
+}
+
+void multiply_int16_along_depth(const PanelProduct& product) {
+  multiply_along_depth<int16_t>(product);
+}
 
 void multiply_floats_by_channel(const PanelProduct& product) {
   multiply_plainly<AcrossChannels<float, ProductForm::ByChannel>>(product);

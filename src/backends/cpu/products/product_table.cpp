@@ -40,6 +40,8 @@ std::span<const ProductKernel> product_table() {
       {"int32", kOwn, Int32, kPlainTile, 1, 2, pack_words, multiply_int32},
       {"int32 by channel", kOwn, Int32, kPlainTile, 1, 2, pack_words, multiply_int32_by_channel,
        ByChannel},
+      {"int16 along the depth", kOwn, Int16, {kLanes, 1}, 2 * kLanes, kPairCost, pack_along_depth,
+       multiply_int16_along_depth, AlongDepth},
       {"int16 by channel", kOwn, Int16, kPlainTile, 1, 3, pack_integers, multiply_int16_by_channel,
        ByChannel},
       {"int16", kOwn, Int16, kTile, 2, kPairCost, pack_integers, multiply_int16},

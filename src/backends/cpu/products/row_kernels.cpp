@@ -217,13 +217,38 @@ void quantize_to_int16(const float* from, DynamicRange range, int16_t* to, size_
                        LAMINA_INLINE_LAMBDA { access.store(narrow(centred), to + i); });
 }
 
+void pack_in_fours(const ByteColumns& columns, int32_t* sums) {
+  const hn::Rebind<uint8_t, decltype(kInts)> bytes;
+  const auto flip = hn::Set(bytes, columns.flip);
+  const Ints sign = hn::Set(kInts, 0x80);
+  Ints total = hn::Zero(kInts);
+  const auto load = [&](size_t row) LAMINA_INLINE_LAMBDA {
+    if (row >= columns.rows) return hn::Zero(kInts);
+    const Ints low = hn::PromoteTo(
+        kInts, hn::Xor(hn::LoadU(bytes, columns.from + row * columns.row_step), flip));
+    total = hn::Add(total, hn::Sub(hn::Xor(low, sign), sign));
+    return low;
+  };
+  std::byte* to = columns.to;
+  for (size_t row = 0; row < columns.rows; row += 4, to += columns.step_bytes) {
+    const Ints first = load(row);
+    const Ints second = hn::ShiftLeft<8>(load(row + 1));
+    const Ints third = hn::ShiftLeft<16>(load(row + 2));
+    const Ints fourth = hn::ShiftLeft<24>(load(row + 3));
+    hn::StoreU(hn::Or(hn::Or(first, second), hn::Or(third, fourth)), kInts,
+               reinterpret_cast<int32_t*>(to));
+  }
+  hn::StoreU(total, kInts, sums);
+}
+
 }  // namespace
 
 const RowKernels& row_kernels() {
   static constexpr RowKernels kKernels{widen,           widen_to_floats,   flip_bits,
                                        narrow_to_bytes, to_floats,         add,
                                        max_pool,        pad_channels,      quantize_blocks,
-                                       find_bounds,     quantize_to_bytes, quantize_to_int16};
+                                       find_bounds,     quantize_to_bytes, quantize_to_int16,
+                                       pack_in_fours};
   return kKernels;
 }
 

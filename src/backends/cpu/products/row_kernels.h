@@ -43,6 +43,16 @@ struct MaxLine {
   size_t pad_before;  ///< Less than the window, which never lies wholly in padding.
 };
 
+/// One vector of columns of a matrix of bytes that lies row by row, and its place in a panel.
+struct ByteColumns {
+  const uint8_t* from;
+  size_t row_step;
+  size_t rows;
+  uint8_t flip;  ///< What makes the bytes signed.
+  std::byte* to;
+  size_t step_bytes;
+};
+
 /// The passes that join the tiles of a chain. They touch nothing beyond their arguments.
 struct RowKernels {
   void (*widen)(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count);
@@ -66,6 +76,8 @@ struct RowKernels {
   void (*quantize_to_bytes)(const float* from, DynamicRange range, uint8_t flip, uint8_t* to,
                             size_t count);
   void (*quantize_to_int16)(const float* from, DynamicRange range, int16_t* to, size_t count);
+  /// Packs four rows of each column into a word, and gives each column's sum.
+  void (*pack_in_fours)(const ByteColumns& columns, int32_t* sums);
 };
 
 const RowKernels& row_kernels(InstructionSet set);

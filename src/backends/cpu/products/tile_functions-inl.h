@@ -30,6 +30,7 @@ void multiply_bytes_by_matrices(const PanelProduct& product);
 
 // plain_tiles.cpp has these.
 void multiply_floats_along_depth(const PanelProduct& product);
+void multiply_int16_along_depth(const PanelProduct& product);
 void multiply_floats_by_channel(const PanelProduct& product);
 void multiply_int32(const PanelProduct& product);
 void multiply_int32_by_channel(const PanelProduct& product);

@@ -117,6 +117,18 @@ void requantize_doubles(const double* sums, float scale, int16_t* to, size_t cou
 
 }  // namespace
 
+void subtract_multiple(double* row, const double* other, double factor, size_t count) {
+  const hn::ScalableTag<double> d;
+  const auto subtract = [&](auto access, size_t i) LAMINA_INLINE_LAMBDA {
+    access.store(hn::Sub(access.load(row + i), hn::Mul(hn::Set(d, factor), access.load(other + i))),
+                 row + i);
+  };
+  // The rows end alike in every step, so each load finds what one earlier store has left.
+  const size_t odd = count % hn::Lanes(d);
+  for (size_t i = odd; i < count; i += hn::Lanes(d)) subtract(WholeVectors{}, i);
+  if (odd > 0) subtract(PartVector{odd}, 0);
+}
+
 const Unpacked16BitKernels& unpacked_16_bit_kernels() {
   static constexpr Unpacked16BitKernels kKernels{widen_to_doubles, requantize_doubles};
   return kKernels;
@@ -136,6 +148,10 @@ namespace lamina::cpu {
 
 MultiplyUnpacked unpacked_kernel(InstructionSet set, DataType type) {
   return LAMINA_FOR_TARGET(set, products::unpacked_kernel)(type);
+}
+
+SubtractMultiple subtraction_kernel(InstructionSet set) {
+  return LAMINA_FOR_TARGET(set, products::subtract_multiple);
 }
 
 const Unpacked16BitKernels& unpacked_16_bit_kernels(InstructionSet set) {

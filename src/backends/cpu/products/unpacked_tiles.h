@@ -7,6 +7,7 @@
 #include "cpu/products/share.h"
 #include "cpu/simd/instruction_set.h"
 #include "lamina/data_type.h"
+#include "numerics/determinant.h"
 
 namespace lamina::cpu {
 
@@ -27,6 +28,8 @@ using MultiplyUnpacked = void (*)(const UnpackedProduct&);
 
 /// For float32, float64, int32 and int64.
 MultiplyUnpacked unpacked_kernel(InstructionSet set, DataType type);
+
+SubtractMultiple subtraction_kernel(InstructionSet set);
 
 /// Between symmetric 16-bit values and float64.
 struct Unpacked16BitKernels {

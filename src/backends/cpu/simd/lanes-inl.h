@@ -184,7 +184,12 @@ HWY_INLINE void store_low_bytes(Ints values, Lanes lanes, Code* to) {
 /// As a cast does, with NaN as zero. The limits lie well within int32.
 HWY_INLINE Ints truncate_within(Floats value, float low, float high) {
   const Floats bounded = hn::Min(hn::Max(value, splat(low)), splat(high));
-  return round_in_range(hn::IfThenElseZero(hn::Eq(value, value), hn::Trunc(bounded)));
+  const Floats number = hn::IfThenElseZero(hn::Eq(value, value), bounded);
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_cvttps_epi32(number.raw)};
+#else
+  return round_in_range(hn::Trunc(number));
+#endif
 }
 
 /// `store()` of docs/numerics.md.
