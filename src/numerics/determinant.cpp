@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/rounding.h"
 #include "lamina/backend/checkpoint.h"
 
 namespace lamina {
@@ -26,7 +27,9 @@ double determinant(double* matrix, size_t order, SubtractMultiple subtract) {
     for (size_t r = step + 1; r < order; ++r) {
       const double factor = diagonal == 0 ? 0 : row(r)[step] / diagonal;
       if (subtract != nullptr && order - step > kLongRow) {
-        subtract(row(r) + step + 1, row(step) + step + 1, factor, order - step - 1);
+        // Columns that are done with fill up whole vectors.
+        const size_t first = order - std::min(round_up(order - step - 1, kLongRow), order);
+        subtract(row(r) + first, row(step) + first, factor, order - first);
       } else {
         for (size_t c = step + 1; c < order; ++c) row(r)[c] -= factor * row(step)[c];
       }

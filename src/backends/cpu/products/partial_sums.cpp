@@ -66,29 +66,39 @@ void requantize_wide(const WideSums& sums, const Epilogue& epilogue, int16_t* to
 }
 
 /// A chunk's last vector spills into the next chunk, so those come first, and in order.
-void add_overlaps(const OverlappingChunks& chunks, float* to) {
-  for (size_t first = round_up(chunks.length, kLanes); first > 0;) {
-    first -= kLanes;
-    const Floats biases =
-        chunks.biases == nullptr ? hn::Zero(kFloats) : hn::LoadU(kFloats, chunks.biases + first);
+template <size_t kWidth>
+void add_overlaps_in(const OverlappingChunks& chunks, float* to) {
+  const hn::CappedTag<float, kWidth> d;
+  using Sums = hn::Vec<decltype(d)>;
+  for (size_t first = round_up(chunks.length, kWidth); first > 0;) {
+    first -= kWidth;
+    const Sums biases =
+        chunks.biases == nullptr ? hn::Zero(d) : hn::LoadU(d, chunks.biases + first);
     for (size_t chunk = 0; chunk < chunks.count; chunk += kOverlapTile) {
-      Floats sums[kOverlapTile];
+      Sums sums[kOverlapTile];
       LAMINA_UNROLL
-      for (Floats& sum : sums) sum = biases;
+      for (Sums& sum : sums) sum = biases;
       for (const Overlap& overlap : chunks.overlaps) {
         if (overlap.count <= first) continue;
-        const auto counts = hn::FirstN(kFloats, std::min(overlap.count - first, kLanes));
+        const auto counts = hn::FirstN(d, std::min(overlap.count - first, kWidth));
         const float* const values = overlap.values + chunk * chunks.step + first;
         LAMINA_UNROLL
         for (size_t i = 0; i < kOverlapTile; ++i)
-          sums[i] = hn::Add(
-              sums[i], hn::IfThenElseZero(counts, hn::LoadU(kFloats, values + i * chunks.step)));
+          sums[i] =
+              hn::Add(sums[i], hn::IfThenElseZero(counts, hn::LoadU(d, values + i * chunks.step)));
       }
       LAMINA_UNROLL
       for (size_t i = 0; i < kOverlapTile; ++i)
-        hn::StoreU(sums[i], kFloats, to + (chunk + i) * chunks.length + first);
+        hn::StoreU(sums[i], d, to + (chunk + i) * chunks.length + first);
     }
   }
+}
+
+void add_overlaps(const OverlappingChunks& chunks, float* to) {
+  constexpr size_t kFewestLanes = 4;
+  // Stores of short chunks overlap less, and cross fewer cache lines, in narrow vectors.
+  if (chunks.length <= kFewestLanes) return add_overlaps_in<kFewestLanes>(chunks, to);
+  add_overlaps_in<kLanes>(chunks, to);
 }
 
 }  // namespace

@@ -118,7 +118,8 @@ struct AlongDepth {
   using Sum = SumOf<T>;
   static constexpr hn::ScalableTag<Sum> kSums{};
   using Sums = hn::Vec<decltype(kSums)>;
-  static constexpr size_t kPixels = kLanes / kColumns;
+  /// More rows than eight would be more streams than the prefetchers follow.
+  static constexpr size_t kPixels = std::min<size_t>(kLanes / kColumns, 8);
   static constexpr size_t kDepthStep = hn::MaxLanes(hn::ScalableTag<T>());
   static constexpr size_t kPackedColumns = kColumns;
 

@@ -1,6 +1,7 @@
 #include "cpu/simd/move.h"
 
 #include <cstring>
+#include <utility>
 
 #include "cpu/simd/targets.h"
 
@@ -175,6 +176,45 @@ HWY_INLINE void transpose_tiles(const MoveBlock block, size_t columns) {
   }
 }
 
+#if HWY_TARGET == HWY_AVX3
+constexpr size_t kLineWords = kCacheLine / sizeof(uint32_t);
+
+/// Squares whose rows are whole cache lines. Parting even from odd words four times transposes one.
+void transpose_lines(const MoveBlock block, size_t columns) {
+  const hn::FixedTag<uint32_t, kLineWords> d;
+  // A load that straddles two lines fetches both, and the second is gone before it is wanted.
+  const size_t to_boundary =
+      kLineWords - reinterpret_cast<uintptr_t>(block.from) % kCacheLine / sizeof(uint32_t);
+  const bool aligns =
+      columns >= 8 * kLineWords && block.from_step % static_cast<ptrdiff_t>(kCacheLine) == 0;
+  for (size_t next = 0; next < columns; next += next == 0 && aligns ? to_boundary : kLineWords) {
+    const size_t column = HWY_MIN(next, columns - kLineWords);
+    for_overlapping<kLineWords>(block.rows, [&](size_t row) LAMINA_INLINE_LAMBDA {
+      hn::Vec<decltype(d)> lines[kLineWords];
+      const std::byte* from = row_at(block.from, block.from_step, row) + column * sizeof(uint32_t);
+      LAMINA_UNROLL
+      for (auto& line : lines)
+        line = load_as(d, std::exchange(from, opaque(from + block.from_step)));
+      LAMINA_UNROLL
+      for (size_t round = 0; round < 4; ++round) {
+        hn::Vec<decltype(d)> parted[kLineWords];
+        LAMINA_UNROLL
+        for (size_t i = 0; i < kLineWords / 2; ++i) {
+          parted[i] = hn::ConcatEven(d, lines[2 * i + 1], lines[2 * i]);
+          parted[kLineWords / 2 + i] = hn::ConcatOdd(d, lines[2 * i + 1], lines[2 * i]);
+        }
+        LAMINA_UNROLL
+        for (size_t i = 0; i < kLineWords; ++i) lines[i] = parted[i];
+      }
+      std::byte* to = row_at(block.to, block.to_step, column) + row * sizeof(uint32_t);
+      LAMINA_UNROLL
+      for (const auto& line : lines)
+        store_bytes(line, std::exchange(to, opaque(to + block.to_step)));
+    });
+  }
+}
+#endif
+
 /// Two to four planes into pixels, as from NCHW to NHWC.
 template <class T>
 HWY_INLINE void interleave(const MoveBlock block, size_t columns) {
@@ -261,6 +301,10 @@ void transpose_triples(const MoveBlock block, size_t columns) {
 template <class T>
 void transpose_as(const MoveBlock& given, size_t columns) {
   const MoveBlock block = given;
+#if HWY_TARGET == HWY_AVX3
+  if (sizeof(T) == sizeof(uint32_t) && block.rows >= kLineWords && columns >= kLineWords)
+    return transpose_lines(block, columns);
+#endif
   if (block.rows >= Tile<T>::kKernels && columns >= Tile<T>::kColumns) {
     return transpose_tiles<T>(block, columns);
   }
