@@ -62,8 +62,18 @@ Reals roi_pooling_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<RoiPooling>();
   const Shape& image = analysis.operation.input(0).shape;
   const size_t height = layer.layout == Layout::ChannelsLast ? 1 : 2;
-  const int64_t cells = layer.method == RoiMethod::Average ? image.elements(height, height + 2) : 0;
-  return weighing_bound(analysis, static_cast<double>(cells), 1);
+  // A bin's samples reach a cell beyond it on each side.
+  double cells = layer.method == RoiMethod::Average ? 1 : 0;
+  const Reals& boxes = analysis.x[1];
+  for (size_t axis = 0; axis < 2; ++axis) {
+    double longest = 1;
+    for (size_t near = 1 - axis; near < boxes.size(); near += 4)
+      longest = std::max(longest, std::abs((boxes[near + 2] - boxes[near]) * layer.spatial_scale));
+    const double touched =
+        layer.samples > 0 ? 2.0 * layer.samples : (longest / layer.size[axis]) + 3;
+    cells *= std::min(touched, static_cast<double>(image[height + axis]));
+  }
+  return weighing_bound(analysis, cells, 1);
 }
 
 Reals col2im_bound(Analysis& analysis) {

@@ -10,7 +10,10 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import helper
 
 import lamina
+from bench.operators.entry import noise
 from bench.operators.families import FAMILIES, entries_of
+from bench.operators.onnx_entry import onnx as onnx_entry
+from bench.operators.timing import check_outputs, time_entry
 from tools.tflite_builder import Graph, Op, fed, result, serialize
 
 # Operators that the format's own engine cannot run, so that there is nothing to time beside.
@@ -85,3 +88,14 @@ def test_every_loaded_operator_has_an_entry(root, entries, file_format, find_loa
     missing = sorted(loaded - timed - excused)
     assert not missing, f"add entries to bench/operators/families for: {' '.join(missing)}"
     assert not excused - (loaded - timed), "these need no excuse"
+
+
+def test_an_entry_is_timed_only_if_its_outputs_are_right():
+    entry = onnx_entry("Exp", noise((3, 50)))
+    timing = time_entry(entry, rounds=1)
+    assert timing.own_us > 0 and timing.peer_us > 0 and not timing.reference_layers
+    right = np.exp(entry.inputs[0])
+    with pytest.raises(AssertionError):
+        check_outputs(entry, [right * np.float32(1.01)], [right])
+    with pytest.raises(ValueError, match="should be float32"):
+        check_outputs(entry, [right.astype(np.float64)], [right])
