@@ -20,6 +20,10 @@ struct Complexes {
   hn::Vec<D> re;
   hn::Vec<D> im;
 
+  // NEON's vectors have constructors, which GCC cannot inline into one that it writes itself.
+  HWY_INLINE Complexes() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Complexes(hn::Vec<D> real, hn::Vec<D> imaginary) : re(real), im(imaginary) {}
+
   static HWY_INLINE Complexes load(const float* real, const float* imaginary, size_t i) {
     return {hn::LoadU(D(), real + i), hn::LoadU(D(), imaginary + i)};
   }

@@ -268,28 +268,33 @@ HWY_NOINLINE void standardize_columns(const AxisLines lines, float epsilon, cons
       }
     };
     const size_t vectors = (width + kLanes - 1) / kLanes;
-    Standardizer each[kVectors];
-    Sums sums[kVectors];
-    for (size_t v = 0; v < vectors; ++v) {
-      each[v].rough = hn::Zero(kF32);
-      sums[v] = no_sums();
-    }
+    // Plain arrays, since GCC cannot construct a struct of NEON vectors by default.
+    Floats rough[kVectors];
+    Floats sums[kVectors];
+    Floats squares[kVectors];
+    for (size_t v = 0; v < vectors; ++v) rough[v] = sums[v] = squares[v] = hn::Zero(kF32);
     sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
-      each[v].rough =
-          hn::Add(each[v].rough, column.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-            return lanes.load(kF32, lines.input + at + i);
-          }));
-    });
-    for (size_t v = 0; v < vectors; ++v) each[v].rough = hn::Div(each[v].rough, count);
-    sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
-      sums[v] = PlusBoth()(sums[v], column.sums([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
-        return Standardizer::terms(lanes.load(kF32, lines.input + at + i), each[v].rough);
+      rough[v] = hn::Add(rough[v], column.sum([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+        return lanes.load(kF32, lines.input + at + i);
       }));
     });
-    for (size_t v = 0; v < vectors; ++v)
-      each[v] = Standardizer::of(each[v].rough, sums[v], count, epsilon);
+    for (size_t v = 0; v < vectors; ++v) rough[v] = hn::Div(rough[v], count);
     sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
-      const Standardizer own = each[v];
+      const Sums more = column.sums([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+        return Standardizer::terms(lanes.load(kF32, lines.input + at + i), rough[v]);
+      });
+      sums[v] = hn::Add(sums[v], more.first);
+      squares[v] = hn::Add(squares[v], more.second);
+    });
+    Floats fine[kVectors];
+    Floats factor[kVectors];
+    for (size_t v = 0; v < vectors; ++v) {
+      const Standardizer own = Standardizer::of(rough[v], {sums[v], squares[v]}, count, epsilon);
+      fine[v] = own.fine;
+      factor[v] = own.factor;
+    }
+    sweep([&](size_t v, size_t at, const auto& column) LAMINA_INLINE_LAMBDA {
+      const Standardizer own{rough[v], fine[v], factor[v]};
       column.each([&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
         lanes.store(own(lanes.load(kF32, lines.input + at + i), affine, first + v * kLanes, lanes),
                     kF32, lines.output + at + i);
