@@ -10,6 +10,7 @@
 #include "layers/extents.h"
 #include "layers/index_geometry.h"
 #include "tflite/operators/pieces.h"
+#include "tflite/operators/stablehlo.h"
 #include "tflite/translators.h"
 
 namespace lamina::tflite {
@@ -220,23 +221,11 @@ Values mirror_pad(Site& site) {
 /// Follows each cell with padding, then cuts off what follows the last.
 Values dilate(Site& site) {
   const Integers dilations = site.integers(1);
-  const Shape input = site.shape(0, dilations.size(), dilations.size());
-  Integers shape(input.begin(), input.end());
-  Slice kept{Integers(shape.size()), shape};
-  const Value filler = site.in(2);
-  Value result = site.in(0);
-  // The inner axes have the shortest runs, so they go first, while there are fewest.
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    const int64_t dilation = dilations[axis];
+  const Integers none(site.shape(0, dilations.size(), dilations.size()).rank());
+  for (const int64_t dilation : dilations) {
     if (dilation < 1) invalid("a dilation is {}; at least 1 is expected", dilation);
-    if (dilation == 1 || shape[axis] == 0) continue;
-    const Shape now(shape);
-    result = reshape(result, {now.elements(0, axis + 1), 1, now.elements(axis + 1, now.rank())});
-    result = add_layer(Pad{{0, 0, 0}, {0, dilation - 1, 0}}, {result, filler});
-    shape[axis] = checked_mul(shape[axis], dilation);
-    kept.size[axis] = shape[axis] - (dilation - 1);
   }
-  return {add_layer(kept, {reshape(result, shape)})};
+  return {spaced_and_padded(site.in(0), dilations, none, none, site.in(2))};
 }
 
 Values reverse_v2(Site& site) { return moved(site, ReverseV2{site.integers(1)}); }
