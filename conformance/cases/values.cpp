@@ -91,6 +91,10 @@ void fill_elements(Tensor& tensor, const Values& values, Style style, Random& ra
           i, random.between(static_cast<int64_t>(values.low), static_cast<int64_t>(values.high)));
     } else if (values.pattern == Pattern::Mask) {
       writer.set_real(i, i % row != 0 && random.one_in(3) ? values.low : 0);
+    } else if (values.pattern == Pattern::Boxes) {
+      Values half = values;
+      (i % row < row / 2 ? half.high : half.low) = (values.low + values.high) / 2;
+      writer.set_real(i, draw_float(half, style, random));
     } else if (is_float(info.type) || info.quantization) {
       writer.set_real(i, draw_float(values, style, random));
     } else {

@@ -24,6 +24,7 @@ struct Values {
     Anything,  ///< The same, but an extreme case holds infinities, NaN and an integer type's ends.
     Whole,     ///< Whole numbers from `low` to `high`.
     Mask,      ///< 0 or `low`; each row starts with 0.
+    Boxes,     ///< Rows of two corners. The first is below the middle, and the second above.
     Indices,   ///< Element `i` indexes an axis of extent `extents[i % extents.size()]`.
   };
 

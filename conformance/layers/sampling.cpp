@@ -65,11 +65,15 @@ void roi_pooling(Draft& draft) {
                          any_layout(draft)};
   const Shape shape = sampled_image(draft, layer.layout, 2);
   const int64_t regions = draft.between(draft.one_in(20) ? 0 : 1, draft.by_size(2, 5, 12));
-  const auto side = static_cast<double>(
-      std::max(shape[spatial_axis(0, layer.layout)], shape[spatial_axis(1, layer.layout)]));
+  const auto extent = [&](size_t axis) {
+    return static_cast<double>(shape[spatial_axis(axis, layer.layout)]) / layer.spatial_scale;
+  };
   const TensorId image = draft.input(shape);
-  const TensorId boxes =
-      draft.operand({regions, 4}, anything(-3, (side + 3) / layer.spatial_scale));
+  // Arbitrary corners mostly make boxes that are inside out or off the image, which give zeros.
+  const TensorId boxes = draft.operand(
+      {regions, 4}, draft.one_in(4)
+                        ? anything(-3, std::max(extent(0), extent(1)) + 3)
+                        : Values{0, std::min(extent(0), extent(1)), Values::Pattern::Boxes});
   const TensorInfo indices{{regions}, draft.pick({DataType::Int32, DataType::Int64})};
   const Values images{.pattern = Values::Pattern::Indices, .extents = {shape[0]}};
   draft.add(layer, {image, boxes, draft.operand_of(indices, images)});
