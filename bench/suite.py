@@ -16,7 +16,15 @@ from bench.engines import Arrays, bind_litert
 TOKENS = 128
 # bench.generation times this one.
 DECODER = "smollm2_q4.onnx"
-EXPORTED = ("mobilenet_v2", "resnet18", "resnet50", "minilm", "vit_base", "whisper_tiny_encoder")
+EXPORTED = (
+    "mobilenet_v2",
+    "mobilenet_v2_pruned",
+    "resnet18",
+    "resnet50",
+    "minilm",
+    "vit_base",
+    "whisper_tiny_encoder",
+)
 # Lamina's kernels were not tuned on these, nor on the models in the corpus's `field` folder.
 NOT_TUNED = ("vit_base", "whisper_tiny_encoder")
 

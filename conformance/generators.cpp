@@ -40,6 +40,7 @@ std::vector<Generator> all_generators() {
   add_compressed_chains(table);
   add_exported_chains(table);
   add_vision_chains(table);
+  add_shortcut_chains(table);
   return std::move(table).sorted();
 }
 

@@ -75,5 +75,6 @@ void add_attention_chains(GeneratorTable& table);
 void add_compressed_chains(GeneratorTable& table);
 void add_exported_chains(GeneratorTable& table);
 void add_vision_chains(GeneratorTable& table);
+void add_shortcut_chains(GeneratorTable& table);
 
 }  // namespace lamina::conformance

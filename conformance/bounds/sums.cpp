@@ -50,6 +50,29 @@ Reals terms_bound(Analysis& analysis, const Layer& layer, double factor) {
   return (1 + factor * analysis.epsilon) * analysis.apply(layer, magnitudes) + -1 * terms + flushed;
 }
 
+/// A backend may skip a term that has a zero factor, whatever the other is. So a sum is sure not to
+/// be finite only if some term is not, and has no such factor.
+void allow_skipped_zeros(const Analysis& analysis, Reals& bound) {
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  if (std::ranges::all_of(analysis.y, is_finite)) return;
+  Reals spoilt(analysis.y.size());
+  for (size_t special = 0; special < 2; ++special) {
+    std::vector<Reals> marks = analysis.x;
+    for (size_t slot = 0; slot < marks.size(); ++slot) {
+      for (size_t i = 0; i < marks[slot].size(); ++i) {
+        const double size = std::abs(marks[slot][i]);
+        const bool may_be_zero = is_finite(size) && size < kFlushed + analysis.errors[slot][i];
+        marks[slot][i] = (slot == 1 - special ? !may_be_zero : !is_finite(size)) ? 1 : 0;
+      }
+    }
+    spoilt = spoilt + analysis.apply(analysis.layer(), marks);
+  }
+  // Where every operand is finite, a sum has overflowed instead.
+  for (size_t i = 0; i < bound.size(); ++i) {
+    if (spoilt[i] == 0 && !is_finite(analysis.intermediates[i])) bound[i] = kUnspecified;
+  }
+}
+
 double terms_per_output(Analysis& analysis) {
   const Operation& operation = analysis.operation;
   const auto along = [&](int32_t axis) {
@@ -140,14 +163,17 @@ Reals sum_bound(Analysis& analysis) {
   if (pads && !std::ranges::all_of(analysis.x[1], [](double w) { return std::isfinite(w); })) {
     return Reals(analysis.y.size(), kUnspecified);
   }
-  return terms_bound(analysis, analysis.layer(), sum_factor(terms_per_output(analysis)));
+  Reals bound = terms_bound(analysis, analysis.layer(), sum_factor(terms_per_output(analysis)));
+  if (analysis.operation.macs() > 0 && analysis.x.size() > 1) allow_skipped_zeros(analysis, bound);
+  return bound;
 }
 
 Reals convolution_bound(Analysis& analysis) {
-  const Reals direct = sum_bound(analysis);
-  return direct[0] != kUnspecified && suits_winograd(analysis.operation)
-             ? direct + winograd_allowance(analysis)
-             : direct;
+  Reals bound = sum_bound(analysis);
+  if (!suits_winograd(analysis.operation)) return bound;
+  const Reals allowance = winograd_allowance(analysis);
+  for (size_t i = 0; i < bound.size(); ++i) bound[i] += bound[i] == kUnspecified ? 0 : allowance[i];
+  return bound;
 }
 
 Reals matmul_bound(Analysis& analysis) {

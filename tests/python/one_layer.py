@@ -59,7 +59,7 @@ def instruction_sets():
 
     return [
         "Baseline",
-        *filter(runs, ["DotProd", "I8MM", "AVX2", "AVXVNNI", "AVX512", "AVX512VNNI"]),
+        *filter(runs, ["DotProd", "I8MM", "AVX2", "AVXVNNI", "AVX512", "AVX512VNNI", "Zen5"]),
     ]
 
 

@@ -39,16 +39,24 @@ def export(model: torch.nn.Module, shape: tuple[int, ...], path: Path) -> None:
     )
 
 
-def mobilenet_v2(path: Path) -> None:
+def mobilenet_v2(path: Path, zeros: float = 0) -> None:
+    """Untrained. `zeros` is the share of each 1 x 1 filter's weights that is pruned, least first."""
     torch.manual_seed(0)
     model = timm.create_model("mobilenetv2_100")
-    # With untrained statistics the signal dies out, and any engine would match the outputs.
     for module in model.modules():
+        # With untrained statistics the signal dies out, and any engine would match the outputs.
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
+        if zeros and isinstance(module, torch.nn.Conv2d) and module.kernel_size == (1, 1):
+            weights = module.weight.data
+            weights[weights.abs() < weights.abs().quantile(zeros)] = 0
     with torch.no_grad():
         model.train()(torch.randn(4, *IMAGE[1:]))
     export(model, IMAGE, path)
+
+
+def mobilenet_v2_pruned(path: Path) -> None:
+    mobilenet_v2(path, zeros=0.75)
 
 
 def resnet18(path: Path) -> None:
@@ -78,6 +86,7 @@ MODELS: list[Callable[[Path], None]] = [
     resnet18,
     resnet50,
     mobilenet_v2,
+    mobilenet_v2_pruned,
     vit_base,
     whisper_tiny_encoder,
 ]

@@ -41,6 +41,10 @@ Assembler::Value Assembler::add_layer(const Layer& layer) {
   return values_.size() - 1;
 }
 
+std::string_view Assembler::shortcut(Value value) const {
+  return chain_->op(values_[value].forms[0].tensor)->shortcut();
+}
+
 size_t Assembler::tensor_in(Value value, Format format) {
   auto& [info, forms] = values_[value];
   for (const Form& form : forms) {

@@ -32,6 +32,8 @@ class Assembler {
   /// `index` is its place in `RunContext::inputs`.
   Value add_input(const TensorInfo& info, size_t index);
   Value add_layer(const Layer& layer);
+  /// That of the op which computes a layer's `value`.
+  std::string_view shortcut(Value value) const;
   /// The last layers give the outputs. A float chain flushes denormals unless it has an epsilon.
   std::unique_ptr<Workload> finish(size_t outputs, size_t threads, bool has_epsilon);
 

@@ -39,6 +39,7 @@ class Chain final : public Workload {
   void finish(size_t outputs, size_t batch, size_t threads, bool flushes_denormals);
 
   const ChainTensor& tensor(size_t index) const { return tensors_[index]; }
+  const ChainOp* op(size_t tensor) const { return (*ops_)[tensor].get(); }
 
   void run(const RunContext& context) const override;
   size_t scratch_bytes() const override;
@@ -67,8 +68,6 @@ class Chain final : public Workload {
     std::byte* rings;
     std::byte* work;
   };
-
-  const ChainOp* op(size_t tensor) const { return (*ops_)[tensor].get(); }
 
   size_t first_output() const { return tensors_.size() - outputs_; }
 

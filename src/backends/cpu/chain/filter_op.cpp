@@ -6,6 +6,8 @@
 #include <bit>
 #include <utility>
 
+#include "cpu/chain/tiling.h"
+
 namespace lamina::cpu {
 namespace {
 
@@ -135,7 +137,9 @@ FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter)
       fused_(recipe.epilogue),
       epilogue_(fused_.epilogue(recipe.output)),
       biases_(is_wide_ ? wide_biases(recipe.layer, wide_step()) : recipe.layer.copy(2)),
-      scales_(recipe.layer.copy(3)) {}
+      scales_(recipe.layer.copy(3)),
+      own_work_bytes_(is_wide_ ? kFewestPixels * wide_step() * (sizeof(int32_t) + sizeof(int64_t))
+                               : 0) {}
 
 void FilterOp::add_phase(std::vector<size_t> input_runs, std::vector<size_t> weight_runs) {
   const Gemm gemm = gemm_of(filter_, operands_, form_, input_runs.size(), set_);
@@ -145,10 +149,37 @@ void FilterOp::add_phase(std::vector<size_t> input_runs, std::vector<size_t> wei
   phases_.push_back({gemm, std::move(input_runs), std::move(weight_runs), std::move(packed_runs)});
 }
 
-void FilterOp::pack(const OpRecipe& recipe, std::string_view arrangement) {
+void FilterOp::pack(const OpRecipe& recipe, std::string_view arrangement, bool expects_zeros) {
+  if (operands_ != OperandTypes::Float || form_ != ProductForm::Matrix ||
+      !recipe.layer.operation().input(1).constant || phases_.empty())
+    return pack_phases(recipe, arrangement);
+  // Plans of every size share the first form, unless the weights are sparse.
+  if (!pack_frugally(recipe, arrangement, {expects_zeros}))
+    pack_frugally(recipe, arrangement, {expects_zeros, false});
+}
+
+bool FilterOp::pack_frugally(const OpRecipe& recipe, std::string_view arrangement,
+                             FrugalGemm::Options options) {
+  for (Phase& phase : phases_) phase.frugal.emplace(set_, phase.gemm, options);
+  pack_phases(recipe, fmt::format("{} {}", arrangement, phases_[0].frugal->format()));
+  const size_t pixels = recipe.layer.operation().output().elements() /
+                        std::max<size_t>(filter_.outputs() * phases_.size(), 1);
+  for (const Phase& phase : phases_) {
+    for (size_t group = 0; group < products(); ++group) {
+      const std::byte* const packed =
+          weights_.constant() + phase.offset + group * phase.packed_bytes();
+      if (!phase.frugal->suits(packed, pixels)) return false;
+      own_work_bytes_ = std::max(own_work_bytes_, phase.frugal->work_bytes(packed));
+      shortcut_ = phase.frugal->method(packed, pixels);
+    }
+  }
+  return true;
+}
+
+void FilterOp::pack_phases(const OpRecipe& recipe, std::string_view arrangement) {
   size_t bytes = 0;
   for (Phase& phase : phases_) {
-    phase.offset = std::exchange(bytes, bytes + products() * phase.gemm.packed_bytes());
+    phase.offset = std::exchange(bytes, bytes + products() * phase.packed_bytes());
   }
   const TensorInfo& info = recipe.layer.operation().input(1);
   const std::string format =
@@ -175,11 +206,15 @@ void FilterOp::pack_groups(const TensorInfo& info, const void* weights,
   for (const Phase& phase : phases_) {
     for (size_t group = 0; group < products(); ++group) {
       const size_t first = group * columns;
-      phase.gemm.pack({static_cast<const std::byte*>(weights) +
-                           first * filter_.output_step * size_of(info.type),
-                       filter_.input_step, filter_.output_step, format_of(info), phase.weight_runs,
-                       zero_points.size() > 1 ? zero_points.subspan(first, columns) : zero_points},
-                      to + phase.offset + group * phase.gemm.packed_bytes());
+      const WeightSource source{
+          static_cast<const std::byte*>(weights) + first * filter_.output_step * size_of(info.type),
+          filter_.input_step,
+          filter_.output_step,
+          format_of(info),
+          phase.weight_runs,
+          zero_points.size() > 1 ? zero_points.subspan(first, columns) : zero_points};
+      std::byte* const packed = to + phase.offset + group * phase.packed_bytes();
+      phase.frugal ? phase.frugal->pack(source, packed) : phase.gemm.pack(source, packed);
     }
   }
 }
@@ -194,10 +229,6 @@ size_t FilterOp::wide_step() const {
   return round_up(filter_.outputs(), float_lanes(set_)) + float_lanes(set_);
 }
 
-size_t FilterOp::own_work_bytes() const {
-  return is_wide_ ? kFewestPixels * wide_step() * (sizeof(int32_t) + sizeof(int64_t)) : 0;
-}
-
 void FilterOp::multiply(const Job& job, const Phase& phase, Product product) const {
   if (is_wide_) return multiply_wide(job, phase, product);
   if (filter_.is_dynamic()) {
@@ -207,6 +238,7 @@ void FilterOp::multiply(const Job& job, const Phase& phase, Product product) con
     product.biases = biases_.in(job);
   }
   product.epilogue = &epilogue_;
+  product.work = job.work;
   product.input_zero_point = zero_point(job);
   multiply_groups(job, phase, product);
 }
@@ -218,9 +250,9 @@ void FilterOp::multiply_groups(const Job& job, const Phase& phase, Product produ
   const Interval groups = products() == 1 ? Interval{0, 1} : job.channels.of(filter_.groups);
   for (size_t group = groups.begin; group < groups.end; ++group) {
     product.input = input + group * filter_.group_inputs * input_bytes(operands_);
-    product.weights = weights + group * phase.gemm.packed_bytes();
+    product.weights = weights + group * phase.packed_bytes();
     product.first_channel = group * filter_.group_outputs;
-    phase.gemm.multiply(product);
+    phase.frugal ? phase.frugal->multiply(product) : phase.gemm.multiply(product);
   }
 }
 
@@ -267,6 +299,14 @@ Format filter_format(const Operation& operation, InstructionSet set) {
   return whole_steps && suits ? format_of(operation.input(0)) : Format::ProductByte;
 }
 
+bool can_skip_zeros(const Operation& operation, InstructionSet set) {
+  const std::optional<Filter> filter = Filter::of(operation);
+  return filter && !filter->transposed && operation.input(1).type == DataType::Float32 &&
+         operation.input(1).constant && !filter->is_by_channel() &&
+         SkippingGemm::can_pay(set,
+                               gemm_of(*filter, OperandTypes::Float, ProductForm::Matrix, 1, set));
+}
+
 void describe_filter(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const OperandTypes operands = filter_operands(operation, filter, set);
@@ -285,7 +325,12 @@ void describe_filter(const Operation& operation, InstructionSet set, ChainTensor
   tensor.row_cycles =
       vector_cycles(tensor.shape.width * products * steps, filter.outputs() / products, set);
   tensor.weight_bytes = products * gemm.packed_bytes();
-  tensor.fewest_pixels = kFewestPixels;
+  // Weights that must come from beyond L2 for each call need more pixels to hide behind.
+  const bool is_far = operands == OperandTypes::Float && tensor.weight_bytes > l2_bytes() / 2;
+  tensor.fewest_pixels = kFewestPixels * (is_far ? 4 : 1);
+  if (operands == OperandTypes::Float && form == ProductForm::Matrix &&
+      PairedGemm::can_pay(set, gemm))
+    tensor.row_cycles *= PairedGemm::cost(gemm);
   if (!tensor.is_pointwise)
     tensor.repeated_cycles = vector_cycles(4, operation.input(0).elements(), set);
   tensor.channel_shares = products == 1 ? gemm.panels() : products;

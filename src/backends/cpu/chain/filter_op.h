@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/chain/method.h"
+#include "cpu/products/frugal_gemm.h"
 #include "cpu/products/gemm.h"
 #include "cpu/products/partial_sums.h"
 
@@ -18,21 +19,27 @@ struct Phase {
   std::vector<size_t> weight_runs;
   std::vector<size_t> packed_runs;
   size_t offset = 0;  ///< Of its first group's packed weights.
+  std::optional<FrugalGemm> frugal{};
+
+  size_t packed_bytes() const { return frugal ? frugal->packed_bytes() : gemm.packed_bytes(); }
 };
 
 /// Packed weights, and a product for each group of channels.
 class FilterOp : public ChainOp {
+ public:
+  std::string_view shortcut() const override { return shortcut_; }
+
  protected:
   FilterOp(const OpRecipe& recipe, const Filter& filter);
 
   void add_phase(std::vector<size_t> input_runs, std::vector<size_t> weight_runs);
   /// `arrangement` tells apart the phases that the same weights could have.
-  void pack(const OpRecipe& recipe, std::string_view arrangement);
+  void pack(const OpRecipe& recipe, std::string_view arrangement, bool expects_zeros = false);
 
   /// What stands for zero in the input, as it is read.
   uint8_t zero_byte(const Job& job) const { return static_cast<uint8_t>(zero_point(job)); }
   /// The start of `Job::work`, which `multiply` needs for itself.
-  size_t own_work_bytes() const;
+  size_t own_work_bytes() const { return own_work_bytes_; }
   /// `product` holds what is particular to the call.
   void multiply(const Job& job, const Phase& phase, Product product) const;
 
@@ -45,6 +52,10 @@ class FilterOp : public ChainOp {
   size_t products() const { return form_ == ProductForm::ByChannel ? 1 : filter_.groups; }
   size_t wide_step() const;
   int32_t zero_point(const Job& job) const;
+  void pack_phases(const OpRecipe& recipe, std::string_view arrangement);
+  /// False if the weights came out in a form that does not suit this layer's size.
+  bool pack_frugally(const OpRecipe& recipe, std::string_view arrangement,
+                     FrugalGemm::Options options);
   void pack_groups(const TensorInfo& info, const void* weights,
                    std::span<const int32_t> zero_points, std::byte* to) const;
   void multiply_groups(const Job& job, const Phase& phase, Product product) const;
@@ -59,10 +70,13 @@ class FilterOp : public ChainOp {
   Prepared biases_;
   Prepared scales_;
   Prepared weights_;
+  size_t own_work_bytes_;
+  std::string_view shortcut_;
 };
 
 /// For a `Method`: how such an op reads quantised inputs, and all of its costs but its window.
 Format filter_format(const Operation& operation, InstructionSet set);
 void describe_filter(const Operation& operation, InstructionSet set, ChainTensor& tensor);
+bool can_skip_zeros(const Operation& operation, InstructionSet set);
 
 }  // namespace lamina::cpu

@@ -47,7 +47,7 @@ bool clips_columns(const Filter& filter) {
 
 class ConvolutionOp final : public FilterOp {
  public:
-  ConvolutionOp(const OpRecipe& recipe, const Filter& filter)
+  ConvolutionOp(const OpRecipe& recipe, const Filter& filter, bool expects_zeros)
       : FilterOp(recipe, filter),
         pointwise_(filter.is_pointwise()),
         clips_columns_(operands_ == OperandTypes::Float && clips_columns(filter)),
@@ -64,7 +64,7 @@ class ConvolutionOp final : public FilterOp {
     for (size_t tap = 0; tap < filter.taps(); tap += filter.run_taps())
       weight_runs.push_back(tap * filter.tap_step);
     add_phase(input_runs(all_taps), std::move(weight_runs));
-    pack(recipe, fmt::format("runs of {}", filter.run_taps()));
+    pack(recipe, fmt::format("runs of {}", filter.run_taps()), expects_zeros);
 
     const size_t width = as_size(filter.columns.output);
     windows_ = {phases_[0].input_runs, filter.run_taps() * filter.group_inputs,
@@ -205,8 +205,19 @@ void describe_convolution(const Operation& operation, InstructionSet set, ChainT
   tensor.window = RowWindow::of(Filter::of(operation)->rows);
 }
 
+/// A ReLU leaves about half of its results zero.
+void describe_rectified(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
+  describe_convolution(operation, set, tensor);
+  tensor.row_cycles *= 0.7;
+  const Filter filter = *Filter::of(operation);
+  if (filter.groups == 1)
+    tensor.channel_shares = SkippingGemm::shares({set, OperandTypes::Float, filter.outputs(), 1});
+}
+
+template <bool kExpectsZeros = false>
 std::unique_ptr<ChainOp> make_convolution(const OpRecipe& recipe) {
-  return std::make_unique<ConvolutionOp>(recipe, *Filter::of(recipe.layer.operation()));
+  return std::make_unique<ConvolutionOp>(recipe, *Filter::of(recipe.layer.operation()),
+                                         kExpectsZeros);
 }
 
 bool is_filter(const Operation& operation, InstructionSet /*set*/) {
@@ -221,6 +232,7 @@ bool is_dynamic(const Operation& operation, InstructionSet /*set*/) {
 }  // namespace
 
 const Method kGemm{"gemm", is_filter, describe_convolution, make_convolution, true, filter_format};
+const Method kRectifiedGemm{"gemm", can_skip_zeros, describe_rectified, make_convolution<true>};
 const Method kDynamic{"dynamic gemm",   is_dynamic, describe_convolution,
                       make_convolution, true,       filter_format};
 

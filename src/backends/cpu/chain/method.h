@@ -48,6 +48,8 @@ extern const Method kWinograd;
 extern const Method kLeanWinograd;
 extern const Method kLine;
 extern const Method kGemm;
+/// The same for floats that come from a ReLU, whose zeros it skips if a run has enough of them.
+extern const Method kRectifiedGemm;
 extern const Method kQuantizedAdd;
 extern const Method kMaxPool;
 extern const Method kChannelPad;

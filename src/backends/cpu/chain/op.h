@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string_view>
 
 #include "cpu/products/epilogue.h"
 #include "cpu/products/share.h"
@@ -56,6 +57,8 @@ class ChainOp {
   virtual void run(const Job& job) const = 0;
   /// The size of `Job::work` for a call of up to so many rows.
   virtual size_t work_bytes(size_t /*rows*/) const { return 0; }
+  /// A word for reports, if the weights or the data let it take a shorter way than its method's.
+  virtual std::string_view shortcut() const { return {}; }
 };
 
 /// Weights or biases in the form that an op reads: made at planning if they are constant, and
@@ -65,6 +68,9 @@ class Prepared {
   Prepared() = default;
   explicit Prepared(std::shared_ptr<const Tensor> constant) : constant_(std::move(constant)) {}
   explicit Prepared(size_t scratch_offset) : scratch_offset_(scratch_offset) {}
+
+  /// Null unless they are constant.
+  const std::byte* constant() const { return constant_ ? constant_->bytes().data() : nullptr; }
 
   template <class T = std::byte>
   const T* in(const Job& job) const {

@@ -212,9 +212,10 @@ Step build_chain(const Region& region, FusedLayers chain, InstructionSet set) {
     const Assembler::Value input = value_of(layer.input);
     const Assembler::Value second = value_of(layer.second);
     KernelContext context(region, *layer.nodes[0]);
-    names.add(layer.output(),
-              assembler.add_layer({*layer.method, context, step.inputs.size(), layer.epilogue,
-                                   input, second, wanted_format(region, chain.subspan(i))}));
+    const Assembler::Value output =
+        assembler.add_layer({*layer.method, context, step.inputs.size(), layer.epilogue, input,
+                             second, wanted_format(region, chain.subspan(i))});
+    names.add(layer.output(), output);
     if (layer.is_filter) {
       // What remains are the weights and biases that arrive at run time.
       std::vector<TensorId> slots = context.step(nullptr, {}).inputs;
@@ -222,7 +223,9 @@ Step build_chain(const Region& region, FusedLayers chain, InstructionSet set) {
       step.inputs.insert(step.inputs.end(), slots.begin(), slots.end());
     }
     step.layers.insert(step.layers.end(), layer.nodes.begin(), layer.nodes.end());
-    step.kernel.append(i == 0 ? "" : " + ").append(layer.method->name);
+    const std::string_view shortcut = assembler.shortcut(output);
+    step.kernel.append(i == 0 ? "" : " + ").append(shortcut).append(shortcut.empty() ? "" : " ");
+    step.kernel.append(layer.method->name);
   }
   for (const FusedLayer& layer :
        count_siblings(region, chain) == chain.size() ? chain : chain.last(1))

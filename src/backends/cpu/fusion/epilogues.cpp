@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "cpu/fusion/rectified.h"
+
 namespace lamina::cpu {
 namespace {
 
@@ -18,19 +20,23 @@ bool is_large_model(const Graph& graph) {
   return bytes >= kLargeBytes;
 }
 
-const Method* method_in(const Region& region, const Operation& operation, InstructionSet set) {
+const Method* method_in(const Region& region, const Node& node, const Operation& operation,
+                        InstructionSet set) {
   // Only deep layers are worth the look at the whole graph.
   constexpr size_t kDeepBytes = size_t{1} << 20U;
   const Method* method = method_for(operation, set);
-  if (method != &kWinograd || operation.input(1).bytes() < kDeepBytes ||
-      !is_large_model(region.graph))
-    return method;
-  return kLeanWinograd.suits(operation, set) ? &kLeanWinograd : &kGemm;
+  if (method == &kWinograd && operation.input(1).bytes() >= kDeepBytes &&
+      is_large_model(region.graph))
+    method = kLeanWinograd.suits(operation, set) ? &kLeanWinograd : &kGemm;
+  if (method == &kGemm && kRectifiedGemm.suits(operation, set) &&
+      reads_rectified(region.graph, node))
+    return &kRectifiedGemm;
+  return method;
 }
 
 FusedLayer start_layer(const Region& region, const Node& node, InstructionSet set) {
   const Operation operation = region.graph.operation(node);
-  const Method* method = method_in(region, operation, set);
+  const Method* method = method_in(region, node, operation, set);
   if (method == nullptr || operation.input(0).elements() == 0 ||
       operation.output().elements() == 0) {
     return {{&node}};

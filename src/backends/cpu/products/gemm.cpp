@@ -58,6 +58,19 @@ size_t quantized_row_bytes(size_t depth) {
 
 }  // namespace
 
+void find_windows(const Product& product, Interval pixels, const float** starts) {
+  const Windows& windows = *product.windows;
+  const size_t first = product.first_pixel + pixels.begin;
+  const size_t lines = first < windows.line_pixels ? 0 : first / windows.line_pixels;
+  const float* line = static_cast<const float*>(product.input) + lines * windows.line_step;
+  size_t column = first - lines * windows.line_pixels;
+  for (size_t left = pixels.size(); left > 0; column = 0, line += windows.line_step) {
+    const size_t count = std::min(left, windows.line_pixels - column);
+    for (size_t i = 0; i < count; ++i) *starts++ = line + (column + i) * windows.pixel_step;
+    left -= count;
+  }
+}
+
 bool is_faster_along_depth(InstructionSet set, OperandTypes operands, size_t columns,
                            size_t run_length, size_t runs) {
   // Summing a vector's lanes takes about this many operations.
@@ -81,6 +94,7 @@ Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run
       operands_(operands),
       lanes_(float_lanes(set)),
       columns_(columns),
+      runs_(runs),
       run_length_(run_length),
       depth_(runs * round_up(run_length, kernel_->depth_step)),
       vectors_(divide_rounding_up(columns, lanes_)),

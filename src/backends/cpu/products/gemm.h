@@ -31,7 +31,19 @@ struct Product {
   Dequantization dequantization{};  ///< For integer operands and an epilogue of floats.
   std::byte* work = nullptr;        ///< `Gemm::work_bytes` of scratch, aligned to 64.
   size_t first_pixel = 0;           ///< Of the windows, where `input` is that of pixel 0.
+
+  /// The same product of floats, for some of its pixels.
+  Product part(Interval some) const {
+    Product result = *this;
+    result.first_pixel += some.begin;
+    result.pixels = some.size();
+    result.destination = destination.advanced(some.begin * output_step, Format::Float);
+    return result;
+  }
 };
+
+/// Writes where the window of each of these pixels starts, in a product of floats.
+void find_windows(const Product& product, Interval pixels, const float** starts);
 
 /// Whether a product of floats or 8-bit values, which would otherwise have these operands, is
 /// faster along the depth. Its operands are then `Float` or `Int16`.
@@ -52,6 +64,9 @@ class Gemm {
        const CodeBlocks& blocks);
 
   const ProductKernel& kernel() const { return *kernel_; }
+  size_t columns() const { return columns_; }
+  size_t runs() const { return runs_; }
+  size_t run_length() const { return run_length_; }
   /// The time that a vector of columns takes for one pixel, counted in float multiply-adds.
   double cost() const { return kernel_->cost * static_cast<double>(depth_); }
   size_t work_bytes(size_t pixels) const;
@@ -86,6 +101,7 @@ class Gemm {
   OperandTypes operands_;
   size_t lanes_;
   size_t columns_;
+  size_t runs_;
   size_t run_length_;
   size_t depth_;  // With each run padded to whole steps.
   size_t vectors_;

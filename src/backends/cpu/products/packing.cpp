@@ -10,7 +10,6 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr size_t kMostLanes = float_lanes(InstructionSet::Avx512);
 constexpr size_t kBlock = 256;  // The depth that is converted at a time.
 
 ptrdiff_t distance(size_t bytes) { return static_cast<ptrdiff_t>(bytes); }

@@ -181,7 +181,7 @@ const ConvertKernels& convert_kernels([[maybe_unused]] InstructionSet set) {
   // Nearly all processors with VNNI have VBMI. Plain AVX512 leaves it out, so that both are tested.
   static constexpr ConvertKernels kWithVbmi{kKernels.quantize, kKernels.dequantize, permute_through,
                                             clamp_bytes};
-  if (set == InstructionSet::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kWithVbmi;
+  if (set >= InstructionSet::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kWithVbmi;
 #endif
   return kKernels;
 }

@@ -10,8 +10,8 @@
 namespace lamina::cpu {
 
 std::string_view name_of(InstructionSet set) {
-  constexpr std::array<std::string_view, 7> kNames{"Baseline", "DotProd", "I8MM",      "AVX2",
-                                                   "AVXVNNI",  "AVX512",  "AVX512VNNI"};
+  constexpr std::array<std::string_view, 8> kNames{"Baseline", "DotProd", "I8MM",       "AVX2",
+                                                   "AVXVNNI",  "AVX512",  "AVX512VNNI", "Zen5"};
   return kNames.at(static_cast<size_t>(set));
 }
 
@@ -29,7 +29,8 @@ std::vector<InstructionSet> runnable_instruction_sets() {
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
     sets.push_back(InstructionSet::Avx512);
-    if (__builtin_cpu_supports("avx512vnni")) sets.push_back(InstructionSet::Avx512Vnni);
+    if (__builtin_cpu_supports("avx512vnni"))
+      sets.insert(sets.end(), {InstructionSet::Avx512Vnni, InstructionSet::Zen5});
   }
 #if defined(LAMINA_ONLY_AVX512)
   std::erase_if(sets, [](InstructionSet set) { return set < InstructionSet::Avx512; });
@@ -50,7 +51,12 @@ std::vector<InstructionSet> runnable_instruction_sets() {
 }
 
 InstructionSet default_instruction_set() {
-  const std::vector<InstructionSet> sets = runnable_instruction_sets();
+  std::vector<InstructionSet> sets = runnable_instruction_sets();
+#if defined(__x86_64__) || defined(__i386__)
+  // Of AMD's cores, Zen 5 is the first with this extension.
+  if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx512vp2intersect"))
+    std::erase(sets, InstructionSet::Zen5);
+#endif
   return sets.empty() ? InstructionSet::Baseline : sets.back();
 }
 

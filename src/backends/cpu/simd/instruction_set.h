@@ -16,6 +16,7 @@ enum class InstructionSet : uint8_t {
   AvxVnni,  ///< AVX2's kernels, but for `vpdpbusd` in 8-bit matrix products.
   Avx512,
   Avx512Vnni,  ///< AVX-512's kernels, but for `vpdpbusd` and `vpdpwssd` in integer matrix products.
+  Zen5,        ///< The same instructions, with float products that use that core's spare adders.
 };
 
 /// The value of the `InstructionSet` backend option that selects `set`.
@@ -32,6 +33,8 @@ constexpr size_t float_lanes(InstructionSet set) {
   if (set >= InstructionSet::Avx512) return 16;
   return set >= InstructionSet::Avx2 ? 8 : 4;
 }
+
+inline constexpr size_t kMostLanes = float_lanes(InstructionSet::Avx512);
 
 /// Whether this is a build for AArch64, where every set is NEON's.
 #ifdef __aarch64__

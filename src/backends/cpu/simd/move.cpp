@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/lanes-inl.h"
+#include "cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::simd {
@@ -117,21 +118,6 @@ void fill(const MoveBlock& block, size_t columns, size_t element_bytes) {
   fill_as<uint64_t>(block, columns);
 }
 
-/// Each 128-bit half of the vectors holds a square, which perfect shuffles transpose.
-template <size_t kLeft, class V, size_t kSide>
-HWY_INLINE void transpose_squares(V (&rows)[kSide]) {
-  const hn::DFromV<V> d;
-  V next[kSide];
-  LAMINA_UNROLL
-  for (size_t i = 0; i < kSide / 2; ++i) {
-    next[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + kSide / 2]);
-    next[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + kSide / 2]);
-  }
-  if constexpr (kLeft > 2) transpose_squares<kLeft / 2>(next);
-  LAMINA_UNROLL
-  for (size_t i = 0; i < kSide; ++i) rows[i] = next[i];
-}
-
 template <class T>
 struct Tile {
   static constexpr size_t kColumns = 16 / sizeof(T);
@@ -179,7 +165,7 @@ HWY_INLINE void transpose_tiles(const MoveBlock block, size_t columns) {
 #if HWY_TARGET == HWY_AVX3
 constexpr size_t kLineWords = kCacheLine / sizeof(uint32_t);
 
-/// Squares whose rows are whole cache lines. Parting even from odd words four times transposes one.
+/// Squares whose rows are whole cache lines.
 void transpose_lines(const MoveBlock block, size_t columns) {
   const hn::FixedTag<uint32_t, kLineWords> d;
   // A load that straddles two lines fetches both, and the second is gone before it is wanted.
@@ -195,17 +181,7 @@ void transpose_lines(const MoveBlock block, size_t columns) {
       LAMINA_UNROLL
       for (auto& line : lines)
         line = load_as(d, std::exchange(from, opaque(from + block.from_step)));
-      LAMINA_UNROLL
-      for (size_t round = 0; round < 4; ++round) {
-        hn::Vec<decltype(d)> parted[kLineWords];
-        LAMINA_UNROLL
-        for (size_t i = 0; i < kLineWords / 2; ++i) {
-          parted[i] = hn::ConcatEven(d, lines[2 * i + 1], lines[2 * i]);
-          parted[kLineWords / 2 + i] = hn::ConcatOdd(d, lines[2 * i + 1], lines[2 * i]);
-        }
-        LAMINA_UNROLL
-        for (size_t i = 0; i < kLineWords; ++i) lines[i] = parted[i];
-      }
+      transpose_words(lines);
       std::byte* to = row_at(block.to, block.to_step, column) + row * sizeof(uint32_t);
       LAMINA_UNROLL
       for (const auto& line : lines)
