@@ -70,6 +70,7 @@ class Draft : public Random {
   /// Copies, since adding to the graph moves the originals.
   TensorInfo info(TensorId tensor) const { return case_.graph.info(tensor); }
   Shape shape_of(TensorId tensor) const { return case_.graph.info(tensor).shape; }
+  Tensor value_of(TensorId constant) const { return case_.graph.constant(constant).value(); }
 
   TensorId last_result() const { return case_.graph.nodes().back().outputs.at(0); }
 

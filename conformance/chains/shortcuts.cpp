@@ -4,6 +4,7 @@
 
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
+#include "lamina/backend/elements.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
 
@@ -113,12 +114,58 @@ void uneven_weights(Draft& draft) {
                });
 }
 
+/// Weights in which some indices of `axis` hold only zeros.
+TensorId with_dead_slices(Draft& draft, TensorId weights, size_t axis) {
+  Tensor values = draft.value_of(weights).clone();
+  const TensorInfo info = values.info();
+  const std::vector<double> alive = factors(draft, info.shape[axis], 0, draft.pick({0, 3, 6, 8}));
+  const auto inner = static_cast<size_t>(info.shape.elements(axis + 1, 4));
+  const auto run = static_cast<size_t>(info.shape.elements(info.quantization.axis() + 1, 4));
+  const ElementWriter writer(info, values.data());
+  for (size_t i = 0; i < info.elements(); ++i) {
+    if (alive[i / inner % alive.size()] != 0) continue;
+    const size_t channel = i / run % static_cast<size_t>(info.shape[info.quantization.axis()]);
+    info.is_quantized() ? writer.set_integer(i, info.quantization.zero_point(channel))
+                        : writer.set_real(i, 0);
+  }
+  return draft.literal(values);
+}
+
+/// Expands, may filter by channel, and projects.
+void dead_channels(Draft& draft) {
+  const auto filter = [&](const Layer& layer, TensorId x, const Shape& weights, size_t outputs,
+                          size_t dead) {
+    std::vector<TensorId> operands =
+        with_weights(draft, x, weights, outputs, weights.elements() / weights[outputs]);
+    if (draft.info(operands[1]).constant) operands[1] = with_dead_slices(draft, operands[1], dead);
+    return draft.compute(layer, operands);
+  };
+  const auto activate = [&](TensorId x) {
+    if (draft.flip()) return draft.add(Activation{ActivationFunction::Relu}, {x});
+    return draft.flip()
+               ? x
+               : draft.compute(any_activation(draft, draft.any<ActivationFunction>()), {x});
+  };
+  const int64_t inputs = draft.extent(9);
+  const int64_t channels = draft.between(12, 50);
+  const int64_t side = draft.pick({1, 3});
+  const Convolution2d mixing{.padding = Padding::Same};
+  TensorId x = draft.input({1, draft.extent(5), draft.extent(6), inputs});
+  x = activate(filter(mixing, x, {channels, 1, 1, inputs}, 0, 0));
+  if (draft.flip())
+    x = activate(
+        filter(DepthwiseConvolution2d{.padding = Padding::Same}, x, {1, 3, 3, channels}, 3, 3));
+  if (draft.one_in(8)) draft.expose(x);
+  filter(mixing, x, {draft.extent(17), side, side, channels}, 0, 3);
+}
+
 }  // namespace
 
 void add_shortcut_chains(GeneratorTable& table) {
   table.add_chain("sparse-weights", kFloat32, sparse_weights);
   table.add_chain("sparse-data", kFloat32, uneven_weights<true>);
   table.add_chain("uneven-weights", kFloat32, uneven_weights<false>);
+  table.add_chain("dead-channels", kCommon, dead_channels);
 }
 
 }  // namespace lamina::conformance

@@ -5,9 +5,11 @@
 #include "conformance/generators.h"
 #include "conformance/layers/parts.h"
 #include "lamina/layers/conversion.h"
+#include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
 #include "lamina/layers/reduction.h"
+#include "lamina/layers/resize.h"
 
 namespace lamina::conformance {
 namespace {
@@ -46,6 +48,50 @@ class Net {
   }
   void pool() { advance(add_pooling(draft_, tip_, layout_, window())); }
   void resize() { advance(add_resize(draft_, tip_, layout_)); }
+  void upsample() {
+    const Shape small = shape();
+    Resize layer{.method = draft_.one_in(3) ? ResizeMethod::Bilinear : ResizeMethod::Nearest,
+                 .half_pixel_centers = draft_.flip(),
+                 .layout = layout_};
+    layer.align_corners = !layer.half_pixel_centers && draft_.one_in(4);
+    const bool by_axis = is_float(draft_.kind().type) && draft_.flip();
+    for (size_t axis = 0; axis < 2; ++axis) {
+      const int32_t factor = draft_.pick({1, 2, 2, 2, 3, 4});
+      layer.size[axis] = static_cast<int32_t>(small[spatial_axis(axis, layout_)]) * factor;
+      if (!by_axis) continue;
+      const Resample one{
+          .axis = draft_.spelled(spatial_axis(axis, layout_), 4),
+          .scale = static_cast<float>(factor),
+          .method = draft_.flip() ? Interpolation::Nearest : draft_.any<Interpolation>(),
+          .coordinates =
+              draft_.pick({ResampleCoordinates::HalfPixel, ResampleCoordinates::Asymmetric}),
+          .rounding = draft_.any<ResampleRounding>()};
+      advance(draft_.add(one, {tip_}));
+    }
+    if (!by_axis) advance(draft_.add(layer, {tip_}));
+  }
+  /// Keeps a part of the image, in one of the ways in which models do.
+  void discard() {
+    const size_t along = spatial_axis(draft_.below(2), layout_);
+    const int64_t extent = shape()[along];
+    if (draft_.one_in(3)) {
+      const TensorId root = tip_;
+      const Window strided = same_window(1, draft_.small(2, 3));
+      draft_.one_in(4) ? advance(add_pooling(draft_, tip_, layout_, strided))
+                       : convolve(strided, channels());
+      if (draft_.flip()) add_convolution(draft_, root, layout_, strided, 3);
+    } else if (draft_.one_in(3)) {
+      const Tensor index = Tensor::of<int64_t>(draft_.flip() ? Shape{} : Shape{1},
+                                               {draft_.pick<int64_t>({0, -1, extent / 2})});
+      advance(draft_.add(Gather{draft_.spelled(along, 4)}, {tip_, draft_.literal(index)}));
+    } else {
+      StridedSlice layer{{0, 0, 0, 0}, {0, 0, 0, 0}, {1, 1, 1, 1}, 0, 15 - (1 << along)};
+      layer.begin[along] = draft_.between(0, extent - 1);
+      layer.end[along] = draft_.between(layer.begin[along] + 1, extent + 1);
+      layer.strides[along] = draft_.small(1, 3);
+      advance(draft_.add(layer, {tip_}));
+    }
+  }
   void normalize() { advance(add_batch_normalization(draft_, tip_, layout_)); }
 
   void pad() {
@@ -131,20 +177,20 @@ class Net {
   }
 
   void any_layer() {
-    static constexpr void (Net::* kSteps[])() = {&Net::any_convolution,
-                                                 &Net::any_convolution,
-                                                 &Net::any_epilogue,
-                                                 &Net::any_epilogue,
-                                                 &Net::any_epilogue,
-                                                 &Net::pool,
-                                                 &Net::pad,
-                                                 &Net::normalize,
-                                                 &Net::change_layout,
-                                                 &Net::fan_out,
-                                                 &Net::split,
-                                                 &Net::excite,
-                                                 &Net::resize,
-                                                 &Net::softmax};
+    static constexpr void (Net::*kSteps[])() = {&Net::any_convolution,
+                                                &Net::any_convolution,
+                                                &Net::any_epilogue,
+                                                &Net::any_epilogue,
+                                                &Net::any_epilogue,
+                                                &Net::pool,
+                                                &Net::pad,
+                                                &Net::normalize,
+                                                &Net::change_layout,
+                                                &Net::fan_out,
+                                                &Net::split,
+                                                &Net::excite,
+                                                &Net::resize,
+                                                &Net::softmax};
     const auto step = kSteps[draft_.below(std::size(kSteps))];
     const bool grows = step == &Net::resize || step == &Net::fan_out || step == &Net::pad;
     const bool is_big = shape().elements() > draft_.by_size(200, 2000, 30'000);
@@ -298,6 +344,39 @@ void line_convolutions(Draft& draft) {
   }
 }
 
+/// As in a decoder or a feature pyramid.
+void upsampled_convolution(Draft& draft) {
+  Net net(draft, any_layout(draft));
+  if (draft.shape_of(net.tip()).elements() > draft.by_size(100, 600, 6000)) net.pool();
+  net.upsample();
+  if (draft.flip()) {
+    const TensorId other = draft.flip() ? net.tip() : draft.input(draft.shape_of(net.tip()));
+    net.concat(draft.flip() ? std::vector{net.tip(), other} : std::vector{other, net.tip()});
+  }
+  net.convolve(draft.flip()   ? Window{}
+               : draft.flip() ? same_window(draft.pick({3, 3, 5}))
+                              : net.window(),
+               draft.extent(33));
+  if (draft.flip()) net.any_epilogue();
+}
+
+/// A block of whose results only a part is kept.
+void discarded_results(Draft& draft) {
+  Net net(draft, any_layout(draft));
+  const TensorId root = net.tip();
+  const int64_t channels = net.channels();
+  if (draft.flip()) {
+    net.any_convolution();
+  } else {
+    net.convolve(same_window(3), draft.extent(33));
+    net.clamp();
+    net.convolve({}, channels);
+    net.combine(Add, root);
+  }
+  for (int64_t count = draft.between(0, 2); count > 0; --count) net.any_epilogue();
+  net.discard();
+}
+
 void random_layers(Draft& draft) {
   Net net(draft, draft.flip() ? Layout::ChannelsLast : Layout::ChannelsFirst);
   for (int64_t count = draft.between(2, 5); count > 0; --count) net.any_layer();
@@ -314,6 +393,8 @@ void add_vision_chains(GeneratorTable& table) {
   table.add_chain("concatenated-branches", kCommon, concatenated_branches);
   table.add_chain("channels-first-region", kCommon, channels_first_region, 3);
   table.add_chain("line-convolutions", kFloat32, line_convolutions, 3);
+  table.add_chain("upsampled-convolution", kCommon, upsampled_convolution, 2);
+  table.add_chain("discarded-results", kCommon, discarded_results, 2);
   table.add_chain("unary-run", kCommon, unary_run, 3);
   table.add_chain("random-layers", kCommon | only(DataType::Int16, true), random_layers, 4);
   table.add_chain("float16-fallback", kFloat16, random_layers, 3);

@@ -1,8 +1,11 @@
 #include "rewrite/simplify.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 
 #include "lamina/layers/conversion.h"
+#include "rewrite/passes/discarded_work.h"
 #include "rewrite/passes/passes.h"
 
 namespace lamina {
@@ -17,13 +20,17 @@ struct Sweeper {
   std::optional<std::string> left_alone{};
 
   void operator()(Weights weights, std::initializer_list<Rewrite> rewrites) {
+    run(weights, rewrites);
+  }
+
+  void run(Weights weights, const auto& rewrites) {
     GraphEditor editor(graph);
     Rewriter rewriter(editor, folder);
     const auto rewrite_node = [&](const Node& node) -> Replacement {
       if (weights == Weights::Dequantize || !node.layer.is<Dequantize>()) {
         if (Replacement folded = folder.fold(graph, node)) return folded;
       }
-      for (const Rewrite rewrite : rewrites) {
+      for (const auto& rewrite : rewrites) {
         try {
           if (Replacement replacement = rewrite(rewriter, node)) return replacement;
         } catch (const NeedsNumber&) {
@@ -63,9 +70,14 @@ std::optional<std::string> simplify(Graph& graph, Rewrites rewrites, ConstantFol
          fold_into_weights});
   sweep(Weights::Dequantize, {remove_identity, use_channels_last, append_before_transpose,
                               sink_transpose, fold_into_weights});
-  sweep(Weights::Dequantize,
-        {remove_identity, settle_transpose, convolve_along_rows, separate_planes,
-         keep_line_as_image, convolve_pooled_image_once, merge_duplicate});
+  sweep(Weights::Dequantize, {remove_identity, settle_transpose, convolve_along_rows,
+                              separate_planes, keep_line_as_image, convolve_before_upsampling,
+                              convolve_in_phases, remove_dead_channels, merge_duplicate});
+  if (DiscardedWork discarded(graph); discarded.is_found()) {
+    sweep.run(Weights::Dequantize,
+              std::array{std::bind_front(&DiscardedWork::rewrite, &discarded)});
+    sweep(Weights::Dequantize, {remove_identity, merge_duplicate});
+  }
   return sweep.left_alone;
 }
 

@@ -39,9 +39,13 @@ Replacement fold_padding(Rewriter& graph, const Node& node);
 /// Turns a convolution between `SpaceToBatchNd` and `BatchToSpaceNd` into a dilated one.
 Replacement use_dilation(Rewriter& graph, const Node& node);
 
-/// A 1x1 convolution of joined channels, some of which repeat one pixel, becomes a convolution of
-/// that pixel plus one of the other channels.
-Replacement convolve_pooled_image_once(Rewriter& graph, const Node& node);
+/// Moves a 1x1 convolution ahead of an upsampling, also where that is joined to other channels.
+Replacement convolve_before_upsampling(Rewriter& graph, const Node& node);
+/// A larger window on pixels that are merely repeated becomes a transposed convolution of the
+/// originals, which adds up the taps that fall on each.
+Replacement convolve_in_phases(Rewriter& graph, const Node& node);
+/// Between two products, drops the channels that are always zero or whose weights all are.
+Replacement remove_dead_channels(Rewriter& graph, const Node& node);
 
 /// Puts a channels-first layer between two transposes.
 Replacement use_channels_last(Rewriter& graph, const Node& node);

@@ -89,6 +89,8 @@ class Rewriter {
 
   /// The first output of each node that this sweep has kept, by its layer and its inputs.
   std::unordered_map<std::string, TensorId> first_results;
+  /// Whether this sweep has removed any.
+  bool has_dead_channels = false;
 
  private:
   Graph& graph_;
