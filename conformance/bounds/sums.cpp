@@ -90,8 +90,8 @@ bool suits_winograd(const Operation& operation) {
   const Shape& weights = operation.input(1).shape;
   const size_t height = layer.layout == Layout::ChannelsLast ? 1 : 2;
   if (weights[height] == 1) return weights[height + 1] >= 3 && layer.strides[1] == 1;
-  return weights[height] == 3 && weights[height + 1] == 3 && layer.strides == Size2{1, 1} &&
-         layer.dilations == Size2{1, 1};
+  return (weights[height] == 3 || weights[height] == 5) && weights[height + 1] == weights[height] &&
+         layer.strides == Size2{1, 1};
 }
 
 /// For each output, the largest input whose rounding errors it may share.

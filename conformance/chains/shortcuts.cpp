@@ -91,7 +91,7 @@ void wide_product(Draft& draft, bool is_rectified, int data_spread, const MakeSh
   if (!is_image) {
     x = draft.add(FullyConnected{inputs_major}, operands);
   } else {
-    // A stride or a dilation keeps Winograd's looser bound out of it.
+    // A stride keeps Winograd's looser bound out of it.
     Window window = same_window(side, side == 3 ? 2 : 1);
     if (side == 3 && draft.flip()) window.dilations = {2, 4, 1};
     x = draft.add(windowed<Convolution2d>(window, Layout::ChannelsLast), operands);

@@ -344,6 +344,23 @@ void line_convolutions(Draft& draft) {
   }
 }
 
+/// Square filters of stride 1 on enough channels for Winograd's method.
+void square_filters(Draft& draft) {
+  const int32_t taps = draft.pick({3, 3, 5});
+  Window window{.size = {taps, taps, 1}};
+  Shape image{1, 0, 0, draft.pick({16, 19, 32})};
+  for (size_t axis = 0; axis < 2; ++axis) {
+    window.dilations[axis] = draft.pick({1, 1, 2, 3});
+    const int32_t reach = (taps - 1) * window.dilations[axis];
+    window.before[axis] = draft.pick({reach / 2, reach / 2, reach, 0});
+    window.after[axis] = reach - window.before[axis];
+    image[axis + 1] = draft.between(4, draft.by_size(8, 13, 26));
+  }
+  const TensorId y = add_convolution(draft, draft.input(image), Layout::ChannelsLast, window,
+                                     draft.pick({16, 21, 32}));
+  if (draft.flip()) draft.compute(ElementwiseBinary{Add}, {y, draft.input(draft.shape_of(y))});
+}
+
 /// As in a decoder or a feature pyramid.
 void upsampled_convolution(Draft& draft) {
   Net net(draft, any_layout(draft));
@@ -393,6 +410,7 @@ void add_vision_chains(GeneratorTable& table) {
   table.add_chain("concatenated-branches", kCommon, concatenated_branches);
   table.add_chain("channels-first-region", kCommon, channels_first_region, 3);
   table.add_chain("line-convolutions", kFloat32, line_convolutions, 3);
+  table.add_chain("square-filters", kCommon, square_filters);
   table.add_chain("upsampled-convolution", kCommon, upsampled_convolution, 2);
   table.add_chain("discarded-results", kCommon, discarded_results, 2);
   table.add_chain("unary-run", kCommon, unary_run, 3);

@@ -95,6 +95,17 @@ bool pays_to_convolve_first(const Rewriter& graph, const Upsampling& upsampling,
   return upsampling.enlarges() && inputs >= std::min<int64_t>(outputs, 16);
 }
 
+/// With many channels, Winograd's method would halve the products along each axis anyway.
+bool phases_pay(const Shape& filter, const Upsampling& upsampling) {
+  double saving = 1;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const auto taps = static_cast<double>(filter[axis + 1]);
+    const double factor = upsampling.factors[axis];
+    if (taps > 1) saving *= taps * factor / (taps + factor - 1) / 2;
+  }
+  return saving >= 1 || std::min(filter[0], filter[3]) < 32;
+}
+
 /// A convolution of joined channels is the sum of those of its parts.
 Replacement convolve_parts(Rewriter& graph, const Node& node, const std::vector<TensorId>& parts) {
   const Value weights = graph[node.inputs[1]];
@@ -160,7 +171,7 @@ Replacement convolve_in_phases(Rewriter& graph, const Node& node) {
   const Upsampling upsampling = upsampling_of(graph, node.inputs[0]);
   if (!upsampling.enlarges() || !upsampling.repeats_evenly) return std::nullopt;
   const Shape filter = graph.shape(node.inputs[1]);
-  if (filter.elements(1, 3) == 1) return std::nullopt;
+  if (filter.elements(1, 3) == 1 || !phases_pay(filter, upsampling)) return std::nullopt;
   TransposeConvolution2d phases;
   Value weights = graph[node.inputs[1]];
   for (size_t axis = 0; axis < 2; ++axis) {

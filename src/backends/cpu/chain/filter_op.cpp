@@ -52,12 +52,14 @@ OperandTypes matrix_operands(const Operation& operation, const Filter& filter, I
 ProductForm form_of(const Operation& operation, const Filter& filter, InstructionSet set) {
   if (filter.is_by_channel()) return ProductForm::ByChannel;
   const DataType type = operation.input(0).type;
-  const bool is_faster =
-      !filter.transposed && (type == DataType::Float32 || is_8_bit(type)) &&
-      is_faster_along_depth(set, matrix_operands(operation, filter, set), filter.group_outputs,
-                            filter.group_inputs * filter.run_taps(),
-                            filter.taps() / filter.run_taps());
-  return is_faster ? ProductForm::AlongDepth : ProductForm::Matrix;
+  if ((type != DataType::Float32 && !is_8_bit(type)) || (filter.transposed && is_8_bit(type)))
+    return ProductForm::Matrix;
+  const size_t phases =
+      filter.transposed ? as_size(filter.rows.stride * filter.lines.stride * filter.columns.stride)
+                        : 1;
+  return fastest_form(set, matrix_operands(operation, filter, set), filter.group_outputs,
+                      filter.group_inputs * filter.run_taps(),
+                      divide_rounding_up(filter.taps() / filter.run_taps(), phases));
 }
 
 OperandTypes filter_operands(const Operation& operation, const Filter& filter, InstructionSet set) {
@@ -150,8 +152,9 @@ void FilterOp::add_phase(std::vector<size_t> input_runs, std::vector<size_t> wei
 }
 
 void FilterOp::pack(const OpRecipe& recipe, std::string_view arrangement, bool expects_zeros) {
-  if (operands_ != OperandTypes::Float || form_ != ProductForm::Matrix ||
-      !recipe.layer.operation().input(1).constant || phases_.empty())
+  if (operands_ != OperandTypes::Float || form_ == ProductForm::ByChannel ||
+      form_ == ProductForm::AlongDepth || !recipe.layer.operation().input(1).constant ||
+      phases_.empty())
     return pack_phases(recipe, arrangement);
   // Plans of every size share the first form, unless the weights are sparse.
   if (!pack_frugally(recipe, arrangement, {expects_zeros}))

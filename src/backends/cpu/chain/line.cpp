@@ -67,7 +67,7 @@ class LineOp final : public ChainOp {
         direct_(recipe.set, OperandTypes::Float, filter.outputs(), inputs_, plan_.taps),
         plane_(recipe.set, OperandTypes::Float, filter.outputs(), inputs_, plan_.parts),
         kernels_(line_kernels(recipe.set, plan_.part_taps)),
-        is_surely_within_(winograd_kernels(recipe.set, true, 2).is_surely_within),
+        set_(recipe.set),
         fused_(recipe.epilogue),
         epilogue_(fused_.epilogue(recipe.output)),
         biases_(recipe.layer.copy(2)) {
@@ -84,8 +84,8 @@ class LineOp final : public ChainOp {
           direct_.pack({from, filter_.input_step, filter_.output_step, Format::Float, weight_runs},
                        to);
           const bool is_ordinary =
-              is_surely_within_(reinterpret_cast<const float*>(to),
-                                direct_.bytes_of({}).size() / sizeof(float), kOrdinaryInput);
+              is_surely_within(set_, reinterpret_cast<const float*>(to),
+                               direct_.bytes_of({}).size() / sizeof(float), kOrdinaryInput);
           to[direct_.packed_bytes()] = std::byte{is_ordinary};
         });
     const size_t widest = plane_.bytes_of({0, plane_.panels()}).size();
@@ -147,7 +147,7 @@ class LineOp final : public ChainOp {
         pixels >= kFewestLinePixels && 4 * pixels >= 3 * spans.size() * plan_.span_pixels();
     const bool has_ordinary_weights = weights_.in(job)[direct_.packed_bytes()] != std::byte{0};
     if (!fills_tiles || !has_ordinary_weights ||
-        !is_surely_within_(input, reach * inputs_, kOrdinaryInput)) {
+        !is_surely_within(set_, input, reach * inputs_, kOrdinaryInput)) {
       const Windows windows{runs_, inputs_, inputs_};
       for (size_t panel = panels.begin; panel < panels.end; ++panel) {
         direct_.multiply({&windows,
@@ -219,7 +219,7 @@ class LineOp final : public ChainOp {
   Gemm direct_;
   Gemm plane_;  // Has the same panels.
   LineKernels kernels_;
-  decltype(WinogradKernels::is_surely_within) is_surely_within_;
+  InstructionSet set_;
   FusedEpilogue fused_;
   Epilogue epilogue_;
   Prepared biases_;

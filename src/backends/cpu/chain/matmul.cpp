@@ -35,10 +35,8 @@ class MatMul final : public Workload {
         b_(std::move(b)),
         operands_(operands_of(a_, set)),
         gemm_(set, operands_, b_.columns, b_.rows, 1,
-              operands_ == OperandTypes::Float &&
-                      is_faster_along_depth(set, operands_, b_.columns, b_.rows)
-                  ? ProductForm::AlongDepth
-                  : ProductForm::Matrix),
+              operands_ == OperandTypes::Float ? fastest_form(set, operands_, b_.columns, b_.rows)
+                                               : ProductForm::Matrix),
         rows_(row_kernels(set)),
         fused_(context.operation()),
         epilogue_(fused_.epilogue(format_of(output_))),

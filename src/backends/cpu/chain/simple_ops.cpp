@@ -16,13 +16,15 @@ namespace lamina::cpu {
 namespace {
 
 template <class Function>
-std::unique_ptr<ChainOp> make_op(Function function) {
+std::unique_ptr<ChainOp> make_op(Function function, size_t work = 0) {
   struct Adapter final : ChainOp {
-    explicit Adapter(Function body) : body(body) {}
+    Adapter(Function body, size_t work) : body(body), work(work) {}
     void run(const Job& job) const override { body(job); }
+    size_t work_bytes(size_t /*rows*/) const override { return work; }
     Function body;
+    size_t work;
   };
-  return std::make_unique<Adapter>(function);
+  return std::make_unique<Adapter>(function, work);
 }
 
 template <class T>
@@ -115,18 +117,23 @@ std::unique_ptr<ChainOp> make_max_pool(const OpRecipe& recipe) {
                      static_cast<size_t>(columns.size),
                      static_cast<size_t>(columns.stride),
                      static_cast<size_t>(columns.pad_before)};
-  return make_op([=, window = RowWindow::of(pooling_axis(operation, 0)),
-                  pool = row_kernels(recipe.set).max_pool](const Job& job) {
+  const auto pool = [=, window = RowWindow::of(pooling_axis(operation, 0)),
+                     kernels = &row_kernels(recipe.set)](const Job& job) {
+    auto* const down = reinterpret_cast<float*>(job.work);
     for (size_t y = job.rows.begin; y < job.rows.end; ++y) {
       const int64_t top = window.begin(static_cast<int64_t>(y));
       const auto first = static_cast<size_t>(std::max<int64_t>(top, 0));
       const size_t end = std::min(static_cast<size_t>(top + window.extent), input.height);
-      for (size_t row = first; row < end; row += 2) {
-        pool(job.input.at<float>(row), job.input.at<float>(std::min(row + 1, end - 1)), line,
-             row > first, job.output.at<float>(y));
+      const float* most = job.input.at<float>(first);
+      for (size_t row = first + 1; row < end; row += 2, most = down) {
+        kernels->max_of_rows(most, job.input.at<float>(row),
+                             job.input.at<float>(std::min(row + 1, end - 1)), down,
+                             input.row_elements());
       }
+      kernels->max_along_row(most, line, job.output.at<float>(y));
     }
-  });
+  };
+  return make_op(pool, input.row_elements() * sizeof(float));
 }
 
 bool is_channel_pad(const Operation& operation, InstructionSet set) {

@@ -1,4 +1,4 @@
-// 3 x 3 convolutions of stride 1, with fewer products.
+// 3 x 3 and 5 x 5 convolutions of stride 1 and any dilation, with fewer products.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -24,7 +24,28 @@ constexpr size_t kBlockChannels = 64;
 constexpr float kOutlierRatio = 64;
 constexpr float kSafeFromOverflow = 0x1p100F;
 
-size_t count_planes(size_t tile) { return (tile + 2) * (tile + 2); }
+size_t count_planes(const Filter& filter, size_t tile) {
+  const size_t side = tile + as_size(filter.rows.size) - 1;
+  return side * side;
+}
+
+TileAxis tiles_along(const WindowAxis& axis, size_t tile) { return {tile, as_size(axis.dilation)}; }
+
+/// The inputs that so many outputs read, less their own number.
+size_t margin_of(const WindowAxis& axis) { return as_size((axis.size - 1) * axis.dilation); }
+
+/// The direct method leaves out the taps of a dilated float filter that fall on padding.
+double share_computed(const WindowAxis& axis) {
+  if (axis.dilation == 1) return 1;
+  int64_t inside = 0;
+  for (int64_t tap = 0; tap < axis.size; ++tap) {
+    const int64_t first = tap * axis.dilation - axis.pad_before;
+    inside += std::max<int64_t>(
+        std::min(first + axis.output, axis.input) - std::max<int64_t>(first, 0), 0);
+  }
+  return static_cast<double>(inside) /
+         static_cast<double>(std::max<int64_t>(axis.size * axis.output, 1));
+}
 
 /// Whether every transformed weight fits in 16 bits, and the multiple of every sum in 32.
 bool is_exact(const Operation& operation, const Filter& filter, size_t tile) {
@@ -36,14 +57,19 @@ bool is_exact(const Operation& operation, const Filter& filter, size_t tile) {
 
 /// Cycles for one image; a tile of 1 stands for the direct method.
 double image_cycles(const Filter& filter, bool is_float, size_t tile, InstructionSet set) {
-  const size_t tiles = divide_rounding_up(as_size(filter.rows.output), tile) *
-                       divide_rounding_up(as_size(filter.columns.output), tile);
-  const size_t planes = tile == 1 ? 9 : count_planes(tile);
+  const size_t tiles = tiles_along(filter.rows, tile).tiles_for(as_size(filter.rows.output)) *
+                       tiles_along(filter.columns, tile).tiles_for(as_size(filter.columns.output));
+  const size_t planes = count_planes(filter, tile);
   const OperandTypes integers = tile == 1 ? quantized_operands(set) : OperandTypes::Int16;
   const OperandTypes operands = is_float ? OperandTypes::Float : integers;
   const auto depth =
       static_cast<size_t>(Gemm(set, operands, filter.outputs(), filter.inputs()).cost());
-  const double products = vector_cycles(tiles * planes * depth, filter.outputs(), set);
+  const double products =
+      tile > 1 || !is_float
+          ? vector_cycles(tiles * planes * depth, filter.outputs(), set)
+          : vector_cycles(as_size(filter.rows.output * filter.columns.output) * planes * depth,
+                          filter.outputs(), set) *
+                share_computed(filter.rows) * share_computed(filter.columns);
   // A transform takes about five operations for each plane, and so does a product's set-up.
   const double transforms =
       tile == 1 ? 0
@@ -57,25 +83,29 @@ double image_cycles(const Filter& filter, bool is_float, size_t tile, Instructio
 /// The fastest tile whose weights take at most so many bytes, or 1.
 size_t choose_tile(const Operation& operation, InstructionSet set, size_t most_bytes) {
   const std::optional<Filter> filter = Filter::of(operation);
-  const auto fits = [](const WindowAxis& axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  const auto fits = [&](const WindowAxis& axis) {
+    return axis.size == filter->rows.size && (axis.size == 3 || axis.size == 5) &&
+           axis.stride == 1 && axis.dilation <= std::max<int64_t>(axis.output / 2, 1);
   };
   if (!filter || filter->transposed || filter->is_volume || filter->groups != 1 ||
       !fits(filter->rows) || !fits(filter->columns)) {
     return 1;
   }
   const bool is_float = operation.input(0).type == DataType::Float32;
-  if (!is_float && !is_8_bit(operation.input(0).type)) return 1;
+  const bool is_small = filter->rows.size == 3;
+  if (!is_float && !(is_small && is_8_bit(operation.input(0).type))) return 1;
   if (!operation.input(1).constant || filter->outputs() < float_lanes(set) ||
       filter->inputs() < float_lanes(set) * (is_float ? 1 : 2)) {
     return 1;
   }
   size_t best = 1;
-  for (const size_t tile : {2, 4}) {
+  for (size_t tile = 2; tile <= (is_float && is_small ? 6 : 4); tile += 2) {
     // A larger tile costs memory, loading time and precision, so it must win clearly.
     constexpr double kMargin = 0.85;
     const size_t bytes =
-        count_planes(tile) * filter->inputs() * filter->outputs() * (is_float ? 4 : 2);
+        count_planes(*filter, tile) * filter->inputs() * filter->outputs() * (is_float ? 4 : 2);
+    // The largest takes seven times the memory, so it is only for shallow layers.
+    if (tile == 6 && bytes > l2_bytes()) break;
     if (bytes <= most_bytes && (is_float || is_exact(operation, *filter, tile)) &&
         image_cycles(*filter, is_float, tile, set) <
             kMargin * image_cycles(*filter, is_float, best, set)) {
@@ -89,18 +119,21 @@ class WinogradOp final : public ChainOp {
  public:
   WinogradOp(const OpRecipe& recipe, const Filter& filter, size_t tile)
       : filter_(filter),
-        tile_(tile),
-        planes_(count_planes(tile)),
-        tiles_per_row_(divide_rounding_up(as_size(filter.columns.output), tile)),
+        set_(recipe.set),
+        down_(tiles_along(filter.rows, tile)),
+        across_(tiles_along(filter.columns, tile)),
+        planes_(count_planes(filter, tile)),
+        tiles_per_row_(across_.tiles_for(as_size(filter.columns.output))),
         is_float_(recipe.output == Format::Float),
         element_bytes_(is_float_ ? 4 : 2),
         gemm_(recipe.set, is_float_ ? OperandTypes::Float : OperandTypes::Int16, filter.outputs(),
               filter.inputs()),
-        direct_(recipe.set, OperandTypes::Float, filter.outputs(), 3 * filter.inputs(), 3),
-        kernels_(winograd_kernels(recipe.set, is_float_, tile)),
+        direct_(recipe.set, OperandTypes::Float, filter.outputs(), filter.inputs(), filter.taps()),
+        kernels_(winograd_kernels(recipe.set, is_float_, tile, as_size(filter.rows.size))),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), element_bytes_,
                 -filter.columns.pad_before,
-                static_cast<int64_t>(tiles_per_row_ * tile + 2) - filter.columns.pad_before),
+                static_cast<int64_t>(tiles_per_row_ * tile + margin_of(filter.columns)) -
+                    filter.columns.pad_before),
         chunk_tiles_(
             std::max(kFewestTiles, l2_bytes() / 4 / (planes_ * filter.inputs() * element_bytes_))),
         weight_step_(spaced(gemm_.packed_bytes())),
@@ -110,36 +143,36 @@ class WinogradOp final : public ChainOp {
         weights_(prepare_weights(recipe)) {}
 
   size_t work_bytes(size_t rows) const override {
-    const size_t tiles =
-        std::min(divide_rounding_up(rows, tile_) * tiles_per_row_, most_chunk_tiles());
+    const size_t tiles = std::min(down_.tiles_for(rows) * tiles_per_row_, most_chunk_tiles());
     const size_t transformed = planes_ * (input_step(tiles) + product_step(tiles));
     if (!is_float_) return image_bytes(rows) + transformed;
-    const size_t peaks = (rows + 2) * padded_.width() * sizeof(float);
+    const size_t peaks = (rows + margin_of(filter_.rows)) * padded_.width() * sizeof(float);
     const size_t taps = direct_.bytes_of({0, direct_.panels()}).size();  // The widest panel.
     return image_bytes(rows) + std::max({transformed, peaks, taps});
   }
 
   void run(const Job& job) const override {
-    const size_t tile_rows = divide_rounding_up(job.rows.size(), tile_);
+    const size_t tile_rows = down_.tiles_for(job.rows.size());
     const int64_t top = static_cast<int64_t>(job.rows.begin) - filter_.rows.pad_before;
     // Rows past the job's own windows may not exist yet; they reach only outputs that are dropped.
-    const std::byte* image =
-        padded_.gather(job.input, top, top + static_cast<int64_t>(job.rows.size() + 2), job.work, 0,
-                       tile_rows * tile_ - job.rows.size());
+    const std::byte* image = padded_.gather(
+        job.input, top, top + static_cast<int64_t>(job.rows.size() + margin_of(filter_.rows)),
+        job.work, 0, tile_rows * down_.tile - job.rows.size());
     if (is_float_ && has_outlier(job, reinterpret_cast<const float*>(image))) {
       return convolve_directly(job, image);
     }
     const size_t tiles = tile_rows * tiles_per_row_;
     const size_t chunks = std::max<size_t>((tiles + chunk_tiles_ / 2) / chunk_tiles_, 1);
     for (size_t chunk = 0; chunk < chunks; ++chunk) {
-      convolve(job, image, {Share{chunk, chunks}.of(tiles), tiles_per_row_});
+      convolve(job, image, {Share{chunk, chunks}.of(tiles), tiles_per_row_, down_, across_});
     }
   }
 
  private:
   size_t most_chunk_tiles() const { return chunk_tiles_ * 3 / 2 + 1; }
   size_t image_bytes(size_t rows) const {
-    return round_up((round_up(rows, tile_) + 2) * padded_.row_bytes(), 64);
+    return round_up((round_up(rows, down_.span()) + margin_of(filter_.rows)) * padded_.row_bytes(),
+                    64);
   }
   size_t input_step(size_t tiles) const {
     return spaced(tiles * filter_.inputs() * element_bytes_);
@@ -150,14 +183,14 @@ class WinogradOp final : public ChainOp {
 
   Prepared prepare_weights(const OpRecipe& recipe) const {
     const TensorInfo& info = recipe.layer.operation().input(1);
-    const std::string format =
-        fmt::format("cpu winograd {} {} {}", name_of(recipe.set), tile_, filter_.weight_key(info));
+    const std::string format = fmt::format("cpu winograd {} {} {}", name_of(recipe.set), down_.tile,
+                                           filter_.weight_key(info));
     return recipe.layer.prepare(
         1, format, planes_ * weight_step_, [&](const void* from, std::byte* to) {
           // The transform is the same for every element, so it can follow the packing.
           for (size_t panel = 0; panel < gemm_.panels(); ++panel) {
             const Share share{panel, gemm_.panels()};
-            for (size_t tap = 0; tap < 9; ++tap) {
+            for (size_t tap = 0; tap < filter_.taps(); ++tap) {
               const std::array run{tap * filter_.tap_step};
               gemm_.pack({from, filter_.input_step, filter_.output_step, format_of(info), run,
                           info.quantization.zero_points()},
@@ -174,22 +207,28 @@ class WinogradOp final : public ChainOp {
     const size_t height = job.rows.size();
     const size_t width = as_size(filter_.columns.output);
     const size_t line = padded_.width();
-    const size_t pixels = (height + 2) * line;
-    if (kernels_.is_surely_within(image, pixels * filter_.inputs(), kOrdinaryInput)) return false;
+    const size_t pixels = (height + margin_of(filter_.rows)) * line;
+    if (is_surely_within(set_, image, pixels * filter_.inputs(), kOrdinaryInput)) return false;
 
     auto* const peaks = reinterpret_cast<float*>(job.work + image_bytes(height));
     kernels_.find_peaks(image, pixels, filter_.inputs(), peaks);
     const auto window_peak = [&](size_t y, size_t x) {
-      const float* top = peaks + y * line + x;
-      const auto of_row = [](const float* row) { return std::max({row[0], row[1], row[2]}); };
-      return std::max({of_row(top), of_row(top + line), of_row(top + 2 * line)});
+      float peak = 0;
+      for (size_t row = y; row <= y + margin_of(filter_.rows); row += down_.dilation) {
+        for (size_t column = x; column <= x + margin_of(filter_.columns);
+             column += across_.dilation)
+          peak = std::max(peak, peaks[row * line + column]);
+      }
+      return peak;
     };
-    for (size_t top = 0; top < height; top += tile_) {
-      for (size_t left = 0; left < width; left += tile_) {
+    for (size_t row = 0; row < down_.tiles_for(height); ++row) {
+      for (size_t column = 0; column < tiles_per_row_; ++column) {
+        const size_t top = down_.first_pixel(row);
+        const size_t left = across_.first_pixel(column);
         float least = kSafeFromOverflow / kOutlierRatio;
         float most = 0;
-        for (size_t y = top; y < std::min(top + tile_, height); ++y) {
-          for (size_t x = left; x < std::min(left + tile_, width); ++x) {
+        for (size_t y = top; y < std::min(top + down_.span(), height); y += down_.dilation) {
+          for (size_t x = left; x < std::min(left + across_.span(), width); x += across_.dilation) {
             const float peak = window_peak(y, x);
             least = std::min(least, peak);
             most = std::max(most, peak);
@@ -205,8 +244,13 @@ class WinogradOp final : public ChainOp {
   void convolve_directly(const Job& job, const std::byte* image) const {
     const size_t line = padded_.width() * filter_.inputs();
     const size_t width = as_size(filter_.columns.output);
-    const std::array<size_t, 3> runs{0, line, 2 * line};
-    const Windows windows{runs, 3 * filter_.inputs(), filter_.inputs(), width, line};
+    const size_t side = as_size(filter_.rows.size);
+    std::array<size_t, 25> runs{};
+    for (size_t tap = 0; tap < filter_.taps(); ++tap)
+      runs[tap] =
+          tap / side * down_.dilation * line + tap % side * across_.dilation * filter_.inputs();
+    const Windows windows{std::span(runs).first(filter_.taps()), filter_.inputs(), filter_.inputs(),
+                          width, line};
     std::byte* const taps = job.work + image_bytes(job.rows.size());
     const Interval panels = job.channels.of(direct_.panels());
     for (size_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -272,7 +316,9 @@ class WinogradOp final : public ChainOp {
   }
 
   Filter filter_;
-  size_t tile_;
+  InstructionSet set_;
+  TileAxis down_;
+  TileAxis across_;
   size_t planes_;
   size_t tiles_per_row_;
   bool is_float_;
@@ -298,12 +344,13 @@ template <size_t kMostBytes>
 void describe_winograd(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const size_t tile = choose_tile(operation, set, kMostBytes);
+  const size_t span = tiles_along(filter.rows, tile).span();
   kGemm.describe(operation, set, tensor);
   tensor.row_cycles = image_cycles(filter, !operation.input(0).is_quantized(), tile, set) /
-                      static_cast<double>(round_up(tensor.shape.height, tile));
-  tensor.weight_bytes = tensor.weight_bytes / 9 * count_planes(tile);
+                      static_cast<double>(round_up(tensor.shape.height, span));
+  tensor.weight_bytes = tensor.weight_bytes / filter.taps() * count_planes(filter, tile);
   tensor.fewest_pixels = kFewestTiles * tile * tile;
-  tensor.row_multiple = tile;
+  tensor.row_multiple = span;
   tensor.repeated_cycles *= 4;
 }
 

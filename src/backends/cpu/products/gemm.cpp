@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <tuple>
 
 #include "cpu/products/row_kernels.h"
 #include "cpu/products/winograd_tiles.h"
@@ -71,20 +72,37 @@ void find_windows(const Product& product, Interval pixels, const float** starts)
   }
 }
 
-bool is_faster_along_depth(InstructionSet set, OperandTypes operands, size_t columns,
-                           size_t run_length, size_t runs) {
+ProductForm fastest_form(InstructionSet set, OperandTypes operands, size_t columns,
+                         size_t run_length, size_t runs) {
+  using enum ProductForm;
+  const size_t lanes = float_lanes(set);
+  if (2 * columns > 3 * lanes || columns == 0) return Matrix;
+  // Costs are in operations for one pixel. A tile of one vector waits for its loads.
+  const auto tile_cost = [](size_t steps, size_t vectors) {
+    return steps * (vectors == 1 ? 5 : 4 * vectors) / 4;
+  };
+  ProductForm best = Matrix;
+  size_t least =
+      tile_cost(runs * divide_rounding_up(run_length, product_kernel(set, operands)->depth_step),
+                divide_rounding_up(columns, lanes));
+  const auto consider = [&](ProductForm form, size_t cost) {
+    if (cost < least) std::tie(best, least) = std::pair(form, cost);
+  };
+  if (product_kernel(set, operands, TwoSteps) != nullptr) {
+    const size_t halves = divide_rounding_up(2 * columns, lanes);
+    consider(TwoSteps,
+             tile_cost(runs * divide_rounding_up<size_t>(run_length, 2), halves) + halves);
+  }
   // Summing a vector's lanes takes about this many operations.
   constexpr size_t kSummingCost = 4;
-  if (columns >= float_lanes(set)) return false;
-  // A matrix tile of one vector waits for its loads, so each of its steps takes a whole operation.
-  const size_t matrix_steps =
-      runs * divide_rounding_up(run_length, product_kernel(set, operands)->depth_step);
-  const size_t step = float_lanes(set) * (operands == OperandTypes::Float ? 1 : 2);
+  const size_t step = lanes * (operands == OperandTypes::Float ? 1 : 2);
   const bool ends_cheaply =
       set >= InstructionSet::Avx512 || run_length % step == 0 || run_length >= 8 * step;
-  const size_t cost =
-      std::bit_ceil(columns) * (runs * divide_rounding_up(run_length, step) + kSummingCost);
-  return ends_cheaply && 5 * cost < 4 * matrix_steps;
+  if (columns < lanes && ends_cheaply) {
+    consider(AlongDepth, std::bit_ceil(columns) *
+                             (runs * divide_rounding_up(run_length, step) + kSummingCost) * 3 / 2);
+  }
+  return best;
 }
 
 Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run_length,
@@ -92,7 +110,7 @@ Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run
     : kernel_(product_kernel(set, operands, form)),
       set_(set),
       operands_(operands),
-      lanes_(float_lanes(set)),
+      lanes_(column_lanes(set, form)),
       columns_(columns),
       runs_(runs),
       run_length_(run_length),
@@ -156,8 +174,7 @@ bool Gemm::can_decode(const PanelProduct& panel) const {
   constexpr float kLargestInput = 1e18F;
   if (panel.pixels > kMostDecodingRows || run_length_ < lanes_) return false;
   const size_t count = (panel.pixels - 1) * panel.windows.pixel_step + run_length_;
-  return winograd_kernels(set_, true, 2)
-      .is_surely_within(static_cast<const float*>(panel.input), count, kLargestInput);
+  return is_surely_within(set_, static_cast<const float*>(panel.input), count, kLargestInput);
 }
 
 void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {

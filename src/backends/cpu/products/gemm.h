@@ -45,10 +45,10 @@ struct Product {
 /// Writes where the window of each of these pixels starts, in a product of floats.
 void find_windows(const Product& product, Interval pixels, const float** starts);
 
-/// Whether a product of floats or 8-bit values, which would otherwise have these operands, is
-/// faster along the depth. Its operands are then `Float` or `Int16`.
-bool is_faster_along_depth(InstructionSet set, OperandTypes operands, size_t columns,
-                           size_t run_length, size_t runs = 1);
+/// For a product of floats or 8-bit values, which as a matrix would have these operands. Along the
+/// depth they are `Float` or `Int16` instead.
+ProductForm fastest_form(InstructionSet set, OperandTypes operands, size_t columns,
+                         size_t run_length, size_t runs = 1);
 
 /// A matrix product on one thread, with a right operand that is packed into panels of two to four
 /// vectors of columns. Its depth is `runs` runs of `run_length`, as in Windows.

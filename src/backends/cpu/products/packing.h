@@ -34,6 +34,11 @@ inline int32_t zero_point_of(std::span<const int32_t> zero_points, size_t index)
   return zero_points.empty() ? 0 : zero_points[zero_points.size() == 1 ? 0 : index];
 }
 
+/// The most columns that a vector of weights stands for.
+inline size_t column_lanes(InstructionSet set, ProductForm form) {
+  return float_lanes(set) / (form == ProductForm::TwoSteps ? 2 : 1);
+}
+
 /// The columns that a vector of them takes in each step of a panel.
 inline size_t packed_columns(ProductForm form, size_t columns, size_t lanes) {
   return form == ProductForm::AlongDepth ? std::min(std::bit_ceil(columns), lanes) : lanes;
@@ -50,7 +55,7 @@ struct PanelPacking {
   Interval vectors;
   std::byte* to;
 
-  size_t lanes() const { return float_lanes(set); }
+  size_t lanes() const { return column_lanes(set, kernel.form); }
 
   /// The last vector steps back to end with the columns.
   Interval columns_of(size_t vector) const {

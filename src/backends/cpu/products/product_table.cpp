@@ -59,6 +59,10 @@ std::span<const ProductKernel> product_table() {
       {"int16 by bytes", kOwn, Int16Bytes, kTile, 2, kPairCost, pack_integers,
        multiply_int16_by_bytes},
 #endif
+#if LAMINA_HAS_TWO_STEPS
+      {"floats, two steps at once", kOwn, Float, {6, 3}, 2, 1, pack_along_depth,
+       multiply_floats_by_two_steps, TwoSteps},
+#endif
 #if LAMINA_HAS_BYTE_DOTS
       {"bytes, in fours", kDots, Bytes, kTile, 4, 0.25, pack_integers, multiply_bytes_by_dots},
       {"blocks by 4 bits, in fours", kDots, BlocksByCodes4, kBlockTile, 8, 0.32, pack_codes,

@@ -32,6 +32,7 @@ enum class OperandTypes : uint8_t {
 enum class ProductForm : uint8_t {
   Matrix,      ///< Columns, which all meet the same input.
   AlongDepth,  ///< Steps in depth, for products with too few columns to fill a vector.
+  TwoSteps,    ///< Half as many columns, each at two steps in depth.
   ByChannel,   ///< Columns that each meet an input of their own, as in a depthwise convolution.
 };
 

@@ -94,22 +94,38 @@ void add(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to,
   });
 }
 
-void max_pool(const float* top, const float* bottom, const MaxLine& geometry, bool merge,
-              float* to) {
+void max_of_rows(const float* a, const float* b, const float* c, float* to, size_t count) {
+  for_each_channel_vector(count, [=](size_t i) LAMINA_INLINE_LAMBDA {
+    const Floats most = extreme_of<true>(hn::LoadU(kFloats, a + i), hn::LoadU(kFloats, b + i));
+    hn::StoreU(b == c ? most : extreme_of<true>(most, hn::LoadU(kFloats, c + i)), kFloats, to + i);
+  });
+}
+
+/// `kCells` is 0 for any number.
+template <size_t kCells>
+HWY_INLINE void max_of_pixels(const float* from, size_t cells, size_t channels, float* to) {
+  for_each_channel_vector(channels, [=](size_t channel) LAMINA_INLINE_LAMBDA {
+    Floats most = hn::LoadU(kFloats, from + channel);
+    for (size_t i = 1; i < (kCells > 0 ? kCells : cells); ++i)
+      most = extreme_of<true>(most, hn::LoadU(kFloats, from + i * channels + channel));
+    hn::StoreU(most, kFloats, to + channel);
+  });
+}
+
+void max_along_row(const float* from, const MaxLine& geometry, float* to) {
   const MaxLine line = geometry;
   for (size_t x = 0; x < line.output_width; ++x, to += line.channels) {
     const size_t start = x * line.stride;
-    const size_t begin = (std::max(start, line.pad_before) - line.pad_before) * line.channels;
-    const size_t end =
-        std::min(start + line.window - line.pad_before, line.input_width) * line.channels;
-    for_each_channel_vector(line.channels, [&](size_t channel) LAMINA_INLINE_LAMBDA {
-      Floats most = hn::LoadU(kFloats, merge ? to + channel : top + begin + channel);
-      for (size_t i = begin + channel; i < end; i += line.channels) {
-        most = extreme_of<true>(
-            most, extreme_of<true>(hn::LoadU(kFloats, top + i), hn::LoadU(kFloats, bottom + i)));
-      }
-      hn::StoreU(most, kFloats, to + channel);
-    });
+    const size_t begin = std::max(start, line.pad_before) - line.pad_before;
+    const size_t cells = std::min(start + line.window - line.pad_before, line.input_width) - begin;
+    const float* const first = from + begin * line.channels;
+    if (cells == 2) {
+      max_of_pixels<2>(first, cells, line.channels, to);
+    } else if (cells == 3) {
+      max_of_pixels<3>(first, cells, line.channels, to);
+    } else {
+      max_of_pixels<0>(first, cells, line.channels, to);
+    }
   }
 }
 
@@ -244,11 +260,10 @@ void pack_in_fours(const ByteColumns& columns, int32_t* sums) {
 }  // namespace
 
 const RowKernels& row_kernels() {
-  static constexpr RowKernels kKernels{widen,           widen_to_floats,   flip_bits,
-                                       narrow_to_bytes, to_floats,         add,
-                                       max_pool,        pad_channels,      quantize_blocks,
-                                       find_bounds,     quantize_to_bytes, quantize_to_int16,
-                                       pack_in_fours};
+  static constexpr RowKernels kKernels{
+      widen,       widen_to_floats,   flip_bits,         narrow_to_bytes, to_floats,
+      add,         max_of_rows,       max_along_row,     pad_channels,    quantize_blocks,
+      find_bounds, quantize_to_bytes, quantize_to_int16, pack_in_fours};
   return kKernels;
 }
 

@@ -33,7 +33,7 @@ struct CentredSum {
   Bounds bounds;
 };
 
-/// A maximum over windows along a row, taken with whatever the output already holds if `merge`.
+/// A maximum over windows along a row.
 struct MaxLine {
   size_t channels;  ///< At least one vector.
   size_t input_width;
@@ -62,9 +62,9 @@ struct RowKernels {
   void (*narrow)(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count);
   void (*to_floats)(const int16_t* from, float* to, size_t count);
   void (*add)(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count);
-  /// The maximum of the windows in two rows, which may be the same one.
-  void (*max_pool)(const float* top, const float* bottom, const MaxLine& line, bool merge,
-                   float* to);
+  /// Of at least one vector. Any of the four may be the same.
+  void (*max_of_rows)(const float* a, const float* b, const float* c, float* to, size_t count);
+  void (*max_along_row)(const float* from, const MaxLine& line, float* to);
   /// Appends zeros to each pixel, which has at least one vector of channels.
   void (*pad_channels)(const float* from, size_t channels, float* to, size_t padded, size_t pixels);
   /// Quantises `rows` rows, `step` apart, for a product with these weights.

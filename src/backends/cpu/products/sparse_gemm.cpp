@@ -171,8 +171,9 @@ void SparseGemm::multiply(const Product& product) const {
     job.destination = product.part(pixels).destination;
     for (size_t i = 0; i < count; ++i) {
       const size_t run = i / run_slabs_;
-      const size_t packed_run =
-          windows.weight_starts != nullptr ? windows.weight_starts[run] / gemm_.run_length() : run;
+      const size_t packed_run = windows.weight_starts != nullptr
+                                    ? windows.weight_starts[run] / gemm_.packed_run_length()
+                                    : run;
       const size_t index =
           (packed_run * run_slabs_ + i % run_slabs_) * vectors_ + columns.begin / lanes_;
       const Interval depth = slab_depth(i);

@@ -15,6 +15,9 @@ namespace lamina::cpu::HWY_NAMESPACE::products {
 /// Whether a later instruction set with this target's vectors sums four products of bytes at once.
 #define LAMINA_HAS_BYTE_DOTS (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64)
 
+/// Whether a broadcast takes a load of its own, and half a vector is still some columns wide.
+#define LAMINA_HAS_TWO_STEPS (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+
 inline constexpr bool kManyRegisters =
     has_32_registers(HWY_TARGET == HWY_AVX3 ? InstructionSet::Avx512 : InstructionSet::Baseline);
 
@@ -27,6 +30,9 @@ void multiply_one_int16_row_at_once(const PanelProduct& product);
 void multiply_int16_by_bytes(const PanelProduct& product);
 void multiply_bytes_by_dots(const PanelProduct& product);
 void multiply_bytes_by_matrices(const PanelProduct& product);
+
+// narrow_tiles.cpp has this.
+void multiply_floats_by_two_steps(const PanelProduct& product);
 
 // plain_tiles.cpp has these.
 void multiply_floats_along_depth(const PanelProduct& product);

@@ -16,7 +16,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/products/epilogue-inl.h"
+#include "cpu/products/toom_cook-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -60,6 +60,7 @@ HWY_INLINE V fraction(V v) {
 
 struct TileOf2 {
   static constexpr size_t kOutputs = 2;
+  static constexpr size_t kTaps = 3;
   static constexpr size_t kInputs = 4;
 
   template <class V>
@@ -93,6 +94,7 @@ struct TileOf2 {
 
 struct TileOf4 {
   static constexpr size_t kOutputs = 4;
+  static constexpr size_t kTaps = 3;
   static constexpr size_t kInputs = 6;
 
   /// The last integer weight would be 24 times its tap, and overflow; `output` makes up the 4.
@@ -180,8 +182,8 @@ template <class Tile, class T>
 void transform_weights(void* planes, size_t plane_step, size_t count) {
   for (size_t i = 0; i < count; i += hn::Lanes(hn::ScalableTag<T>())) {
     T* const first = static_cast<T*>(planes) + i;
-    transform_square<3, Tile::kInputs>(
-        first, 3 * plane_step, plane_step,
+    transform_square<Tile::kTaps, Tile::kInputs>(
+        first, Tile::kTaps * plane_step, plane_step,
         [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::weights(in, out); },
         [=](size_t row, const auto& values)
             LAMINA_INLINE_LAMBDA { store_planes(values, row, first, plane_step); });
@@ -191,13 +193,121 @@ void transform_weights(void* planes, size_t plane_step, size_t count) {
 template <class Tile>
 void recover_taps(const float* planes, size_t plane_step, size_t count, float* taps) {
   for (size_t i = 0; i < count; i += kLanes) {
-    transform_square<Tile::kInputs, 3>(
+    transform_square<Tile::kInputs, Tile::kTaps>(
         planes + i, Tile::kInputs * plane_step, plane_step,
         [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::taps(in, out); },
         [=](size_t row, const auto& values)
             LAMINA_INLINE_LAMBDA { store_planes(values, row, taps + i, count); });
   }
 }
+
+void find_peaks(const float* image, size_t pixels, size_t channels, float* peaks) {
+  for (size_t pixel = 0; pixel < pixels; ++pixel, image += channels) {
+    // As integers, magnitudes keep their order, and NaN lies above infinity.
+    Ints peak = hn::Zero(kInts);
+    for (size_t next = 0; next < channels; next += kLanes) {
+      const Floats x = hn::LoadU(kFloats, image + std::min(next, channels - kLanes));
+      peak = hn::Max(peak, hn::BitCast(kInts, hn::Abs(x)));
+    }
+    const Ints finite = hn::Min(peak, hn::BitCast(kInts, hn::Set(kFloats, FLT_MAX)));
+    peaks[pixel] = hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, finite)));
+  }
+}
+
+/// Calls `visit(index in the range, top row, left column)`.
+template <class Visit>
+HWY_INLINE void for_each_tile(TileRange range, Visit visit) {
+  size_t y = range.tiles.begin / range.tiles_per_row;
+  size_t x = range.tiles.begin % range.tiles_per_row;
+  for (size_t tile = 0; tile < range.tiles.size(); ++tile) {
+    visit(tile, range.rows.first_pixel(y), range.columns.first_pixel(x));
+    if (++x == range.tiles_per_row) x = 0, ++y;
+  }
+}
+
+template <class Tile, class T>
+void transform_input(const InputTiles& arguments) {
+  constexpr size_t kStep = hn::MaxLanes(hn::ScalableTag<T>());
+  const InputTiles job = arguments;
+  for_each_tile(job.range, [&](size_t tile, size_t y, size_t x) LAMINA_INLINE_LAMBDA {
+    const T* corner = static_cast<const T*>(job.image) + y * job.row_step + x * job.channels;
+    for (size_t next = 0; next < job.channels; next += kStep) {
+      const size_t channel = std::min(next, job.channels - kStep);
+      T* planes = static_cast<T*>(job.planes) + tile * job.channels + channel;
+      transform_square<Tile::kInputs, Tile::kInputs>(
+          corner + channel, job.range.rows.dilation * job.row_step,
+          job.range.columns.dilation * job.channels,
+          [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::input(in, out); },
+          [&](size_t row, const auto& values)
+              LAMINA_INLINE_LAMBDA { store_planes(values, row, planes, job.plane_step); });
+    }
+  });
+}
+
+template <class Tile, size_t kPixels, class V>
+HWY_INLINE void finish_pixels(const V* sums, V bias, const OutputTiles& job, size_t pixel,
+                              size_t channel) {
+  const TilePlace<kPixels, 1, WholeVectors> place{
+      {}, channel, pixel * job.pixel_step + channel, job.range.columns.dilation * job.pixel_step};
+  Floats values[kPixels];
+  if constexpr (kIsFloat<V>) {
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kPixels; ++i) values[i] = hn::Add(sums[i], bias);
+    finish_floats(values, *job.epilogue, job.destination, place);
+  } else {
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kPixels; ++i) {
+      values[i] = hn::ConvertTo(kFloats, hn::Add(Tile::true_sums(sums[i]), bias));
+    }
+    requantize(values, *job.epilogue, job.destination, place);
+  }
+}
+
+template <class Tile, class Sum>
+void transform_output(const OutputTiles& arguments) {
+  const hn::ScalableTag<Sum> d;
+  const OutputTiles job = arguments;
+  for_each_tile(job.range, [&](size_t tile, size_t y, size_t x) LAMINA_INLINE_LAMBDA {
+    const Sum* planes = static_cast<const Sum*>(job.planes) + tile * job.channels.size();
+    for (size_t next = job.channels.begin; next < job.channels.end; next += kLanes) {
+      const size_t channel = std::min(next, job.channels.end - kLanes);
+      const auto* biases = static_cast<const Sum*>(job.biases);
+      const auto bias = biases == nullptr ? hn::Zero(d) : hn::LoadU(d, biases + channel);
+      transform_square<Tile::kInputs, Tile::kOutputs>(
+          planes + (channel - job.channels.begin), Tile::kInputs * job.plane_step, job.plane_step,
+          [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::output(in, out); },
+          [&](size_t row, const auto& sums) LAMINA_INLINE_LAMBDA {
+            const size_t line = y + row * job.range.rows.dilation;
+            if (line >= job.height) return;
+            const size_t pixel = line * job.width + x;
+            const size_t gap = job.range.columns.dilation;
+            if (x + (Tile::kOutputs - 1) * gap < job.width) {
+              finish_pixels<Tile, Tile::kOutputs>(sums, bias, job, pixel, channel);
+              return;
+            }
+            LAMINA_UNROLL
+            for (size_t i = 0; i + 1 < Tile::kOutputs; ++i) {
+              if (x + i * gap < job.width)
+                finish_pixels<Tile, 1>(sums + i, bias, job, pixel + i * gap, channel);
+            }
+          });
+    }
+  });
+}
+
+template <class Tile>
+WinogradKernels float_kernels() {
+  return {transform_weights<Tile, float>, transform_input<Tile, float>,
+          transform_output<Tile, float>, recover_taps<Tile>, find_peaks};
+}
+
+template <class Tile>
+WinogradKernels integer_kernels() {
+  return {transform_weights<Tile, int16_t>, transform_input<Tile, int16_t>,
+          transform_output<Tile, int32_t>};
+}
+
+}  // namespace
 
 /// A sum of squares takes one instruction for each vector, keeps a NaN, and passes the limit's
 /// square if any one term does.
@@ -230,115 +340,12 @@ bool is_surely_within(const float* values, size_t count, float limit) {
   return true;
 }
 
-void find_peaks(const float* image, size_t pixels, size_t channels, float* peaks) {
-  for (size_t pixel = 0; pixel < pixels; ++pixel, image += channels) {
-    // As integers, magnitudes keep their order, and NaN lies above infinity.
-    Ints peak = hn::Zero(kInts);
-    for (size_t next = 0; next < channels; next += kLanes) {
-      const Floats x = hn::LoadU(kFloats, image + std::min(next, channels - kLanes));
-      peak = hn::Max(peak, hn::BitCast(kInts, hn::Abs(x)));
-    }
-    const Ints finite = hn::Min(peak, hn::BitCast(kInts, hn::Set(kFloats, FLT_MAX)));
-    peaks[pixel] = hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, finite)));
-  }
-}
-
-/// Calls `visit(index in the range, top row, left column)`.
-template <class Tile, class Visit>
-HWY_INLINE void for_each_tile(TileRange range, Visit visit) {
-  size_t y = range.tiles.begin / range.tiles_per_row;
-  size_t x = range.tiles.begin % range.tiles_per_row;
-  for (size_t tile = 0; tile < range.tiles.size(); ++tile) {
-    visit(tile, y * Tile::kOutputs, x * Tile::kOutputs);
-    if (++x == range.tiles_per_row) x = 0, ++y;
-  }
-}
-
-template <class Tile, class T>
-void transform_input(const InputTiles& arguments) {
-  constexpr size_t kStep = hn::MaxLanes(hn::ScalableTag<T>());
-  const InputTiles job = arguments;
-  for_each_tile<Tile>(job.range, [&](size_t tile, size_t y, size_t x) LAMINA_INLINE_LAMBDA {
-    const T* corner = static_cast<const T*>(job.image) + y * job.row_step + x * job.channels;
-    for (size_t next = 0; next < job.channels; next += kStep) {
-      const size_t channel = std::min(next, job.channels - kStep);
-      T* planes = static_cast<T*>(job.planes) + tile * job.channels + channel;
-      transform_square<Tile::kInputs, Tile::kInputs>(
-          corner + channel, job.row_step, job.channels,
-          [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::input(in, out); },
-          [&](size_t row, const auto& values)
-              LAMINA_INLINE_LAMBDA { store_planes(values, row, planes, job.plane_step); });
-    }
-  });
-}
-
-template <class Tile, size_t kPixels, class V>
-HWY_INLINE void finish_pixels(const V* sums, V bias, const OutputTiles& job, size_t pixel,
-                              size_t channel) {
-  const TilePlace<kPixels, 1, WholeVectors> place{
-      {}, channel, pixel * job.pixel_step + channel, job.pixel_step};
-  Floats values[kPixels];
-  if constexpr (kIsFloat<V>) {
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kPixels; ++i) values[i] = hn::Add(sums[i], bias);
-    finish_floats(values, *job.epilogue, job.destination, place);
-  } else {
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kPixels; ++i) {
-      values[i] = hn::ConvertTo(kFloats, hn::Add(Tile::true_sums(sums[i]), bias));
-    }
-    requantize(values, *job.epilogue, job.destination, place);
-  }
-}
-
-template <class Tile, class Sum>
-void transform_output(const OutputTiles& arguments) {
-  const hn::ScalableTag<Sum> d;
-  const OutputTiles job = arguments;
-  for_each_tile<Tile>(job.range, [&](size_t tile, size_t y, size_t x) LAMINA_INLINE_LAMBDA {
-    const Sum* planes = static_cast<const Sum*>(job.planes) + tile * job.channels.size();
-    for (size_t next = job.channels.begin; next < job.channels.end; next += kLanes) {
-      const size_t channel = std::min(next, job.channels.end - kLanes);
-      const auto* biases = static_cast<const Sum*>(job.biases);
-      const auto bias = biases == nullptr ? hn::Zero(d) : hn::LoadU(d, biases + channel);
-      transform_square<Tile::kInputs, Tile::kOutputs>(
-          planes + (channel - job.channels.begin), Tile::kInputs * job.plane_step, job.plane_step,
-          [](const auto& in, auto& out) LAMINA_INLINE_LAMBDA { Tile::output(in, out); },
-          [&](size_t row, const auto& sums) LAMINA_INLINE_LAMBDA {
-            if (y + row >= job.height) return;
-            const size_t pixel = (y + row) * job.width + x;
-            if (x + Tile::kOutputs <= job.width) {
-              finish_pixels<Tile, Tile::kOutputs>(sums, bias, job, pixel, channel);
-              return;
-            }
-            LAMINA_UNROLL
-            for (size_t i = 0; i + 1 < Tile::kOutputs; ++i) {
-              if (x + i < job.width)
-                finish_pixels<Tile, 1>(sums + i, bias, job, pixel + i, channel);
-            }
-          });
-    }
-  });
-}
-
-template <class Tile>
-WinogradKernels kernels_of(bool is_float) {
-  if (is_float) {
-    return {transform_weights<Tile, float>,
-            transform_input<Tile, float>,
-            transform_output<Tile, float>,
-            recover_taps<Tile>,
-            is_surely_within,
-            find_peaks};
-  }
-  return {transform_weights<Tile, int16_t>, transform_input<Tile, int16_t>,
-          transform_output<Tile, int32_t>};
-}
-
-}  // namespace
-
-WinogradKernels winograd_kernels(bool is_float, size_t tile) {
-  return tile == 2 ? kernels_of<TileOf2>(is_float) : kernels_of<TileOf4>(is_float);
+WinogradKernels winograd_kernels(bool is_float, size_t tile, size_t taps) {
+  if (!is_float) return tile == 2 ? integer_kernels<TileOf2>() : integer_kernels<TileOf4>();
+  if (taps == 5)
+    return tile == 2 ? float_kernels<ToomCook<2, 5>>() : float_kernels<ToomCook<4, 5>>();
+  if (tile == 6) return float_kernels<ToomCook<6, 3>>();
+  return tile == 2 ? float_kernels<TileOf2>() : float_kernels<TileOf4>();
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
@@ -347,8 +354,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-WinogradKernels winograd_kernels(InstructionSet set, bool is_float, size_t tile) {
-  return LAMINA_FOR_TARGET(set, products::winograd_kernels)(is_float, tile);
+WinogradKernels winograd_kernels(InstructionSet set, bool is_float, size_t tile, size_t taps) {
+  return LAMINA_FOR_TARGET(set, products::winograd_kernels)(is_float, tile, taps);
+}
+
+bool is_surely_within(InstructionSet set, const float* values, size_t count, float limit) {
+  return LAMINA_FOR_TARGET(set, products::is_surely_within)(values, count, limit);
 }
 
 }  // namespace lamina::cpu
