@@ -13,7 +13,6 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import lamina
 from bench.engines import Arrays, bind_litert
 
-TOKENS = 128
 # bench.generation times this one.
 DECODER = "smollm2_q4.onnx"
 EXPORTED = (
@@ -81,27 +80,27 @@ def classify(path: Path, report: lamina.Report) -> str:
     return kind if is_tuned else f"{kind}, not tuned to"
 
 
+def read_arrays(folder: Path, kind: str) -> Arrays:
+    count = len(list(folder.glob(f"{kind}_*.npy")))
+    return [np.load(folder / f"{kind}_{index}.npy") for index in range(count)]
+
+
 def read_case(path: Path) -> Case:
     folder = path.parent
     if not (folder / "case.json").exists():
         return generate_case(path)
     facts = json.loads((folder / "case.json").read_text())
-
-    def arrays(kind: str) -> Arrays:
-        count = len(list(folder.glob(f"{kind}_*.npy")))
-        return [np.load(folder / f"{kind}_{index}.npy") for index in range(count)]
-
     return Case(
         path,
-        arrays("input"),
-        arrays("output"),
+        read_arrays(folder, "input"),
+        read_arrays(folder, "output"),
         facts["tolerance"],
         facts.get("compare_first"),
     )
 
 
 def generate_case(path: Path) -> Case:
-    """Seeded inputs for a float model. Its format's own engine, unoptimised, gives the outputs."""
+    """For a float model. Its format's own engine, unoptimised, gives the outputs."""
     inputs, expected = run_onnx(path) if path.suffix == ".onnx" else run_tflite(path)
     return Case(path, inputs, expected, [1e-4 * float(np.abs(array).max()) for array in expected])
 
@@ -116,15 +115,10 @@ def run_onnx(path: Path) -> tuple[Arrays, Arrays]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options)
-    text = {
-        "input_ids": np.random.default_rng(1).integers(1000, 20000, (1, TOKENS)),
-        "attention_mask": np.ones((1, TOKENS), np.int64),
-        "token_type_ids": np.zeros((1, TOKENS), np.int64),
-    }
-    feeds = {
-        port.name: text.get(port.name, random_image(port.shape)) for port in session.get_inputs()
-    }
-    return list(feeds.values()), session.run(None, feeds)
+    ports = session.get_inputs()
+    inputs = read_arrays(path.parent, "input") or [random_image(port.shape) for port in ports]
+    feeds = {port.name: array for port, array in zip(ports, inputs, strict=True)}
+    return inputs, session.run(None, feeds)
 
 
 def run_tflite(path: Path) -> tuple[Arrays, Arrays]:

@@ -329,7 +329,7 @@ void line_convolutions(Draft& draft) {
   const Reshape as_line{{batch, length, channels}};
   TensorId x = draft.input(Shape(is_line ? as_line.shape : as_image.shape));
   for (int64_t count = draft.between(1, 2); count > 0; --count) {
-    const int32_t taps = draft.pick({3, 3, 4, 5, 7, 11});
+    const int32_t taps = draft.pick({3, 3, 4, 5, 6, 7, 11});
     const int32_t dilation = draft.pick({1, 1, 2, 3, 12});
     const int32_t reach = (taps - 1) * dilation;
     const int32_t before = draft.pick({reach / 2, reach / 2, reach, 0});
@@ -342,6 +342,22 @@ void line_convolutions(Draft& draft) {
                         channels);
     x = draft.add(ElementwiseBinary{Add}, {x, is_line ? draft.add(as_line, {y}) : y});
   }
+}
+
+/// Arithmetic that no convolution before it can take, between two that are chained.
+void arithmetic_between(Draft& draft) {
+  const int64_t channels = draft.pick({16, 21, 32});
+  const int64_t side = draft.by_size(3, 33, 40);
+  const TensorId x = draft.input({1, side, side, channels});
+  TensorId y = add_depthwise(draft, x, Layout::ChannelsLast, same_window(3));
+  y = draft.add(ElementwiseBinary{Add}, {y, x});
+  for (int64_t count = draft.between(1, 3); count > 0; --count) {
+    const TensorId each = draft.constant(draft.flip() ? Shape{channels} : Shape{}, positive());
+    y = draft.flip()   ? draft.add(ElementwiseBinary{draft.pick({Add, Mul, Div})}, {y, each})
+        : draft.flip() ? draft.add(Prelu{}, {y, each})
+                       : draft.add(ElementwiseBinary{Add}, {x, y});
+  }
+  add_depthwise(draft, y, Layout::ChannelsLast, same_window(3));
 }
 
 /// Square filters of stride 1 on enough channels for Winograd's method.
@@ -410,6 +426,7 @@ void add_vision_chains(GeneratorTable& table) {
   table.add_chain("concatenated-branches", kCommon, concatenated_branches);
   table.add_chain("channels-first-region", kCommon, channels_first_region, 3);
   table.add_chain("line-convolutions", kFloat32, line_convolutions, 3);
+  table.add_chain("arithmetic-between", kFloat32, arithmetic_between);
   table.add_chain("square-filters", kCommon, square_filters);
   table.add_chain("upsampled-convolution", kCommon, upsampled_convolution, 2);
   table.add_chain("discarded-results", kCommon, discarded_results, 2);

@@ -44,6 +44,12 @@ class Simplify : public testing::Test {
     return layer_types(report);
   }
 
+  int64_t macs() const {
+    int64_t sum = 0;
+    for (const LayerReport& layer : report.layers) sum += layer.macs;
+    return sum;
+  }
+
   Graph graph;
   std::vector<Tensor> inputs;
   Report report;
@@ -170,6 +176,69 @@ TEST_F(Simplify, ConvolvesAPooledPixelOnce) {
   EXPECT_THAT(
       simplified(graph.add(Convolution2d{}, {joined, weights({6, 1, 1, 10}), weights({6})})),
       ElementsAre("Convolution2d", "Concat", "Convolution2d", "ElementwiseBinary"));
+}
+
+TEST_F(Simplify, ConvolvesBeforeUpsampling) {
+  const TensorId large = graph.add(Resize{{6, 7}, ResizeMethod::Bilinear}, {input({1, 3, 4, 5})});
+  EXPECT_THAT(simplified(graph.add(Convolution2d{}, {large, weights({2, 1, 1, 5}), weights({2})})),
+              ElementsAre("Convolution2d", "Resize"));
+}
+
+TEST_F(Simplify, ConvolvesTheUpsampledPartOfAPyramidFirst) {
+  const TensorId large = graph.add(Resize{{6, 8}}, {input({1, 3, 4, 5})});
+  const TensorId joined = graph.add(Concat{3}, {large, input({1, 6, 8, 2})});
+  EXPECT_THAT(simplified(graph.add(Convolution2d{}, {joined, weights({4, 1, 1, 7}), weights({4})})),
+              ElementsAre("Convolution2d", "Resize", "Convolution2d", "ElementwiseBinary"));
+}
+
+TEST_F(Simplify, AWindowOnRepeatedPixelsRunsInPhases) {
+  const TensorId large = graph.add(Resize{{6, 16}}, {input({1, 3, 4, 5})});
+  const Convolution2d layer{.pad_before = {1, 0}, .pad_after = {2, 3}};
+  EXPECT_THAT(simplified(graph.add(layer, {large, weights({2, 3, 4, 5}), weights({2})})),
+              ElementsAre("TransposeConvolution2d"));
+}
+
+TEST_F(Simplify, AStrideThatAllReadersShareMovesIntoTheBlockBefore) {
+  const TensorId x = input({1, 8, 8, 2});
+  const TensorId block = binary(
+      Add, x, graph.add(Convolution2d{.padding = Padding::Same}, {x, weights({2, 3, 3, 2})}));
+  const auto halved = [&] {
+    return graph.add(Convolution2d{.strides = {2, 2}}, {block, weights({3, 1, 1, 2})});
+  };
+  simplified(binary(Mul, halved(), halved()));
+  EXPECT_EQ(macs(), 4 * 4 * (2 * 18 + 2 * 6));
+}
+
+TEST_F(Simplify, AStrideStaysIfAnotherReaderWantsEverything) {
+  const TensorId block = graph.add(Convolution2d{.padding = Padding::Same},
+                                   {input({1, 8, 8, 2}), weights({2, 3, 3, 2})});
+  graph.add_output("all", block);
+  simplified(graph.add(Convolution2d{.strides = {2, 2}}, {block, weights({3, 1, 1, 2})}));
+  EXPECT_EQ(macs(), (8 * 8 * 36) + (4 * 4 * 6));
+}
+
+TEST_F(Simplify, OnlyTheTokenThatIsKeptGoesThroughTheLastLayers) {
+  const TensorId x = input({2, 9, 4});
+  const TensorId hidden =
+      graph.add(FullyConnected{}, {graph.add(LayerNormalization{}, {x}), weights({4, 4})});
+  const TensorId last = graph.add_constant(Tensor::of<int64_t>({}, {-1}));
+  simplified(graph.add(Gather{1}, {binary(Add, x, hidden), last}));
+  EXPECT_EQ(macs(), 2 * 16);
+}
+
+TEST_F(Simplify, DropsChannelsThatAreAlwaysZeroOrNeverRead) {
+  Tensor expand = random_floats({32, 3}, 1);
+  Tensor biases = random_floats({32}, 2);
+  Tensor project = random_floats({1, 32}, 3);
+  // The first 16 are constant, but only half of them zero. The last 8 are not read.
+  std::fill_n(expand.values<float>().begin(), 16 * 3, 0.0F);
+  for (size_t i = 0; i < 16; ++i) biases.values<float>()[i] = i < 8 ? -1.0F : 1.0F;
+  std::fill_n(project.values<float>().begin() + 24, 8, 0.0F);
+  const TensorId sums = graph.add(
+      FullyConnected{}, {input({5, 3}), graph.add_constant(expand), graph.add_constant(biases)});
+  const TensorId hidden = graph.add(Activation{ActivationFunction::Relu}, {sums});
+  simplified(graph.add(FullyConnected{}, {hidden, graph.add_constant(project)}));
+  EXPECT_EQ(macs(), 5 * 16 * (3 + 1));
 }
 
 TEST_F(Simplify, RecognisesDilationInBatches) {

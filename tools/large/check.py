@@ -21,7 +21,15 @@ import onnxruntime
 
 Feed = dict[str, np.ndarray[Any, Any]]
 
-MODELS = ["resnet18", "resnet50", "mobilenet_v2", "vit_base", "whisper_tiny_encoder", "minilm"]
+MODELS = [
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "mobilenet_v2_pruned",
+    "vit_base",
+    "whisper_tiny_encoder",
+    "minilm",
+]
 SENTENCE_LENGTHS = [1, 2, 3, 7, 16, 33, 64, 127, 128, 200, 256]
 
 

@@ -1,6 +1,7 @@
 """Exports or fetches the large ONNX models that check.py and the benchmark run.
 
-Usage: export.py FOLDER. Each model becomes FOLDER/NAME/model.onnx, unless it is already there.
+Usage: export.py FOLDER. Each model becomes FOLDER/NAME/model.onnx, unless it is already there,
+and its inputs go beside it.
 """
 
 import shutil
@@ -8,6 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import inputs
+import numpy as np
 import timm
 import torch
 import transformers
@@ -81,19 +84,19 @@ def whisper_tiny_encoder(path: Path) -> None:
     export(FirstOutput(model.encoder), (1, 80, 3000), path)
 
 
-MODELS: list[Callable[[Path], None]] = [
-    minilm,
-    resnet18,
-    resnet50,
-    mobilenet_v2,
-    mobilenet_v2_pruned,
-    vit_base,
-    whisper_tiny_encoder,
-]
+MODELS: dict[Callable[[Path], None], Callable[[], inputs.Inputs]] = {
+    minilm: inputs.text,
+    resnet18: inputs.photo,
+    resnet50: inputs.photo,
+    mobilenet_v2: inputs.photo,
+    mobilenet_v2_pruned: inputs.photo,
+    vit_base: inputs.photo,
+    whisper_tiny_encoder: inputs.speech,
+}
 
 
 def main(folder: Path) -> None:
-    for write in MODELS:
+    for write, make_inputs in MODELS.items():
         path = folder / write.__name__ / "model.onnx"
         if not path.exists():
             print(f"writing {path}", flush=True)
@@ -102,6 +105,8 @@ def main(folder: Path) -> None:
             partial = path.with_suffix(".partial.onnx")
             write(partial)
             partial.rename(path)
+        for index, array in enumerate(make_inputs()):
+            np.save(path.with_name(f"input_{index}.npy"), array)
 
 
 if __name__ == "__main__":

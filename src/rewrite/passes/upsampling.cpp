@@ -92,7 +92,8 @@ bool is_one_pixel(const Rewriter& graph, TensorId image) {
 /// The output channels must then be upsampled instead, which a few inputs do not repay.
 bool pays_to_convolve_first(const Rewriter& graph, const Upsampling& upsampling, int64_t outputs) {
   const int64_t inputs = graph.info(upsampling.source).shape[3];
-  return upsampling.enlarges() && inputs >= std::min<int64_t>(outputs, 16);
+  return upsampling.enlarges() &&
+         (inputs >= std::min<int64_t>(outputs, 16) || is_one_pixel(graph, upsampling.source));
 }
 
 /// With many channels, Winograd's method would halve the products along each axis anyway.

@@ -41,6 +41,7 @@ void Chain::finish(size_t outputs, size_t batch, size_t threads, bool flushes_de
   rounds_ = measure_ && measure_->by_image ? std::exchange(batch, 1) : 1;
   batch_ = batch;
   flushes_denormals_ = flushes_denormals;
+  share_line_view(tensors_);
   if (std::ranges::all_of(tensors_, &ChainTensor::is_pointwise)) {
     // No window can cross from one image into the next, so they may share a pass over the weights.
     for (ChainTensor& tensor : tensors_) tensor.shape.height *= batch;

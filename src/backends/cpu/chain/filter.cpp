@@ -145,6 +145,11 @@ bool Filter::is_pointwise() const {
   return keeps(rows) && keeps(lines) && keeps(columns);
 }
 
+bool Filter::is_line() const {
+  return !is_volume && rows.input == 1 && rows.output == 1 && rows.size == 1 &&
+         rows.pad_before == 0;
+}
+
 std::string Filter::weight_key(const TensorInfo& weights) const {
   std::string key = fmt::format("{} {}x{}x{} {} {} {} {} {} {}", to_string(weights.type), rows.size,
                                 lines.size, columns.size, groups, group_inputs, group_outputs,

@@ -48,6 +48,8 @@ struct Filter {
                                                                : 1;
   }
   bool is_pointwise() const;
+  /// Whether its images are one row, in and out, and its window too.
+  bool is_line() const;
   bool is_dynamic() const { return compression && sums_whole_rows(*compression); }
   /// Whether each output channel reads just one input channel, of its own.
   bool is_by_channel() const {

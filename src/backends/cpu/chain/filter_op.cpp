@@ -302,6 +302,14 @@ Format filter_format(const Operation& operation, InstructionSet set) {
   return whole_steps && suits ? format_of(operation.input(0)) : Format::ProductByte;
 }
 
+bool is_long_line(const Operation& operation) {
+  const Filter filter = *Filter::of(operation);
+  const size_t floats = as_size(filter.columns.input) * filter.inputs() +
+                        as_size(filter.columns.output) * filter.outputs();
+  return filter.is_line() && (filter.transposed || !filter.is_pointwise()) &&
+         operation.input(1).type == DataType::Float32 && floats * sizeof(float) > l2_bytes() / 2;
+}
+
 bool can_skip_zeros(const Operation& operation, InstructionSet set) {
   const std::optional<Filter> filter = Filter::of(operation);
   return filter && !filter->transposed && operation.input(1).type == DataType::Float32 &&

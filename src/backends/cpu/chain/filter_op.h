@@ -77,6 +77,9 @@ class FilterOp : public ChainOp {
 /// For a `Method`: how such an op reads quantised inputs, and all of its costs but its window.
 Format filter_format(const Operation& operation, InstructionSet set);
 void describe_filter(const Operation& operation, InstructionSet set, ChainTensor& tensor);
+/// Whether it filters floats along a line that is too long for the cache, and so does that in
+/// bands.
+bool is_long_line(const Operation& operation);
 bool can_skip_zeros(const Operation& operation, InstructionSet set);
 
 }  // namespace lamina::cpu

@@ -97,11 +97,17 @@ bool FusedEpilogue::absorb_activation(const Layer& layer) {
 }
 
 bool FusedEpilogue::absorb_binary(const Graph& graph, const Node& node, TensorId result) {
-  const BinaryOperation operation = node.layer.as<ElementwiseBinary>().operation;
+  BinaryOperation operation = node.layer.as<ElementwiseBinary>().operation;
+  const bool divides = operation == BinaryOperation::Div && node.inputs[0] == result;
+  if (divides) operation = BinaryOperation::Mul;
   if (operation != BinaryOperation::Add && operation != BinaryOperation::Mul) return false;
   if (residual_ != kAbsent || epilogue_.curve != Curve::None) return false;
   const TensorId other = node.inputs[node.inputs[0] == result ? 1 : 0];
   std::vector<float> values = per_channel(graph, other, graph.info(result));
+  for (float& value : divides ? std::span(values) : std::span<float>()) {
+    value = 1 / value;
+    if (!std::isnormal(value)) return false;
+  }
   if (!values.empty() && !clamps_) {
     const auto is_zero = [](float shift) { return shift == 0; };
     if (operation == BinaryOperation::Mul) {

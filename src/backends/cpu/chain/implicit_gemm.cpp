@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu/chain/filter_op.h"
+#include "cpu/chain/padded_line.h"
 #include "cpu/chain/padded_rows.h"
 #include "cpu/chain/tiling.h"
 
@@ -50,9 +51,10 @@ class ConvolutionOp final : public FilterOp {
   ConvolutionOp(const OpRecipe& recipe, const Filter& filter, bool expects_zeros)
       : FilterOp(recipe, filter),
         pointwise_(filter.is_pointwise()),
-        clips_columns_(operands_ == OperandTypes::Float && clips_columns(filter)),
+        along_line_(is_long_line(recipe.layer.operation())),
+        clips_columns_(operands_ == OperandTypes::Float && !along_line_ && clips_columns(filter)),
         clips_rows_(clips_columns_ || (operands_ == OperandTypes::Float && clips_rows(filter))),
-        rows_(RowWindow::of(filter.rows)),
+        rows_(RowWindow::of(along_line_ ? filter.columns : filter.rows)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), input_bytes(operands_),
                 clips_columns_ ? 0 : -filter.columns.pad_before,
                 clips_columns_ ? filter.columns.input
@@ -69,7 +71,7 @@ class ConvolutionOp final : public FilterOp {
     const size_t width = as_size(filter.columns.output);
     windows_ = {phases_[0].input_runs, filter.run_taps() * filter.group_inputs,
                 as_size(filter.columns.stride) * filter.inputs()};
-    if (pointwise_) return;
+    if (pointwise_ || along_line_) return;
     windows_.line_pixels = width;
     windows_.line_step = filter.is_volume ? as_size(filter.lines.stride) * line_elements()
                                           : as_size(filter.rows.stride) * row_elements();
@@ -80,6 +82,7 @@ class ConvolutionOp final : public FilterOp {
   size_t work_bytes(size_t rows) const override {
     if (pointwise_) return own_work_bytes();
     const int64_t reach = rows_.end(static_cast<int64_t>(rows)) - rows_.begin(0);
+    if (along_line_) return own_work_bytes() + as_size(reach) * filter_.inputs() * sizeof(float);
     return own_work_bytes() +
            as_size(clips_rows_ ? std::min(reach, filter_.rows.input) : reach) * padded_.row_bytes();
   }
@@ -87,6 +90,13 @@ class ConvolutionOp final : public FilterOp {
   void run(const Job& job) const override {
     // A pointwise chain treats its whole batch as one image, so count pixels from the rows given.
     if (pointwise_) return multiply_rows(job, job.rows, windows_, job.input.at(job.rows.begin));
+    if (along_line_) {
+      return multiply_rows(
+          job, job.rows, windows_,
+          padded_line(job.input, filter_.columns.input,
+                      rows_.begin(static_cast<int64_t>(job.rows.begin)),
+                      rows_.end(static_cast<int64_t>(job.rows.end)), job.work + own_work_bytes()));
+    }
     const auto clipped = [&](int64_t row) {
       return clips_rows_ ? std::clamp<int64_t>(row, 0, filter_.rows.input) : row;
     };
@@ -165,8 +175,8 @@ class ConvolutionOp final : public FilterOp {
     return windows;
   }
 
-  void multiply_pixels(const Job& job, const Windows& windows, const std::byte* input,
-                       size_t pixels, Destination destination) const {
+  void multiply_pixels(const Job& job, const Windows& windows, const void* input, size_t pixels,
+                       Destination destination) const {
     Product product{};
     product.windows = &windows;
     product.input = input;
@@ -177,10 +187,11 @@ class ConvolutionOp final : public FilterOp {
   }
 
   void multiply_rows(const Job& job, Interval rows, const Windows& windows,
-                     const std::byte* input) const {
-    multiply_pixels(job, windows, input,
-                    rows.size() * as_size(filter_.lines.output * filter_.columns.output),
-                    job.destination(rows.begin));
+                     const void* input) const {
+    multiply_pixels(
+        job, windows, input,
+        rows.size() * job.output.row_bytes / (filter_.outputs() * size_of(output_format_)),
+        job.destination(rows.begin));
   }
 
   void multiply_span(const Job& job, size_t row, const Span& span, Interval taps,
@@ -192,6 +203,7 @@ class ConvolutionOp final : public FilterOp {
   }
 
   bool pointwise_;
+  bool along_line_;
   bool clips_columns_;
   bool clips_rows_;
   RowWindow rows_;
@@ -202,7 +214,9 @@ class ConvolutionOp final : public FilterOp {
 
 void describe_convolution(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   describe_filter(operation, set, tensor);
-  tensor.window = RowWindow::of(Filter::of(operation)->rows);
+  if (is_long_line(operation)) tensor.view_as_line();
+  const Filter filter = *Filter::of(operation);
+  tensor.window = RowWindow::of(tensor.is_line ? filter.columns : filter.rows);
 }
 
 /// A ReLU leaves about half of its results zero.

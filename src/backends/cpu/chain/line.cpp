@@ -1,5 +1,6 @@
 // Float convolutions along a line, as in speech models: one row of taps, a stride of 1 and any
-// dilation. A row may be very long, so it is done in chunks that stay in cache.
+// dilation. The line's pixels are the op's rows, and a long call is done in chunks that stay in
+// cache.
 //
 // The weights are packed as for the direct method, and transformed as they are needed. So they take
 // no more memory, and a chunk that is short or has a very large input can be done directly. A last
@@ -10,6 +11,7 @@
 #include <algorithm>
 
 #include "cpu/chain/method.h"
+#include "cpu/chain/padded_line.h"
 #include "cpu/chain/tiling.h"
 #include "cpu/products/gemm.h"
 #include "cpu/products/line_tiles.h"
@@ -26,36 +28,40 @@ constexpr size_t kFewestChunkTiles = 96;
 constexpr int64_t kMostLineDilation = 64;
 constexpr int64_t kMostLineTaps = 32;
 
+/// They have more planes of weights, which must stay in cache and serve enough tiles.
+bool suits_large_tiles(const Filter& filter) {
+  return filter.inputs() <= 128 &&
+         filter.columns.output >= 24 * std::max<int64_t>(filter.columns.dilation, 8);
+}
+
 /// How a line divides into tiles and chunks.
 struct LinePlan {
   size_t taps;
   size_t dilation;
+  size_t tile;
   /// A long filter is the sum of several of four taps, each a tile further on than the last.
   size_t parts;
   size_t part_taps;
   size_t planes;
-  size_t chunks;
-  /// A *span* is the pixels of `dilation` interleaved tiles.
-  size_t spans;
+  /// A *span* is the pixels of `dilation` interleaved tiles. A chunk has up to twice this many.
+  size_t chunk_spans;
 
   explicit LinePlan(const Filter& filter)
       : taps(as_size(filter.columns.size)),
         dilation(as_size(filter.columns.dilation)),
-        parts(taps <= 5 ? 1 : divide_rounding_up(taps, kLineOutputs)),
-        part_taps(parts == 1 ? taps : kLineOutputs),
-        planes(part_taps + kLineOutputs - 1),
-        spans(divide_rounding_up(as_size(filter.columns.output), span_pixels())) {
-    const size_t tiles =
-        std::max(kFewestChunkTiles, l2_bytes() / 8 / (planes * filter.inputs() * sizeof(float)));
-    chunks = std::clamp<size_t>(spans * dilation / tiles, 1, std::max<size_t>(spans, 1));
-  }
+        tile((taps == 3 || taps == 5) && suits_large_tiles(filter) ? 6 : 4),
+        parts(taps <= 5 || taps == 7 ? 1 : divide_rounding_up(taps, tile)),
+        part_taps(parts == 1 ? taps : tile),
+        planes(part_taps + tile - 1),
+        chunk_spans(divide_rounding_up(
+            std::max(kFewestChunkTiles,
+                     l2_bytes() / 8 / (planes * filter.inputs() * sizeof(float))),
+            dilation)) {}
 
-  size_t span_pixels() const { return kLineOutputs * dilation; }
-  size_t most_spans() const { return divide_rounding_up(spans, chunks); }
+  size_t span_pixels() const { return tile * dilation; }
+  size_t spans_of(size_t pixels) const { return divide_rounding_up(pixels, span_pixels()); }
   /// The input pixels that so many spans read.
-  size_t reach(size_t count) const {
-    return ((count + parts - 2) * kLineOutputs + planes) * dilation;
-  }
+  size_t reach(size_t count) const { return ((count + parts - 2) * tile + planes) * dilation; }
 };
 
 class LineOp final : public ChainOp {
@@ -66,7 +72,7 @@ class LineOp final : public ChainOp {
         inputs_(filter.inputs()),
         direct_(recipe.set, OperandTypes::Float, filter.outputs(), inputs_, plan_.taps),
         plane_(recipe.set, OperandTypes::Float, filter.outputs(), inputs_, plan_.parts),
-        kernels_(line_kernels(recipe.set, plan_.part_taps)),
+        kernels_(line_kernels(recipe.set, plan_.tile, plan_.part_taps)),
         set_(recipe.set),
         fused_(recipe.epilogue),
         epilogue_(fused_.epilogue(recipe.output)),
@@ -89,8 +95,10 @@ class LineOp final : public ChainOp {
           to[direct_.packed_bytes()] = std::byte{is_ordinary};
         });
     const size_t widest = plane_.bytes_of({0, plane_.panels()}).size();
-    const size_t tiles = plan_.most_spans() * plan_.dilation;
-    padded_bytes_ = round_up(plan_.reach(plan_.most_spans()) * inputs_ * sizeof(float), 64);
+    const size_t spans =
+        std::min(2 * plan_.chunk_spans, plan_.spans_of(as_size(filter.columns.output)));
+    const size_t tiles = spans * plan_.dilation;
+    padded_bytes_ = round_up(plan_.reach(spans) * inputs_ * sizeof(float), 64);
     input_step_ = spaced((tiles + (plan_.parts - 1) * plan_.dilation) * inputs_ * sizeof(float)) /
                   sizeof(float);
     weight_step_ = spaced(widest) / sizeof(float);
@@ -102,46 +110,28 @@ class LineOp final : public ChainOp {
            plan_.planes * (input_step_ + weight_step_ + product_step_) * sizeof(float);
   }
 
-  /// The job's share is of the chunks if there are enough, and else of the channels.
   void run(const Job& job) const override {
-    const bool shares_chunks = plan_.chunks >= job.channels.count;
-    const Interval chunks = (shares_chunks ? job.channels : Share{}).of(plan_.chunks);
-    const Interval panels = (shares_chunks ? Share{} : job.channels).of(direct_.panels());
+    const size_t spans = plan_.spans_of(job.rows.size());
+    const size_t chunks = std::max<size_t>(spans / plan_.chunk_spans, 1);
     size_t transformed_panel = SIZE_MAX;
-    for (size_t row = job.rows.begin; row < job.rows.end; ++row) {
-      for (size_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-        convolve(job, row, Share{chunk, plan_.chunks}.of(plan_.spans), panels, transformed_panel);
-      }
-    }
+    for (size_t chunk = 0; chunk < chunks; ++chunk)
+      convolve(job, Share{chunk, chunks}.of(spans), job.channels.of(direct_.panels()),
+               transformed_panel);
   }
 
  private:
-  /// `count` pixels from `first` on: where they lie, or in scratch if some are padding.
-  const float* padded(const Job& job, size_t row, int64_t first, size_t count) const {
-    const auto* line = job.input.at<float>(row);
-    const int64_t end = first + static_cast<int64_t>(count);
-    const int64_t width = filter_.columns.input;
-    if (first >= 0 && end <= width) return line + as_size(first) * inputs_;
-    const auto floats = [&](int64_t pixels) { return as_size(pixels) * inputs_; };
-    auto* const copy = reinterpret_cast<float*>(job.work);
-    const int64_t left = std::clamp<int64_t>(0, first, end);
-    const int64_t right = std::clamp(width, left, end);
-    float* to = std::fill_n(copy, floats(left - first), 0.0F);
-    if (right > left) to = std::copy_n(line + floats(left), floats(right - left), to);
-    std::fill_n(to, floats(end - right), 0.0F);
-    return copy;
-  }
-
-  void convolve(const Job& job, size_t row, Interval spans, Interval panels,
-                size_t& transformed_panel) const {
-    const size_t first = spans.begin * plan_.span_pixels();
-    const size_t pixels =
-        std::min(spans.end * plan_.span_pixels(), as_size(filter_.columns.output)) - first;
+  void convolve(const Job& job, Interval spans, Interval panels, size_t& transformed_panel) const {
+    const size_t first = job.rows.begin + spans.begin * plan_.span_pixels();
+    const size_t pixels = std::min(spans.size() * plan_.span_pixels(), job.rows.end - first);
     const size_t reach = plan_.reach(spans.size());
+    // Pixels past the job's own windows may not exist yet; they reach only outputs that are
+    // dropped.
+    const size_t read = pixels + (plan_.taps - 1) * plan_.dilation;
+    const int64_t left = static_cast<int64_t>(first) - filter_.columns.pad_before;
     const float* const input =
-        padded(job, row, static_cast<int64_t>(first) - filter_.columns.pad_before, reach);
-    const Destination destination =
-        job.destination(row).advanced(first * filter_.outputs(), Format::Float);
+        padded_line(job.input, filter_.columns.input, left, left + static_cast<int64_t>(read),
+                    job.work, reach - read);
+    const Destination destination = job.destination(first);
     checkpoint(pixels * plan_.taps * inputs_ * filter_.outputs());
     const bool fills_tiles =
         pixels >= kFewestLinePixels && 4 * pixels >= 3 * spans.size() * plan_.span_pixels();
@@ -168,14 +158,16 @@ class LineOp final : public ChainOp {
     float* const products = weights + plan_.planes * weight_step_;
     const size_t span_floats = plan_.dilation * inputs_;
     for (size_t span = 0; span < spans.size() + plan_.parts - 1; ++span) {
-      kernels_.transform_input({input + span * kLineOutputs * span_floats, span_floats,
-                                plan_.planes, span_floats, inputs + span * span_floats,
-                                input_step_});
+      kernels_.transform_input({input + span * plan_.tile * span_floats, span_floats, plan_.planes,
+                                span_floats, inputs + span * span_floats, input_step_});
     }
     for (size_t panel = panels.begin; panel < panels.end; ++panel) {
       const Share share{panel, direct_.panels()};
       if (std::exchange(transformed_panel, panel) != panel) transform_weights(job, share, weights);
-      multiply_planes(inputs, spans.size() * plan_.dilation, weights, share, products);
+      const Interval next =
+          panel + 1 < panels.end ? direct_.bytes_of({panel + 1, direct_.panels()}) : Interval{};
+      multiply_planes(inputs, spans.size() * plan_.dilation, weights, share, products,
+                      {weights_.in(job) + next.begin, next.size()});
       kernels_.transform_output({products, product_step_, plane_.columns_of(share), plan_.dilation,
                                  pixels, biases_.in<float>(job), &epilogue_, destination,
                                  filter_.outputs()});
@@ -193,13 +185,15 @@ class LineOp final : public ChainOp {
     }
   }
 
+  /// Meanwhile it fetches the weights that will be transformed `next`.
   void multiply_planes(const float* inputs, size_t tiles, const float* weights, Share panel,
-                       float* products) const {
+                       float* products, std::span<const std::byte> next) const {
     static constexpr Epilogue kPlain;
     const Windows windows{std::span(runs_).first(plan_.parts), inputs_, inputs_};
     const Interval channels = plane_.columns_of(panel);
     for (size_t plane = 0; plane < plan_.planes; ++plane) {
       const auto* own = reinterpret_cast<const std::byte*>(weights + plane * weight_step_);
+      const size_t fetched = plane * plane_.bytes_of(panel).size();
       plane_.multiply({&windows,
                        inputs + plane * input_step_,
                        tiles,
@@ -209,7 +203,8 @@ class LineOp final : public ChainOp {
                        {products + plane * product_step_ - channels.begin},
                        channels.size(),
                        0,
-                       panel});
+                       panel,
+                       fetched < next.size() ? next.data() + fetched : nullptr});
     }
   }
 
@@ -235,22 +230,24 @@ class LineOp final : public ChainOp {
 
 bool is_line(const Operation& operation, InstructionSet set) {
   const std::optional<Filter> filter = Filter::of(operation);
-  if (!filter || filter->transposed || filter->is_volume || filter->groups != 1 ||
+  if (!filter || filter->transposed || filter->groups != 1 ||
       operation.input(1).type != DataType::Float32)
     return false;
   const WindowAxis& taps = filter->columns;
-  return filter->rows.input == 1 && filter->rows.output == 1 && filter->rows.size == 1 &&
-         filter->rows.pad_before == 0 && taps.stride == 1 && taps.size >= 3 &&
-         taps.size <= kMostLineTaps && taps.dilation <= kMostLineDilation &&
+  return filter->is_line() && taps.stride == 1 && taps.size >= 3 && taps.size <= kMostLineTaps &&
+         taps.dilation <= kMostLineDilation &&
          std::min(filter->inputs(), filter->outputs()) >= std::max<size_t>(float_lanes(set), 16);
 }
 
 void describe_line(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   kGemm.describe(operation, set, tensor);
-  const LinePlan plan(*Filter::of(operation));
-  if (tensor.shape.width >= kFewestLinePixels) tensor.row_cycles *= 0.6;
-  if (plan.chunks > 1) tensor.repeated_cycles = 0;
-  tensor.channel_shares = std::max(tensor.channel_shares, plan.chunks);
+  const Filter filter = *Filter::of(operation);
+  tensor.view_as_line();
+  tensor.window = RowWindow::of(filter.columns);
+  if (tensor.shape.height >= kFewestLinePixels) tensor.row_cycles *= 0.5;
+  const LinePlan plan(filter);
+  // Each call transforms the weights, and its last span is seldom full.
+  tensor.fewest_pixels = std::max(kFewestChunkTiles * plan.tile, 8 * plan.span_pixels());
 }
 
 std::unique_ptr<ChainOp> make_line(const OpRecipe& recipe) {

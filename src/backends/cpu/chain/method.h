@@ -54,6 +54,8 @@ extern const Method kQuantizedAdd;
 extern const Method kMaxPool;
 extern const Method kChannelPad;
 extern const Method kActivation;
+/// A float layer that is all epilogue, if an epilogue can absorb it.
+extern const Method kArithmetic;
 extern const Method kTable;
 /// It reads the whole of its input, so it can only start a chain.
 extern const Method kChannelsLast;

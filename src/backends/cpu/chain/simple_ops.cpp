@@ -169,6 +169,23 @@ std::unique_ptr<ChainOp> make_activation(const OpRecipe& recipe) {
   });
 }
 
+/// Smaller tensors stay in cache anyway, and would only lengthen the search for chains.
+bool is_large_arithmetic(const Operation& operation, InstructionSet set) {
+  constexpr size_t kFewestElements = 16'384;
+  return (operation.layer().is<ElementwiseBinary>() || operation.layer().is<Prelu>()) &&
+         is_float_image(operation.output(), set) &&
+         operation.output().elements() >= kFewestElements;
+}
+
+std::unique_ptr<ChainOp> make_arithmetic(const OpRecipe& recipe) {
+  const size_t channels = as_size(recipe.layer.operation().output().shape.back());
+  return make_op(
+      [channels, fused = recipe.epilogue, finish = row_kernels(recipe.set).finish](const Job& job) {
+        finish(job.input.at<float>(job.rows.begin), channels, count_of<float>(job) / channels,
+               fused.epilogue(Format::Float), job.destination(job.rows.begin));
+      });
+}
+
 bool is_table(const Operation& operation, InstructionSet set) {
   return ByteTable::of(operation, set) && operation.input(0).shape.rank() > 0;
 }
@@ -261,6 +278,7 @@ const Method kActivation{"activation", is_float_activation, describe_function, m
                          false};
 const Method kChannelsLast{"transpose", moves_channels_last, describe_channels_last,
                            make_channels_last, false};
+const Method kArithmetic{"arithmetic", is_large_arithmetic, describe_pass, make_arithmetic};
 const Method kTable{"table", is_table, describe_function, make_table, false, nullptr};
 
 }  // namespace lamina::cpu

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <utility>
 
 #include "cpu/products/share.h"
 #include "lamina/layers/window.h"
@@ -77,6 +79,8 @@ struct ChainTensor {
   RowWindow window{};
   /// Whether it reads each row of `input` for the same row of its own, several at a time.
   bool is_pointwise = true;
+  /// Whether each pixel of an image of one row counts as a row, so that a long line has bands too.
+  bool is_line = false;
   double row_cycles = 0;
   size_t weight_bytes = 0;
   size_t fewest_pixels = 1;  ///< What a call needs in order to run at full speed.
@@ -87,6 +91,11 @@ struct ChainTensor {
   bool is_source() const { return input == kNoTensor; }
   size_t row_bytes() const { return shape.row_elements() * element_bytes; }
   size_t bytes() const { return shape.height * row_bytes(); }
+  void view_as_line() {
+    if (std::exchange(is_line, true)) return;
+    row_cycles /= static_cast<double>(std::max<size_t>(shape.width, 1));
+    shape = {shape.height * shape.width, 1, shape.channels};
+  }
   /// A share of the rows that cuts no tile in two.
   Interval rows(Share share) const {
     const Interval tiles = share.of(divide_rounding_up(shape.height, row_multiple));
@@ -97,5 +106,11 @@ struct ChainTensor {
     return static_cast<size_t>(std::clamp<int64_t>(row, 0, static_cast<int64_t>(shape.height)));
   }
 };
+
+/// If one of a chain's ops works along a line, the others are pointwise or do so too.
+inline void share_line_view(std::span<ChainTensor> tensors) {
+  if (std::ranges::any_of(tensors, &ChainTensor::is_line))
+    std::ranges::for_each(tensors, &ChainTensor::view_as_line);
+}
 
 }  // namespace lamina::cpu

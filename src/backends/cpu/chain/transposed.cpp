@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/chain/filter_op.h"
+#include "cpu/chain/padded_line.h"
 #include "cpu/chain/padded_rows.h"
 
 namespace lamina::cpu {
@@ -42,7 +43,8 @@ class TransposedOp final : public FilterOp {
  public:
   TransposedOp(const OpRecipe& recipe, const Filter& filter)
       : FilterOp(recipe, filter),
-        rows_(RowWindow::reaching(filter.rows)),
+        along_line_(is_long_line(recipe.layer.operation())),
+        rows_(RowWindow::reaching(along_line_ ? filter.columns : filter.rows)),
         padded_(ImageShape::of(recipe.layer.operation().input(0)), input_bytes(operands_),
                 RowWindow::reaching(filter.columns).begin(0),
                 RowWindow::reaching(filter.columns).end(filter.columns.output),
@@ -64,11 +66,18 @@ class TransposedOp final : public FilterOp {
   size_t work_bytes(size_t rows) const override {
     return own_work_bytes() +
            (divide_rounding_up(rows + as_size(rows_.extent), as_size(rows_.divisor)) + 1) *
-               padded_.row_bytes();
+               (along_line_ ? filter_.inputs() * sizeof(float) : padded_.row_bytes());
   }
 
   void run(const Job& job) const override {
     const int64_t first = rows_.begin(static_cast<int64_t>(job.rows.begin));
+    if (along_line_) {
+      const float* const input =
+          padded_line(job.input, filter_.columns.input, first,
+                      rows_.end(static_cast<int64_t>(job.rows.end)), job.work + own_work_bytes());
+      return multiply_line(job, phases_.data(), job.rows, reinterpret_cast<const std::byte*>(input),
+                           job.destination(job.rows.begin));
+    }
     const std::byte* const gathered =
         padded_.gather(job.input, first, rows_.end(static_cast<int64_t>(job.rows.end)),
                        job.work + own_work_bytes(), zero_byte(job));
@@ -82,6 +91,7 @@ class TransposedOp final : public FilterOp {
             y % as_size(filter_.rows.stride) * count_phases(lines) + line % as_size(lines.stride);
         multiply_line(
             job, &phases_[phase * count_phases(filter_.columns)],
+            {0, as_size(filter_.columns.output)},
             row + inputs_before(lines, line) * padded_.width() * pixel_bytes,
             job.destination(y).advanced(line * as_size(filter_.columns.output) * filter_.outputs(),
                                         output_format_));
@@ -90,18 +100,17 @@ class TransposedOp final : public FilterOp {
   }
 
  private:
-  /// Its runs count from the first row and line that may reach it, and the first column of all.
+  /// Its runs count from the first row, line and column that may reach it.
   void add_phase_of(size_t y, size_t line, size_t x) {
     std::vector<size_t> input_runs;
     std::vector<size_t> weight_runs;
     const size_t row_elements = padded_.row_bytes() / input_bytes(operands_);
     const std::vector<Tap> lines = taps_reaching(filter_.lines, line);
     const std::vector<Tap> columns = taps_reaching(filter_.columns, x);
-    const size_t first_column = inputs_before(filter_.columns, x);
     for (const Tap& row : taps_reaching(filter_.rows, y)) {
       for (const Tap& middle : lines) {
         for (const Tap& column : columns) {
-          const size_t pixel = middle.input * padded_.width() + first_column + column.input;
+          const size_t pixel = middle.input * padded_.width() + column.input;
           const size_t tap = (row.index * as_size(filter_.lines.size) + middle.index) *
                                  as_size(filter_.columns.size) +
                              column.index;
@@ -113,21 +122,27 @@ class TransposedOp final : public FilterOp {
     add_phase(std::move(input_runs), std::move(weight_runs));
   }
 
-  void multiply_line(const Job& job, const Phase* phases, const std::byte* input,
+  /// `input` is the first that may reach these outputs.
+  void multiply_line(const Job& job, const Phase* phases, Interval outputs, const std::byte* input,
                      Destination destination) const {
-    const size_t stride = as_size(filter_.columns.stride);
-    for (size_t x = 0; x < count_phases(filter_.columns); ++x) {
-      const Windows windows{phases[x].input_runs, filter_.group_inputs, filter_.inputs()};
+    const WindowAxis& axis = filter_.columns;
+    const size_t stride = as_size(axis.stride);
+    for (size_t x = outputs.begin; x < std::min(outputs.begin + stride, outputs.end); ++x) {
+      const Phase& phase = phases[x % stride];
+      const Windows windows{phase.input_runs, filter_.group_inputs, filter_.inputs()};
       Product product{};
       product.windows = &windows;
-      product.input = input;
-      product.pixels = divide_rounding_up(as_size(filter_.columns.output) - x, stride);
-      product.destination = destination.advanced(x * filter_.outputs(), output_format_);
+      product.input = input + (inputs_before(axis, x) - inputs_before(axis, outputs.begin)) *
+                                  filter_.inputs() * input_bytes(operands_);
+      product.pixels = divide_rounding_up(outputs.end - x, stride);
+      product.destination =
+          destination.advanced((x - outputs.begin) * filter_.outputs(), output_format_);
       product.output_step = stride * filter_.outputs();
-      multiply(job, phases[x], product);
+      multiply(job, phase, product);
     }
   }
 
+  bool along_line_;
   RowWindow rows_;
   PaddedRows padded_;
 };
@@ -139,7 +154,12 @@ bool is_transposed(const Operation& operation, InstructionSet /*set*/) {
 
 void describe_transposed(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   describe_filter(operation, set, tensor);
-  tensor.window = RowWindow::reaching(Filter::of(operation)->rows);
+  const Filter filter = *Filter::of(operation);
+  if (is_long_line(operation)) {
+    tensor.view_as_line();
+    tensor.fewest_pixels *= as_size(filter.columns.stride);
+  }
+  tensor.window = RowWindow::reaching(tensor.is_line ? filter.columns : filter.rows);
 }
 
 std::unique_ptr<ChainOp> make_transposed(const OpRecipe& recipe) {

@@ -16,7 +16,7 @@ namespace lamina::cpu {
 namespace {
 
 /// Bounds the search, which is quadratic in it. Longer chains have little left to gain.
-constexpr size_t kLongestChain = 10;
+constexpr size_t kLongestChain = 16;
 /// A projection that runs early keeps its result alive meanwhile, so it does not move far.
 constexpr ptrdiff_t kFarthestSibling = 24;
 
@@ -46,6 +46,15 @@ bool can_join(const FusedLayer& layer) {
 
 bool can_follow(const FusedLayer& layer) {
   return can_join(layer) && layer.method != &kChannelsLast;
+}
+
+/// Whether they agree on what a row is.
+bool have_one_view(FusedLayers chain) {
+  const auto is_line = [](const FusedLayer& layer) { return layer.tensor.is_line; };
+  return std::ranges::none_of(chain, is_line) ||
+         std::ranges::all_of(chain, [&](const FusedLayer& layer) {
+           return is_line(layer) || layer.tensor.is_pointwise;
+         });
 }
 
 /// Whether the later layers of a chain are the only readers of its first layer's result.
@@ -92,6 +101,7 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
     names.add(layer.output(), tensors.size());
     tensors.push_back(tensor);
   }
+  share_line_view(tensors);
   return choose_tiling(tensors, batch_of(region.graph.info(chain.back().output())), region.threads)
       .cycles;
 }
@@ -130,7 +140,7 @@ bool is_chain(const Region& region, FusedLayers layers) {
   for (size_t first = 0; first + 1 < layers.size(); ++first) {
     if (!hides_first_result(region, layers.subspan(first))) return false;
   }
-  return layers.size() <= kLongestChain && can_join(layers[0]) &&
+  return layers.size() <= kLongestChain && can_join(layers[0]) && have_one_view(layers) &&
          std::ranges::all_of(layers.subspan(1), can_follow) &&
          std::ranges::any_of(layers, &FusedLayer::is_filter);
 }
@@ -146,7 +156,8 @@ std::vector<size_t> divide(const Region& region, FusedLayers layers) {
     cycles[end] += estimate_cycles(region, layers.subspan(end - 1, 1));
     for (size_t length = 2; length <= std::min(end, kLongestChain); ++length) {
       const FusedLayers chain = layers.subspan(end - length, length);
-      if (!can_join(chain.front()) || !can_follow(chain[1]) || !hides_first_result(region, chain))
+      if (!can_join(chain.front()) || !can_follow(chain[1]) || !have_one_view(chain) ||
+          !hides_first_result(region, chain))
         break;
       if (std::ranges::none_of(chain, &FusedLayer::is_filter)) continue;
       const double total = cycles[end - length] + estimate_cycles(region, chain);

@@ -42,15 +42,20 @@ FusedLayer start_layer(const Region& region, const Node& node, InstructionSet se
     return {{&node}};
   }
   const TensorInfo& output = operation.output();
-  return {{&node},
-          method,
-          Filter::of(operation).has_value(),
-          method->has_epilogue ? FusedEpilogue(operation) : FusedEpilogue(),
-          describe(*method, operation, set,
-                   output.is_quantized() ? Format::CentredInt16 : Format::Float),
-          node.inputs[0],
-          method == &kQuantizedAdd ? node.inputs[1] : kAbsent,
-          input_format(*method, operation, set)};
+  FusedLayer layer{{&node},
+                   method,
+                   Filter::of(operation).has_value(),
+                   method->has_epilogue ? FusedEpilogue(operation) : FusedEpilogue(),
+                   describe(*method, operation, set,
+                            output.is_quantized() ? Format::CentredInt16 : Format::Float),
+                   node.inputs[0],
+                   method == &kQuantizedAdd ? node.inputs[1] : kAbsent,
+                   input_format(*method, operation, set)};
+  if (method != &kArithmetic) return layer;
+  if (region.graph.constant(layer.input)) layer.input = node.inputs[1];
+  if (!layer.epilogue.absorb(region.graph, node, layer.input)) return {{&node}};
+  layer.second = layer.epilogue.residual();
+  return layer;
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ void transform_line_output(const LineOutputs& given) {
   const LineOutputs job = given;
   const Epilogue epilogue = *job.epilogue;
   const float* tile = job.planes;
-  for (size_t first = 0; first < job.pixels; first += kLineOutputs * job.dilation) {
+  for (size_t first = 0; first < job.pixels; first += Tile::kOutputs * job.dilation) {
     for (size_t pixel = first; pixel < std::min(first + job.dilation, job.pixels);
          ++pixel, tile += job.channels.size()) {
       for (size_t next = job.channels.begin; next < job.channels.end; next += kLanes) {
@@ -61,25 +61,27 @@ void transform_line_output(const LineOutputs& given) {
         // The point 1 counts once in every output.
         if (job.biases != nullptr)
           planes[1] = hn::Add(planes[1], hn::LoadU(kFloats, job.biases + channel));
-        Floats sums[kLineOutputs];
+        Floats sums[Tile::kOutputs];
         Tile::output(planes, sums);
-        if (pixel + (kLineOutputs - 1) * job.dilation >= job.pixels) {
-          const Floats spilled[] = {sums[0], sums[1], sums[2]};
+        if (pixel + (Tile::kOutputs - 1) * job.dilation >= job.pixels) {
+          Floats spilled[Tile::kOutputs];
+          LAMINA_UNROLL
+          for (size_t i = 0; i + 1 < Tile::kOutputs; ++i) spilled[i] = sums[i];
           finish_last_pixels(spilled, given, pixel, channel);
           continue;
         }
         finish_floats(
             sums, epilogue, job.destination,
-            TilePlace<kLineOutputs, 1, WholeVectors>{
+            TilePlace<Tile::kOutputs, 1, WholeVectors>{
                 {}, channel, pixel * job.pixel_step + channel, job.dilation * job.pixel_step});
       }
     }
   }
 }
 
-template <size_t kTaps>
+template <size_t kOutputs, size_t kTaps>
 LineKernels line_kernels_of() {
-  using Tile = ToomCook<kLineOutputs, kTaps>;
+  using Tile = ToomCook<kOutputs, kTaps>;
   constexpr size_t kPlanes = Tile::kInputs;
   return {transform_line<kPlanes, kTaps, Tile::weights>,
           transform_line<kPlanes, kPlanes, Tile::input>, transform_line_output<Tile>};
@@ -87,9 +89,10 @@ LineKernels line_kernels_of() {
 
 }  // namespace
 
-LineKernels line_kernels(size_t taps) {
-  if (taps == 3) return line_kernels_of<3>();
-  return taps == 4 ? line_kernels_of<4>() : line_kernels_of<5>();
+LineKernels line_kernels(size_t tile, size_t taps) {
+  if (tile == 6) return taps == 3 ? line_kernels_of<6, 3>() : line_kernels_of<6, 5>();
+  if (taps <= 4) return taps == 3 ? line_kernels_of<4, 3>() : line_kernels_of<4, 4>();
+  return taps == 5 ? line_kernels_of<4, 5>() : line_kernels_of<4, 7>();
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
@@ -98,8 +101,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lamina::cpu {
 
-LineKernels line_kernels(InstructionSet set, size_t taps) {
-  return LAMINA_FOR_TARGET(set, products::line_kernels)(taps);
+LineKernels line_kernels(InstructionSet set, size_t tile, size_t taps) {
+  return LAMINA_FOR_TARGET(set, products::line_kernels)(tile, taps);
 }
 
 }  // namespace lamina::cpu

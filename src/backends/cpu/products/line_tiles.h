@@ -1,5 +1,6 @@
-// Winograd's method along one axis: four outputs of a filter of `taps` taps take `taps + 3`
-// products for each pair of channels. Each of those is a *plane*. Distances are in elements.
+// Winograd's method along one axis: a tile of `n` outputs of a filter of `taps` taps takes `n +
+// taps - 1` products for each pair of channels. Each of those is a *plane*. Distances are in
+// elements.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +10,6 @@
 #include "cpu/simd/instruction_set.h"
 
 namespace lamina::cpu {
-
-inline constexpr size_t kLineOutputs = 4;
 
 /// Makes `count` elements of each plane, at least a vector, from those at the same place in some
 /// rows.
@@ -23,7 +22,7 @@ struct LineTransform {
   size_t plane_step;
 };
 
-/// Tile `t` gives the pixels `t / dilation * 4 * dilation + t % dilation + i * dilation`.
+/// Tile `t` gives the pixels `t / dilation * n * dilation + t % dilation + i * dilation`.
 struct LineOutputs {
   const float* planes;  ///< Each is [tile][channel among `channels`].
   size_t plane_step;
@@ -42,7 +41,7 @@ struct LineKernels {
   void (*transform_output)(const LineOutputs& job);
 };
 
-/// `taps` is 3, 4 or 5.
-LineKernels line_kernels(InstructionSet set, size_t taps);
+/// A tile of 4 takes 3, 4, 5 or 7 taps, and one of 6 takes 3 or 5.
+LineKernels line_kernels(InstructionSet set, size_t tile, size_t taps);
 
 }  // namespace lamina::cpu

@@ -1,5 +1,7 @@
 #include "cpu/products/row_kernels.h"
 
+#include "cpu/products/share.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -127,6 +129,31 @@ void max_along_row(const float* from, const MaxLine& geometry, float* to) {
       max_of_pixels<0>(first, cells, line.channels, to);
     }
   }
+}
+
+template <size_t kPixels>
+HWY_INLINE void finish_row_tiles(const float* from, size_t channels, Interval pixels,
+                                 const Epilogue epilogue, const Destination to) {
+  for (size_t pixel = pixels.begin; pixel < pixels.end; pixel += kPixels) {
+    for (size_t next = 0; next < channels; next += kLanes) {
+      const size_t channel = std::min(next, channels - kLanes);
+      const size_t first = pixel * channels + channel;
+      Floats values[kPixels];
+      LAMINA_UNROLL
+      for (size_t i = 0; i < kPixels; ++i)
+        values[i] = hn::LoadU(kFloats, from + first + i * channels);
+      finish_floats(values, epilogue, to,
+                    TilePlace<kPixels, 1, WholeVectors>{{}, channel, first, channels});
+    }
+  }
+}
+
+void finish_rows(const float* from, size_t channels, size_t pixels, const Epilogue& epilogue,
+                 const Destination& to) {
+  constexpr size_t kPixels = 4;
+  const size_t whole = pixels / kPixels * kPixels;
+  finish_row_tiles<kPixels>(from, channels, {0, whole}, epilogue, to);
+  finish_row_tiles<1>(from, channels, {whole, pixels}, epilogue, to);
 }
 
 void pad_channels(const float* from, size_t channels, float* to, size_t padded, size_t pixels) {
@@ -260,10 +287,21 @@ void pack_in_fours(const ByteColumns& columns, int32_t* sums) {
 }  // namespace
 
 const RowKernels& row_kernels() {
-  static constexpr RowKernels kKernels{
-      widen,       widen_to_floats,   flip_bits,         narrow_to_bytes, to_floats,
-      add,         max_of_rows,       max_along_row,     pad_channels,    quantize_blocks,
-      find_bounds, quantize_to_bytes, quantize_to_int16, pack_in_fours};
+  static constexpr RowKernels kKernels{widen,
+                                       widen_to_floats,
+                                       flip_bits,
+                                       narrow_to_bytes,
+                                       to_floats,
+                                       add,
+                                       max_of_rows,
+                                       max_along_row,
+                                       finish_rows,
+                                       pad_channels,
+                                       quantize_blocks,
+                                       find_bounds,
+                                       quantize_to_bytes,
+                                       quantize_to_int16,
+                                       pack_in_fours};
   return kKernels;
 }
 

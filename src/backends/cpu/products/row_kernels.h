@@ -65,6 +65,10 @@ struct RowKernels {
   /// Of at least one vector. Any of the four may be the same.
   void (*max_of_rows)(const float* a, const float* b, const float* c, float* to, size_t count);
   void (*max_along_row)(const float* from, const MaxLine& line, float* to);
+  /// Gives floats the epilogue that a product would. Each pixel has at least one vector of
+  /// channels.
+  void (*finish)(const float* from, size_t channels, size_t pixels, const Epilogue& epilogue,
+                 const Destination& to);
   /// Appends zeros to each pixel, which has at least one vector of channels.
   void (*pad_channels)(const float* from, size_t channels, float* to, size_t padded, size_t pixels);
   /// Quantises `rows` rows, `step` apart, for a product with these weights.

@@ -16,10 +16,10 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
 
 /// The matrices for `kOutputs` outputs of a filter. Planes 1 and 2 have opposite points, as do 3
-/// and 4, and 5 and 6.
+/// and 4, and so on.
 template <size_t kOutputs, size_t kTaps>
 struct ToomCookMatrices {
-  static constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
+  static constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5, 0.75, -0.75};
   static constexpr size_t kPlanes = kTaps + kOutputs - 1;
   static constexpr size_t kFinite = kPlanes - 1;
 

@@ -40,6 +40,24 @@ TEST_P(Fusion, LongChainsWithStridesAndSkips) {
   }
 }
 
+TEST(LineFusion, ALineTooLongForTheCacheGoesThroughAVocoderInBands) {
+  for (uint64_t seed = 1; seed <= 3 && !HasFailure(); ++seed) {
+    Network net(DataType::Float32, seed);
+    const int32_t stride = net.pick(2, 5);
+    TensorId x = net.transposed(
+        net.input({seed == 3 ? 2 : 1, 1, net.pick(9000, 11000) / stride, 9}), 16, {1, 2 * stride},
+        {.strides = {1, stride}, .pad_before = {0, 1}, .pad_after = {0, 2}});
+    for (const int32_t taps : {3, 5, 7}) {
+      const TensorId bent = net.add(Activation{ActivationFunction::LeakyRelu, 0.1F}, {x});
+      x = net.sum(x, net.convolve(bent, 16, {1, taps},
+                                  {.dilations = {1, net.pick(1, 12)}, .padding = Padding::Same}));
+    }
+    x = net.convolve(x, 3, {1, 7}, {.strides = {1, net.pick(1, 2)}, .padding = Padding::Same});
+    EXPECT_LT(net.workloads({x}).size(), 4);
+    net.expect_reference_result({x});
+  }
+}
+
 TEST_P(Fusion, OtherActivationsJoinTheChain) {
   Network net(GetParam());
   const Quantization own = net.is_float() ? Quantization() : Quantization(0.02F, 20);
