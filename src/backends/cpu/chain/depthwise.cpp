@@ -19,6 +19,16 @@ size_t count_shares(size_t channels, InstructionSet set) {
   return std::max<size_t>(divide_rounding_up(channels, depthwise_lanes(set, channels)) / 2, 1);
 }
 
+/// Each input row is read for several output rows. So many vectors of channels go through a band
+/// together that their rows and weights stay in L1 meanwhile.
+size_t count_group_vectors(const Filter& filter, size_t lanes) {
+  constexpr size_t kGroupBytes = size_t{32} * 1024;
+  const size_t cells = as_size(filter.columns.input * (filter.rows.size + 1)) + filter.taps();
+  const size_t vectors = kGroupBytes / (std::max<size_t>(cells, 1) * lanes * sizeof(float));
+  // One vector at a time would fetch no two adjacent lines.
+  return vectors >= 2 ? vectors : SIZE_MAX / 2;
+}
+
 template <class Stored>
 void pack(const Filter& filter, const Quantization& quantization, size_t lanes, const Stored* from,
           float* to) {
@@ -78,6 +88,7 @@ class DepthwiseOp final : public ChainOp {
         multiplier_(filter.group_outputs),
         lanes_(depthwise_lanes(recipe.set, line_.channels)),
         shares_(count_shares(line_.channels, recipe.set)),
+        group_vectors_(count_group_vectors(filter, lanes_)),
         kernel_(depthwise_kernel(recipe.set, line_)),
         fused_(recipe.epilogue.repeated_to(lanes_)),
         epilogue_(fused_.epilogue(recipe.output)),
@@ -105,7 +116,7 @@ class DepthwiseOp final : public ChainOp {
     const size_t vectors = divide_rounding_up(line_.channels, lanes_);
     DepthwiseRow row{};
     row.line = line_;
-    row.vectors = {shares.begin * 2, shares.end == shares_ ? vectors : shares.end * 2};
+    const Interval own{shares.begin * 2, shares.end == shares_ ? vectors : shares.end * 2};
     row.row_step = as_size(rows_.dilation) * row_floats();
     row.ring_size = input.capacity * row_floats();
     row.ring_end = reinterpret_cast<const float*>(input.data) + row.ring_size;
@@ -113,7 +124,18 @@ class DepthwiseOp final : public ChainOp {
     row.biases = biases_.in<float>(job);
     row.late_biases = late_biases_.in<int32_t>(job);
     row.epilogue = &epilogue_;
-    const size_t row_work = row_floats() * as_size(rows_.size) * line_.window;
+    const size_t groups = job.rows.size() > 1 ? divide_rounding_up(own.size(), group_vectors_) : 1;
+    for (size_t group = 0; group < groups; ++group) {
+      const Interval some = Share{group, groups}.of(own.size());
+      row.vectors = {own.begin + some.begin, own.begin + some.end};
+      run_rows(job, input, row);
+    }
+  }
+
+ private:
+  void run_rows(const Job& job, const Rows& input, DepthwiseRow& row) const {
+    const size_t row_work =
+        row.vectors.size() * lanes_ * line_.input_width * as_size(rows_.size) * line_.window;
     const bool is_long = row_work * job.rows.size() > kLongWork;
     for (size_t y = job.rows.begin; y < job.rows.end; ++y) {
       int64_t top = static_cast<int64_t>(y) * rows_.stride - rows_.pad_before;
@@ -132,7 +154,6 @@ class DepthwiseOp final : public ChainOp {
     }
   }
 
- private:
   size_t row_floats() const { return line_.input_width * line_.channels; }
 
   /// Gives each output channel an input channel of its own.
@@ -157,6 +178,7 @@ class DepthwiseOp final : public ChainOp {
   size_t multiplier_;
   size_t lanes_;
   size_t shares_;
+  size_t group_vectors_;
   ConvolveRow kernel_;
   FusedEpilogue fused_;
   Epilogue epilogue_;

@@ -153,8 +153,9 @@ void scale_paired_rows(const RowScaling& given) {
     Floats term_squares = weighed;
     const auto add = [&](Floats x, Floats next, Floats sign, Floats profile) LAMINA_INLINE_LAMBDA {
       const Floats pairs = hn::Mul(hn::Mul(x, sign), next);
-      weighed = hn::MulAdd(hn::Abs(x), profile, weighed);
-      squares = hn::MulAdd(x, x, squares);
+      const Floats size = hn::Mul(hn::Abs(x), profile);
+      weighed = hn::Add(weighed, size);
+      squares = hn::MulAdd(size, size, squares);
       terms = hn::Add(terms, pairs);
       term_squares = hn::MulAdd(pairs, pairs, term_squares);
     };
