@@ -338,7 +338,7 @@ void describe_filter(const Operation& operation, InstructionSet set, ChainTensor
   tensor.weight_bytes = products * gemm.packed_bytes();
   // Weights that must come from beyond L2 for each call need more pixels to hide behind.
   const bool is_far = operands == OperandTypes::Float && tensor.weight_bytes > l2_bytes() / 2;
-  tensor.fewest_pixels = kFewestPixels * (is_far ? 4 : 1);
+  tensor.fewest_pixels = kFewestPixels * (is_far ? 3 : 1);
   if (operands == OperandTypes::Float && form == ProductForm::Matrix &&
       PairedGemm::can_pay(set, gemm))
     tensor.row_cycles *= PairedGemm::cost(gemm);

@@ -1,6 +1,7 @@
 #include "cpu/products/skipping_gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "lamina/backend/checkpoint.h"
@@ -13,7 +14,6 @@ namespace {
 constexpr size_t kMarkedBytes = size_t{256} * 1024;
 constexpr size_t kFewestMarkedPixels = 64;
 constexpr size_t kMostMarkedPixels = 256;
-constexpr double kCost = 1.45;
 /// Weights up to this size arrive soon enough without being asked for.
 constexpr size_t kUnfetchedBytes = size_t{128} * 1024;
 
@@ -35,6 +35,7 @@ SkippingGemm::SkippingGemm(InstructionSet set, const Gemm& gemm)
     : gemm_(gemm),
       kernels_(skipping_kernels(set)),
       lanes_(float_lanes(set)),
+      most_vectors_(most_skipping_vectors(has_32_registers(set))),
       most_slabs_(gemm.runs() * divide_rounding_up(gemm.run_length(), kSlabDepth)),
       block_pixels_(std::clamp(kMarkedBytes / (gemm.run_length() * sizeof(float)),
                                kFewestMarkedPixels, kMostMarkedPixels)) {}
@@ -50,8 +51,8 @@ size_t SkippingGemm::shares(const Gemm& gemm) {
 }
 
 size_t SkippingGemm::work_bytes() const {
-  const size_t pixel_bytes = kMostSkippingVectors * lanes_ * sizeof(float) + sizeof(float*) +
-                             most_slabs_ * sizeof(uint64_t);
+  const size_t pixel_bytes =
+      most_vectors_ * lanes_ * sizeof(float) + sizeof(float*) + most_slabs_ * sizeof(uint64_t);
   return round_up(block_pixels_ * pixel_bytes + most_slabs_ * sizeof(Slab), 64);
 }
 
@@ -68,13 +69,14 @@ Interval SkippingGemm::first_group(Interval panels) const {
   }
   if (alike * width < kFewestSkippingVectors) return {panels.begin, panels.begin + 1};
   // Twelve vectors of 16 floats would fill L1, so such groups are only for what is left over.
-  const size_t groups =
-      width == 4 ? alike / 2 : divide_rounding_up(alike, kMostSkippingVectors / width);
+  const size_t groups = width == 4 ? std::max<size_t>(alike / 2, 1)
+                                   : divide_rounding_up(alike, most_vectors_ / width);
   return {panels.begin, panels.begin + alike / groups};
 }
 
 double SkippingGemm::cost(const Product& product) const {
   constexpr size_t kSamples = 16;
+  if (product.pixels < 2) return 1;
   const Windows& windows = *product.windows;
   const size_t length = std::min(windows.run_length, kSlabDepth);
   size_t non_zeros = 0;
@@ -82,37 +84,46 @@ double SkippingGemm::cost(const Product& product) const {
     // The pixels go in order, and the places in the window do not, so that the two are unrelated.
     const size_t place = (i * 7 % kSamples) * windows.run_starts.size();
     const size_t k = (windows.run_length - length) * (place % kSamples) / kSamples;
-    const size_t pixel = (2 * i + 1) * product.pixels / (2 * kSamples);
-    const float* window = nullptr;
-    find_windows(product, {pixel, pixel + 1}, &window);
-    non_zeros += static_cast<size_t>(std::popcount(
-        kernels_.non_zeros(window + windows.run_starts[place / kSamples] + k, length)));
+    const size_t pixel = (2 * i + 1) * (product.pixels - 1) / (2 * kSamples);
+    std::array<const float*, 2> pair{};
+    find_windows(product, {pixel, pixel + 2}, pair.data());
+    const size_t start = windows.run_starts[place / kSamples] + k;
+    non_zeros += static_cast<size_t>(
+        std::popcount(kernels_.non_zeros(pair[0] + start, pair[1] + start, length)));
   }
+  // Marking the inputs, and starting and ending a list, cost the same however wide the product is.
+  const auto vectors = static_cast<double>(divide_rounding_up(gemm_.columns(), lanes_));
   // NEON's dense tile loads a vector for every ten products, and small cores load one in two
   // cycles.
-  return (kNeon ? 3 : kCost) * static_cast<double>(non_zeros) /
-         static_cast<double>(kSamples * length);
+  return (kNeon ? 2 : 1.1) * static_cast<double>(non_zeros) /
+             static_cast<double>(kSamples * length) +
+         0.6 / vectors;
 }
 
 void SkippingGemm::multiply(const Product& product) const {
   auto* const totals = reinterpret_cast<float*>(product.work);
   auto* const windows =
-      reinterpret_cast<const float**>(totals + block_pixels_ * kMostSkippingVectors * lanes_);
+      reinterpret_cast<const float**>(totals + block_pixels_ * most_vectors_ * lanes_);
   auto* const bits = reinterpret_cast<uint64_t*>(windows + block_pixels_);
   auto* const slabs = reinterpret_cast<Slab*>(bits + block_pixels_ * most_slabs_);
-  const size_t blocks = divide_rounding_up(product.pixels, block_pixels_);
+  const size_t pairs = divide_rounding_up<size_t>(product.pixels, 2);
+  const size_t blocks = divide_rounding_up(pairs, block_pixels_ / 2);
   for (size_t block = 0; block < blocks; ++block) {
-    const Interval pixels = Share{block, blocks}.of(product.pixels);
+    const Interval own = Share{block, blocks}.of(pairs);
+    const Interval pixels{2 * own.begin, std::min(2 * own.end, product.pixels)};
     find_windows(product, pixels, windows);
-    const MarkedPixels marked{
-        {windows, pixels.size()}, cut_into_slabs(*product.windows, slabs), bits};
+    windows[2 * own.size() - 1] = windows[pixels.size() - 1];
+    const MarkedPixels marked{{windows, 2 * own.size()},
+                              pixels.size() % 2 != 0,
+                              cut_into_slabs(*product.windows, slabs),
+                              bits};
     kernels_.mark(marked);
     Product part = product.part(pixels);
     for (Interval left = product.columns.of(gemm_.panels()); !left.empty();) {
       const Interval group = first_group(left);
       left.begin = group.end;
       part.columns = {group.begin, gemm_.panels()};
-      if (group.size() == 1) {
+      if (group.size() * vectors_of(group.begin) < kFewestSkippingVectors) {
         gemm_.multiply(part);
         continue;
       }

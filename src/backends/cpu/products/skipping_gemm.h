@@ -25,12 +25,13 @@ class SkippingGemm {
 
  private:
   size_t vectors_of(size_t panel) const;
-  /// The leading panels that one tile takes. If too few are alike, that is one, for the dense tile.
+  /// The leading panels that one tile takes. If they have too few vectors, it is the dense tile.
   Interval first_group(Interval panels) const;
 
   Gemm gemm_;
   SkippingKernels kernels_;
   size_t lanes_;
+  size_t most_vectors_;
   size_t most_slabs_;
   size_t block_pixels_;
 };

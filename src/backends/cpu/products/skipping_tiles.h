@@ -1,5 +1,6 @@
-// Float products that skip the zeros in their left operand. A pixel's sums stay in registers while
-// each of its non-zero inputs is multiplied by a row of ordinary packed weights.
+// Float products that skip the zeros in their left operand. The sums of two adjacent pixels stay in
+// registers, while each input that is not zero in both is multiplied by a row of ordinary packed
+// weights. Neighbours have most of their zeros in common, and one alone would wait for its loads.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +12,11 @@
 
 namespace lamina::cpu {
 
-/// A tile has one load for each product, so its weights must lie in L1. These many rows of them do.
+/// A tile loads a vector for every two products, so its weights must lie in L1. These many rows do.
 inline constexpr size_t kSlabDepth = 64;
-/// Fewer sums would wait on each other, and more would not fit in 16 registers.
-inline constexpr size_t kFewestSkippingVectors = 6;
-inline constexpr size_t kMostSkippingVectors = 12;
+/// Fewer sums would wait on each other.
+inline constexpr size_t kFewestSkippingVectors = 4;
+constexpr size_t most_skipping_vectors(bool has_32_registers) { return has_32_registers ? 12 : 6; }
 
 /// Up to `kSlabDepth` adjacent inputs of every pixel's window.
 struct Slab {
@@ -25,11 +26,12 @@ struct Slab {
   uint64_t used = 0;  ///< A bit for each input that is not zero in some pixel.
 };
 
-/// A block of pixels, and a bit for each of their inputs that is not zero.
+/// An even number of pixels, and for each pair a bit for each input that is not zero in both.
 struct MarkedPixels {
   std::span<const float* const> windows;
+  bool repeats_last;  ///< To make the number even.
   std::span<Slab> slabs;
-  uint64_t* bits;  ///< [slab][pixel]
+  uint64_t* bits;  ///< [slab][pair]
 };
 
 /// Adjacent panels of one width.
@@ -49,7 +51,7 @@ struct PanelGroup {
 };
 
 struct SkippingKernels {
-  uint64_t (*non_zeros)(const float* values, size_t count);
+  uint64_t (*non_zeros)(const float* a, const float* b, size_t count);
   /// Fills in the bits, and each slab's `used`.
   void (*mark)(const MarkedPixels& pixels);
   void (*multiply)(const MarkedPixels& pixels, const PanelGroup& group);
