@@ -41,7 +41,7 @@ def photo() -> Inputs:
 
 
 def speech() -> Inputs:
-    """Whisper's features of two sentences, as Piper speaks them."""
+    """Whisper's features of two sentences, which Piper repeats until the 30 seconds are full."""
     voice = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     config = json.loads(Path(hf_hub_download(voice[0], voice[1] + ".json")).read_text())
     ids = config["phoneme_id_map"]
@@ -55,7 +55,11 @@ def speech() -> Inputs:
     rate = 16000
     wave = skimage.transform.resize(wave, (len(wave) * rate // config["audio"]["sample_rate"],))
     extractor = transformers.WhisperFeatureExtractor.from_pretrained("openai/whisper-tiny")
-    return [extractor(wave, sampling_rate=rate, return_tensors="np").input_features]
+    return [
+        extractor(
+            np.resize(wave, 30 * rate), sampling_rate=rate, return_tensors="np"
+        ).input_features
+    ]
 
 
 def text() -> Inputs:

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cpu/chain/method.h"
 #include "cpu/chain/padded_rows.h"
@@ -33,6 +34,12 @@ TileAxis tiles_along(const WindowAxis& axis, size_t tile) { return {tile, as_siz
 
 /// The inputs that so many outputs read, less their own number.
 size_t margin_of(const WindowAxis& axis) { return as_size((axis.size - 1) * axis.dilation); }
+
+/// Dilated tiles interleave over many rows, which leaves threads too few of those. So what would be
+/// a share of the channels is one of the tiles, unless the weights are the greater part to fetch.
+bool shares_tiles(const Filter& filter) {
+  return filter.rows.dilation > 1 && filter.outputs() <= 2 * kBlockChannels;
+}
 
 /// The direct method leaves out the taps of a dilated float filter that fall on padding.
 double share_computed(const WindowAxis& axis) {
@@ -161,10 +168,15 @@ class WinogradOp final : public ChainOp {
     if (is_float_ && has_outlier(job, reinterpret_cast<const float*>(image))) {
       return convolve_directly(job, image);
     }
-    const size_t tiles = tile_rows * tiles_per_row_;
-    const size_t chunks = std::max<size_t>((tiles + chunk_tiles_ / 2) / chunk_tiles_, 1);
-    for (size_t chunk = 0; chunk < chunks; ++chunk) {
-      convolve(job, image, {Share{chunk, chunks}.of(tiles), tiles_per_row_, down_, across_});
+    Job own = job;
+    const Share part = shares_tiles(filter_) ? std::exchange(own.channels, {}) : Share{};
+    const Interval tiles = part.of(tile_rows * tiles_per_row_);
+    const size_t chunks = std::max<size_t>((tiles.size() + chunk_tiles_ / 2) / chunk_tiles_, 1);
+    for (size_t chunk = 0; chunk < chunks && !tiles.empty(); ++chunk) {
+      const Interval some = Share{chunk, chunks}.of(tiles.size());
+      convolve(
+          own, image,
+          {{tiles.begin + some.begin, tiles.begin + some.end}, tiles_per_row_, down_, across_});
     }
   }
 
@@ -351,7 +363,12 @@ void describe_winograd(const Operation& operation, InstructionSet set, ChainTens
   tensor.weight_bytes = tensor.weight_bytes / filter.taps() * count_planes(filter, tile);
   tensor.fewest_pixels = kFewestTiles * tile * tile;
   tensor.row_multiple = span;
-  tensor.repeated_cycles *= 4;
+  if (shares_tiles(filter)) {
+    tensor.channel_shares =
+        std::max<size_t>(tensor.shape.height * tensor.shape.width / tensor.fewest_pixels, 2);
+  } else {
+    tensor.repeated_cycles *= 4;
+  }
 }
 
 template <size_t kMostBytes>

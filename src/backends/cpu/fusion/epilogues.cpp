@@ -25,12 +25,18 @@ const Method* method_in(const Region& region, const Node& node, const Operation&
   // Only deep layers are worth the look at the whole graph.
   constexpr size_t kDeepBytes = size_t{1} << 20U;
   const Method* method = method_for(operation, set);
+  const auto skips = [&] {
+    return kRectifiedGemm.suits(operation, set) && reads_rectified(region.graph, node);
+  };
   if (method == &kWinograd && operation.input(1).bytes() >= kDeepBytes &&
-      is_large_model(region.graph))
-    method = kLeanWinograd.suits(operation, set) ? &kLeanWinograd : &kGemm;
-  if (method == &kGemm && kRectifiedGemm.suits(operation, set) &&
-      reads_rectified(region.graph, node))
-    return &kRectifiedGemm;
+      is_large_model(region.graph)) {
+    // On so small an image, two thirds of the data are zeros, and the lean tiles save less.
+    constexpr int64_t kFewPixels = 256;
+    const bool is_small = operation.output().shape.elements(0, 3) <= kFewPixels;
+    method =
+        kLeanWinograd.suits(operation, set) && !(is_small && skips()) ? &kLeanWinograd : &kGemm;
+  }
+  if (method == &kGemm && skips()) return &kRectifiedGemm;
   return method;
 }
 

@@ -39,15 +39,8 @@ template <size_t kRows, size_t kVectors>
 void multiply_query_tile(const ScalarsByRows& job) {
   Floats sums[kRows * kVectors];
   const auto place = [](size_t i) { return i / kVectors * kBlockQueries + i % kVectors * kLanes; };
-  if (job.factors == nullptr) {
-    LAMINA_UNROLL
-    for (Floats& sum : sums) sum = hn::Zero(kF32);
-  } else {
-    LAMINA_UNROLL
-    for (size_t i = 0; i < kRows * kVectors; ++i)
-      sums[i] = hn::Mul(hn::Load(kF32, job.result + place(i)),
-                        hn::Load(kF32, job.factors + i % kVectors * kLanes));
-  }
+  LAMINA_UNROLL
+  for (Floats& sum : sums) sum = hn::Zero(kF32);
   const float* rows[kRows];
   LAMINA_UNROLL
   for (size_t r = 0; r < kRows; ++r) rows[r] = opaque(job.scalars + r * job.row_step);
@@ -67,6 +60,15 @@ void multiply_query_tile(const ScalarsByRows& job) {
     }
   }
   float* const result = job.result;
+  // The earlier chunks join last, so that a long sum is rounded at its full size only once for
+  // each.
+  if (const float* const factors = job.factors; factors != nullptr) {
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = hn::MulAdd(hn::Load(kF32, result + place(i)),
+                           hn::Load(kF32, factors + i % kVectors * kLanes), sums[i]);
+    }
+  }
   LAMINA_UNROLL
   for (size_t i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i], kF32, result + place(i));
 }
