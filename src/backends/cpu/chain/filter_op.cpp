@@ -152,9 +152,14 @@ void FilterOp::add_phase(std::vector<size_t> input_runs, std::vector<size_t> wei
 }
 
 void FilterOp::pack(const OpRecipe& recipe, std::string_view arrangement, bool expects_zeros) {
+  // One row has no shortcut. Large weights still take the form that other plans will want.
+  constexpr size_t kLargestUnshared = size_t{384} * 1024;
+  const Operation& operation = recipe.layer.operation();
+  const bool is_small_row = operation.output().elements() == filter_.outputs() &&
+                            operation.input(1).bytes() <= kLargestUnshared;
   if (operands_ != OperandTypes::Float || form_ == ProductForm::ByChannel ||
-      form_ == ProductForm::AlongDepth || !recipe.layer.operation().input(1).constant ||
-      phases_.empty())
+      form_ == ProductForm::AlongDepth || !operation.input(1).constant || phases_.empty() ||
+      is_small_row)
     return pack_phases(recipe, arrangement);
   // Plans of every size share the first form, unless the weights are sparse.
   if (!pack_frugally(recipe, arrangement, {expects_zeros}))

@@ -47,11 +47,12 @@ PairedGemm::PairedGemm(const Gemm& gemm)
 }
 
 double PairedGemm::cost(const Gemm& gemm) {
-  // Cycles for one row: it is scaled, multiplied, and its sums are set up and scaled back.
+  // The products take 0.72 of the time on a quiet core, and all of it beside a busy hardware
+  // thread. The rest is cycles for one row: it is scaled, and its sums are set up and scaled back.
   const auto depth = static_cast<double>(gemm.runs() * gemm.run_length());
   const auto vectors = static_cast<double>(divide_rounding_up(gemm.columns(), kPairLanes));
   const double scaling = 30 + depth * (gemm.runs() > 1 ? 0.45 : 0.33);
-  return 0.75 + (scaling + vectors) / (depth * vectors / 2);
+  return 0.8 + (scaling + vectors) / (depth * vectors / 2);
 }
 
 bool PairedGemm::takes(const Product& product) const {
@@ -144,7 +145,7 @@ bool PairedGemm::pack(const WeightSource& source, std::byte* packed, std::byte* 
     paired += pairs ? 1 : 0;
   }
   // The rows are scaled for all of the panels, and only those that pair repay it.
-  constexpr double kSaving = 0.22;
+  constexpr double kSaving = 0.2;
   const double unpaired = static_cast<double>(panels - paired) / static_cast<double>(panels);
   if (paired > 0 && cost(gemm_) + kSaving * unpaired < 0.98) return true;
   gemm_.pack(source, packed);
