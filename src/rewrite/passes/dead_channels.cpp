@@ -124,16 +124,22 @@ void follow(Rewriter& graph, const Node& node, std::vector<Sign>& signs) {
   const auto zero = static_cast<float>(output.quantization.zero_point());
   const std::optional<WeightAxes> axes = weight_axes(graph, node);
   if (!axes) {
+    const bool keeps_zero =
+        graph.info(node.inputs[0]).quantization.zero_point() == output.quantization.zero_point();
     const std::optional<Bounds> bounds = clamp_of(graph.graph().operation(node));
-    for (Sign& sign : signs) {
-      if (!bounds || bounds->low > zero || bounds->high < zero) sign = Sign::Any;
-      if (sign == Sign::NotPositive && bounds->low == zero) sign = Sign::Zero;
+    if (!keeps_zero || !bounds || bounds->low > zero || bounds->high < zero) {
+      std::ranges::fill(signs, Sign::Any);
+    } else if (bounds->low == zero) {
+      std::ranges::replace(signs, Sign::NotPositive, Sign::Zero);
     }
     return;
   }
   const Flags zeros = zero_slices(graph[node.inputs[1]].tensor(), axes->outputs);
   const Value bias = graph[input_of(node, 2)];
-  const std::vector<double> biases = bias.is_present() ? bias.reals() : std::vector<double>();
+  // A quantised bias is added as it is stored.
+  const std::vector<double> biases =
+      bias.is_present() ? bias.tensor().viewed_as({bias.info().shape, bias.type()}).to_reals()
+                        : std::vector<double>();
   // A quantised ReLU is often just a type that has nothing below zero.
   const bool saturates = output.is_quantized() && zero == range_of(output.type).min;
   for (size_t i = 0; i < signs.size(); ++i) {

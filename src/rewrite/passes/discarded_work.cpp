@@ -81,11 +81,10 @@ DiscardedWork::DiscardedWork(Graph& graph) {
 }
 
 Replacement DiscardedWork::rewrite(Rewriter& graph, const Node& node) {
-  if (node.inputs.empty() || !partials_.contains(node.inputs[0]) ||
-      partials_.contains(node.outputs[0]))
-    return std::nullopt;
+  if (node.inputs.empty() || !partials_.contains(node.inputs[0])) return std::nullopt;
   const std::optional<Discarder> discarder = discarder_of(graph.graph(), node);
-  if (!discarder || discarder->selection != partials_.at(node.inputs[0]).selection)
+  if (!discarder || partials_.contains(node.outputs[0]) ||
+      discarder->selection != partials_.at(node.inputs[0]).selection)
     return std::nullopt;
   std::vector<TensorId> inputs = node.inputs;
   inputs[0] = select(graph, node.inputs[0], discarder->selection);

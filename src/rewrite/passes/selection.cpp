@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/open_layers.h"
 #include "graph/value.h"
 #include "lamina/layer_type.h"
 #include "lamina/layers/compressed.h"
@@ -61,6 +62,23 @@ std::optional<Discarder> slicing(const StridedSlice& layer, const Shape& shape) 
     }
     discarder.dropped_axes.push_back(static_cast<int64_t>(axis));
     return has(layer.begin_mask) ? std::nullopt : one_index(shape[axis], begin);
+  });
+}
+
+/// A slice that only waits for an extent.
+std::optional<Discarder> open_slicing(const Graph& graph, const Node& node, const Shape& shape) {
+  const std::vector<OpenSlice::Axis>& axes = node.layer.as<OpenSlice>().axes;
+  if (!graph.constant(node.inputs[1]) || !graph.constant(node.inputs[2])) return std::nullopt;
+  const Integers begins = graph.constant(node.inputs[1]).value().to_integers();
+  const Integers ends = graph.constant(node.inputs[2]).value().to_integers();
+  return discarder_by_axis(shape, [&](size_t axis, Discarder& /*discarder*/) {
+    const auto own = std::ranges::find(axes, axis, &OpenSlice::Axis::axis);
+    if (own == axes.end()) return std::optional(IndexRange());
+    const auto i = static_cast<size_t>(own - axes.begin());
+    return own->bound != OpenSlice::Bound::Range
+               ? std::nullopt
+               : range_within(shape[axis], own->ignores_begin ? 0 : begins.at(i),
+                              own->ignores_end ? INT64_MAX : ends.at(i), own->step);
   });
 }
 
@@ -164,10 +182,12 @@ double kept_share(const Selection& selection, const Shape& shape) {
 }
 
 std::optional<Discarder> discarder_of(const Graph& graph, const Node& node) {
-  if (node.inputs.empty() || node.inputs[0] == kAbsent) return std::nullopt;
+  if (node.inputs.empty() || node.inputs[0] == kAbsent || node.outputs.size() != 1)
+    return std::nullopt;
   const Shape& shape = graph.info(node.inputs[0]).shape;
   if (!shape.is_ranked()) return std::nullopt;
   if (const auto* layer = node.layer.get_if<StridedSlice>()) return slicing(*layer, shape);
+  if (node.layer.is<OpenSlice>()) return open_slicing(graph, node, shape);
   if (const auto* layer = node.layer.get_if<Slice>()) {
     return discarder_by_axis(shape, [&](size_t axis, Discarder& /*discarder*/) {
       const int64_t size = layer->size[axis];
@@ -190,7 +210,7 @@ std::optional<Discarder> discarder_of(const Graph& graph, const Node& node) {
     });
   }
   const auto* pool = node.layer.get_if<Pooling2d>();
-  if (pool != nullptr && pool->window == Size2{1, 1} && !pool->round_up && node.outputs.size() == 1)
+  if (pool != nullptr && pool->window == Size2{1, 1} && !pool->round_up)
     return striding(*pool, shape);
   const auto* convolution = node.layer.get_if<Convolution2d>();
   if (convolution == nullptr) return std::nullopt;

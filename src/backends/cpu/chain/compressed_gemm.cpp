@@ -67,7 +67,7 @@ class CompressedOp final : public ChainOp {
   void run(const Job& job) const override {
     gemm_.multiply({.windows = &windows_,
                     .input = job.input.at(job.rows.begin),
-                    .pixels = job.rows.size() * width_,
+                    .pixels = job.pixels(gemm_.columns() * sizeof(float)),
                     .weights = weights_.in(job),
                     .biases = biases_.in(job),
                     .epilogue = &epilogue_,

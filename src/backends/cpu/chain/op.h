@@ -41,6 +41,8 @@ struct Job {
   const std::byte* prepared;  ///< The part of scratch that `Prepared` refers to.
   DynamicRange range;         ///< Of the chain's first input, if it measures that.
 
+  /// Those of the output. A row may be a single one, if the chain works along a line.
+  size_t pixels(size_t pixel_bytes) const { return rows.size() * output.row_bytes / pixel_bytes; }
   Destination destination(size_t row) const {
     return {output.at(row), second.data == nullptr ? nullptr : second.at<float>(row)};
   }

@@ -26,7 +26,7 @@ class QuantizedRowsOp final : public FilterOp {
 
   size_t work_bytes(size_t rows) const override {
     return (kRowsAtOnce * sizeof(float)) +
-           (std::min(count_pixels(rows), kRowsAtOnce) * row_bytes());
+           (std::min(rows * as_size(filter_.columns.output), kRowsAtOnce) * row_bytes());
   }
 
   void run(const Job& job) const override {
@@ -40,7 +40,7 @@ class QuantizedRowsOp final : public FilterOp {
     product.input = codes;
     product.output_step = filter_.outputs();
     product.dequantization.pixel_factors = scales;
-    const size_t pixels = count_pixels(job.rows.size());
+    const size_t pixels = job.pixels(filter_.outputs() * sizeof(float));
     const size_t blocks = divide_rounding_up(pixels, kRowsAtOnce);
     for (size_t block = 0; block < blocks; ++block) {
       const Interval rows = Share{block, blocks}.of(pixels);
@@ -55,7 +55,6 @@ class QuantizedRowsOp final : public FilterOp {
   }
 
  private:
-  size_t count_pixels(size_t rows) const { return rows * as_size(filter_.columns.output); }
   size_t row_bytes() const { return filter_.inputs() * input_bytes(operands_); }
 
   /// Returns the scale.

@@ -29,7 +29,7 @@ std::unique_ptr<ChainOp> make_op(Function function, size_t work = 0) {
 
 template <class T>
 size_t count_of(const Job& job) {
-  return job.rows.size() * job.output.row_bytes / sizeof(T);
+  return job.pixels(sizeof(T));
 }
 
 template <class From, class To>
@@ -152,7 +152,7 @@ std::unique_ptr<ChainOp> make_channel_pad(const OpRecipe& recipe) {
   const ImageShape output = ImageShape::of(recipe.layer.operation().output());
   return make_op([=, pad = row_kernels(recipe.set).pad_channels](const Job& job) {
     pad(job.input.at<float>(job.rows.begin), input.channels, job.output.at<float>(job.rows.begin),
-        output.channels, job.rows.size() * output.width);
+        output.channels, job.pixels(output.channels * sizeof(float)));
   });
 }
 
@@ -181,7 +181,7 @@ std::unique_ptr<ChainOp> make_arithmetic(const OpRecipe& recipe) {
   const size_t channels = as_size(recipe.layer.operation().output().shape.back());
   return make_op(
       [channels, fused = recipe.epilogue, finish = row_kernels(recipe.set).finish](const Job& job) {
-        finish(job.input.at<float>(job.rows.begin), channels, count_of<float>(job) / channels,
+        finish(job.input.at<float>(job.rows.begin), channels, job.pixels(channels * sizeof(float)),
                fused.epilogue(Format::Float), job.destination(job.rows.begin));
       });
 }

@@ -203,7 +203,11 @@ HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t 
   }
 }
 
-template <size_t kWindow, size_t kStride, size_t kMost = kMostPixels>
+/// On NEON, a row of seven weights leaves room for fewer sums.
+template <size_t kWindow>
+constexpr size_t kMostSlidingPixels = kNeon&& kWindow == 7 ? 6 : kMostPixels;
+
+template <size_t kWindow, size_t kStride, size_t kMost = kMostSlidingPixels<kWindow>>
 HWY_INLINE void slide_tiles(const DepthwiseRow& row, size_t x, size_t pixels, size_t tiles) {
   if (pixels == kMost) {
     convolve_tiles<SlidingWindows<kWindow, kStride, kMost>>(row, WholeVectors{}, x, tiles);
@@ -218,7 +222,7 @@ void slide_row(const DepthwiseRow& row) {
   const size_t dilation = row.line.dilation;
   for (size_t phase = 0; phase < dilation; ++phase) {
     const size_t pixels = divide_rounding_up(row.line.output_width - phase, dilation);
-    const size_t tiles = divide_rounding_up(pixels, kMostPixels);
+    const size_t tiles = divide_rounding_up(pixels, kMostSlidingPixels<kWindow>);
     const size_t size = pixels / tiles;
     const size_t larger = pixels % tiles;
     if (larger > 0) slide_tiles<kWindow, kStride>(row, phase, size + 1, larger);

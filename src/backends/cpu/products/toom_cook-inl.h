@@ -19,7 +19,7 @@ namespace lamina::cpu::HWY_NAMESPACE::products {
 /// and 4, and so on.
 template <size_t kOutputs, size_t kTaps>
 struct ToomCookMatrices {
-  static constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5, 0.75, -0.75};
+  static constexpr std::array<double, 9> kPoints{0, 1, -1, 2, -2, 0.5, -0.5, 0.75, -0.75};
   static constexpr size_t kPlanes = kTaps + kOutputs - 1;
   static constexpr size_t kFinite = kPlanes - 1;
 

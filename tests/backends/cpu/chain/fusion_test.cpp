@@ -58,6 +58,22 @@ TEST(LineFusion, ALineTooLongForTheCacheGoesThroughAVocoderInBands) {
   }
 }
 
+TEST(LineFusion, PointwiseOpsOfEveryKindFollowALine) {
+  Network net(DataType::Float32);
+  const auto along = [&](TensorId x) {
+    return net.convolve(x, 16, {1, 3}, {.padding = Padding::Same});
+  };
+  const TensorId first = along(net.input({1, 1, 9000, 16}));
+  const TensorId padded = net.add(Pad{{0, 0, 0, 0}, {0, 0, 0, 16}}, {first});
+  Tensor codes({{16, 32}, DataType::Int8});
+  for (int8_t& code : codes.values<int8_t>()) code = static_cast<int8_t>(net.pick(-3, 3));
+  const TensorId mixed = net.add(CompressedFullyConnected{},
+                                 {padded, net.constant(codes), kAbsent, net.constant({16, 1})});
+  const TensorId last = along(net.convolve(mixed, 16));
+  EXPECT_EQ(net.workloads({last}).size(), 1);
+  net.expect_reference_result({last});
+}
+
 TEST_P(Fusion, OtherActivationsJoinTheChain) {
   Network net(GetParam());
   const Quantization own = net.is_float() ? Quantization() : Quantization(0.02F, 20);
