@@ -16,10 +16,9 @@
 #include "cpu/products/tile_cursor-inl.h"
 #include "cpu/products/tile_functions-inl.h"
 
+#if LAMINA_HAS_TWO_STEPS
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
-
-#if LAMINA_HAS_TWO_STEPS
 namespace {
 
 constexpr size_t kHalfLanes = kLanes / 2;
@@ -142,7 +141,7 @@ void multiply_floats_by_two_steps(const PanelProduct& product) {
   if (product.vectors == 1) return multiply_in_halves<1>(product);
   product.vectors == 2 ? multiply_in_halves<2>(product) : multiply_in_halves<3>(product);
 }
-#endif
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();
+#endif

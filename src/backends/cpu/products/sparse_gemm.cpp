@@ -91,7 +91,8 @@ Interval SparseGemm::slab_depth(size_t slab) const {
 }
 
 size_t SparseGemm::entries_offset() const {
-  return lists_offset() + slabs() * vectors_ * lanes_ / 2 * sizeof(SparseList);
+  return round_up(lists_offset() + slabs() * vectors_ * lanes_ / 2 * sizeof(SparseList),
+                  alignof(SparseEntry));
 }
 
 bool SparseGemm::pack(const WeightSource& source, std::byte* packed) const {

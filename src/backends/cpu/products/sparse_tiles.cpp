@@ -123,12 +123,11 @@ HWY_NOINLINE void multiply_slab(const SparseSlab& slab) {
   float* totals = slab.totals;
   for (size_t channel = slab.columns.begin; channel < slab.columns.end; channel += kLanes) {
     const size_t count = std::min(kLanes, slab.columns.end - channel);
-    HWY_ALIGN float biases[kLanes];
     if (slab.is_first) {
-      const float* const own = slab.biases + channel;
+      HWY_ALIGN float biases[kLanes];
       hn::Store(slab.biases == nullptr ? hn::Zero(kFloats)
-                : count == kLanes      ? hn::LoadU(kFloats, own)
-                                       : load_first(kFloats, own, count),
+                : count == kLanes      ? hn::LoadU(kFloats, slab.biases + channel)
+                                       : load_first(kFloats, slab.biases + channel, count),
                 kFloats, biases);
       entry = sum_columns<kVectors>(lists, entry, slab.transposed, biases, totals);
     } else {

@@ -65,7 +65,7 @@ struct OnIntegers {
   static HWY_INLINE T quotient(T a, T b) {
     // Zero and minus one are the divisors that can trap.
     const bool negates = is_negative(b) & (b == static_cast<T>(-1));
-    const T divisor = (b == 0) | negates ? 1 : b;
+    const T divisor = ((b == 0) | negates) ? 1 : b;
     T result = 0;
     if constexpr (sizeof(T) == 8) {
       result = a / divisor;
@@ -74,7 +74,7 @@ struct OnIntegers {
       using Real = std::conditional_t<sizeof(T) == 4, double, float>;
       result = static_cast<T>(static_cast<Real>(a) / static_cast<Real>(divisor));
     }
-    return Bits::multiply(result, (b == 0) | negates ? b : 1);
+    return Bits::multiply(result, ((b == 0) | negates) ? b : 1);
   }
   static HWY_INLINE T remainder(T a, T b) {
     const T rest = Bits::subtract(a, Bits::multiply(quotient(a, b), b));
@@ -104,7 +104,8 @@ struct OnIntegers {
       Unsigned left = 0;
       for (size_t i = 0; i < kGroup; ++i) {
         // Of the reciprocals, only those of 1 and -1 do not truncate to zero.
-        base[i] = is_negative(bits[i]) & (absolute(base[i]) != 1) ? 0 : base[i];
+        const bool is_unit = absolute(base[i]) == 1;
+        base[i] = is_negative(bits[i]) && !is_unit ? 0 : base[i];
         bits[i] = absolute(bits[i]);
         result[i] = 1;
         left |= bits[i];
