@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
-from llama_file import Llama
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
+
+from tools.llama_file import Llama
 
 MODELS = Path(__file__).parents[1] / "models"
 

@@ -134,7 +134,7 @@ def options_table(operator: str) -> str:
     for table, operators in OPTIONS_OF.items():
         if operator in operators.split():
             return table + "Options"
-    names = [*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2)]
+    names: list[str] = [*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2)]
     return next(name for name in names if name.lower() == plain)
 
 

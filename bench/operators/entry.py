@@ -64,5 +64,5 @@ def noise(
 
 def codes(shape: tuple[int, ...], dtype: npt.DTypeLike, seed: int = 0) -> Array:
     """Integers over all of an 8-bit or 16-bit type's range, but for the most negative."""
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).name)
     return noise(shape, dtype, max(limits.min, -limits.max), limits.max, seed)

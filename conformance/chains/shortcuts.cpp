@@ -117,7 +117,7 @@ void uneven_weights(Draft& draft) {
 /// Weights in which some indices of `axis` hold only zeros.
 TensorId with_dead_slices(Draft& draft, TensorId weights, size_t axis) {
   Tensor values = draft.value_of(weights).clone();
-  const TensorInfo info = values.info();
+  const TensorInfo& info = values.info();
   const std::vector<double> alive = factors(draft, info.shape[axis], 0, draft.pick({0, 3, 6, 8}));
   const auto inner = static_cast<size_t>(info.shape.elements(axis + 1, 4));
   const auto run = static_cast<size_t>(info.shape.elements(info.quantization.axis() + 1, 4));

@@ -177,20 +177,20 @@ class Net {
   }
 
   void any_layer() {
-    static constexpr void (Net::*kSteps[])() = {&Net::any_convolution,
-                                                &Net::any_convolution,
-                                                &Net::any_epilogue,
-                                                &Net::any_epilogue,
-                                                &Net::any_epilogue,
-                                                &Net::pool,
-                                                &Net::pad,
-                                                &Net::normalize,
-                                                &Net::change_layout,
-                                                &Net::fan_out,
-                                                &Net::split,
-                                                &Net::excite,
-                                                &Net::resize,
-                                                &Net::softmax};
+    static constexpr void (Net::* kSteps[])() = {&Net::any_convolution,
+                                                 &Net::any_convolution,
+                                                 &Net::any_epilogue,
+                                                 &Net::any_epilogue,
+                                                 &Net::any_epilogue,
+                                                 &Net::pool,
+                                                 &Net::pad,
+                                                 &Net::normalize,
+                                                 &Net::change_layout,
+                                                 &Net::fan_out,
+                                                 &Net::split,
+                                                 &Net::excite,
+                                                 &Net::resize,
+                                                 &Net::softmax};
     const auto step = kSteps[draft_.below(std::size(kSteps))];
     const bool grows = step == &Net::resize || step == &Net::fan_out || step == &Net::pad;
     const bool is_big = shape().elements() > draft_.by_size(200, 2000, 30'000);

@@ -1,7 +1,7 @@
 """Exports or fetches the large ONNX models that check.py and the benchmark run.
 
-Usage: export.py FOLDER. Each model becomes FOLDER/NAME/model.onnx, unless it is already there,
-and its inputs go beside it.
+Usage: python -m tools.large.export FOLDER. Each model becomes FOLDER/NAME/model.onnx, unless it is
+already there, and its inputs go beside it.
 """
 
 import shutil
@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import inputs
 import numpy as np
 import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+
+from tools.large import inputs
 
 IMAGE = (1, 3, 224, 224)
 
@@ -43,7 +44,7 @@ def export(model: torch.nn.Module, shape: tuple[int, ...], path: Path) -> None:
 
 
 def mobilenet_v2(path: Path, zeros: float = 0) -> None:
-    """Untrained. `zeros` is the share of each 1 x 1 filter's weights that is pruned, least first."""
+    """Untrained. Each 1 x 1 filter loses the share `zeros` of its weights, the smallest first."""
     torch.manual_seed(0)
     model = timm.create_model("mobilenetv2_100")
     for module in model.modules():

@@ -6,7 +6,7 @@ build/export-venv/installed: tools/large/requirements.txt
 	touch $@
 
 large-models: build/export-venv/installed ## Export ResNets, ViT, Whisper and MiniLM to models/ (installs PyTorch)
-	build/export-venv/bin/python tools/large/export.py models
+	build/export-venv/bin/python -m tools.large.export models
 
 check-large: build-all large-models ## Check those models against ONNX Runtime
 	PYTHONPATH=build/release/python .venv/bin/python tools/large/check.py models

@@ -3,7 +3,7 @@
 PIP := .venv/bin/python -m pip --quiet
 
 models: venv ## Download the examples' models into models/
-	.venv/bin/python tools/fetch_models.py
+	.venv/bin/python -m tools.fetch_models
 
 # With the release preset's compiler and a folder beside its own, ccache already has the objects.
 wheel: venv ## Build a self-contained wheel into dist/

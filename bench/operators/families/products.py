@@ -27,13 +27,13 @@ PAIRS = [
     ((4096, 3, 3), (4096, 3, 3)),
     ((64, 64), (32, 64, 100)),
 ]
-EINSUMS = [
-    ("i,i", (64,), (64,)),
-    ("bhid,bhjd->bhij", (1, 8, 128, 64), (1, 8, 128, 64)),
-    ("bqc,bchw->bqhw", (1, 100, 128), (1, 128, 32, 32)),
-    ("bi,bj->bij", (8, 256), (8, 256)),
-    ("bij,bij->bi", (8, 256, 256), (8, 256, 256)),
-    ("bii->bi", (64, 64, 64)),
+EINSUMS: list[tuple[str, list[tuple[int, ...]]]] = [
+    ("i,i", [(64,), (64,)]),
+    ("bhid,bhjd->bhij", [(1, 8, 128, 64), (1, 8, 128, 64)]),
+    ("bqc,bchw->bqhw", [(1, 100, 128), (1, 128, 32, 32)]),
+    ("bi,bj->bij", [(8, 256), (8, 256)]),
+    ("bij,bij->bi", [(8, 256, 256), (8, 256, 256)]),
+    ("bii->bi", [(64, 64, 64)]),
 ]
 
 
@@ -98,7 +98,7 @@ def onnx_products() -> Entries:
         for dtype in np.float64, np.int32, np.int64:
             yield onnx("MatMul", noise(a, dtype, -9, 9), noise(b, dtype, -9, 9))
     yield onnx("Gemm", noise((256, 128)), noise((256, 192)), noise((128, 192)), transA=1, beta=0.5)
-    for equation, *shapes in EINSUMS:
+    for equation, shapes in EINSUMS:
         yield onnx("Einsum", *map(noise, shapes), note=equation, equation=equation)
     for shape in (3, 3), (2048, 3, 3), (4, 64, 64):
         yield onnx("Det", noise(shape) / np.float32(shape[-1] ** 0.5))

@@ -205,7 +205,7 @@ HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t 
 
 /// On NEON, a row of seven weights leaves room for fewer sums.
 template <size_t kWindow>
-constexpr size_t kMostSlidingPixels = kNeon&& kWindow == 7 ? 6 : kMostPixels;
+constexpr size_t kMostSlidingPixels = kNeon && kWindow == 7 ? 6 : kMostPixels;
 
 template <size_t kWindow, size_t kStride, size_t kMost = kMostSlidingPixels<kWindow>>
 HWY_INLINE void slide_tiles(const DepthwiseRow& row, size_t x, size_t pixels, size_t tiles) {

@@ -199,7 +199,7 @@ void scale_paired_rows(const RowScaling& given) {
 
 /// Keeps each sum in its register, and the operations in the order written. Left alone, GCC spills.
 template <bool kSubtracts = false>
-HWY_INLINE void add_product(Floats a, Floats b, Floats& sum) {
+HWY_INLINE void multiply_into(Floats a, Floats b, Floats& sum) {
   if constexpr (kSubtracts) {
     asm volatile("vfnmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else {
@@ -218,7 +218,7 @@ HWY_INLINE void plain_step(const float* const (&rows)[kPixels], size_t k, const 
   for (size_t p = 0; p < kPixels; ++p) {
     const Floats a = hn::Set(kFloats, rows[p][k]);
     LAMINA_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) add_product(a, b[v], sums[p * kVectors + v]);
+    for (size_t v = 0; v < kVectors; ++v) multiply_into(a, b[v], sums[p * kVectors + v]);
   }
 }
 
@@ -240,8 +240,9 @@ HWY_INLINE void triple_step(const float* const (&rows)[kPixels], size_t k, const
     LAMINA_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
       Floats& sum = sums[p * kVectors + v];
-      if constexpr (kMixes) add_product(hn::Set(kFloats, rows[p][k + 2]), b[2 * kVectors + v], sum);
-      add_product<kTurned>(join(a0, b[kVectors + v]), join(a1, b[v]), sum);
+      if constexpr (kMixes)
+        multiply_into(hn::Set(kFloats, rows[p][k + 2]), b[2 * kVectors + v], sum);
+      multiply_into<kTurned>(join(a0, b[kVectors + v]), join(a1, b[v]), sum);
     }
   }
   if (!kMixes) plain_step<kPixels, kVectors>(rows, k + 2, weights + 2 * kVectors * kLanes, sums);

@@ -1,0 +1,1 @@
+"""Exports large models, and checks Lamina on them."""
