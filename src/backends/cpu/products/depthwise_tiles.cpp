@@ -263,6 +263,9 @@ void convolve_separately(const DepthwiseRow& row, Access access) {
     if (line.stride == 1) {
       x = cover_with_tiles<SeparateWindows<kMostPixels, 1, true>>(
           row, WholeVectors{}, {x, clear.end - spare}, kMostPixels * (kLanes / line.channels));
+      // For a short row, such as one of a detector's scores.
+      x = cover_with_tiles<SeparateWindows<2, 1, true>>(row, WholeVectors{}, {x, clear.end - spare},
+                                                        2 * (kLanes / line.channels));
     }
   }
   x = cover_with_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, {x, clear.end},
