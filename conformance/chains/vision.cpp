@@ -344,6 +344,31 @@ void line_convolutions(Draft& draft) {
   }
 }
 
+/// Any layers along a line, which in a large case is too long for a cache.
+void long_lines(Draft& draft) {
+  const int64_t channels = draft.pick({5, 16, 18});
+  TensorId x =
+      draft.input({1, 1, draft.between(3, 5) * draft.by_size(8, 40, 50'000 / channels), channels});
+  for (int64_t count = draft.between(1, 2); count > 0; --count) {
+    const int64_t outputs = draft.pick({1, 3, 16});
+    const int32_t taps = draft.small(1, 5);
+    const Window window{.size = {1, taps, 1},
+                        .strides = {1, draft.pick({1, 1, 2, 3}), 1},
+                        .dilations = {1, draft.pick({1, 1, 2}), 1},
+                        .before = {0, draft.small(0, taps - 1), 0},
+                        .after = {0, draft.small(0, taps - 1), 0}};
+    if (draft.one_in(3)) {
+      const int64_t inputs = draft.shape_of(x).back();
+      x = draft.add(windowed<TransposeConvolution2d>(window, Layout::ChannelsLast),
+                    with_weights(draft, x, {outputs, 1, taps, inputs}, 0, taps * inputs));
+    } else {
+      x = draft.one_in(4) ? add_depthwise(draft, x, Layout::ChannelsLast, window)
+                          : add_convolution(draft, x, Layout::ChannelsLast, window, outputs);
+    }
+    if (draft.flip()) x = draft.add(any_activation(draft, Tanh), {x});
+  }
+}
+
 /// Arithmetic that no convolution before it can take, between two that are chained.
 void arithmetic_between(Draft& draft) {
   const int64_t channels = draft.pick({16, 21, 32});
@@ -426,6 +451,7 @@ void add_vision_chains(GeneratorTable& table) {
   table.add_chain("concatenated-branches", kCommon, concatenated_branches);
   table.add_chain("channels-first-region", kCommon, channels_first_region, 3);
   table.add_chain("line-convolutions", kFloat32, line_convolutions, 3);
+  table.add_chain("long-lines", kFloat32, long_lines, 2);
   table.add_chain("arithmetic-between", kFloat32, arithmetic_between);
   table.add_chain("square-filters", kCommon, square_filters);
   table.add_chain("upsampled-convolution", kCommon, upsampled_convolution, 2);

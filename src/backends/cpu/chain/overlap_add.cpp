@@ -182,7 +182,8 @@ bool suits_overlap_add(const Operation& operation, InstructionSet set) {
 void describe_overlap_add(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
   const Filter filter = *Filter::of(operation);
   const size_t columns = count_columns(filter, set);
-  kTransposed.describe(operation, set, tensor);
+  tensor.window = RowWindow::reaching(filter.rows);
+  tensor.is_pointwise = false;
   tensor.row_cycles =
       vector_cycles(as_size(filter.columns.input) * (filter.inputs() + 8), columns, set) /
       static_cast<double>(filter.rows.stride);

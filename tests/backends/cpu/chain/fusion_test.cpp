@@ -58,6 +58,12 @@ TEST(LineFusion, ALineTooLongForTheCacheGoesThroughAVocoderInBands) {
   }
 }
 
+TEST(LineFusion, ALongLineSpreadsToFewChannels) {
+  Network net(DataType::Float32);
+  const TensorId x = net.convolve(net.input({1, 1, 9000, 16}), 16, {1, 3}, {});
+  net.expect_reference_result({net.transposed(x, 1, {1, 4}, {.strides = {1, 2}})});
+}
+
 TEST(LineFusion, PointwiseOpsOfEveryKindFollowALine) {
   Network net(DataType::Float32);
   const auto along = [&](TensorId x) {
