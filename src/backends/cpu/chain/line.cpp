@@ -246,8 +246,8 @@ void describe_line(const Operation& operation, InstructionSet set, ChainTensor& 
   tensor.window = RowWindow::of(filter.columns);
   if (tensor.shape.height >= kFewestLinePixels) tensor.row_cycles *= 0.5;
   const LinePlan plan(filter);
-  // Each call transforms the weights, and its last span is seldom full.
-  tensor.fewest_pixels = std::max(kFewestChunkTiles * plan.tile, 8 * plan.span_pixels());
+  // Each call transforms the weights, its last span is seldom full, and a ring may cut it in two.
+  tensor.fewest_pixels = 4 * std::max(kFewestChunkTiles * plan.tile, 8 * plan.span_pixels());
 }
 
 std::unique_ptr<ChainOp> make_line(const OpRecipe& recipe) {
