@@ -17,10 +17,8 @@ Assembler::Value Assembler::add_layer(const Layer& layer) {
   const Operation& operation = layer.context.operation();
   const Format input = input_format(layer.method, operation, set_);
   Format output = format_of(operation.output());
-  if (operation.output().is_quantized() && layer.method.reads != nullptr) {
-    const bool obliges = can_requantize_to(layer.wanted) && Filter::of(operation);
-    output = obliges ? layer.wanted : Format::CentredInt16;
-  }
+  if (operation.output().is_quantized() && can_requantize_to(layer.wanted) && Filter::of(operation))
+    output = layer.wanted;
   if (&layer.method == &kDynamic) {
     const auto* convolution = operation.layer().get_if<CompressedConvolution2d>();
     chain_->measure_range(set_, convolution != nullptr && convolution->by_sample);
@@ -50,9 +48,8 @@ size_t Assembler::tensor_in(Value value, Format format) {
   for (const Form& form : forms) {
     if (form.format == format) return form.tensor;
   }
-  std::unique_ptr<ChainOp> op =
-      info.is_quantized() ? make_conversion(set_, forms[0].format, format, coding_of(info))
-                          : make_dynamic_quantization(set_, format);
+  std::unique_ptr<ChainOp> op = info.is_quantized() ? make_conversion(set_, format, coding_of(info))
+                                                    : make_dynamic_quantization(set_, format);
   forms.push_back({format, add_pass(info, format, forms[0].tensor, std::move(op))});
   return forms.back().tensor;
 }

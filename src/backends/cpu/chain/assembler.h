@@ -24,7 +24,7 @@ class Assembler {
     const FusedEpilogue& epilogue;
     Value input;
     Value second = kNoValue;
-    Format wanted = Format::CentredInt16;  ///< How its readers take a quantised result.
+    Format wanted = Format::Float;  ///< How its readers take a quantised result.
   };
 
   explicit Assembler(InstructionSet set) : set_(set), chain_(std::make_unique<Chain>()) {}

@@ -1,33 +1,20 @@
-// Depthwise convolutions. Quantised ones use the float kernels too: their sums are whole numbers
-// that a float holds exactly, and one FMA beats the unpacking that 16-bit products would need.
+// Depthwise convolutions in floats. Quantised ones that cannot be stacked use them too: their sums
+// are whole numbers that a float holds exactly, and one FMA beats unpacking 16-bit products.
+#include "cpu/chain/depthwise.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "cpu/chain/method.h"
-#include "cpu/products/depthwise_tiles.h"
 
 namespace lamina::cpu {
 namespace {
 
+constexpr size_t kGroupBytes = size_t{32} * 1024;
 constexpr int64_t kExactInFloat = int64_t{1} << 24;
 constexpr int64_t kLargestProduct = int64_t{255} * 255;
-
-/// The last vector overlaps its neighbour, so threads get at least two each.
-size_t count_shares(size_t channels, InstructionSet set) {
-  return std::max<size_t>(divide_rounding_up(channels, depthwise_lanes(set, channels)) / 2, 1);
-}
-
-/// Each input row is read for several output rows. So many vectors of channels go through a band
-/// together that their rows and weights stay in L1 meanwhile.
-size_t count_group_vectors(const Filter& filter, size_t lanes) {
-  constexpr size_t kGroupBytes = size_t{32} * 1024;
-  const size_t cells = as_size(filter.columns.input * (filter.rows.size + 1)) + filter.taps();
-  const size_t vectors = kGroupBytes / (std::max<size_t>(cells, 1) * lanes * sizeof(float));
-  // One vector at a time would fetch no two adjacent lines.
-  return vectors >= 2 ? vectors : SIZE_MAX / 2;
-}
 
 template <class Stored>
 void pack(const Filter& filter, const Quantization& quantization, size_t lanes, const Stored* from,
@@ -78,17 +65,12 @@ class DepthwiseOp final : public ChainOp {
  public:
   DepthwiseOp(const OpRecipe& recipe, const Filter& filter)
       : rows_(filter.rows),
-        line_{filter.outputs(),
-              as_size(filter.columns.input),
-              as_size(filter.columns.output),
-              as_size(filter.columns.size),
-              as_size(filter.columns.stride),
-              as_size(filter.columns.dilation),
-              as_size(filter.columns.pad_before)},
+        line_(line_of(filter)),
         multiplier_(filter.group_outputs),
         lanes_(depthwise_lanes(recipe.set, line_.channels)),
-        shares_(count_shares(line_.channels, recipe.set)),
-        group_vectors_(count_group_vectors(filter, lanes_)),
+        // Each input row is read for several output rows.
+        groups_(line_.channels, line_.input_width * as_size(rows_.size + 1) + filter.taps(),
+                recipe.set),
         kernel_(depthwise_kernel(recipe.set, line_)),
         fused_(recipe.epilogue.repeated_to(lanes_)),
         epilogue_(fused_.epilogue(recipe.output)),
@@ -112,11 +94,8 @@ class DepthwiseOp final : public ChainOp {
 
   void run(const Job& job) const override {
     const Rows input = multiplier_ == 1 ? job.input : repeat_channels(job);
-    const Interval shares = job.channels.of(shares_);
-    const size_t vectors = divide_rounding_up(line_.channels, lanes_);
     DepthwiseRow row{};
     row.line = line_;
-    const Interval own{shares.begin * 2, shares.end == shares_ ? vectors : shares.end * 2};
     row.row_step = as_size(rows_.dilation) * row_floats();
     row.ring_size = input.capacity * row_floats();
     row.ring_end = reinterpret_cast<const float*>(input.data) + row.ring_size;
@@ -124,12 +103,10 @@ class DepthwiseOp final : public ChainOp {
     row.biases = biases_.in<float>(job);
     row.late_biases = late_biases_.in<int32_t>(job);
     row.epilogue = &epilogue_;
-    const size_t groups = job.rows.size() > 1 ? divide_rounding_up(own.size(), group_vectors_) : 1;
-    for (size_t group = 0; group < groups; ++group) {
-      const Interval some = Share{group, groups}.of(own.size());
-      row.vectors = {own.begin + some.begin, own.begin + some.end};
+    groups_.for_each(job.channels, job.rows.size() > 1, [&](Interval vectors) {
+      row.vectors = vectors;
       run_rows(job, input, row);
-    }
+    });
   }
 
  private:
@@ -177,8 +154,7 @@ class DepthwiseOp final : public ChainOp {
   DepthwiseLine line_;
   size_t multiplier_;
   size_t lanes_;
-  size_t shares_;
-  size_t group_vectors_;
+  ChannelGroups groups_;
   ConvolveRow kernel_;
   FusedEpilogue fused_;
   Epilogue epilogue_;
@@ -207,7 +183,7 @@ void describe_depthwise(const Operation& operation, InstructionSet set, ChainTen
                           ? vector_cycles(2 * filter.taps() + 4, pixels * filter.outputs(), set)
                           : vector_cycles(pixels * (filter.taps() + 4), filter.outputs(), set);
   tensor.weight_bytes = filter.taps() * filter.outputs() * sizeof(float);
-  tensor.channel_shares = count_shares(filter.outputs(), set);
+  tensor.channel_shares = ChannelGroups(filter.outputs(), 1, set).shares();
 }
 
 std::unique_ptr<ChainOp> make_depthwise(const OpRecipe& recipe) {
@@ -215,6 +191,28 @@ std::unique_ptr<ChainOp> make_depthwise(const OpRecipe& recipe) {
 }
 
 }  // namespace
+
+DepthwiseLine line_of(const Filter& filter) {
+  const WindowAxis& axis = filter.columns;
+  return {filter.outputs(),     as_size(axis.input),    as_size(axis.output),    as_size(axis.size),
+          as_size(axis.stride), as_size(axis.dilation), as_size(axis.pad_before)};
+}
+
+ChannelGroups::ChannelGroups(size_t channels, size_t cells, InstructionSet set)
+    : channels_(channels),
+      lanes_(depthwise_lanes(set, channels)),
+      // The last vector overlaps its neighbour, so threads get at least two each.
+      shares_(std::max<size_t>(divide_rounding_up(channels, lanes_) / 2, 1)),
+      group_vectors_(kGroupBytes / (std::max<size_t>(cells, 1) * lanes_ * sizeof(float))) {
+  // One vector at a time would fetch no two adjacent lines.
+  if (group_vectors_ < 2) group_vectors_ = SIZE_MAX / 2;
+}
+
+Interval ChannelGroups::vectors_of(Share share) const {
+  const Interval shares = share.of(shares_);
+  return {shares.begin * 2,
+          shares.end == shares_ ? divide_rounding_up(channels_, lanes_) : shares.end * 2};
+}
 
 const Method kDepthwise{"depthwise",
                         suits_depthwise,

@@ -135,6 +135,7 @@ FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter)
       set_(recipe.set),
       form_(form_of(recipe.layer.operation(), filter, set_)),
       is_wide_(recipe.layer.operation().input(0).type == DataType::Int16),
+      is_centred_(!filter.is_dynamic() && !has_zero_points(recipe.layer.operation().input(1))),
       coding_(coding_of(recipe.layer.operation().input(0))),
       fused_(recipe.epilogue),
       epilogue_(fused_.epilogue(recipe.output)),
@@ -247,6 +248,7 @@ void FilterOp::multiply(const Job& job, const Phase& phase, Product product) con
   }
   product.epilogue = &epilogue_;
   product.work = job.work;
+  product.is_centred = is_centred_;
   product.input_zero_point = zero_point(job);
   multiply_groups(job, phase, product);
 }

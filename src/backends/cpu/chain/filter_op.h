@@ -64,6 +64,7 @@ class FilterOp : public ChainOp {
   InstructionSet set_;
   ProductForm form_;
   bool is_wide_;  // Whether the data have 16 bits, and so the sums 64.
+  bool is_centred_;
   ByteCoding coding_;
   FusedEpilogue fused_;
   Epilogue epilogue_;

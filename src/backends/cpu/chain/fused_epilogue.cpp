@@ -60,8 +60,9 @@ FusedEpilogue FusedEpilogue::repeated_to(size_t count) const {
 Epilogue FusedEpilogue::epilogue(Format format) const {
   Epilogue epilogue = epilogue_;
   epilogue.format = format;
-  epilogue.zero_byte =
-      (format == Format::ProductByte ? coding_.for_products() : coding_).zero_byte();
+  if (size_of(format) == 1)
+    epilogue.bytes =
+        (format == Format::ProductByte ? coding_.for_products() : coding_).rounding(bounds());
   epilogue.scales = scales_.empty() ? nullptr : scales_.data();
   epilogue.shifts = shifts_.data();
   epilogue.slopes = slopes_.data();

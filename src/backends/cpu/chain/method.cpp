@@ -3,9 +3,10 @@
 namespace lamina::cpu {
 
 const Method* method_for(const Operation& operation, InstructionSet set) {
-  for (const Method* method : {&kCompressed, &kDynamic, &kQuantizedRows, &kOverlapAdd, &kTransposed,
-                               &kDepthwise, &kWinograd, &kLine, &kGemm, &kQuantizedAdd, &kMaxPool,
-                               &kChannelPad, &kActivation, &kArithmetic, &kTable, &kChannelsLast}) {
+  for (const Method* method :
+       {&kCompressed, &kDynamic, &kQuantizedRows, &kOverlapAdd, &kTransposed, &kStackedDepthwise,
+        &kDepthwise, &kWinograd, &kLine, &kGemm, &kQuantizedAdd, &kMaxPool, &kChannelPad,
+        &kActivation, &kArithmetic, &kTable, &kChannelsLast}) {
     if (method->suits(operation, set)) return method;
   }
   return nullptr;

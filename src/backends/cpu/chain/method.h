@@ -40,6 +40,7 @@ struct Method {
 extern const Method kCompressed;
 extern const Method kDynamic;
 extern const Method kQuantizedRows;
+extern const Method kStackedDepthwise;
 extern const Method kDepthwise;
 extern const Method kOverlapAdd;
 extern const Method kTransposed;

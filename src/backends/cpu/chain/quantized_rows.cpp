@@ -64,8 +64,8 @@ class QuantizedRowsOp final : public FilterOp {
     const float peak = std::isnan(bounds.high) ? bounds.high : std::max(-bounds.low, bounds.high);
     const DynamicRange range{scale_spanning(peak, INT8_MAX), kMiddleByte};
     if (operands_ == OperandTypes::Bytes) {
-      kernels_.quantize_to_bytes(row, range, ByteCoding{}.product_flip(),
-                                 reinterpret_cast<uint8_t*>(to), count);
+      kernels_.quantize_to_bytes(row, range, Format::ProductByte, reinterpret_cast<uint8_t*>(to),
+                                 count);
     } else {
       kernels_.quantize_to_int16(row, range, reinterpret_cast<int16_t*>(to), count);
     }

@@ -4,9 +4,11 @@
 #include <algorithm>
 
 #include "cpu/chain/method.h"
+#include "cpu/simd/binary.h"
 #include "cpu/simd/move.h"
 #include "cpu/simd/unary.h"
 #include "cpu/workloads/byte_table.h"
+#include "cpu/workloads/registrar.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/pooling.h"
@@ -32,11 +34,11 @@ size_t count_of(const Job& job) {
   return job.pixels(sizeof(T));
 }
 
-template <class From, class To>
-std::unique_ptr<ChainOp> recode(void (*kernel)(const From*, ByteCoding, To*, size_t),
+template <class To>
+std::unique_ptr<ChainOp> recode(void (*kernel)(const uint8_t*, ByteCoding, To*, size_t),
                                 ByteCoding coding) {
   return make_op([=](const Job& job) {
-    kernel(job.input.at<From>(job.rows.begin), coding, job.output.at<To>(job.rows.begin),
+    kernel(job.input.at<uint8_t>(job.rows.begin), coding, job.output.at<To>(job.rows.begin),
            count_of<To>(job));
   });
 }
@@ -59,24 +61,24 @@ bool is_quantized_add(const Operation& operation, InstructionSet /*set*/) {
   if (binary == nullptr || binary->operation != BinaryOperation::Add) return false;
   const TensorInfo& output = operation.output();
   const auto is_plain = [&](const TensorInfo& info) {
-    return is_8_bit(info.type) && info.is_quantized() && !info.quantization.is_per_axis() &&
+    return info.type == output.type && info.is_quantized() && !info.quantization.is_per_axis() &&
            info.shape == output.shape;
   };
-  // Beyond this the terms could overflow, and their sum be NaN.
-  constexpr float kLargestRatio = 1e30F;
-  return output.shape.rank() > 0 && is_plain(output) && is_plain(operation.input(0)) &&
-         is_plain(operation.input(1)) &&
-         std::max(scale_ratio(operation, 0), scale_ratio(operation, 1)) < kLargestRatio;
+  return output.shape.rank() > 0 && is_8_bit(output.type) && is_plain(output) &&
+         is_plain(operation.input(0)) && is_plain(operation.input(1)) &&
+         UINT8_MAX * (scale_ratio(operation, 0) + scale_ratio(operation, 1)) < kLargestCodeResult;
 }
 
 std::unique_ptr<ChainOp> make_quantized_add(const OpRecipe& recipe) {
   const Operation& operation = recipe.layer.operation();
-  const CentredSum sum{scale_ratio(operation, 0), scale_ratio(operation, 1),
-                       recipe.epilogue.bounds()};
-  return make_op([sum, add = row_kernels(recipe.set).add](const Job& job) {
+  CodePair pair{code_format(operation.input(0)), code_format(operation.input(1)),
+                code_format(operation.output()), scale_ratio(operation, 0),
+                scale_ratio(operation, 1)};
+  pair.output_format.low = recipe.epilogue.bounds().low;
+  pair.output_format.high = recipe.epilogue.bounds().high;
+  return make_op([pair, add = code_pair_kernel(recipe.set, CodeFormula::Sum, 1)](const Job& job) {
     const size_t y = job.rows.begin;
-    add(job.input.at<int16_t>(y), job.second.at<int16_t>(y), sum, job.output.at<int16_t>(y),
-        count_of<int16_t>(job));
+    add(job.input.at(y), job.second.at(y), pair, job.output.at(y), count_of<uint8_t>(job));
   });
 }
 
@@ -230,24 +232,13 @@ void describe_function(const Operation& /*operation*/, InstructionSet set, Chain
 
 }  // namespace
 
-std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format to,
-                                         ByteCoding coding) {
+std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format to, ByteCoding coding) {
   const RowKernels& kernels = row_kernels(set);
-  if (from != Format::CentredInt16) {
-    if (to == Format::ProductByte) {
-      return make_op([flip = kernels.flip, bits = coding.product_flip()](const Job& job) {
-        flip(job.input.at<uint8_t>(job.rows.begin), bits, job.output.at<uint8_t>(job.rows.begin),
-             count_of<uint8_t>(job));
-      });
-    }
-    return to == Format::CentredInt16 ? recode(kernels.widen, coding)
-                                      : recode(kernels.widen_to_floats, coding);
-  }
-  if (to == Format::ProductByte) return recode(kernels.narrow, coding.for_products());
-  if (to != Format::CentredFloat) return recode(kernels.narrow, coding);
-  return make_op([convert = kernels.to_floats](const Job& job) {
-    convert(job.input.at<int16_t>(job.rows.begin), job.output.at<float>(job.rows.begin),
-            count_of<float>(job));
+  if (to == Format::CentredInt16) return recode(kernels.widen, coding);
+  if (to == Format::CentredFloat) return recode(kernels.widen_to_floats, coding);
+  return make_op([flip = kernels.flip, bits = coding.product_flip()](const Job& job) {
+    flip(job.input.at<uint8_t>(job.rows.begin), bits, job.output.at<uint8_t>(job.rows.begin),
+         count_of<uint8_t>(job));
   });
 }
 
@@ -258,8 +249,8 @@ std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to
       kernels->quantize_to_int16(from, job.range, job.output.at<int16_t>(job.rows.begin),
                                  count_of<int16_t>(job));
     } else {
-      kernels->quantize_to_bytes(from, job.range, ByteCoding{}.product_flip(),
-                                 job.output.at<uint8_t>(job.rows.begin), count_of<uint8_t>(job));
+      kernels->quantize_to_bytes(from, job.range, to, job.output.at<uint8_t>(job.rows.begin),
+                                 count_of<uint8_t>(job));
     }
   });
 }
@@ -271,7 +262,8 @@ std::unique_ptr<ChainOp> make_copy_op() {
   });
 }
 
-const Method kQuantizedAdd{"add", is_quantized_add, describe_pass, make_quantized_add};
+const Method kQuantizedAdd{"add", is_quantized_add, describe_pass, make_quantized_add,
+                           true,  nullptr};
 const Method kMaxPool{"max pool", is_max_pool, describe_max_pool, make_max_pool, false};
 const Method kChannelPad{"pad", is_channel_pad, describe_pass, make_channel_pad, false};
 const Method kActivation{"activation", is_float_activation, describe_function, make_activation,

@@ -7,9 +7,8 @@
 
 namespace lamina::cpu {
 
-/// Changes how quantised values are held: from stored bytes or `CentredInt16` to any other format.
-std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format from, Format to,
-                                         ByteCoding coding);
+/// Changes how quantised values are held: from stored bytes to any other format.
+std::unique_ptr<ChainOp> make_conversion(InstructionSet set, Format to, ByteCoding coding);
 
 /// Quantises floats by `Job::range`, to `CentredInt16` or `ProductByte`.
 std::unique_ptr<ChainOp> make_dynamic_quantization(InstructionSet set, Format to);

@@ -67,16 +67,17 @@ bool hides_first_result(const Region& region, FusedLayers chain) {
   return readers > 0 && readers == region.readers(chain[0].output());
 }
 
-/// How the rest of a chain reads its first layer's result. Any format can be made from
-/// `CentredInt16`, so that settles a disagreement.
+/// How the rest of a chain reads its first layer's result. Any format can be made from the stored
+/// one, so that settles a disagreement.
 Format wanted_format(const Region& region, FusedLayers chain) {
   const TensorId result = chain[0].output();
+  const Format stored = format_of(region.graph.info(result));
   std::optional<Format> wanted;
   for (const FusedLayer& layer : chain.subspan(1)) {
     if (layer.input != result && layer.second != result) continue;
-    wanted = wanted.value_or(layer.reads) == layer.reads ? layer.reads : Format::CentredInt16;
+    wanted = wanted.value_or(layer.reads) == layer.reads ? layer.reads : stored;
   }
-  return wanted.value_or(format_of(region.graph.info(result)));
+  return wanted.value_or(stored);
 }
 
 double estimate_cycles(const Region& region, FusedLayers chain) {
@@ -85,8 +86,9 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
   const auto tensor_of = [&](TensorId tensor) {
     return names.find(tensor, [&] {
       const TensorInfo& info = region.graph.info(tensor);
-      // A quantised input passes through the cache twice, as bytes and widened.
-      tensors.push_back({ImageShape::of(info), info.is_quantized() ? 3 : sizeof(float)});
+      // An input that must be converted passes through the cache twice.
+      const size_t converted = chain[0].reads == format_of(info) ? 0 : size_of(chain[0].reads);
+      tensors.push_back({ImageShape::of(info), size_of(info.type) + converted});
       return tensors.size() - 1;
     });
   };

@@ -52,8 +52,7 @@ FusedLayer start_layer(const Region& region, const Node& node, InstructionSet se
                    method,
                    Filter::of(operation).has_value(),
                    method->has_epilogue ? FusedEpilogue(operation) : FusedEpilogue(),
-                   describe(*method, operation, set,
-                            output.is_quantized() ? Format::CentredInt16 : Format::Float),
+                   describe(*method, operation, set, format_of(output)),
                    node.inputs[0],
                    method == &kQuantizedAdd ? node.inputs[1] : kAbsent,
                    input_format(*method, operation, set)};

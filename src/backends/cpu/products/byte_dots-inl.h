@@ -32,13 +32,16 @@ HWY_INLINE Ints broadcast_word(const void* from) {
 
 #if LAMINA_HAS_BYTE_DOTS
 /// The bytes of `b` are signed. Those of `a` are unsigned on x86, and signed on Arm.
-HWY_INLINE Ints add_byte_dots(Ints a, Ints b, Ints sums) {
+template <class V>
+HWY_INLINE V add_byte_dots(V a, V b, V sums) {
 #if HWY_TARGET == HWY_AVX3
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
 #elif HWY_TARGET == HWY_AVX2
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
 #else
-  asm(LAMINA_NEWER_NEON "sdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
+  asm volatile(LAMINA_NEWER_NEON "sdot %0.4s, %1.16b, %2.16b"
+               : "+w"(sums.raw)
+               : "w"(a.raw), "w"(b.raw));
 #endif
   return sums;
 }

@@ -12,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/products/epilogue-inl.h"
+#include "cpu/products/byte_dots-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -25,6 +25,23 @@ constexpr size_t kFewestPixels = 3;
 constexpr size_t kWide =
     depthwise_lanes(InstructionSet::Baseline, SIZE_MAX) / float_lanes(InstructionSet::Baseline);
 
+/// What a lane holds.
+struct FloatLanes {
+  static constexpr bool kStacked = false;
+  static HWY_INLINE Floats multiply_add(Floats input, Floats weights, Floats sums) {
+    return multiply_add_in_order(input, weights, sums);
+  }
+};
+
+#if LAMINA_HAS_BYTE_DOTS
+struct StackedLanes {
+  static constexpr bool kStacked = true;
+  static HWY_INLINE Floats multiply_add(Floats input, Floats weights, Floats sums) {
+    return add_byte_dots(input, weights, sums);
+  }
+};
+#endif
+
 /// The input column under the first tap of output `x`; negative in the padding.
 HWY_INLINE ptrdiff_t first_column(const DepthwiseLine& line, size_t x) {
   return static_cast<ptrdiff_t>(x * line.stride) - static_cast<ptrdiff_t>(line.pad_before);
@@ -32,13 +49,14 @@ HWY_INLINE ptrdiff_t first_column(const DepthwiseLine& line, size_t x) {
 
 /// Loads each input once and uses it for every window of the tile that covers it. The tile's pixels
 /// lie a dilation apart, which makes a dilated window slide like any other.
-template <size_t kWindow, size_t kStride, size_t kTilePixels>
+template <class Lanes, size_t kWindow, size_t kStride, size_t kTilePixels>
 class SlidingWindows {
  public:
+  static constexpr bool kStacked = Lanes::kStacked;
   static constexpr size_t kPixels = kTilePixels;
   static constexpr size_t kVectors = kWide;
   static constexpr size_t kColumns = (kPixels - 1) * kStride + kWindow;
-  static constexpr size_t kMayBePadding = kWindow / 2;  // Columns, at either end.
+  static constexpr size_t kMayBePadding = kStacked ? 0 : kWindow / 2;  // Columns, at either end.
 
   HWY_INLINE SlidingWindows(const DepthwiseLine& line, size_t x)
       : step_(line.dilation * line.channels), spacing_(line.dilation) {
@@ -76,7 +94,7 @@ class SlidingWindows {
         const size_t pixel = (column - tap) / kStride;
         if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
           Floats& sum = sums[pixel * kVectors + i % kVectors];
-          sum = multiply_add_in_order(values[column][i % kVectors], taps[i], sum);
+          sum = Lanes::multiply_add(values[column][i % kVectors], taps[i], sum);
         }
       }
     }
@@ -84,10 +102,12 @@ class SlidingWindows {
 
  private:
   static constexpr bool at_an_end(size_t column) {
-    return column < kMayBePadding || column >= kColumns - kMayBePadding;
+    return column + 1 <= kMayBePadding || column >= kColumns - kMayBePadding;
   }
   /// Arm's small cores run in order, so a column is loaded before the last one's products.
-  static constexpr bool loads_early(size_t column) { return kNeon && !at_an_end(column); }
+  static constexpr bool loads_early(size_t column) {
+    return kNeon && column > 0 && !at_an_end(column);
+  }
 
   static HWY_INLINE void load(const float* from, Floats (&values)[kVectors]) {
     LAMINA_UNROLL
@@ -102,9 +122,10 @@ class SlidingWindows {
 
 /// Any window, at one load for each product. Several pixels must lie clear of the padding.
 /// With `kPacks`, each of the tile's pixels is as many adjacent ones as a vector holds.
-template <size_t kTilePixels, size_t kTileVectors, bool kPacks = false>
+template <class Lanes, size_t kTilePixels, size_t kTileVectors, bool kPacks = false>
 class SeparateWindows {
  public:
+  static constexpr bool kStacked = Lanes::kStacked;
   static constexpr size_t kPixels = kTilePixels;
   static constexpr size_t kVectors = kTileVectors;
 
@@ -135,7 +156,9 @@ class SeparateWindows {
       LAMINA_UNROLL
       for (size_t i = 0; i < kPixels * kVectors; ++i) {
         const size_t v = i % kVectors;
-        sums[i] = hn::MulAdd(access.load(pixel + v * kLanes), weight[v], sums[i]);
+        const Floats values = access.load(pixel + v * kLanes);
+        sums[i] = kStacked ? Lanes::multiply_add(values, weight[v], sums[i])
+                           : hn::MulAdd(values, weight[v], sums[i]);
         if (v + 1 == kVectors) pixel = opaque(pixel + spacing_ * line_.stride * line_.channels);
       }
     }
@@ -147,14 +170,15 @@ class SeparateWindows {
   Interval taps_;
 };
 
-template <class Place>
+template <bool kStacked, class Place>
 HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, const Place& place) {
   const Epilogue& epilogue = *row.epilogue;
-  if (epilogue.format == Format::Float) {
-    finish_floats(sums, epilogue, row.destination, place);
-    return;
-  }
-  if (HWY_UNLIKELY(row.late_biases != nullptr)) {
+  if constexpr (kStacked) {
+    LAMINA_UNROLL
+    for (Floats& sum : sums) sum = hn::ConvertTo(kFloats, hn::BitCast(kInts, sum));
+  } else if (epilogue.format == Format::Float) {
+    return finish_floats(sums, epilogue, row.destination, place);
+  } else if (HWY_UNLIKELY(row.late_biases != nullptr)) {
     Ints biases[kWide];
     LAMINA_UNROLL
     for (size_t v = 0; v < kWide; ++v) biases[v] = place.per_channel(row.late_biases, v);
@@ -169,7 +193,8 @@ HWY_INLINE void finish(Floats (&sums)[Place::kSize], const DepthwiseRow& row, co
 /// Computes `tiles` tiles, the first of which starts at output `x`.
 template <class Windows, class Access>
 HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t x, size_t tiles) {
-  const DepthwiseLine& line = row.line;
+  // A copy, which no store of bytes can be taken to change.
+  const DepthwiseLine line = row.line;
   constexpr size_t kVectors = Windows::kVectors;
   constexpr size_t kChannels = kVectors * kLanes;
   using Place = TilePlace<Windows::kPixels, kVectors, Access>;
@@ -185,7 +210,8 @@ HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t 
       Floats sums[Place::kSize];
       LAMINA_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        sums[v] = row.biases == nullptr ? hn::Zero(kFloats) : place.per_channel(row.biases, v);
+        sums[v] = !Windows::kStacked && row.biases == nullptr ? hn::Zero(kFloats)
+                                                              : place.per_channel(row.biases, v);
       }
       LAMINA_UNROLL
       for (size_t i = kVectors; i < Place::kSize; ++i) sums[i] = sums[i % kVectors];
@@ -197,7 +223,7 @@ HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t 
         input += row.row_step;
         if (input >= row.ring_end) input -= row.ring_size;
       }
-      finish(sums, row, place);
+      finish<Windows::kStacked>(sums, row, place);
     }
     x += Windows::kPixels * windows.spacing();
   }
@@ -207,17 +233,17 @@ HWY_NOINLINE void convolve_tiles(const DepthwiseRow& row, Access access, size_t 
 template <size_t kWindow>
 constexpr size_t kMostSlidingPixels = kNeon && kWindow == 7 ? 6 : kMostPixels;
 
-template <size_t kWindow, size_t kStride, size_t kMost = kMostSlidingPixels<kWindow>>
+template <class Lanes, size_t kWindow, size_t kStride, size_t kMost = kMostSlidingPixels<kWindow>>
 HWY_INLINE void slide_tiles(const DepthwiseRow& row, size_t x, size_t pixels, size_t tiles) {
   if (pixels == kMost) {
-    convolve_tiles<SlidingWindows<kWindow, kStride, kMost>>(row, WholeVectors{}, x, tiles);
+    convolve_tiles<SlidingWindows<Lanes, kWindow, kStride, kMost>>(row, WholeVectors{}, x, tiles);
   } else if constexpr (kMost > kFewestPixels) {
-    slide_tiles<kWindow, kStride, kMost - 1>(row, x, pixels, tiles);
+    slide_tiles<Lanes, kWindow, kStride, kMost - 1>(row, x, pixels, tiles);
   }
 }
 
 /// Cuts the row into tiles of nearly equal size, so that none is left with too few pixels.
-template <size_t kWindow, size_t kStride>
+template <class Lanes, size_t kWindow, size_t kStride>
 void slide_row(const DepthwiseRow& row) {
   const size_t dilation = row.line.dilation;
   for (size_t phase = 0; phase < dilation; ++phase) {
@@ -225,9 +251,9 @@ void slide_row(const DepthwiseRow& row) {
     const size_t tiles = divide_rounding_up(pixels, kMostSlidingPixels<kWindow>);
     const size_t size = pixels / tiles;
     const size_t larger = pixels % tiles;
-    if (larger > 0) slide_tiles<kWindow, kStride>(row, phase, size + 1, larger);
-    slide_tiles<kWindow, kStride>(row, phase + larger * (size + 1) * dilation, size,
-                                  tiles - larger);
+    if (larger > 0) slide_tiles<Lanes, kWindow, kStride>(row, phase, size + 1, larger);
+    slide_tiles<Lanes, kWindow, kStride>(row, phase + larger * (size + 1) * dilation, size,
+                                         tiles - larger);
   }
 }
 
@@ -251,35 +277,35 @@ size_t cover_with_tiles(const DepthwiseRow& row, Access access, Interval outputs
   return outputs.end;
 }
 
-template <size_t kVectors, class Access>
+template <class Lanes, size_t kVectors, class Access>
 void convolve_separately(const DepthwiseRow& row, Access access) {
   const DepthwiseLine& line = row.line;
   const Interval clear = clear_outputs(line);
-  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, 0, clear.begin);
+  convolve_tiles<SeparateWindows<Lanes, 1, kVectors>>(row, access, 0, clear.begin);
   size_t x = clear.begin;
   if constexpr (std::is_same_v<Access, PartVector>) {
     // A vector's spare lanes hold a part of one more pixel, which must be clear too.
     const size_t spare = kLanes % line.channels == 0 || clear.empty() ? 0 : 1;
     if (line.stride == 1) {
-      x = cover_with_tiles<SeparateWindows<kMostPixels, 1, true>>(
+      x = cover_with_tiles<SeparateWindows<Lanes, kMostPixels, 1, true>>(
           row, WholeVectors{}, {x, clear.end - spare}, kMostPixels * (kLanes / line.channels));
       // For a short row, such as one of a detector's scores.
-      x = cover_with_tiles<SeparateWindows<2, 1, true>>(row, WholeVectors{}, {x, clear.end - spare},
-                                                        2 * (kLanes / line.channels));
+      x = cover_with_tiles<SeparateWindows<Lanes, 2, 1, true>>(
+          row, WholeVectors{}, {x, clear.end - spare}, 2 * (kLanes / line.channels));
     }
   }
-  x = cover_with_tiles<SeparateWindows<kMostPixels, kVectors>>(row, access, {x, clear.end},
-                                                               kMostPixels);
-  convolve_tiles<SeparateWindows<1, kVectors>>(row, access, x, line.output_width - x);
+  x = cover_with_tiles<SeparateWindows<Lanes, kMostPixels, kVectors>>(row, access, {x, clear.end},
+                                                                      kMostPixels);
+  convolve_tiles<SeparateWindows<Lanes, 1, kVectors>>(row, access, x, line.output_width - x);
 }
 
-template <size_t kVectors>
+template <class Lanes, size_t kVectors>
 void convolve_any_row(const DepthwiseRow& row) {
-  convolve_separately<kVectors>(row, WholeVectors{});
+  convolve_separately<Lanes, kVectors>(row, WholeVectors{});
 }
 
 void convolve_narrow_row(const DepthwiseRow& row) {
-  convolve_separately<1>(row, PartVector{row.line.channels});
+  convolve_separately<FloatLanes, 1>(row, PartVector{row.line.channels});
 }
 
 bool can_slide(const DepthwiseLine& line) {
@@ -290,16 +316,29 @@ bool can_slide(const DepthwiseLine& line) {
          last_centre < line.pad_before + line.input_width;
 }
 
+template <class Lanes>
+ConvolveRow wide_kernel(const DepthwiseLine& line) {
+  if (!can_slide(line)) return convolve_any_row<Lanes, kWide>;
+  if (line.window == 3) return line.stride == 1 ? slide_row<Lanes, 3, 1> : slide_row<Lanes, 3, 2>;
+  if (line.window == 5) return line.stride == 1 ? slide_row<Lanes, 5, 1> : slide_row<Lanes, 5, 2>;
+  if (line.window == 7 && line.stride == 1) return slide_row<Lanes, 7, 1>;
+  return convolve_any_row<Lanes, kWide>;
+}
+
 }  // namespace
 
 ConvolveRow depthwise_kernel(const DepthwiseLine& line) {
   if (line.channels < kLanes) return convolve_narrow_row;
-  if (line.channels < kWide * kLanes) return convolve_any_row<1>;
-  if (!can_slide(line)) return convolve_any_row<kWide>;
-  if (line.window == 3) return line.stride == 1 ? slide_row<3, 1> : slide_row<3, 2>;
-  if (line.window == 5) return line.stride == 1 ? slide_row<5, 1> : slide_row<5, 2>;
-  if (line.window == 7 && line.stride == 1) return slide_row<7, 1>;
-  return convolve_any_row<kWide>;
+  return line.channels < kWide * kLanes ? convolve_any_row<FloatLanes, 1>
+                                        : wide_kernel<FloatLanes>(line);
+}
+
+ConvolveRow stacked_depthwise_kernel([[maybe_unused]] const DepthwiseLine& line) {
+#if LAMINA_HAS_BYTE_DOTS
+  return wide_kernel<StackedLanes>(line);
+#else
+  return nullptr;
+#endif
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
@@ -310,6 +349,10 @@ namespace lamina::cpu {
 
 ConvolveRow depthwise_kernel(InstructionSet set, const DepthwiseLine& line) {
   return LAMINA_FOR_TARGET(set, products::depthwise_kernel)(line);
+}
+
+ConvolveRow stacked_depthwise_kernel(InstructionSet set, const DepthwiseLine& line) {
+  return LAMINA_FOR_TARGET(set, products::stacked_depthwise_kernel)(line);
 }
 
 }  // namespace lamina::cpu

@@ -53,4 +53,8 @@ using ConvolveRow = void (*)(const DepthwiseRow&);
 
 ConvolveRow depthwise_kernel(InstructionSet set, const DepthwiseLine& line);
 
+/// For a line without padding, whose channels fill a tile. In place of each float, its input and
+/// its weights have a stack of bytes, and its biases an int32.
+ConvolveRow stacked_depthwise_kernel(InstructionSet set, const DepthwiseLine& line);
+
 }  // namespace lamina::cpu

@@ -7,7 +7,7 @@
 #endif
 
 #include "cpu/products/epilogue.h"
-#include "cpu/simd/vectors-inl.h"
+#include "cpu/simd/byte_rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {
@@ -186,84 +186,78 @@ HWY_INLINE auto narrow(Ints v) {
 #endif
 }
 
-HWY_INLINE auto low_bytes(Ints v) {
-  const hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> bytes;
-#if HWY_TARGET == HWY_AVX3
-  return hn::Vec<decltype(bytes)>{_mm512_maskz_cvtepi32_epi8(0xFFFF, v.raw)};
-#else
-  return hn::TruncateTo(bytes, hn::BitCast(hn::ScalableTag<uint32_t>(), v));
-#endif
+/// The first or second half of a vector.
+template <class V>
+HWY_INLINE auto half_of(V vector, size_t index) {
+  const hn::Half<hn::DFromV<V>> half;
+  return index % 2 == 0 ? hn::LowerHalf(half, vector) : hn::UpperHalf(half, vector);
 }
 
+HWY_INLINE auto quarter_of(ByteRounder::Bytes bytes, size_t index) {
 #if HWY_ARCH_ARM_A64
-/// Stores the bytes of four sums from `first` on: at once, where they are adjacent.
-template <size_t kPixels, size_t kVectors, class Access>
-HWY_INLINE void store_four(uint8x16_t bytes, const TilePlace<kPixels, kVectors, Access>& place,
-                           uint8_t*& pixel, size_t first) {
-  constexpr size_t kSize = kPixels * kVectors;
-  const bool adjacent = place.last_vector == (kVectors - 1) * kLanes;
-  if (kVectors == 4 && HWY_LIKELY(adjacent)) {
-    vst1q_u8(place.next(pixel, first), bytes);
-  } else if (kVectors == 2 && HWY_LIKELY(adjacent)) {
-    vst1_u8(place.next(pixel, first), vget_low_u8(bytes));
-    if (first + 2 < kSize) vst1_u8(place.next(pixel, first + 2), vget_high_u8(bytes));
-  } else {
-    LAMINA_UNROLL
-    for (size_t i = 0; i < 4; ++i) {
-      if (first + i == kSize) break;
-      const auto word = hn::Set(hn::Full32<uint32_t>(), vreinterpretq_u32_u8(bytes)[i]);
-      place.access.store(hn::BitCast(hn::Full32<uint8_t>(), word), place.next(pixel, first + i));
-    }
-  }
-}
-
-/// Stores the low bytes of `centred(i)`, plus `zero`. Four sums share the narrowing.
-template <class Place, class Value>
-HWY_INLINE void store_bytes(void* data, const Place& place, uint8_t zero, Value centred) {
-  const uint8x16_t zeros = vdupq_n_u8(zero);
-  const auto two = [&](size_t i) LAMINA_INLINE_LAMBDA {
-    const int16x8_t a = vreinterpretq_s16_s32(centred(i).raw);
-    const int16x8_t b = i + 1 < Place::kSize ? vreinterpretq_s16_s32(centred(i + 1).raw) : a;
-    return vreinterpretq_u8_s16(vuzp1q_s16(a, b));
-  };
-  uint8_t* pixel = static_cast<uint8_t*>(data) + place.first;
-  LAMINA_UNROLL
-  for (size_t i = 0; i < Place::kSize; i += 4) {
-    const uint8x16_t low = two(i);
-    const uint8x16_t high = i + 2 < Place::kSize ? two(i + 2) : low;
-    store_four(vaddq_u8(vuzp1q_u8(low, high), zeros), place, pixel, i);
-    asm volatile("");
-  }
-}
+  // This can become the store of one lane.
+  return hn::BitCast(hn::Full32<int8_t>(),
+                     hn::Set(hn::Full32<uint32_t>(), vreinterpretq_u32_s8(bytes.raw)[index]));
 #else
-template <class Place, class Value>
-HWY_INLINE void store_bytes(void* data, const Place& place, uint8_t zero, Value centred) {
-  const Ints zeros = hn::Set(kInts, zero);
-  store_tile<uint8_t>(data, place, [&](size_t i) LAMINA_INLINE_LAMBDA {
-    return low_bytes(hn::Add(centred(i), zeros));
-  });
-}
+  return half_of(half_of(bytes, index / 2), index);
 #endif
+}
 
-/// Scales, clamps and rounds whole sums. Clamping first gives the same result, since the bounds are
-/// whole numbers, and keeps the conversion in range.
+/// Stores `value(i)`, rounded to bytes. Four sums make one vector, and are stored at once where
+/// they are adjacent.
+template <class Place, class Value>
+HWY_INLINE void store_bytes(void* data, const Place& place, const ByteRounding& rounding,
+                            Value value) {
+  constexpr size_t kSize = Place::kSize;
+  constexpr size_t kWidth = Place::kWidth;
+  const ByteRounder rounder(rounding);
+  ByteRounder::Bytes bytes[(kSize + 3) / 4];
+  LAMINA_UNROLL
+  for (size_t first = 0; first < kSize; first += 4) {
+    Ints whole[4];
+    LAMINA_UNROLL
+    for (size_t i = 0; i < 4; ++i)
+      whole[i] = first + i < kSize ? rounder.round(value(first + i)) : whole[0];
+    bytes[first / 4] = rounder.saturate(whole[0], whole[1], whole[2], whole[3]);
+  }
+  rounder.finish(bytes);
+  int8_t* pixel = static_cast<int8_t*>(data) + place.first;
+  if (kWidth % 2 == 0 && HWY_LIKELY(place.last_vector == (kWidth - 1) * kLanes)) {
+    LAMINA_UNROLL
+    for (size_t i = 0; i < kSize; i += kWidth % 4 == 0 ? 4 : 2) {
+      int8_t* const to = place.next(pixel, i);
+      if constexpr (kWidth % 4 == 0) {
+        WholeVectors{}.store(bytes[i / 4], to);
+      } else {
+        WholeVectors{}.store(half_of(bytes[i / 4], i / 2), to);
+      }
+    }
+    return;
+  }
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kSize; ++i)
+    place.access.store(quarter_of(bytes[i / 4], i % 4), place.next(pixel, i));
+}
+
+/// Scales, clamps and rounds whole sums. Clamping may come first, since the bounds are whole
+/// numbers.
 template <class Place>
 HWY_INLINE void requantize(Floats (&sums)[Place::kSize], const Epilogue& epilogue,
                            const Destination& to, const Place& place) {
-  const Clamp clamp(epilogue.bounds);
-  const float* const scales = epilogue.scales;
+  Floats scales[Place::kWidth];
+  LAMINA_UNROLL
+  for (size_t v = 0; v < Place::kWidth; ++v) scales[v] = place.per_channel(epilogue.scales, v);
   const auto scaled = [&](size_t i) LAMINA_INLINE_LAMBDA {
-    return clamp(hn::Mul(sums[i], place.per_channel(scales, i)));
+    return hn::Mul(sums[i], scales[i % Place::kWidth]);
   };
-  if (size_of(epilogue.format) == 1) {
-    store_bytes(to.data, place, epilogue.zero_byte,
-                [&](size_t i) LAMINA_INLINE_LAMBDA { return round_in_range(scaled(i)); });
-  } else if (epilogue.format == Format::CentredFloat) {
+  if (size_of(epilogue.format) == 1) return store_bytes(to.data, place, epilogue.bytes, scaled);
+  const Clamp clamp(epilogue.bounds);
+  if (epilogue.format == Format::CentredFloat) {
     store_tile<float>(to.data, place,
-                      [&](size_t i) LAMINA_INLINE_LAMBDA { return hn::Round(scaled(i)); });
+                      [&](size_t i) LAMINA_INLINE_LAMBDA { return hn::Round(clamp(scaled(i))); });
   } else {
     store_tile<int16_t>(to.data, place, [&](size_t i) LAMINA_INLINE_LAMBDA {
-      return narrow(round_in_range(scaled(i)));
+      return narrow(round_in_range(clamp(scaled(i))));
     });
   }
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/simd/byte_rounding.h"
 #include "cpu/simd/instruction_set.h"
 #include "numerics/clamp.h"
 
@@ -12,7 +13,7 @@ namespace lamina::cpu {
 /// centred: it is `q - zero_point`, so that padding is zero and products need no correction.
 enum class Format : uint8_t {
   Float,
-  CentredFloat,  ///< What depthwise convolutions read: their sums are small enough to be exact.
+  CentredFloat,  ///< What depthwise convolutions may read: their sums are small enough to be exact.
   CentredInt16,  ///< What quantised matrix products read.
   Int32,         ///< Sums that are not requantised.
   Int8,
@@ -40,7 +41,7 @@ enum class Curve : uint8_t { None, Prelu, HardSwish };
 /// which are then whole numbers, and is rounded last.
 struct Epilogue {
   Format format = Format::Float;
-  uint8_t zero_byte = 0;  ///< What stands for zero, in a format of one byte.
+  ByteRounding bytes{};  ///< For a format of one byte, in place of `bounds`.
   const float* scales = nullptr;
   const float* shifts = nullptr;  ///< Present with `scales` in a float epilogue.
   bool clamps_before_residual = false;

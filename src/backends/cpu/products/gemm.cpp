@@ -177,8 +177,30 @@ bool Gemm::can_decode(const PanelProduct& panel) const {
   return is_surely_within(set_, static_cast<const float*>(panel.input), count, kLargestInput);
 }
 
+size_t Gemm::multiply_row(const Product& product, PanelProduct& panel, Interval panels) const {
+  const size_t width = kernel_->tile.vectors;
+  if (panel_vectors_ + (wide_panels_ > 0 ? 1 : 0) != width) return panels.begin;
+  const size_t end = std::min(
+      {panels.end, wide_panels_ > 0 ? wide_panels_ : panels_, columns_ / (width * lanes_)});
+  const size_t panel_bytes = width * vector_bytes_;
+  panel.vectors = width;
+  panel.channel_count = width * lanes_;
+  panel.weights = product.weights + panels.begin * panel_bytes;
+  panel.first_channel = product.first_channel + panels.begin * panel.channel_count;
+  const size_t at_once = 1 + kLongWork / std::max<size_t>(panel_bytes, 1);
+  for (size_t first = panels.begin; first < end; first += at_once) {
+    if (first > panels.begin) checkpoint(kLongWork);
+    kernel_->multiply_row(panel, std::min(at_once, end - first), panel_bytes);
+  }
+  return std::max(end, panels.begin);
+}
+
 void Gemm::multiply_block(const Product& product, PanelProduct& panel) const {
-  const Interval panels = product.columns.of(panels_);
+  Interval panels = product.columns.of(panels_);
+  if (panel.pixels == 1 && kernel_->multiply_row != nullptr) {
+    panels.begin = multiply_row(product, panel, panels);
+    if (panels.empty()) return;
+  }
   // The first tiles fetch the next panel, at a pace that main memory can keep up with.
   const bool prefetches = product.next_weights != nullptr || packed_bytes() > kResidentBytes;
   const bool is_long = product.pixels * depth_ * columns_ > kLongWork;
@@ -206,7 +228,9 @@ void Gemm::multiply(const Product& product) const {
   const Windows& windows = *product.windows;
   const size_t blocks = std::max<size_t>(product.pixels / block_pixels_, 1);
   const size_t block = round_up(divide_rounding_up(product.pixels, blocks), kWholeTiles);
-  PanelProduct panel{};
+  PanelProduct panel;  // Zeroing it first would show in a small product.
+  panel.prefetch = panel.prefetch_end = nullptr;
+  panel.decodes = false;
   panel.windows = windows.run_starts.empty() ? Windows{kOneRun} : windows;
   panel.runs_end = panel.windows.run_starts.data() + panel.windows.run_starts.size();
   panel.biases = product.biases;
@@ -218,7 +242,7 @@ void Gemm::multiply(const Product& product) const {
   panel.codes = &codes_;
   panel.work = product.work;
   WindowSums window_sums;
-  panel.window_sums = &window_sums;
+  panel.window_sums = product.is_centred ? nullptr : &window_sums;
   for (size_t pixel = 0; pixel < product.pixels; pixel += block) {
     window_sums.known = false;
     panel.column = (product.first_pixel + pixel) % windows.line_pixels;

@@ -31,6 +31,7 @@ struct Product {
   Dequantization dequantization{};  ///< For integer operands and an epilogue of floats.
   std::byte* work = nullptr;        ///< `Gemm::work_bytes` of scratch, aligned to 64.
   size_t first_pixel = 0;           ///< Of the windows, where `input` is that of pixel 0.
+  bool is_centred = false;          ///< Whether the weights are known to have no zero points.
 
   /// The same product of floats, for some of its pixels.
   Product part(Interval some) const {
@@ -94,6 +95,8 @@ class Gemm {
   Interval vectors_of(Share share) const;
 
   bool can_decode(const PanelProduct& panel) const;
+  /// Takes the leading panels that have the tile's full width, and returns the next.
+  size_t multiply_row(const Product& product, PanelProduct& panel, Interval panels) const;
   void multiply_block(const Product& product, PanelProduct& panel) const;
 
   const ProductKernel* kernel_;

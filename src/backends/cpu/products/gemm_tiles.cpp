@@ -32,8 +32,35 @@ template <class Products>
 constexpr size_t tile_pixels(size_t vectors) {
   if (Products::kSingleRow) return 1;
   if (vectors == 1 && !kNeon) return 8;
+#if HWY_ARCH_ARM_A64
+  if (std::is_same_v<Products, PairedByteProducts>) return 4;
+#endif
   if (kManyRegisters || vectors < 3) return 6;
   return Products::kDepthStep == 2 ? 3 : 4;
+}
+
+/// What each pixel's sums start from.
+template <class Products, class Place>
+HWY_INLINE void load_biases(const PanelProduct& product, const Place& place,
+                            typename Products::Sums (&biases)[Place::kWidth]) {
+  const auto* values = static_cast<const typename Products::Bias*>(product.biases);
+  LAMINA_UNROLL
+  for (size_t v = 0; v < Place::kWidth; ++v) {
+    biases[v] = values == nullptr ? hn::Zero(hn::DFromV<typename Products::Sums>())
+                                  : place.per_channel(values, v);
+  }
+  if constexpr (Products::kHasTerms) {
+    LAMINA_UNROLL
+    for (size_t v = 0; v < Place::kWidth; ++v) {
+      const ColumnTerms<kLanes>& terms = column_terms(product, v);
+      biases[v] = hn::Sub(biases[v], hn::Mul(hn::LoadU(kInts, terms.centred_sums),
+                                             hn::Set(kInts, product.input_zero_point)));
+#if HWY_ARCH_ARM_A64
+      if constexpr (std::is_same_v<Products, PairedByteProducts>)
+        biases[v] = hn::Sub(biases[v], hn::LoadU(kInts, terms.excess));
+#endif
+    }
+  }
 }
 
 /// In a shallow product, the instructions around the inner loop decide the speed, so all that does
@@ -46,16 +73,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, Access access, Cur
   Place place{access, product.first_channel, cursor.output + product.first_channel,
               product.output_step, product.channel_count - kLanes};
   Sums biases[kVectors];
-  LAMINA_UNROLL
-  for (size_t v = 0; v < kVectors; ++v) {
-    const auto* values = static_cast<const typename Products::Bias*>(product.biases);
-    biases[v] = values == nullptr ? hn::Zero(hn::DFromV<Sums>()) : place.per_channel(values, v);
-    if constexpr (Products::kHasTerms) {
-      biases[v] =
-          hn::Sub(biases[v], hn::Mul(hn::LoadU(kInts, column_terms(product, v).centred_sums),
-                                     hn::Set(kInts, product.input_zero_point)));
-    }
-  }
+  load_biases<Products>(product, place, biases);
   cursor.output += tiles * kPixels * product.output_step;
   const std::byte* prefetch = cursor.prefetch;
   while (tiles > 0) {
@@ -130,6 +148,7 @@ void multiply_narrow(const PanelProduct& product, Cursor& cursor) {
 /// Null if this panel's weights are centred already, as those of most int8 models are.
 template <class Products>
 const int32_t* window_sums(const PanelProduct& product) {
+  if (product.window_sums == nullptr) return nullptr;
   Ints any = hn::Zero(kInts);
   for (size_t vector = 0; vector < product.vectors; ++vector) {
     any = hn::Or(any, hn::LoadU(kInts, column_terms(product, vector).zero_points));
@@ -137,6 +156,34 @@ const int32_t* window_sums(const PanelProduct& product) {
   if (hn::AllTrue(kInts, hn::Eq(any, hn::Zero(kInts)))) return nullptr;
   if (!std::exchange(product.window_sums->known, true)) Products::sum_windows(product);
   return product.window_sums->values;
+}
+
+/// A single pixel spends more on starting a panel than on multiplying it, unless it goes straight
+/// on from one to the next.
+template <class Products>
+HWY_INLINE void multiply_row(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  constexpr size_t kVectors = kManyRegisters ? 4 : 2;
+  const int32_t* const window_sum =
+      product.window_sums == nullptr ? nullptr : product.window_sums->values;
+  if constexpr (Products::kHasTerms) {
+    if (window_sum != nullptr) Products::sum_windows(product);
+  }
+  const typename Products::Input* const pixel[] = {
+      static_cast<const typename Products::Input*>(product.input)};
+  for (; panels > 0; --panels) {
+    const TilePlace<1, kVectors, WholeVectors> place{
+        {}, product.first_channel, product.first_channel, 0, (kVectors - 1) * kLanes};
+    typename Products::Sums sums[kVectors];
+    load_biases<Products>(product, place, sums);
+    accumulate_tile<Products>(product, pixel, 0, product.prefetch, sums);
+    if constexpr (Products::kHasTerms) {
+      const int32_t* own = window_sum;
+      Products::template centre_weights<1>(product, own, sums);
+    }
+    finish_tile(sums, product, place);
+    product.weights = static_cast<const std::byte*>(product.weights) + panel_bytes;
+    product.first_channel += kVectors * kLanes;
+  }
 }
 
 template <class Products>
@@ -155,6 +202,10 @@ HWY_INLINE void multiply_panel(const PanelProduct& product) {
 
 void multiply_floats(const PanelProduct& product) { multiply_panel<FloatProducts>(product); }
 
+void multiply_row_of_floats(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row<FloatProducts>(product, panels, panel_bytes);
+}
+
 void multiply_int16(const PanelProduct& product) {
   multiply_panel<IntegerProducts<int16_t>>(product);
 }
@@ -165,11 +216,27 @@ void multiply_one_int16_row(const PanelProduct& product) {
 
 #if LAMINA_HAS_BYTE_DOTS
 void multiply_bytes_by_dots(const PanelProduct& product) { multiply_panel<DotProducts>(product); }
+
+void multiply_row_by_dots(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row<DotProducts>(product, panels, panel_bytes);
+}
 #endif
 
 #if HWY_ARCH_ARM_A64
 void multiply_bytes_by_matrices(const PanelProduct& product) {
   multiply_panel<MatrixProducts>(product);
+}
+
+void multiply_row_by_matrices(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row<MatrixProducts>(product, panels, panel_bytes);
+}
+
+void multiply_bytes_by_pairs(const PanelProduct& product) {
+  multiply_panel<PairedByteProducts>(product);
+}
+
+void multiply_row_by_pairs(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row<PairedByteProducts>(product, panels, panel_bytes);
 }
 #else
 void multiply_int16_by_bytes(const PanelProduct& product) {

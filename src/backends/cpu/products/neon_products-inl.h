@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "cpu/products/byte_dots-inl.h"
+#include "cpu/products/neon_pairing-inl.h"
 #include "cpu/products/panel.h"
 #include "cpu/products/share.h"
 
@@ -139,36 +140,36 @@ struct ByteProducts : ByLane {
     window_sums += kPixels;
   }
 
-  static HWY_INLINE void add_products(int32x4_t& sums, int8x16_t a, int8x16_t b) {
-    asm(LAMINA_NEWER_NEON "sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
-  }
-
   /// A run is whole vectors, and then up to 16 bytes that are read as two halves and masked.
   static HWY_NOINLINE void sum_windows(const PanelProduct& product) {
     const Windows& windows = product.windows;
     const size_t rest = windows.run_length % kVectorBytes;
     const size_t whole = windows.run_length - rest;
-    const int8x16_t ones = vdupq_n_s8(1);
-    const int8x16_t first_ones =
-        hn::IfThenElseZero(hn::FirstN(hn::Full128<int8_t>(), rest), hn::Vec128<int8_t>(ones)).raw;
+    const int8x16_t first = vreinterpretq_s8_u8(
+        hn::VecFromMask(hn::Full128<uint8_t>(), hn::FirstN(hn::Full128<uint8_t>(), rest)).raw);
     const auto* line =
         static_cast<const int8_t*>(product.input) - product.column * windows.pixel_step;
     for (size_t pixel = 0, column = product.column; pixel < product.pixels; ++pixel) {
       int32x4_t sums = vdupq_n_s32(0);
+      const auto add = [&](int8x16_t bytes) { sums = vpadalq_s16(sums, vpaddlq_s8(bytes)); };
       for (const size_t start : windows.run_starts) {
         const int8_t* run = line + column * windows.pixel_step + start;
-        for (size_t k = 0; k < whole; k += kVectorBytes)
-          add_products(sums, vld1q_s8(run + k), ones);
+        for (size_t k = 0; k < whole; k += kVectorBytes) add(vld1q_s8(run + k));
         if (rest > 8) {
-          add_products(sums, vld1q_s8(run + whole), first_ones);
+          add(vandq_s8(vld1q_s8(run + whole), first));
         } else if (rest > 0) {
-          add_products(sums, vcombine_s8(vld1_s8(run + whole), vdup_n_s8(0)), first_ones);
+          add(vandq_s8(vcombine_s8(vld1_s8(run + whole), vdup_n_s8(0)), first));
         }
       }
       product.window_sums->values[pixel] = vaddvq_s32(sums);
       if (++column == windows.line_pixels) column = 0, line += windows.line_step;
     }
   }
+};
+
+/// For ARMv8.0; see PairingTile.
+struct PairedByteProducts : ByteProducts {
+  static constexpr size_t kDepthStep = 4;
 };
 
 /// Each lane adds four products.
@@ -254,7 +255,7 @@ class RegisterTile {
     LAMINA_UNROLL
     for (size_t i = 0; i < kAhead; ++i) load(weights, i, loaded);
     multiply_from<0>(inputs, weights, loaded);
-    weights += kSteps * kColumns * Products::kWeightBytes;
+    if constexpr (!kLoadsFours) weights += kSteps * kColumns * Products::kWeightBytes;
   }
 
   HWY_INLINE void get(Sums (&sums)[kSize]) const {
@@ -280,9 +281,12 @@ class RegisterTile {
   static constexpr size_t kKernels = divide_rounding_up(kPixels, kRowPixels);
   static constexpr size_t kColumns = kVectors * kRowPixels;
   /// So few sums would wait on each other, so odd steps get a set of their own.
-  static constexpr size_t kSets = kKernels * kColumns <= 4 ? 2 : 1;
+  static constexpr size_t kSets = kKernels * kColumns <= (Products::kHasTerms ? 2 : 4) ? 2 : 1;
   /// Weights are loaded this many columns early, for cores that run in order.
   static constexpr size_t kAhead = kKernels * kColumns <= 20 ? 3 : 1;
+
+  /// One row uses each weight once, so its loads are much of its work.
+  static constexpr bool kLoadsFours = kKernels == 1 && kColumns % 4 == 0 && Products::kParts == 1;
 
   static constexpr size_t last_pixel(size_t row) {
     return std::min((row + 1) * kRowPixels, kPixels) - 1;
@@ -307,7 +311,8 @@ class RegisterTile {
 
   template <class Weights, size_t kCount>
   static HWY_INLINE void load(const std::byte* weights, size_t i, Weights (&loaded)[kCount]) {
-    if (i < kCount) loaded[i] = Products::weights(weights + i * Products::kWeightBytes);
+    if (!kLoadsFours && i < kCount)
+      loaded[i] = Products::weights(weights + i * Products::kWeightBytes);
   }
 
   template <size_t kPart, class Weights, class Inputs>
@@ -321,9 +326,15 @@ class RegisterTile {
 
   /// Recurses, since an instruction needs its lane as a constant.
   template <size_t kIndex, class Inputs, class Weights, size_t kCount>
-  HWY_INLINE void multiply_from(const Inputs& inputs, const std::byte* weights,
+  HWY_INLINE void multiply_from(const Inputs& inputs, const std::byte*& weights,
                                 Weights (&loaded)[kCount]) {
     constexpr size_t kStep = kIndex / kColumns;
+    if constexpr (kLoadsFours && kIndex % 4 == 0) {
+      const int8x16x4_t four = vld1q_s8_x4(reinterpret_cast<const int8_t*>(weights));
+      asm volatile("" : "+r"(weights += sizeof four));
+      LAMINA_UNROLL
+      for (size_t i = 0; i < 4; ++i) loaded[kIndex + i] = four.val[i];
+    }
     load(weights, kIndex + kAhead, loaded);
     auto& sums = sums_[kStep % kSets][kIndex % kColumns];
     multiply_column<kStep * Products::kParts>(loaded[kIndex], inputs, sums);
@@ -345,7 +356,9 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
   constexpr size_t kInputBytes = sizeof(typename Products::Input);
   constexpr size_t kStepBytes = Products::kDepthStep * kInputBytes;
   constexpr size_t kCacheLine = 64;
-  RegisterTile<Products, kPixels, kVectors> tile(sums);
+  std::conditional_t<std::is_same_v<Products, PairedByteProducts>, PairingTile<kPixels, kVectors>,
+                     RegisterTile<Products, kPixels, kVectors>>
+      tile(sums);
   const auto* weights = static_cast<const std::byte*>(product.weights);
   if constexpr (kInputBytes == 1) weights += kVectors * sizeof(ColumnTerms<kLanes>);
   const size_t run_bytes = round_up(product.windows.run_length * kInputBytes, kStepBytes);
@@ -361,7 +374,8 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
     }
     size_t k = (offset + *run) * kInputBytes;
     const size_t end = k + run_bytes;
-    for (const size_t whole = end - run_bytes % kVectorBytes; k != whole; k += kVectorBytes) {
+    const size_t whole = end - run_bytes % kVectorBytes;
+    for (; k != whole; k += kVectorBytes) {
       tile.template accumulate<kVectorBytes / kStepBytes>(pixels, k, weights);
       if (kPixels > 1 && HWY_UNLIKELY(prefetch < prefetch_end)) {
         __builtin_prefetch(prefetch, 0, 2);

@@ -29,7 +29,9 @@ template <class Pack>
 void for_each_run(const PanelPacking& panel, const Pack& pack) {
   if (panel.run_length == 0 && !has_column_terms(panel.kernel.operands)) return;
   const size_t vectors = panel.vectors.size();
-  const size_t vector_terms = has_column_terms(panel.kernel.operands) ? 2 * panel.lanes() : 0;
+  const size_t vector_terms = has_column_terms(panel.kernel.operands)
+                                  ? sizeof(ColumnTerms<1>) / sizeof(int32_t) * panel.lanes()
+                                  : 0;
   auto* const terms = reinterpret_cast<int32_t*>(panel.to);
   auto* to = reinterpret_cast<std::byte*>(std::fill_n(terms, vectors * vector_terms, 0));
   const size_t vector_step = packed_columns(panel.kernel.form, panel.columns, panel.lanes()) *
@@ -205,6 +207,30 @@ void pack_integers(const PanelPacking& panel) {
       return interleave_rows(panel, columns, run);
     convert_columns<Bytes>(panel, columns, run);
   });
+}
+
+void pack_byte_pairs(const PanelPacking& panel) {
+  pack_integers(panel);
+  using Terms = ColumnTerms<4>;
+  using Bytes [[gnu::vector_size(8)]] = int8_t;
+  using Sums [[gnu::vector_size(32)]] = int32_t;
+  constexpr size_t kVectorBytes = 16;
+  const size_t vectors = panel.vectors.size();
+  const size_t steps =
+      panel.source.run_starts.size() * divide_rounding_up<size_t>(panel.run_length, 4);
+  for (size_t v = 0; v < vectors; ++v) {
+    std::byte* step = panel.to + vectors * sizeof(Terms) + v * kVectorBytes;
+    unzip_pairs<int16_t>(step, vectors * kVectorBytes, steps);
+    Sums sums{};
+    for (size_t i = 0; i < steps; ++i, step += vectors * kVectorBytes) {
+      Bytes second;
+      std::memcpy(&second, step + sizeof second, sizeof second);
+      sums += __builtin_convertvector(second, Sums);
+    }
+    for (size_t lane = 0; lane < 4; ++lane)
+      reinterpret_cast<Terms*>(panel.to)[v].excess[lane] =
+          static_cast<int32_t>(int64_t{sums[2 * lane]} + sums[2 * lane + 1]);
+  }
 }
 
 void pack_halves(const PanelPacking& panel) {

@@ -71,6 +71,8 @@ struct PanelPacking {
 void pack_words(const PanelPacking& panel);
 void pack_along_depth(const PanelPacking& panel);
 void pack_integers(const PanelPacking& panel);
+/// For NEON: each step holds the first two bytes of every column, and then the other two.
+void pack_byte_pairs(const PanelPacking& panel);
 
 /// These follow the `CodeLayout`.
 void pack_halves(const PanelPacking& panel);

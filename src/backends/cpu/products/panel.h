@@ -24,6 +24,7 @@ template <size_t kLanes>
 struct ColumnTerms {
   int32_t centred_sums[kLanes];
   int32_t zero_points[kLanes];
+  int32_t excess[kLanes];  ///< What the kernel's way of multiplying adds to each sum.
 };
 
 enum class ScaleType : uint8_t { Float, BFloat, Half };
@@ -113,8 +114,8 @@ struct PanelProduct {
   Destination destination;
   size_t output_step;
 
-  int32_t input_zero_point;  ///< These two are for `ColumnTerms`.
-  WindowSums* window_sums;
+  int32_t input_zero_point;       ///< These two are for `ColumnTerms`.
+  WindowSums* window_sums;        ///< Null if no panel needs them.
   Dequantization dequantization;  ///< For integer sums and an epilogue of floats.
   const CodeLayout* codes;        ///< These three are for compressed weights.
   std::byte* work;

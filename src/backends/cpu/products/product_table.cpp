@@ -32,7 +32,8 @@ std::span<const ProductKernel> product_table() {
   constexpr double kPairCost = kNeon ? 1 : 0.6;
   // clang-format off
   static constexpr ProductKernel kRows[] = {
-      {"floats", kOwn, Float, kTile, 1, 1, pack_words, multiply_floats},
+      {"floats", kOwn, Float, kTile, 1, 1, pack_words, multiply_floats, Matrix,
+       multiply_row_of_floats},
       {"floats along the depth", kOwn, Float, {kLanes, 1}, kLanes, 1, pack_along_depth,
        multiply_floats_along_depth, AlongDepth},
       {"floats by channel", kOwn, Float, kPlainTile, 1, 2, pack_words, multiply_floats_by_channel,
@@ -55,7 +56,10 @@ std::span<const ProductKernel> product_table() {
        pack_codes, multiply_blocks4_by_pairs},
       {"blocks by 8 bits, in pairs", kOwn, BlocksByCodes8, kBlockTile, 4, kPairCost * 1.2,
        pack_codes, multiply_blocks8_by_pairs},
-#if !HWY_ARCH_ARM_A64
+#if HWY_ARCH_ARM_A64
+      {"bytes, in pairs", kOwn, Bytes, {4, 4}, 4, 0.6, pack_byte_pairs, multiply_bytes_by_pairs,
+       Matrix, multiply_row_by_pairs},
+#else
       {"int16 by bytes", kOwn, Int16Bytes, kTile, 2, kPairCost, pack_integers,
        multiply_int16_by_bytes},
 #endif
@@ -64,7 +68,8 @@ std::span<const ProductKernel> product_table() {
        multiply_floats_by_two_steps, TwoSteps},
 #endif
 #if LAMINA_HAS_BYTE_DOTS
-      {"bytes, in fours", kDots, Bytes, kTile, 4, 0.25, pack_integers, multiply_bytes_by_dots},
+      {"bytes, in fours", kDots, Bytes, kTile, 4, 0.25, pack_integers, multiply_bytes_by_dots,
+       Matrix, multiply_row_by_dots},
       {"blocks by 4 bits, in fours", kDots, BlocksByCodes4, kBlockTile, 8, 0.32, pack_codes,
        multiply_blocks4_by_dots},
       {"blocks by 8 bits, in fours", kDots, BlocksByCodes8, kBlockTile, 4, 0.32, pack_codes,
@@ -76,7 +81,11 @@ std::span<const ProductKernel> product_table() {
        pack_integers, multiply_one_int16_row_at_once},
 #elif HWY_ARCH_ARM_A64
       {"bytes, in matrices", I8mm, Bytes, kTile, 8, 0.125, pack_integers,
-       multiply_bytes_by_matrices},
+       multiply_bytes_by_matrices, Matrix, multiply_row_by_matrices},
+      {"blocks by 4 bits, in matrices", I8mm, BlocksByCodes4, kBlockTile, 8, 0.28, pack_codes,
+       multiply_blocks4_by_matrices},
+      {"blocks by 8 bits, in matrices", I8mm, BlocksByCodes8, kBlockTile, 4, 0.28, pack_codes,
+       multiply_blocks8_by_matrices},
 #endif
   };
   // clang-format on

@@ -71,6 +71,10 @@ struct ProductKernel {
     size_t vectors;
   };
 
+  /// One pixel times `panels` panels of the tile's full width. It moves the product's weights and
+  /// first channel past them.
+  using MultiplyRow = void(PanelProduct&, size_t panels, size_t panel_bytes);
+
   std::string_view name;
   /// The least instruction set that runs it, among those with its width of vector.
   InstructionSet needs;
@@ -83,6 +87,7 @@ struct ProductKernel {
   void (*pack)(const PanelPacking&);
   void (*multiply)(const PanelProduct&);
   ProductForm form = ProductForm::Matrix;
+  MultiplyRow* multiply_row = nullptr;
 };
 
 /// The rows for `set`'s width of vector, some of which may need a later set. Of those that have the

@@ -41,12 +41,6 @@ HWY_INLINE hn::Vec<D> load_centred(D d, const uint8_t* from, ByteCoding coding) 
   return hn::Sub(hn::PromoteTo(d, flipped), hn::Set(d, coding.offset));
 }
 
-template <class D>
-HWY_INLINE hn::Vec<D> load_floats(D d, const int16_t* from) {
-  const auto shorts = hn::LoadU(hn::Rebind<int16_t, D>(), from);
-  return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), shorts));
-}
-
 void widen(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count) {
   for_each_vector<int16_t>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
     hn::StoreU(load_centred(d, from + i, coding), d, to + i);
@@ -54,9 +48,23 @@ void widen(const uint8_t* from, ByteCoding coding, int16_t* to, size_t count) {
 }
 
 void widen_to_floats(const uint8_t* from, ByteCoding coding, float* to, size_t count) {
-  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
+  size_t done = 0;
+#if HWY_ARCH_ARM_A64
+  // NEON widens by one size at a time, so a whole vector of bytes shares the first step.
+  const uint8x16_t offset = vdupq_n_u8(static_cast<uint8_t>(coding.offset));
+  for (; done + 16 <= count; done += 16) {
+    const uint8x16_t bytes = veorq_u8(vld1q_u8(from + done), vdupq_n_u8(coding.flip));
+    const int16x8_t low = vreinterpretq_s16_u16(vsubl_u8(vget_low_u8(bytes), vget_low_u8(offset)));
+    const int16x8_t high = vreinterpretq_s16_u16(vsubl_high_u8(bytes, offset));
+    vst1q_f32_x4(
+        to + done,
+        {vcvtq_f32_s32(vmovl_s16(vget_low_s16(low))), vcvtq_f32_s32(vmovl_high_s16(low)),
+         vcvtq_f32_s32(vmovl_s16(vget_low_s16(high))), vcvtq_f32_s32(vmovl_high_s16(high))});
+  }
+#endif
+  for_each_vector<float>(count - done, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
     const hn::RebindToSigned<decltype(d)> ints;
-    hn::StoreU(hn::ConvertTo(d, load_centred(ints, from + i, coding)), d, to + i);
+    hn::StoreU(hn::ConvertTo(d, load_centred(ints, from + done + i, coding)), d, to + done + i);
   });
 }
 
@@ -72,27 +80,6 @@ void narrow_to_bytes(const int16_t* from, ByteCoding coding, uint8_t* to, size_t
     const auto flipped =
         hn::DemoteTo(bytes, hn::Add(hn::LoadU(d, from + i), hn::Set(d, coding.offset)));
     hn::StoreU(hn::Xor(flipped, hn::Set(bytes, coding.flip)), bytes, to + i);
-  });
-}
-
-void to_floats(const int16_t* from, float* to, size_t count) {
-  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
-    hn::StoreU(load_floats(d, from + i), d, to + i);
-  });
-}
-
-void add(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count) {
-  for_each_vector<float>(count, [=](auto d, size_t i) LAMINA_INLINE_LAMBDA {
-    const hn::Rebind<int16_t, decltype(d)> shorts;
-    const auto total = hn::Add(hn::Mul(load_floats(d, a + i), hn::Set(d, sum.a_scale)),
-                               hn::Mul(load_floats(d, b + i), hn::Set(d, sum.b_scale)));
-    const auto clamped =
-        hn::Min(hn::Max(total, hn::Set(d, sum.bounds.low)), hn::Set(d, sum.bounds.high));
-    if constexpr (hn::MaxLanes(decltype(d)()) == kLanes) {
-      hn::StoreU(narrow(round_in_range(clamped)), shorts, to + i);
-    } else {
-      hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(clamped)), shorts, to + i);
-    }
   });
 }
 
@@ -181,11 +168,23 @@ HWY_INLINE void quantize_block(const float* from, int32_t zero_point, InputBlock
   const float scale =
       scale_spanning(std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, peak))), INT8_MAX);
   Ints sums = hn::Zero(kInts);
+  Ints steps[kVectors];
   LAMINA_UNROLL
   for (size_t i = 0; i < kVectors; ++i) {
-    const Ints steps = round_in_range(hn::Div(values[i], hn::Set(kFloats, scale)));
-    WholeVectors{}.store(low_bytes(steps), reinterpret_cast<uint8_t*>(block.values) + i * kLanes);
-    sums = hn::Add(sums, steps);
+    steps[i] = round_in_range(hn::Div(values[i], hn::Set(kFloats, scale)));
+    sums = hn::Add(sums, steps[i]);
+  }
+  static constexpr ByteRounding kSigned;
+  const hn::CappedTag<int8_t, kInputBlock> part;
+  LAMINA_UNROLL
+  for (size_t i = 0; i < kVectors; i += 4) {
+    const auto bytes = ByteRounder(kSigned).saturate(
+        steps[i], steps[i + 1], steps[(i + 2) % kVectors], steps[(i + 3) % kVectors]);
+#if HWY_TARGET == HWY_AVX3
+    hn::StoreU(half_of(bytes, 0), part, block.values);
+#else
+    hn::StoreU(bytes, part, block.values + i * kLanes);
+#endif
   }
   block.scale = scale;
   // After a NaN the integers mean nothing, but must stay small.
@@ -221,43 +220,50 @@ Bounds find_bounds(const float* values, size_t count) {
     low = hn::Max(low, hn::BitCast(words, x));
   };
   size_t i = 0;
-#pragma GCC unroll 2
+  for (const float* next = values; i + 4 * kLanes <= count; i += 4 * kLanes, next += 4 * kLanes) {
+    LAMINA_UNROLL
+    for (size_t v = 0; v < 4; ++v) take(hn::LoadU(kFloats, next + v * kLanes));
+  }
   for (; i + kLanes <= count; i += kLanes) take(hn::LoadU(kFloats, values + i));
   take(load_first(kFloats, values + i, count - i));
   return {std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(words, low))),
           std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, high)))};
 }
 
-/// Calls `store(access, index, centred)` for each vector.
-template <class Store>
-HWY_INLINE void quantize_centred(const float* from, DynamicRange range, size_t count, Store store) {
-  const Floats scale = hn::Set(kFloats, range.scale);
-  const Floats low = hn::Set(kFloats, static_cast<float>(-range.zero_point));
-  const Floats high = hn::Set(kFloats, static_cast<float>(UINT8_MAX - range.zero_point));
+void quantize_to_bytes(const float* from, DynamicRange range, Format format, uint8_t* to,
+                       size_t count) {
+  ByteCoding coding = ByteCoding::of(Format::UInt8, range.zero_point);
+  if (format == Format::ProductByte) coding = coding.for_products();
   // Only a scale of NaN makes a NaN, and its zero point is the lowest value.
-  const bool is_finite = std::isfinite(range.scale);
+  if (!std::isfinite(range.scale)) return void(std::fill_n(to, count, coding.zero_byte()));
+  const ByteRounding rounding =
+      coding.rounding(Bounds{0, UINT8_MAX}.minus(static_cast<float>(range.zero_point)));
+  const ByteRounder rounder(rounding);
+  const Floats scale = hn::Set(kFloats, range.scale);
+  const auto quantize = [&](const float* four) LAMINA_INLINE_LAMBDA {
+    const auto steps = [&](size_t v) LAMINA_INLINE_LAMBDA {
+      return rounder.round(hn::Div(hn::LoadU(kFloats, four + v * kLanes), scale));
+    };
+    return hn::BitCast(hn::ScalableTag<uint8_t>(), rounder(steps(0), steps(1), steps(2), steps(3)));
+  };
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, from += 4 * kLanes, to += 4 * kLanes)
+    WholeVectors{}.store(quantize(from), to);
+  if (count == 0) return;
+  float rest[4 * kLanes] = {};
+  std::copy_n(from, count, rest);
+  PartVector{count}.store(quantize(rest), to);
+}
+
+void quantize_to_int16(const float* from, DynamicRange range, int16_t* to, size_t count) {
+  const Floats scale = hn::Set(kFloats, range.scale);
+  const Clamp clamp(Bounds{0, UINT8_MAX}.minus(static_cast<float>(range.zero_point)));
+  if (!std::isfinite(range.scale)) return void(std::fill_n(to, count, 0));
   const auto quantize = [&](auto access, size_t i) LAMINA_INLINE_LAMBDA {
-    const Floats steps = is_finite ? hn::Div(access.load(from + i), scale) : low;
-    store(access, i, round_in_range(hn::Min(hn::Max(steps, low), high)));
+    access.store(narrow(round_in_range(clamp(hn::Div(access.load(from + i), scale)))), to + i);
   };
   size_t i = 0;
   for (; i + kLanes <= count; i += kLanes) quantize(WholeVectors{}, i);
   if (i < count) quantize(PartVector{count - i}, i);
-}
-
-void quantize_to_bytes(const float* from, DynamicRange range, uint8_t flip, uint8_t* to,
-                       size_t count) {
-  const Ints zero = hn::Set(kInts, range.zero_point ^ flip);
-  quantize_centred(from, range, count,
-                   [=](auto access, size_t i, Ints centred) LAMINA_INLINE_LAMBDA {
-                     access.store(low_bytes(hn::Add(centred, zero)), to + i);
-                   });
-}
-
-void quantize_to_int16(const float* from, DynamicRange range, int16_t* to, size_t count) {
-  quantize_centred(from, range, count,
-                   [=](auto access, size_t i, Ints centred)
-                       LAMINA_INLINE_LAMBDA { access.store(narrow(centred), to + i); });
 }
 
 void pack_in_fours(const ByteColumns& columns, int32_t* sums) {
@@ -287,20 +293,10 @@ void pack_in_fours(const ByteColumns& columns, int32_t* sums) {
 }  // namespace
 
 const RowKernels& row_kernels() {
-  static constexpr RowKernels kKernels{widen,
-                                       widen_to_floats,
-                                       flip_bits,
-                                       narrow_to_bytes,
-                                       to_floats,
-                                       add,
-                                       max_of_rows,
-                                       max_along_row,
-                                       finish_rows,
-                                       pad_channels,
-                                       quantize_blocks,
-                                       find_bounds,
-                                       quantize_to_bytes,
-                                       quantize_to_int16,
+  static constexpr RowKernels kKernels{widen,           widen_to_floats,   flip_bits,
+                                       narrow_to_bytes, max_of_rows,       max_along_row,
+                                       finish_rows,     pad_channels,      quantize_blocks,
+                                       find_bounds,     quantize_to_bytes, quantize_to_int16,
                                        pack_in_fours};
   return kKernels;
 }

@@ -24,13 +24,9 @@ struct ByteCoding {
   uint8_t product_flip() const { return flip ^ for_products().flip; }
   int32_t product_zero_point() const { return offset - for_products().flip; }
   uint8_t zero_byte() const { return static_cast<uint8_t>(offset ^ flip); }
-};
-
-/// The quantised Add of centred values.
-struct CentredSum {
-  float a_scale;
-  float b_scale;
-  Bounds bounds;
+  ByteRounding rounding(const Bounds& centred) const {
+    return ByteRounding::of(flip != 0, zero_byte(), centred.low, centred.high);
+  }
 };
 
 /// A maximum over windows along a row.
@@ -60,8 +56,6 @@ struct RowKernels {
   /// Gives `byte ^ bits`.
   void (*flip)(const uint8_t* from, uint8_t bits, uint8_t* to, size_t count);
   void (*narrow)(const int16_t* from, ByteCoding coding, uint8_t* to, size_t count);
-  void (*to_floats)(const int16_t* from, float* to, size_t count);
-  void (*add)(const int16_t* a, const int16_t* b, const CentredSum& sum, int16_t* to, size_t count);
   /// Of at least one vector. Any of the four may be the same.
   void (*max_of_rows)(const float* a, const float* b, const float* c, float* to, size_t count);
   void (*max_along_row)(const float* from, const MaxLine& line, float* to);
@@ -76,8 +70,8 @@ struct RowKernels {
                           InputBlock* to);
   /// The least and the greatest of the values and zero. A NaN makes one of them NaN.
   Bounds (*find_bounds)(const float* values, size_t count);
-  /// These two quantise by a range: to bytes, which are then flipped, or to `Format::CentredInt16`.
-  void (*quantize_to_bytes)(const float* from, DynamicRange range, uint8_t flip, uint8_t* to,
+  /// These two quantise by a range, to `UInt8` or `ProductByte`, or to `CentredInt16`.
+  void (*quantize_to_bytes)(const float* from, DynamicRange range, Format format, uint8_t* to,
                             size_t count);
   void (*quantize_to_int16)(const float* from, DynamicRange range, int16_t* to, size_t count);
   /// Packs four rows of each column into a word, and gives each column's sum.

@@ -32,15 +32,25 @@ HWY_INLINE size_t first_channel_of(const PanelProduct& product, size_t vector) {
          std::min(vector * kLanes, std::max(product.channel_count, kLanes) - kLanes);
 }
 
+/// A `Dequantization` for one vector of channels.
+struct Affine {
+  Floats factor;
+  Floats bias;
+
+  template <class Access>
+  HWY_INLINE Affine(const Dequantization& affine, Access access, size_t channel)
+      : factor(hn::Set(kFloats, affine.factor)),
+        bias(affine.biases != nullptr ? access.load(affine.biases + channel) : hn::Zero(kFloats)) {
+    if (affine.scales != nullptr) factor = hn::Mul(factor, access.load(affine.scales + channel));
+  }
+};
+
 /// Finishes kPixels at a time, and leaves the rest in `spilled`.
 template <size_t kPixels, class Access>
 HWY_INLINE void finish_spilled_tiles(SpilledSums& spilled, const PanelProduct& product,
                                      const Dequantization& affine, Access access) {
   const size_t channel = first_channel_of(product, spilled.vector);
-  Floats factor = hn::Set(kFloats, affine.factor);
-  if (affine.scales != nullptr) factor = hn::Mul(factor, access.load(affine.scales + channel));
-  const Floats bias =
-      affine.biases != nullptr ? access.load(affine.biases + channel) : hn::Zero(kFloats);
+  const auto [factor, bias] = Affine(affine, access, channel);
   for (; spilled.pixels >= kPixels; spilled.pixels -= kPixels) {
     Floats values[kPixels];
     const float* const own = affine.pixel_factors == nullptr
@@ -72,6 +82,36 @@ HWY_INLINE void finish_tile(Floats (&sums)[Place::kSize], const PanelProduct& pr
   finish_floats(sums, *product.epilogue, product.destination, place);
 }
 
+/// Scales sums to floats. Only a plain clamp is worth a copy in every tile.
+template <class Place>
+HWY_INLINE void dequantize(Floats (&sums)[Place::kSize], const PanelProduct& product,
+                           const Place& place) {
+  const Epilogue& epilogue = *product.epilogue;
+  const Dequantization& affine = product.dequantization;
+  if (epilogue.scales == nullptr && epilogue.curve == Curve::None &&
+      product.destination.residual == nullptr && affine.pixel_factors == nullptr) {
+    LAMINA_UNROLL
+    for (size_t v = 0; v < Place::kWidth; ++v) {
+      const Affine scaled(affine, place.access, place.channel + place.lanes_before(v));
+      LAMINA_UNROLL
+      for (size_t i = v; i < Place::kSize; i += Place::kWidth)
+        sums[i] = hn::MulAdd(sums[i], scaled.factor, scaled.bias);
+    }
+    const Clamp clamp(epilogue.bounds);
+    return store_tile<float>(product.destination.data, place,
+                             [&](size_t i) LAMINA_INLINE_LAMBDA { return clamp(sums[i]); });
+  }
+  // A copy, so that the other results stay in registers.
+  Floats spilled[Place::kSize];
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Place::kSize; ++i) spilled[i] = sums[i];
+  for (size_t v = 0; v < Place::kWidth; ++v) {
+    finish_spilled(
+        {spilled + v, Place::kWidth, Place::kSize / Place::kWidth, v, place.first - place.channel},
+        product, affine);
+  }
+}
+
 template <class Place>
 HWY_INLINE void finish_tile(Ints (&sums)[Place::kSize], const PanelProduct& product,
                             const Place& place) {
@@ -83,17 +123,8 @@ HWY_INLINE void finish_tile(Ints (&sums)[Place::kSize], const PanelProduct& prod
   Floats floats[Place::kSize];
   LAMINA_UNROLL
   for (size_t i = 0; i < Place::kSize; ++i) floats[i] = hn::ConvertTo(kFloats, sums[i]);
-  if (product.epilogue->format != Format::Float)
-    return requantize(floats, *product.epilogue, product.destination, place);
-  // A copy, so that the other results stay in registers.
-  Floats spilled[Place::kSize];
-  LAMINA_UNROLL
-  for (size_t i = 0; i < Place::kSize; ++i) spilled[i] = floats[i];
-  for (size_t v = 0; v < Place::kWidth; ++v) {
-    finish_spilled(
-        {spilled + v, Place::kWidth, Place::kSize / Place::kWidth, v, place.first - place.channel},
-        product, product.dequantization);
-  }
+  if (product.epilogue->format == Format::Float) return dequantize(floats, product, place);
+  requantize(floats, *product.epilogue, product.destination, place);
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products

@@ -30,6 +30,9 @@ void multiply_one_int16_row_at_once(const PanelProduct& product);
 void multiply_int16_by_bytes(const PanelProduct& product);
 void multiply_bytes_by_dots(const PanelProduct& product);
 void multiply_bytes_by_matrices(const PanelProduct& product);
+void multiply_bytes_by_pairs(const PanelProduct& product);
+ProductKernel::MultiplyRow multiply_row_of_floats, multiply_row_by_dots, multiply_row_by_matrices,
+    multiply_row_by_pairs;
 
 // narrow_tiles.cpp has this.
 void multiply_floats_by_two_steps(const PanelProduct& product);
@@ -53,11 +56,13 @@ void multiply_blocks4_by_pairs(const PanelProduct& product);
 void multiply_blocks8_by_pairs(const PanelProduct& product);
 void multiply_blocks4_by_dots(const PanelProduct& product);
 void multiply_blocks8_by_dots(const PanelProduct& product);
+void multiply_blocks4_by_matrices(const PanelProduct& product);
+void multiply_blocks8_by_matrices(const PanelProduct& product);
 
 inline constexpr size_t kSingleRowVectors = 8;
 inline constexpr size_t kPlainTilePixels = 8;
 /// The most rows in a tile of quantised blocks: each has two vectors of sums.
-inline constexpr size_t kBlockTileRows = kManyRegisters ? 6 : 4;
+inline constexpr size_t kBlockTileRows = HWY_TARGET == HWY_AVX3 ? 6 : 4;
 
 }  // namespace lamina::cpu::HWY_NAMESPACE::products
 HWY_AFTER_NAMESPACE();

@@ -1,5 +1,7 @@
 #include "cpu/simd/binary.h"
 
+#include <utility>
+
 #include "cpu/simd/functions.h"
 #include "cpu/simd/targets.h"
 
@@ -8,6 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/byte_rounding-inl.h"
 #include "cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -115,6 +118,53 @@ void on_words(const void* a, const void* b, const CodePair& pair, void* to, size
   });
 }
 
+#if HWY_ARCH_ARM_A64
+/// NEON subtracts and multiplies as it widens.
+template <CodeFormula kFormula>
+void on_bytes(const void* a, const void* b, const CodePair& pair, void* to, size_t count) {
+  constexpr hn::ScalableTag<int8_t> kBytes;
+  const CodeFormat format = pair.output_format;
+  const ByteRounding rounding = ByteRounding::of(
+      format.flip != 0, static_cast<uint8_t>(format.zero_point), format.low, format.high);
+  const ByteRounder rounder(rounding);
+  const int8x16_t a_zero = vdupq_n_s8(static_cast<int8_t>(pair.a_format.offset() - 0x80));
+  const int8x16_t b_zero = vdupq_n_s8(static_cast<int8_t>(pair.b_format.offset() - 0x80));
+  const auto round = [a_factor = pair.a_factor, b_factor = pair.b_factor](
+                         int16x8_t x, int16x8_t y, bool upper) LAMINA_INLINE_LAMBDA {
+    const auto widen = [&](int16x8_t v) {
+      return upper ? vmovl_high_s16(v) : vmovl_s16(vget_low_s16(v));
+    };
+    const auto times = [](int32x4_t v, float factor) {
+      return Floats(vmulq_n_f32(vcvtq_f32_s32(v), factor));
+    };
+    const Floats first = times(widen(x), a_factor);
+    const Floats product =
+        times(upper ? vmull_high_s16(x, y) : vmull_s16(vget_low_s16(x), vget_low_s16(y)), b_factor);
+    if (kFormula == CodeFormula::Sum)
+      return round_in_range(hn::Add(first, times(widen(y), b_factor)));
+    if (kFormula == CodeFormula::Product) return round_in_range(product);
+    return round_in_range(hn::IfThenElse(
+        hn::RebindMask(kF32, hn::Lt(Ints(widen(x)), hn::Zero(kI32))), product, first));
+  };
+  const auto run = [&](auto is_plain) LAMINA_INLINE_LAMBDA {
+    for_vectors<hn::MaxLanes(kBytes)>(count, [&](size_t i, auto lanes) LAMINA_INLINE_LAMBDA {
+      const auto centred = [&](const void* from, int8x16_t zero) LAMINA_INLINE_LAMBDA {
+        int8x16_t codes = lanes.load(kBytes, static_cast<const int8_t*>(from) + i).raw;
+        if (!is_plain) codes = veorq_s8(codes, vdupq_n_s8(static_cast<int8_t>(rounding.flip)));
+        return std::pair(vsubl_s8(vget_low_s8(codes), vget_low_s8(zero)),
+                         vsubl_high_s8(codes, zero));
+      };
+      const auto [x0, x1] = centred(a, a_zero);
+      const auto [y0, y1] = centred(b, b_zero);
+      ByteRounder::Bytes bytes[] = {rounder.saturate(round(x0, y0, false), round(x0, y0, true),
+                                                     round(x1, y1, false), round(x1, y1, true))};
+      if (!is_plain) rounder.finish(bytes);
+      lanes.store(bytes[0], kBytes, static_cast<int8_t*>(to) + i);
+    });
+  };
+  rounding.saturation_suffices ? run(std::true_type()) : run(std::false_type());
+}
+#else
 /// The even bytes and the odd ones are each a vector of words.
 template <CodeFormula kFormula>
 void on_bytes(const void* a, const void* b, const CodePair& pair, void* to, size_t count) {
@@ -142,6 +192,7 @@ void on_bytes(const void* a, const void* b, const CodePair& pair, void* to, size
                 static_cast<uint8_t*>(to) + i);
   });
 }
+#endif
 
 }  // namespace
 

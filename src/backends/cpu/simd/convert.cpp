@@ -124,14 +124,20 @@ void look_up(const uint8_t* from, const uint8_t* table, uint8_t* to, size_t coun
 #if HWY_ARCH_ARM_A64
   const uint8x16x4_t quarters[] = {vld1q_u8_x4(table), vld1q_u8_x4(table + 64),
                                    vld1q_u8_x4(table + 128), vld1q_u8_x4(table + 192)};
-  for (; i + kStep <= count; i += kStep) {
-    // An index beyond a quarter leaves its lane as it is.
-    const uint8x16_t index = vld1q_u8(from + i);
+  // An index beyond a quarter leaves its lane as it is.
+  const auto find = [&](uint8x16_t index) LAMINA_INLINE_LAMBDA {
     uint8x16_t found = vqtbl4q_u8(quarters[0], index);
     found = vqtbx4q_u8(found, quarters[1], veorq_u8(index, vdupq_n_u8(64)));
     found = vqtbx4q_u8(found, quarters[2], veorq_u8(index, vdupq_n_u8(128)));
-    vst1q_u8(to + i, vqtbx4q_u8(found, quarters[3], veorq_u8(index, vdupq_n_u8(192))));
+    return vqtbx4q_u8(found, quarters[3], veorq_u8(index, vdupq_n_u8(192)));
+  };
+  // Each look-up waits for the one before, so several vectors go at once.
+  for (; i + 4 * kStep <= count; i += 4 * kStep) {
+    const uint8x16x4_t index = vld1q_u8_x4(from + i);
+    vst1q_u8_x4(to + i,
+                {find(index.val[0]), find(index.val[1]), find(index.val[2]), find(index.val[3])});
   }
+  for (; i + kStep <= count; i += kStep) vst1q_u8(to + i, find(vld1q_u8(from + i)));
 #endif
   // Sixteen bytes at a time would be no faster than one.
   if constexpr (kStep > 16) {

@@ -43,6 +43,12 @@ inline constexpr bool kNeon = true;
 inline constexpr bool kNeon = false;
 #endif
 
+/// Whether one of its instructions adds four products of bytes to each lane.
+constexpr bool has_byte_dots(InstructionSet set) {
+  using enum InstructionSet;
+  return set != Baseline && set != Avx2 && set != Avx512;
+}
+
 /// Whether `set` has 32 vector registers, not 16.
 constexpr bool has_32_registers(InstructionSet set) {
   return kNeon || set >= InstructionSet::Avx512;

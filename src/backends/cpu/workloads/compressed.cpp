@@ -17,7 +17,7 @@ std::unique_ptr<Workload> make_dynamic_quantize(KernelContext& context, Instruct
       [set, count = context.operation().input(0).elements()](const RunContext& run) {
         const DynamicRange range = find_range(set, {run.input<float>(0), count}, run.threads);
         share_elements(run.threads, count, 2, [&](Interval part) {
-          row_kernels(set).quantize_to_bytes(run.input<float>(0) + part.begin, range, 0,
+          row_kernels(set).quantize_to_bytes(run.input<float>(0) + part.begin, range, Format::UInt8,
                                              run.output<uint8_t>() + part.begin, part.size());
         });
         *run.output<float>(1) = range.scale;

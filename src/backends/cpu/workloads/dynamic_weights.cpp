@@ -57,7 +57,7 @@ void DynamicWeights::multiply(const RunContext& run,
   const ByteCoding coding = ByteCoding::of(Format::UInt8, range.zero_point);
   const bool takes_bytes = types_ == OperandTypes::Bytes;
   if (takes_bytes) {
-    row_kernels(set_).quantize_to_bytes(rows, range, coding.product_flip(),
+    row_kernels(set_).quantize_to_bytes(rows, range, Format::ProductByte,
                                         reinterpret_cast<uint8_t*>(codes), count);
   } else {
     row_kernels(set_).quantize_to_int16(rows, range, codes, count);
