@@ -38,7 +38,7 @@ struct Options {
   /// In order of preference: each layer goes to the first that accepts it.
   std::vector<std::string> backends{"CpuAcc", "CpuRef"};
   /// Threads for each session, the caller's included. 0 means one for each core that the process
-  /// may use.
+  /// may use, but for little ones.
   int threads = 0;
   /// Replaces the shapes that a file declares for its inputs. `kUnknown` frees an extent.
   std::vector<InputShape> shapes{};

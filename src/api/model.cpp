@@ -56,7 +56,7 @@ size_t thread_count(const Options& options, std::span<const ListedBackend> backe
   for (const ListedBackend& listed : backends) {
     if (threads == 0 && listed.backend) threads = listed.backend->preferred_threads();
   }
-  return static_cast<size_t>(threads > 0 ? threads : ThreadPool::available_cores());
+  return static_cast<size_t>(threads > 0 ? threads : ThreadPool::default_size());
 }
 
 Permissions permissions_of(const Options& options, std::span<const ListedBackend> backends) {

@@ -15,6 +15,7 @@
 #include "core/float_mode.h"
 #include "core/forks.h"
 #include "core/rounding.h"
+#include "core/topology.h"
 #include "core/watch.h"
 #include "lamina/error.h"
 
@@ -41,12 +42,13 @@ void pause(unsigned turn, unsigned patience = 0) {
 #endif
 }
 
-/// The cores that this thread may run on, and so the threads that it starts.
-int allowed_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0
-             ? CPU_COUNT(&cores)
-             : static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+/// A sleeping thread looks idle to the system, which would wake it on a little core.
+void keep_on(std::span<const int> processors) {
+  if (processors.empty()) return;
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int processor : processors) CPU_SET(processor, &set);
+  sched_setaffinity(0, sizeof set, &set);
 }
 
 }  // namespace
@@ -55,7 +57,8 @@ int allowed_cores() {
 /// worker that is asleep or descheduled delays nobody.
 class ThreadPool::Crew {
  public:
-  explicit Crew(size_t size) : shares_(size) {}
+  explicit Crew(size_t size)
+      : shares_(size), processors_(Topology::of_this_thread().processors_for(size)) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
 
@@ -116,6 +119,7 @@ class ThreadPool::Crew {
   }
 
   void serve(size_t worker) {
+    keep_on(processors_);
     const auto give_up_with_others = [this] {
       if (failed_) throw Cancelled("another thread has failed");
     };
@@ -178,24 +182,33 @@ class ThreadPool::Crew {
   FloatMode mode_{};
   std::exception_ptr failure_;
   std::vector<Share> shares_;
+  std::vector<int> processors_;
   std::vector<std::thread> workers_;
   unsigned generation_ = fork_generation();
 };
 
-ThreadPool::ThreadPool(int threads) : size_(static_cast<size_t>(std::max(threads, 1))) {}
+ThreadPool::ThreadPool(int threads)
+    : size_(static_cast<size_t>(std::max(threads, 1))), is_uneven_(team_of(size_).is_uneven()) {}
 
 ThreadPool::~ThreadPool() { abandon_crew_after_fork(); }
 
 int ThreadPool::available_cores() {
   static const std::optional<int> kQuota = cpu_quota();
-  const int cores = allowed_cores();
+  const auto cores = static_cast<int>(allowed_processors().size());
   return std::min(cores, kQuota.value_or(cores));
+}
+
+int ThreadPool::default_size() {
+  const int cores = available_cores();
+  return cores == 1
+             ? 1
+             : std::min(cores, static_cast<int>(Topology::of_this_thread().default_threads()));
 }
 
 void ThreadPool::dispatch(size_t tasks, const void* body, Call call) {
   abandon_crew_after_fork();
   // Threads beyond the cores could only take turns, and hold the others up when they lose theirs.
-  if (!crew_) crew_ = std::make_unique<Crew>(std::min(size_, static_cast<size_t>(allowed_cores())));
+  if (!crew_) crew_ = std::make_unique<Crew>(std::min(size_, allowed_processors().size()));
   crew_->run(tasks, body, call);
 }
 

@@ -18,8 +18,12 @@ class LAMINA_API ThreadPool {
 
   /// The cores that this process may use.
   static int available_cores();
+  /// One thread for each of those, but for a core's other hardware threads and for little cores.
+  static int default_size();
 
   size_t size() const { return size_; }
+  /// Whether its threads differ in speed. Several tasks for each then let the fast ones take more.
+  bool is_uneven() const { return is_uneven_; }
 
   /// Calls `body(task, worker)` for every task below `tasks`, with `worker` below `size()`, and
   /// rethrows what a call throws. Worker `w` starts on the `w`th share of the tasks, so that
@@ -45,6 +49,7 @@ class LAMINA_API ThreadPool {
 
   size_t size_;
   std::unique_ptr<Crew> crew_;
+  bool is_uneven_;
 };
 
 }  // namespace lamina

@@ -47,7 +47,7 @@ void Chain::finish(size_t outputs, size_t batch, size_t threads, bool flushes_de
     for (ChainTensor& tensor : tensors_) tensor.shape.height *= batch;
     batch_ = 1;
   }
-  tiling_ = outputs == 1 ? choose_tiling(tensors_, batch_, threads)
+  tiling_ = outputs == 1 ? choose_tiling(tensors_, batch_, team_of(threads))
                          : Tiling{.depth_first = false, .threaded = true};
   workers_ = tiling_.threaded ? threads : 1;
   schedule_ = schedule_bands(tensors_, tiling_);
@@ -68,7 +68,7 @@ void Chain::choose_splits(size_t threads) {
     all.channel_shares = std::min(all.channel_shares, other.channel_shares);
   }
   for (size_t tensor = 0; tensor < merged.size(); ++tensor)
-    splits_.push_back(op(tensor) ? choose_split(merged, tensor, threads) : Split{});
+    splits_.push_back(op(tensor) ? choose_split(merged, tensor, team_of(threads)) : Split{});
 }
 
 std::unique_ptr<Workload> Chain::resized(const Resizing& tensors) const {

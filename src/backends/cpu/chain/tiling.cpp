@@ -22,7 +22,10 @@ constexpr double kMemoryByteCycles = 0.15;  // Moving it to or from main memory.
 constexpr double kHandedByteCycles = 0.15;  // Taking it from another core's cache.
 
 /// How many tasks a thread may get. More let a fast core help a slow one, but repeat more work.
-constexpr std::array<size_t, 3> kTurns{1, 2, 4};
+std::span<const size_t> turns_of(const Team& team) {
+  static constexpr std::array<size_t, 4> kTurns{1, 2, 4, 8};
+  return std::span(kTurns).first(team.is_uneven() ? 4 : 3);
+}
 
 /// What remains of L2 once code, the stack and imperfect replacement have had their part.
 size_t usable_l2() { return l2_bytes() * 3 / 4; }
@@ -84,10 +87,13 @@ double traffic(size_t bytes, bool stays_near) {
   return as_double(bytes) * (stays_near ? kNearByteCycles : kFarByteCycles);
 }
 
-/// Cores seldom run at one speed, so the others wait for a part of the last task.
-double with_waiting(double cycles, size_t tasks, size_t threads) {
-  return cycles * (1 + kUnevenness / as_double(divide_rounding_up(tasks, threads))) +
-         kBarrierCycles + kTaskCycles * as_double(tasks);
+/// `cycles` are those of threads that take equal turns on the fastest core. Where speeds differ,
+/// the faster ones take more turns, and at worst the slowest starts the last task. Even equal cores
+/// seldom run at one speed, so the others always wait for a part of that task.
+double with_waiting(double cycles, size_t tasks, const Team& team) {
+  const double task = cycles / as_double(divide_rounding_up(tasks, team.threads));
+  return (cycles - task) / team.mean + task * (1 / team.slowest + kUnevenness) + kBarrierCycles +
+         kTaskCycles * as_double(tasks);
 }
 
 double strip_cycles(std::span<const ChainTensor> tensors, Interval strip, size_t band) {
@@ -121,16 +127,16 @@ double strip_cycles(std::span<const ChainTensor> tensors, Interval strip, size_t
 }
 
 Tiling depth_first(std::span<const ChainTensor> tensors, size_t batch, size_t strips,
-                   size_t threads) {
+                   const Team& team) {
   const size_t height = tensors.back().shape.height;
   const size_t strip_rows = divide_rounding_up(height, strips);
   const size_t band = choose_band(tensors, strip_rows);
   // With three strips or more, the slowest recomputes rows on both sides.
   const size_t first = strips > 2 ? (height - strip_rows) / 2 : 0;
-  const double cycles = as_double(divide_rounding_up(batch * strips, threads)) *
+  const double cycles = as_double(divide_rounding_up(batch * strips, team.threads)) *
                         strip_cycles(tensors, {first, first + strip_rows}, band);
-  return {true, threads > 1, strips, band,
-          threads > 1 ? with_waiting(cycles, batch * strips, threads) : cycles};
+  return {true, team.threads > 1, strips, band,
+          team.threads > 1 ? with_waiting(cycles, batch * strips, team) : cycles};
 }
 
 double whole_cycles(const ChainTensor& tensor) {
@@ -138,11 +144,11 @@ double whole_cycles(const ChainTensor& tensor) {
 }
 
 double split_cycles(std::span<const ChainTensor> tensors, const ChainTensor& tensor, Split split,
-                    size_t threads) {
+                    const Team& team) {
   const size_t parts = split.by_channel
                            ? tensor.channel_shares
                            : divide_rounding_up(tensor.shape.height, tensor.row_multiple);
-  const size_t workers = std::min(threads, split.tasks);
+  const size_t workers = std::min(team.threads, split.tasks);
   const size_t turns = divide_rounding_up(split.tasks, workers);
   const double part =
       as_double(divide_rounding_up(parts, workers)) / as_double(std::max<size_t>(parts, 1));
@@ -160,14 +166,14 @@ double split_cycles(std::span<const ChainTensor> tensors, const ChainTensor& ten
   const double cycles =
       kCallCycles + handed + as_double(turns - 1) * again +
       (split.by_channel ? (shared + weights) * part + input : (shared + input) * part + weights);
-  return split.tasks > 1 ? with_waiting(cycles, split.tasks, threads) : cycles;
+  return split.tasks > 1 ? with_waiting(cycles, split.tasks, team) : cycles;
 }
 
-Tiling op_by_op(std::span<const ChainTensor> tensors, size_t batch, size_t threads) {
+Tiling op_by_op(std::span<const ChainTensor> tensors, size_t batch, const Team& team) {
   double cycles = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!tensors[i].is_source())
-      cycles += split_cycles(tensors, tensors[i], choose_split(tensors, i, threads), threads);
+      cycles += split_cycles(tensors, tensors[i], choose_split(tensors, i, team), team);
   }
   return {false, true, 1, tensors.back().shape.height, cycles * as_double(batch)};
 }
@@ -201,37 +207,37 @@ std::vector<Interval> rows_needed(std::span<const ChainTensor> tensors, Interval
   return rows;
 }
 
-Split choose_split(std::span<const ChainTensor> tensors, size_t tensor, size_t threads) {
+Split choose_split(std::span<const ChainTensor> tensors, size_t tensor, const Team& team) {
   const ChainTensor& op = tensors[tensor];
   Split best;
   if (op.bytes() == 0) return best;
-  double least = split_cycles(tensors, op, best, threads);
-  for (const size_t turns : kTurns) {
+  double least = split_cycles(tensors, op, best, team);
+  for (const size_t turns : turns_of(team)) {
     const size_t row_tiles = divide_rounding_up(op.shape.height, op.row_multiple);
-    const size_t row_tasks =
-        std::min(row_tiles, std::max(threads, op.shape.height * op.shape.width / op.fewest_pixels));
-    for (const Split split : {Split{std::min(turns * threads, row_tasks), false},
-                              Split{std::min(turns * threads, op.channel_shares), true}}) {
-      const double cycles = split_cycles(tensors, op, split, threads);
+    const size_t row_tasks = std::min(
+        row_tiles, std::max(team.threads, op.shape.height * op.shape.width / op.fewest_pixels));
+    for (const Split split : {Split{std::min(turns * team.threads, row_tasks), false},
+                              Split{std::min(turns * team.threads, op.channel_shares), true}}) {
+      const double cycles = split_cycles(tensors, op, split, team);
       if (cycles < least) std::tie(best, least) = std::pair(split, cycles);
     }
   }
   return best;
 }
 
-Tiling choose_tiling(std::span<const ChainTensor> tensors, size_t batch, size_t threads) {
-  Tiling best = depth_first(tensors, batch, 1, 1);
-  if (threads > 1) {
+Tiling choose_tiling(std::span<const ChainTensor> tensors, size_t batch, const Team& team) {
+  Tiling best = depth_first(tensors, batch, 1, {});
+  if (team.threads > 1) {
     const auto consider = [&](const Tiling& tiling) {
       if (tiling.cycles < best.cycles) best = tiling;
     };
-    consider(op_by_op(tensors, batch, threads));
-    if (batch > 1) consider(depth_first(tensors, batch, 1, threads));
+    consider(op_by_op(tensors, batch, team));
+    if (batch > 1) consider(depth_first(tensors, batch, 1, team));
     const size_t height = tensors.back().shape.height;
-    const size_t fewest = threads / std::gcd(batch, threads);
-    for (const size_t turns : kTurns) {
+    const size_t fewest = team.threads / std::gcd(batch, team.threads);
+    for (const size_t turns : turns_of(team)) {
       if (turns > 1 && height / (turns * fewest) < shortest_band(tensors)) break;
-      consider(depth_first(tensors, batch, std::min(height, turns * fewest), threads));
+      consider(depth_first(tensors, batch, std::min(height, turns * fewest), team));
     }
   }
   best.cycles += kWorkloadCycles;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/topology.h"
 #include "cpu/chain/tensor.h"
 
 namespace lamina::cpu {
@@ -24,7 +25,7 @@ struct Tiling {
   double cycles = 0;  ///< An estimate, good for comparing ways to run the same layers.
 };
 
-Tiling choose_tiling(std::span<const ChainTensor> tensors, size_t batch, size_t threads);
+Tiling choose_tiling(std::span<const ChainTensor> tensors, size_t batch, const Team& team);
 
 /// How threads share one op of a whole image.
 struct Split {
@@ -32,7 +33,7 @@ struct Split {
   bool by_channel = false;
 };
 
-Split choose_split(std::span<const ChainTensor> tensors, size_t tensor, size_t threads);
+Split choose_split(std::span<const ChainTensor> tensors, size_t tensor, const Team& team);
 
 /// The rows of each tensor that these rows of the last depend on.
 std::vector<Interval> rows_needed(std::span<const ChainTensor> tensors, Interval output);

@@ -104,7 +104,8 @@ double estimate_cycles(const Region& region, FusedLayers chain) {
     tensors.push_back(tensor);
   }
   share_line_view(tensors);
-  return choose_tiling(tensors, batch_of(region.graph.info(chain.back().output())), region.threads)
+  return choose_tiling(tensors, batch_of(region.graph.info(chain.back().output())),
+                       team_of(region.threads))
       .cycles;
 }
 

@@ -16,7 +16,8 @@ namespace lamina::cpu {
 inline constexpr size_t kWorkPerTask = size_t{24} * 1024;
 
 inline size_t count_tasks(const ThreadPool& pool, size_t most, size_t work) {
-  return std::max<size_t>(std::min({pool.size(), most, work / kWorkPerTask}), 1);
+  const size_t turns = pool.is_uneven() ? 4 : 1;
+  return std::max<size_t>(std::min({turns * pool.size(), most, work / kWorkPerTask}), 1);
 }
 
 /// Calls `body(items, worker)` on parts of `count` items, on several threads if that is a gain.
