@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "conformance/expectation.h"
 #include "lamina/backend/backend.h"
 #include "lamina/backend/elements.h"
 #include "lamina/error.h"
@@ -73,8 +72,12 @@ void check_axis_sources(const Operation& open, const Operation& real) {
 /// One case on one backend.
 class Trial {
  public:
-  Trial(const Case& sample, const LayerSupport& backend, Guard& guard)
-      : case_(sample), backend_(backend), guard_(guard), shapes_(sample.shapes()) {
+  Trial(const Case& sample, const LayerSupport& backend, Guard& guard, Latitude latitude)
+      : case_(sample),
+        backend_(backend),
+        guard_(guard),
+        latitude_(latitude),
+        shapes_(sample.shapes()) {
     Random random = sample.random.branch("trial");
     options_.backends = {backend.id()};
     options_.threads = sample.is_large ? random.small(1, 3) : random.pick({1, 1, 1, 2, 3});
@@ -200,10 +203,12 @@ class Trial {
 
   Round prepare(const std::vector<Shape>& shapes, uint64_t number) const {
     const std::vector<Tensor> inputs = case_.draw_inputs(shapes, number);
+    Latitude latitude = latitude_;
+    latitude.may_be_adapted = options_.adapt;
     if (shapes == shapes_)
-      return {inputs, expect(case_.graph, inputs, case_.has_qdq_groups, options_.adapt)};
+      return {inputs, expect(case_.graph, inputs, case_.has_qdq_groups, latitude)};
     return {inputs,
-            expect(with_shapes(case_.graph, shapes), inputs, case_.has_qdq_groups, options_.adapt)};
+            expect(with_shapes(case_.graph, shapes), inputs, case_.has_qdq_groups, latitude)};
   }
 
   void run(Session& session, const Round& round, std::optional<GuardedEnd> end,
@@ -223,6 +228,7 @@ class Trial {
   const Case& case_;
   const LayerSupport& backend_;
   Guard& guard_;
+  Latitude latitude_;
   Options options_;
   std::vector<Shape> shapes_;
   std::optional<std::vector<Shape>> grown_;
@@ -231,10 +237,16 @@ class Trial {
 }  // namespace
 
 Checker::Checker(const std::string& backend, std::span<const Setting> options)
-    : guard_(std::make_shared<Guard>()), support_(install_guarded(backend, options, guard_)) {}
+    : guard_(std::make_shared<Guard>()), support_(install_guarded(backend, options, guard_)) {
+  const auto is_set = [](std::span<const Setting> settings, const char* name) {
+    return get_capability(settings, name) == SettingValue(true);
+  };
+  latitude_.halves_float16 = is_set(support_.capabilities(), "HasFp16");
+  latitude_.halves_float32 = latitude_.halves_float16 && is_set(options, "FastMathEnabled");
+}
 
 bool Checker::check(const Generator& generator, const Case& sample) {
-  Trial trial(sample, support_, *guard_);
+  Trial trial(sample, support_, *guard_, latitude_);
   return is_single_layer(generator) ? trial.check_single_layer()
                                     : trial.check_with_fallback(generator.layer == nullptr);
 }

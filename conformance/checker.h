@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "conformance/expectation.h"
 #include "conformance/generators.h"
 #include "conformance/guard.h"
 #include "lamina/support.h"
@@ -29,6 +30,7 @@ class Checker {
  private:
   std::shared_ptr<Guard> guard_;
   LayerSupport support_;
+  Latitude latitude_;
 };
 
 /// Whether a case is one layer that is put to the backend alone, with nothing behind it.

@@ -89,9 +89,9 @@ class Settlement {
 /// A graph's tensors as CpuRef computes them, with their tolerances.
 class Walk {
  public:
-  Walk(const Graph& graph, std::span<const Tensor> inputs, bool has_qdq_groups, bool may_be_adapted)
+  Walk(const Graph& graph, std::span<const Tensor> inputs, bool has_qdq_groups, Latitude latitude)
       : graph_(graph),
-        may_be_adapted_(may_be_adapted),
+        latitude_(latitude),
         values_(graph.tensor_count()),
         tolerances_(graph.tensor_count()),
         terms_(graph.tensor_count()) {
@@ -186,7 +186,7 @@ class Walk {
         .slot = slot,
         .y = output.to_reals(),
         .epsilon = std::min(epsilon_of(output.type()), epsilon_of(DataType::Float32))};
-    analysis.may_be_adapted = may_be_adapted_;
+    analysis.may_be_adapted = latitude_.may_be_adapted;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_real = inputs[i] && Kind::of(inputs[i].info()).is_real();
       const Reals& x = analysis.x.emplace_back(is_real ? inputs[i].to_reals() : Reals());
@@ -195,6 +195,10 @@ class Walk {
       std::ranges::replace_if(errors, is_open, 0);
     }
     Reals result = bound(analysis);
+    if (output.type() == DataType::Float16
+            ? latitude_.halves_float16
+            : output.type() == DataType::Float32 && latitude_.halves_float32)
+      allow_half_precision(analysis, result);
     allow_merged_bias(node, analysis, result);
     if (result.empty() && has_infinity(analysis.y)) result.resize(analysis.y.size());
     const Settlement settle(analysis, output.info(), graph_.nodes().size() > 1);
@@ -236,7 +240,7 @@ class Walk {
   }
 
   const Graph& graph_;
-  bool may_be_adapted_;
+  Latitude latitude_;
   std::vector<Tensor> values_;
   std::vector<Reals> tolerances_;
   /// How long the sum is that a tensor is, apart from constant factors and addends; or 0.
@@ -269,8 +273,8 @@ std::string element_text(const Tensor& tensor, size_t index) {
 }  // namespace
 
 std::vector<Expectation> expect(const Graph& graph, std::span<const Tensor> inputs,
-                                bool has_qdq_groups, bool may_be_adapted) {
-  const Walk walk(graph, inputs, has_qdq_groups, may_be_adapted);
+                                bool has_qdq_groups, Latitude latitude) {
+  const Walk walk(graph, inputs, has_qdq_groups, latitude);
   std::vector<Expectation> outputs;
   for (const Port& port : graph.outputs()) outputs.push_back(walk.at(port.tensor));
   return outputs;

@@ -17,9 +17,18 @@ struct Expectation {
   Reals tolerance{};
 };
 
+/// What a backend may do, beyond what every one may.
+struct Latitude {
+  /// Whether it is offered a layer that it refuses in another form.
+  bool may_be_adapted = false;
+  /// Whether it may multiply float16 data in half precision, and float32 data too.
+  bool halves_float16 = false;
+  bool halves_float32 = false;
+};
+
 /// Runs `graph` a layer at a time, carrying each layer's error bound through the later ones.
 std::vector<Expectation> expect(const Graph& graph, std::span<const Tensor> inputs,
-                                bool has_qdq_groups, bool may_be_adapted = false);
+                                bool has_qdq_groups, Latitude latitude = {});
 
 /// Describes the first element of `found` that is wrong, if there is one.
 std::optional<std::string> mismatch(const Expectation& expected, const Tensor& found);

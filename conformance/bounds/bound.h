@@ -33,6 +33,8 @@ Reals staircase_bound(Analysis& analysis);
 Reals sum_bound(Analysis& analysis);
 Reals convolution_bound(Analysis& analysis);
 Reals matmul_bound(Analysis& analysis);
+/// Widens the bound of a product that may be computed in half precision.
+void allow_half_precision(const Analysis& analysis, Reals& bound);
 Reals pooling_bound(Analysis& analysis);
 Reals reduce_bound(Analysis& analysis);
 Reals scatter_bound(Analysis& analysis);

@@ -2,6 +2,7 @@
 
 #include "conformance/bounds/analysis.h"
 #include "lamina/layer_type.h"
+#include "lamina/layers/compressed.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/indexing.h"
 #include "lamina/layers/matrix.h"
@@ -73,7 +74,7 @@ void allow_skipped_zeros(const Analysis& analysis, Reals& bound) {
   }
 }
 
-double terms_per_output(Analysis& analysis) {
+double terms_per_output(const Analysis& analysis) {
   const Operation& operation = analysis.operation;
   const auto along = [&](int32_t axis) {
     const Shape& shape = operation.input(0).shape;
@@ -179,6 +180,30 @@ Reals convolution_bound(Analysis& analysis) {
 Reals matmul_bound(Analysis& analysis) {
   const auto& layer = analysis.operation.as<BatchMatMul>();
   return layer.adjoint_a || layer.adjoint_b ? sensitivity_bound(analysis) : sum_bound(analysis);
+}
+
+void allow_half_precision(const Analysis& analysis, Reals& bound) {
+  constexpr double kHalfEpsilon = 0x1p-10;
+  constexpr double kMostHalfTerms = 64;
+  // Twice the step between half precision's denormals.
+  constexpr double kUnderflow = 0x1p-23;
+  const auto* compressed = analysis.layer().get_if<CompressedFullyConnected>();
+  const Layer layer =
+      compressed != nullptr ? Layer(FullyConnected{compressed->inputs_major}) : analysis.layer();
+  const auto* product = layer.get_if<BatchMatMul>();
+  const bool is_product = layer.type().channel_axes != nullptr ||
+                          (product != nullptr && !product->adjoint_a && !product->adjoint_b);
+  if (!is_product || analysis.operation.macs() == 0 || !is_float(analysis.inputs[1].type())) return;
+  std::vector<Reals> sizes = analysis.magnitudes();
+  for (size_t slot = 0; slot < sizes.size(); ++slot)
+    sizes[slot] = slot < 2 ? sizes[slot] + analysis.errors[slot] : Reals(sizes[slot].size());
+  const double factor =
+      sum_factor(std::min(terms_per_output(analysis), kMostHalfTerms)) * kHalfEpsilon;
+  const Reals rounding = factor * analysis.apply(layer, sizes);
+  std::ranges::fill(sizes[1], kUnderflow * largest_magnitude(sizes[1]));
+  for (double& size : sizes[0]) size += 1;
+  const Reals allowance = rounding + analysis.apply(layer, sizes);
+  for (size_t i = 0; i < bound.size(); ++i) bound[i] += bound[i] < 0 ? 0 : allowance[i];
 }
 
 Reals pooling_bound(Analysis& analysis) {

@@ -31,6 +31,8 @@ struct Node {
   std::string name;
   /// The model's other layers that simplification merged into this one.
   std::vector<std::string> absorbed{};
+  /// Whether it is the float32 form of a float16 layer, and so may multiply in half precision.
+  bool was_float16 = false;
 };
 
 /// An input or output of a graph.

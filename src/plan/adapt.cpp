@@ -175,6 +175,7 @@ class Adapter {
                   [&](TensorId input) { return input == kAbsent || graph_.constant(input); });
     std::vector<TensorId> outputs = graph_.append(trial, inputs);
     for (const Node& piece : graph_.nodes()) added_.insert(piece.outputs[0]);
+    if (graph_.info(node.outputs[0]).type == DataType::Float16) editor_.mark_added_as_float16();
     return outputs;
   }
 

@@ -23,12 +23,16 @@ DataType input_type(OperandTypes operands) {
 }
 
 DataType weight_type(OperandTypes operands) {
-  if (operands == OperandTypes::Float) return DataType::Float32;
+  if (operands == OperandTypes::Float || operands == OperandTypes::InHalves)
+    return DataType::Float32;
   if (operands == OperandTypes::Int32) return DataType::Int32;
   if (operands == OperandTypes::Halves) return DataType::Float16;
   if (operands == OperandTypes::BFloats) return DataType::BFloat16;
   return cpu::weight_bits(operands) == 4 ? DataType::Int4 : DataType::Int8;
 }
+
+/// Half precision holds whole numbers up to 2,048, which is 64 times 4 times 8.
+int largest_input(OperandTypes operands) { return operands == OperandTypes::InHalves ? 4 : 127; }
 
 Tensor room_for(size_t count, DataType type) {
   return Tensor({{static_cast<int64_t>(count)}, type});
@@ -66,7 +70,8 @@ ProductProblem::ProductProblem(const cpu::ProductKernel& kernel, const ProductSh
       channels_(kernel.form == cpu::ProductForm::ByChannel ? shape.columns : 1),
       run_length_(kernel.form == cpu::ProductForm::ByChannel ? 1 : shape.depth),
       input_(whole_numbers(shape.pixels * shape.depth * channels_ + cpu::kMostBytesPastRun,
-                           input_type(operands_), -127, 127)),
+                           input_type(operands_), -largest_input(operands_),
+                           largest_input(operands_))),
       packed_(room_for(gemm_.packed_bytes(), DataType::UInt8)),
       work_(room_for(gemm_.work_bytes(shape.pixels), DataType::UInt8)),
       output_(room_for(shape.pixels * shape.columns,
@@ -75,7 +80,8 @@ ProductProblem::ProductProblem(const cpu::ProductKernel& kernel, const ProductSh
     input_runs_.push_back(k * channels_);
     weight_runs_.push_back(weight_index(0, k, shape.depth));
   }
-  const int largest = cpu::weight_bits(operands_) == 4 ? 7 : 127;
+  const int largest =
+      cpu::weight_bits(operands_) == 4 || operands_ == OperandTypes::InHalves ? 7 : 127;
   weights_ =
       whole_numbers(shape.columns * shape.depth, weight_type(operands_), -largest - 1, largest);
   if (has_codes(operands_)) {

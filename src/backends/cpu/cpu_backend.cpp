@@ -8,6 +8,7 @@
 
 #include "cpu/fusion/groups.h"
 #include "cpu/kernels.h"
+#include "cpu/products/product_table.h"
 #include "lamina/error.h"
 
 namespace lamina {
@@ -20,9 +21,13 @@ constexpr uint32_t kMaxThreads = 64;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(InstructionSet set, int threads)
-      : Backend(kId, StandardCapabilities{.non_const_weights = true}.list(), cpu::cpu_kernels(set)),
+  CpuBackend(InstructionSet set, cpu::HalfPrecision halves, int threads)
+      : Backend(
+            kId,
+            StandardCapabilities{.non_const_weights = true, .has_fp16 = halves.for_float16}.list(),
+            cpu::cpu_kernels(set)),
         set_(set),
+        halves_(halves),
         threads_(threads) {}
 
   int preferred_threads() const override { return threads_; }
@@ -32,7 +37,7 @@ class CpuBackend final : public Backend {
       steps.push_back(cpu::build_group(*this, kernels(), region, *group, set_));
       return steps;
     }
-    std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_);
+    std::vector<cpu::FusedLayer> layers = cpu::fuse_epilogues(region, set_, halves_);
     cpu::gather_siblings(region, layers);
     for (const cpu::Group& group : cpu::find_groups(region, layers)) {
       steps.push_back(cpu::build_group(*this, kernels(), region, group, set_));
@@ -42,6 +47,7 @@ class CpuBackend final : public Backend {
 
  private:
   InstructionSet set_;
+  cpu::HalfPrecision halves_;
   int threads_;
 };
 
@@ -68,19 +74,22 @@ std::shared_ptr<const Backend> create(std::span<const Setting> options) {
     throw InvalidArgument(
         fmt::format("{}'s NumberOfThreads is {}; the most is {}", kId, threads, kMaxThreads));
   }
+  const InstructionSet set = instruction_set_named(option<std::string>(options, "InstructionSet"));
+  const bool halves = option<bool>(options, "HalfPrecision") &&
+                      cpu::product_kernel(set, cpu::OperandTypes::InHalves) != nullptr;
   return std::make_shared<CpuBackend>(
-      instruction_set_named(option<std::string>(options, "InstructionSet")),
+      set, cpu::HalfPrecision{halves, halves && option<bool>(options, "FastMathEnabled")},
       static_cast<int>(threads));
 }
 
 }  // namespace
 
 BackendFactory cpu_backend_factory() {
-  // FastMathEnabled is a permission. No kernel here needs it.
   return {kId,
           {{"FastMathEnabled", false},
            {"NumberOfThreads", uint32_t{0}},
-           {"InstructionSet", std::string(name_of(cpu::default_instruction_set()))}},
+           {"InstructionSet", std::string(name_of(cpu::default_instruction_set()))},
+           {"HalfPrecision", true}},
           create};
 }
 

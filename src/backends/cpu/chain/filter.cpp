@@ -164,6 +164,7 @@ std::string Filter::weight_key(const TensorInfo& weights) const {
 Format format_of(const TensorInfo& info) {
   if (info.type == DataType::Int8 || info.type == DataType::Int4) return Format::Int8;
   if (info.type == DataType::UInt8 || info.type == DataType::UInt4) return Format::UInt8;
+  if (info.type == DataType::Float16) return Format::Half;
   if (info.type == DataType::Int16) return Format::CentredInt16;
   return info.type == DataType::Int32 ? Format::Int32 : Format::Float;
 }

@@ -128,12 +128,13 @@ void for_each_piece(const Windows& windows, const size_t* packed_runs, const Use
 
 }  // namespace
 
-FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter)
+FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter, bool in_halves)
     : filter_(filter),
-      operands_(filter_operands(recipe.layer.operation(), filter, recipe.set)),
+      operands_(in_halves ? OperandTypes::InHalves
+                          : filter_operands(recipe.layer.operation(), filter, recipe.set)),
       output_format_(recipe.output),
       set_(recipe.set),
-      form_(form_of(recipe.layer.operation(), filter, set_)),
+      form_(in_halves ? ProductForm::Matrix : form_of(recipe.layer.operation(), filter, set_)),
       is_wide_(recipe.layer.operation().input(0).type == DataType::Int16),
       is_centred_(!filter.is_dynamic() && !has_zero_points(recipe.layer.operation().input(1))),
       coding_(coding_of(recipe.layer.operation().input(0))),
@@ -146,6 +147,7 @@ FilterOp::FilterOp(const OpRecipe& recipe, const Filter& filter)
 
 void FilterOp::add_phase(std::vector<size_t> input_runs, std::vector<size_t> weight_runs) {
   const Gemm gemm = gemm_of(filter_, operands_, form_, input_runs.size(), set_);
+  own_work_bytes_ = std::max(own_work_bytes_, round_up(gemm.work_bytes(SIZE_MAX), 64));
   std::vector<size_t> packed_runs(input_runs.size());
   for (size_t run = 0; run < packed_runs.size(); ++run)
     packed_runs[run] = run * gemm.packed_run_length();

@@ -30,7 +30,7 @@ class FilterOp : public ChainOp {
   std::string_view shortcut() const override { return shortcut_; }
 
  protected:
-  FilterOp(const OpRecipe& recipe, const Filter& filter);
+  FilterOp(const OpRecipe& recipe, const Filter& filter, bool in_halves = false);
 
   void add_phase(std::vector<size_t> input_runs, std::vector<size_t> weight_runs);
   /// `arrangement` tells apart the phases that the same weights could have.

@@ -46,10 +46,12 @@ bool clips_columns(const Filter& filter) {
          columns.dilation >= kNarrowestSpan * columns.stride && weights <= l2_bytes() / 2;
 }
 
+enum class Variant : uint8_t { Plain, ExpectsZeros, InHalves };
+
 class ConvolutionOp final : public FilterOp {
  public:
-  ConvolutionOp(const OpRecipe& recipe, const Filter& filter, bool expects_zeros)
-      : FilterOp(recipe, filter),
+  ConvolutionOp(const OpRecipe& recipe, const Filter& filter, Variant variant)
+      : FilterOp(recipe, filter, variant == Variant::InHalves),
         pointwise_(filter.is_pointwise()),
         along_line_(is_long_line(recipe.layer.operation())),
         clips_columns_(operands_ == OperandTypes::Float && !along_line_ && clips_columns(filter)),
@@ -66,7 +68,7 @@ class ConvolutionOp final : public FilterOp {
     for (size_t tap = 0; tap < filter.taps(); tap += filter.run_taps())
       weight_runs.push_back(tap * filter.tap_step);
     add_phase(input_runs(all_taps), std::move(weight_runs));
-    pack(recipe, fmt::format("runs of {}", filter.run_taps()), expects_zeros);
+    pack(recipe, fmt::format("runs of {}", filter.run_taps()), variant == Variant::ExpectsZeros);
 
     const size_t width = as_size(filter.columns.output);
     windows_ = {phases_[0].input_runs, filter.run_taps() * filter.group_inputs,
@@ -228,10 +230,28 @@ void describe_rectified(const Operation& operation, InstructionSet set, ChainTen
     tensor.channel_shares = SkippingGemm::shares({set, OperandTypes::Float, filter.outputs(), 1});
 }
 
-template <bool kExpectsZeros = false>
+/// Converting each input, run and sum must be repaid by enough products.
+bool suits_halves(const Operation& operation, InstructionSet set) {
+  constexpr size_t kFewestOutputs = 8;
+  constexpr size_t kFewestInRun = 256;
+  const std::optional<Filter> filter = Filter::of(operation);
+  const DataType type = filter ? operation.input(1).type : DataType::Bool;
+  return (type == DataType::Float32 || type == DataType::Float16) && operation.input(1).constant &&
+         !filter->transposed && filter->group_outputs >= kFewestOutputs &&
+         filter->group_inputs * filter->taps() >= 2 * kHalfStep &&
+         filter->group_inputs * filter->run_taps() * filter->group_outputs >= kFewestInRun &&
+         product_kernel(set, OperandTypes::InHalves) != nullptr;
+}
+
+void describe_halves(const Operation& operation, InstructionSet set, ChainTensor& tensor) {
+  describe_convolution(operation, set, tensor);
+  tensor.row_cycles *= product_kernel(set, OperandTypes::InHalves)->cost;
+  tensor.weight_bytes /= 2;
+}
+
+template <Variant kVariant = Variant::Plain>
 std::unique_ptr<ChainOp> make_convolution(const OpRecipe& recipe) {
-  return std::make_unique<ConvolutionOp>(recipe, *Filter::of(recipe.layer.operation()),
-                                         kExpectsZeros);
+  return std::make_unique<ConvolutionOp>(recipe, *Filter::of(recipe.layer.operation()), kVariant);
 }
 
 bool is_filter(const Operation& operation, InstructionSet /*set*/) {
@@ -246,7 +266,10 @@ bool is_dynamic(const Operation& operation, InstructionSet /*set*/) {
 }  // namespace
 
 const Method kGemm{"gemm", is_filter, describe_convolution, make_convolution, true, filter_format};
-const Method kRectifiedGemm{"gemm", can_skip_zeros, describe_rectified, make_convolution<true>};
+const Method kRectifiedGemm{"gemm", can_skip_zeros, describe_rectified,
+                            make_convolution<Variant::ExpectsZeros>};
+const Method kHalfGemm{"half gemm", suits_halves, describe_halves,
+                       make_convolution<Variant::InHalves>};
 const Method kDynamic{"dynamic gemm",   is_dynamic, describe_convolution,
                       make_convolution, true,       filter_format};
 

@@ -51,6 +51,8 @@ extern const Method kLine;
 extern const Method kGemm;
 /// The same for floats that come from a ReLU, whose zeros it skips if a run has enough of them.
 extern const Method kRectifiedGemm;
+/// The same in half precision, which needs the file's or the user's permission.
+extern const Method kHalfGemm;
 extern const Method kQuantizedAdd;
 extern const Method kMaxPool;
 extern const Method kChannelPad;

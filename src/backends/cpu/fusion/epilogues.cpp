@@ -21,7 +21,7 @@ bool is_large_model(const Graph& graph) {
 }
 
 const Method* method_in(const Region& region, const Node& node, const Operation& operation,
-                        InstructionSet set) {
+                        InstructionSet set, HalfPrecision halves) {
   // Only deep layers are worth the look at the whole graph.
   constexpr size_t kDeepBytes = size_t{1} << 20U;
   const Method* method = method_for(operation, set);
@@ -36,13 +36,17 @@ const Method* method_in(const Region& region, const Node& node, const Operation&
     method =
         kLeanWinograd.suits(operation, set) && !(is_small && skips()) ? &kLeanWinograd : &kGemm;
   }
+  if ((method == &kGemm || method == &kCompressed) && halves.allows(node) &&
+      kHalfGemm.suits(operation, set))
+    return &kHalfGemm;
   if (method == &kGemm && skips()) return &kRectifiedGemm;
   return method;
 }
 
-FusedLayer start_layer(const Region& region, const Node& node, InstructionSet set) {
+FusedLayer start_layer(const Region& region, const Node& node, InstructionSet set,
+                       HalfPrecision halves) {
   const Operation operation = region.graph.operation(node);
-  const Method* method = method_in(region, node, operation, set);
+  const Method* method = method_in(region, node, operation, set, halves);
   if (method == nullptr || operation.input(0).elements() == 0 ||
       operation.output().elements() == 0) {
     return {{&node}};
@@ -65,7 +69,8 @@ FusedLayer start_layer(const Region& region, const Node& node, InstructionSet se
 
 }  // namespace
 
-std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set) {
+std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set,
+                                       HalfPrecision halves) {
   std::vector<FusedLayer> layers;
   std::unordered_map<TensorId, size_t> open;  // Results that an epilogue could carry further.
   for (const Node& node : region.nodes) {
@@ -86,7 +91,7 @@ std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set)
       if (layer.epilogue.residual() != kAbsent) layer.second = layer.epilogue.residual();
       break;
     }
-    if (layer.nodes.empty()) layer = start_layer(region, node, set);
+    if (layer.nodes.empty()) layer = start_layer(region, node, set, halves);
     if (layer.method != nullptr && layer.method->has_epilogue &&
         region.readers(layer.output()) == 1) {
       open[layer.output()] = layers.size();

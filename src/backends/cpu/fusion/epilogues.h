@@ -7,6 +7,14 @@
 
 namespace lamina::cpu {
 
+/// Which layers may multiply in half precision.
+struct HalfPrecision {
+  bool for_float16 = false;
+  bool for_float32 = false;
+
+  bool allows(const Node& node) const { return node.was_float16 ? for_float16 : for_float32; }
+};
+
 /// A layer and the ones that its epilogue has absorbed.
 struct FusedLayer {
   std::vector<const Node*> nodes;
@@ -23,6 +31,7 @@ struct FusedLayer {
 };
 
 /// All of a region's layers, in an order in which they can run.
-std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set);
+std::vector<FusedLayer> fuse_epilogues(const Region& region, InstructionSet set,
+                                       HalfPrecision halves);
 
 }  // namespace lamina::cpu

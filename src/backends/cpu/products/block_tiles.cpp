@@ -33,6 +33,25 @@ void multiply_blocks(const PanelProduct& product) {
   }(std::make_index_sequence<kBlockTileRows>());
 }
 
+#if HWY_ARCH_ARM_A64
+template <class Sums, size_t kBits>
+void multiply_row_of_blocks(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  const auto* weights = static_cast<const std::byte*>(product.weights);
+  for (; panels > 0; --panels, weights += panel_bytes, product.first_channel += 2 * kLanes) {
+    Floats totals[2];
+    BlockTile<Sums, kBits, 1>::multiply({*product.codes,
+                                         {weights, weights + panel_bytes / 2},
+                                         static_cast<const std::byte*>(product.input),
+                                         0,
+                                         totals,
+                                         nullptr,
+                                         0});
+    finish_pair<1>(totals, product, 0, 0);
+  }
+  product.weights = weights;
+}
+#endif
+
 }  // namespace
 
 void multiply_blocks4_by_pairs(const PanelProduct& product) {
@@ -57,6 +76,13 @@ void multiply_blocks4_by_matrices(const PanelProduct& product) {
 }
 void multiply_blocks8_by_matrices(const PanelProduct& product) {
   multiply_blocks<SquareSums, 8>(product);
+}
+
+void multiply_row_of_blocks4(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row_of_blocks<FourSums, 4>(product, panels, panel_bytes);
+}
+void multiply_row_of_blocks8(PanelProduct& product, size_t panels, size_t panel_bytes) {
+  multiply_row_of_blocks<FourSums, 8>(product, panels, panel_bytes);
 }
 #endif
 

@@ -179,7 +179,6 @@ HWY_INLINE void accumulate_step(const typename Products::Input* const (&pixels)[
   weights += kVectors * kLanes * Products::kDepthStep;
 }
 
-/// The tile's windows start `offset` elements after `pixels`.
 template <class Products, size_t kPixels, size_t kSize>
 HWY_INLINE void accumulate_tile(const PanelProduct& product,
                                 const typename Products::Input* const (&pixels)[kPixels],

@@ -15,7 +15,7 @@
 #include "cpu/products/tile_functions-inl.h"
 
 /// Lets the assembler, but not the compiler, use the optional instructions.
-#define LAMINA_NEWER_NEON ".arch armv8.2-a+dotprod+i8mm\n\t"
+#define LAMINA_NEWER_NEON ".arch armv8.2-a+fp16+dotprod+i8mm\n\t"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE::products {

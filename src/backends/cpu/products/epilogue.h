@@ -13,6 +13,7 @@ namespace lamina::cpu {
 /// centred: it is `q - zero_point`, so that padding is zero and products need no correction.
 enum class Format : uint8_t {
   Float,
+  Half,          ///< Only for weights.
   CentredFloat,  ///< What depthwise convolutions may read: their sums are small enough to be exact.
   CentredInt16,  ///< What quantised matrix products read.
   Int32,         ///< Sums that are not requantised.
@@ -25,7 +26,7 @@ enum class Format : uint8_t {
 
 constexpr size_t size_of(Format format) {
   if (format == Format::Int8 || format == Format::UInt8 || format == Format::ProductByte) return 1;
-  return format == Format::CentredInt16 ? 2 : 4;
+  return format == Format::CentredInt16 || format == Format::Half ? 2 : 4;
 }
 
 /// Whether an epilogue can give a quantised result in `format`.

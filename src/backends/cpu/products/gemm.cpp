@@ -53,6 +53,11 @@ CodeLayout lay_out_codes(size_t bits, size_t lanes, size_t depth, CodeBlocks blo
   return {blocks, depth, zeros_offset, codes_offset, codes_offset + padded * lanes * bits / 8};
 }
 
+size_t column_header_bytes(OperandTypes operands) {
+  if (operands == OperandTypes::InHalves) return sizeof(float);
+  return has_column_terms(operands) ? sizeof(ColumnTerms<1>) : 0;
+}
+
 size_t quantized_row_bytes(size_t depth) {
   return divide_rounding_up(depth, kInputBlock) * sizeof(InputBlock);
 }
@@ -114,11 +119,11 @@ Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t run
       columns_(columns),
       runs_(runs),
       run_length_(run_length),
-      depth_(runs * round_up(run_length, kernel_->depth_step)),
+      depth_(round_up(runs * round_up(run_length, kernel_->depth_step),
+                      operands == OperandTypes::InHalves ? kHalfStep : 1)),
       vectors_(divide_rounding_up(columns, lanes_)),
       vector_bytes_(packed_columns(form, columns, lanes_) *
-                    ((has_column_terms(operands) ? sizeof(ColumnTerms<1>) : 0) +
-                     depth_ * weight_bits(operands) / 8)),
+                    (column_header_bytes(operands) + depth_ * weight_bits(operands) / 8)),
       panels_(count_panels(*kernel_, vectors_)),
       panel_vectors_(vectors_ / std::max<size_t>(panels_, 1)),
       wide_panels_(vectors_ - panels_ * panel_vectors_),
@@ -132,9 +137,10 @@ Gemm::Gemm(InstructionSet set, OperandTypes operands, size_t columns, size_t dep
 }
 
 size_t Gemm::work_bytes(size_t pixels) const {
+  const size_t block = std::min(pixels, 2 * block_pixels_ + kWholeTiles);
+  if (operands_ == OperandTypes::InHalves) return block * depth_ * sizeof(uint16_t);
   if (!is_compressed(operands_)) return 0;
-  if (quantizes_blocks(operands_))
-    return std::min(pixels, 2 * block_pixels_ + kWholeTiles) * quantized_row_bytes(run_length_);
+  if (quantizes_blocks(operands_)) return block * quantized_row_bytes(run_length_);
   return (panel_vectors_ + (wide_panels_ > 0 ? 1 : 0)) * lanes_ * depth_ * sizeof(float);
 }
 
@@ -259,6 +265,8 @@ void Gemm::multiply(const Product& product) const {
                                         panel.pixels, codes_,
                                         reinterpret_cast<InputBlock*>(product.work));
       panel.input = product.work;
+    } else if (kernel_->convert != nullptr) {
+      kernel_->convert(panel);
     } else {
       panel.decodes = is_compressed(operands_) && can_decode(panel);
     }

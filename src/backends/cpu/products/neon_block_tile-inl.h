@@ -100,9 +100,11 @@ struct FourSums {
                                   int32x4_t (&sums)[kRows][2]) {
     LAMINA_UNROLL
     for (size_t i = 0; i < 2 * kRows; ++i) {
+      int32x4_t sum = sums[i % kRows][i / kRows];
       asm volatile(LAMINA_NEWER_NEON "sdot %0.4s, %1.16b, %2.4b[%c3]"
-                   : "+w"(sums[i % kRows][i / kRows])
+                   : "+w"(sum)
                    : "w"(weights[i / kRows].words[kWord]), "w"(inputs[i % kRows]), "i"(kWord));
+      sums[i % kRows][i / kRows] = sum;
     }
     if constexpr (kWord < 3) add_word<kWord + 1>(weights, inputs, sums);
   }
@@ -138,9 +140,11 @@ struct SquareSums {
                                                 : high_codes(columns(own[0], own[1], square));
           LAMINA_UNROLL
           for (size_t r = 0; r < kRows; r += 2) {
+            int32x4_t sum = sums[r + square][v];
             asm volatile(LAMINA_NEWER_NEON "smmla %0.4s, %1.16b, %2.16b"
-                         : "+w"(sums[r + square][v])
+                         : "+w"(sum)
                          : "w"(inputs[r + part]), "w"(weights));
+            sums[r + square][v] = sum;
           }
         }
       }
@@ -160,8 +164,9 @@ class BlockTile {
  public:
   static HWY_NOINLINE void multiply(PairTile tile) {
     const CodeBlocks& blocks = tile.layout.blocks;
-    // A single row has little work for each block, so its most common form gets a loop of its own.
-    if (kRows == 1 && kBits == 4 && blocks.length == kInputBlock && !blocks.has_zero_points) {
+    // The most common form gets a loop without branches.
+    if ((kRows == 1 || kRows == kBlockTileRows) && kBits == 4 && blocks.length == kInputBlock &&
+        !blocks.has_zero_points) {
       if (blocks.scale_type == ScaleType::Float) return multiply_as<true>(tile, ScaleType::Float);
       if (blocks.scale_type == ScaleType::Half) return multiply_as<true>(tile, ScaleType::Half);
       return multiply_as<true>(tile, ScaleType::BFloat);
@@ -189,8 +194,8 @@ class BlockTile {
                                 size_t r) {
     const hn::Full128<T> d;
     if (!kSquares) return hn::Set(d, rows[r]->*field);
-    return hn::ConcatLowerLower(d, hn::Set(d, rows[r | 1U]->*field),
-                                hn::Set(d, rows[r & ~size_t{1}]->*field));
+    const auto first = hn::Set(hn::Full64<T>(), rows[r & ~size_t{1}]->*field);
+    return hn::Combine(d, hn::Set(hn::Full64<T>(), rows[r | 1U]->*field), first);
   }
 
   template <class Body>

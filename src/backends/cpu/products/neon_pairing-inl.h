@@ -52,8 +52,7 @@ class PairingTile {
 
   HWY_INLINE explicit PairingTile(const Ints (&sums)[kSize]) {
     LAMINA_UNROLL
-    for (size_t i = 0; i < kPixels * 4; ++i)
-      sums_[i / 4][i % 4] = i % 4 < kVectors ? sums[i / 4 * kVectors + i % 4].raw : vdupq_n_s32(0);
+    for (size_t i = 0; i < kSize; ++i) sums_[i / kVectors][i % kVectors] = sums[i].raw;
   }
 
   /// Takes `kSteps` steps in depth, from `k` bytes into each pixel.
@@ -74,6 +73,12 @@ class PairingTile {
   }
 
  private:
+  static HWY_INLINE int32x4_t unused() {
+    int32x4_t anything;
+    asm volatile("" : "=w"(anything));
+    return anything;
+  }
+
   template <size_t kSteps>
   HWY_INLINE void take(const int8_t* (&next)[kPixels], const std::byte*& weights) {
     // clang-format off
@@ -94,24 +99,28 @@ class PairingTile {
                  : "=w"(a0), "=w"(b0), "=w"(a1), "=w"(b1), "=w"(w0), "=w"(w1), "=w"(w2), "=w"(w3),
                    "=w"(w4), "=w"(w5), "=w"(w6), "=w"(w7), [from] "+r"(next[0]), [weights] "+r"(weights)
                  : [n] "i"(kVectors), [steps] "i"(kSteps));
-#define LAMINA_PAIRED_PIXEL(pixel)                                                              \
-    if constexpr ((pixel) < kPixels) {                                                          \
-      asm volatile(".if %c[both]\n" LAMINA_PAIRED_STEP(v0, v1, v4, v5, v6, v7, "")              \
-                   LAMINA_PAIRED_STEP(v2, v3, v8, v9, v10, v11, LAMINA_LOAD_PAIRS) ".else\n"    \
-                   LAMINA_PAIRED_STEP(v0, v1, v4, v5, v6, v7, LAMINA_LOAD_PAIRS) ".endif"       \
-                   : [s0] "+w"(sums_[pixel][0]), [s1] "+w"(sums_[pixel][1]),                    \
-                     [s2] "+w"(sums_[pixel][2]), [s3] "+w"(sums_[pixel][3]), "+w"(a0), "+w"(b0), \
-                     "+w"(a1), "+w"(b1), [from] "+r"(next[((pixel) + 1) % kPixels])             \
-                   : "w"(w0), "w"(w1), "w"(w2), "w"(w3), "w"(w4), "w"(w5), "w"(w6), "w"(w7),    \
-                     [n] "i"(kVectors), [both] "i"(kSteps - 1),                                 \
-                     [steps] "i"((pixel) + 1 < kPixels ? kSteps : 0)                            \
-                   : "v12", "v13", "v14", "v15");                                               \
+    // This cannot be a function, which would not keep its arguments in those registers.
+#define LAMINA_PAIRED_PIXEL(pixel)                                                               \
+    if constexpr ((pixel) < kPixels) {                                                           \
+      int32x4_t own[4];                                                                          \
+      LAMINA_UNROLL for (size_t v = 0; v < 4; ++v) own[v] = v < kVectors ? sums_[pixel][v] : unused(); \
+      asm volatile(".if %c[both]\n" LAMINA_PAIRED_STEP(v0, v1, v4, v5, v6, v7, "")               \
+                   LAMINA_PAIRED_STEP(v2, v3, v8, v9, v10, v11, LAMINA_LOAD_PAIRS) ".else\n"     \
+                   LAMINA_PAIRED_STEP(v0, v1, v4, v5, v6, v7, LAMINA_LOAD_PAIRS) ".endif"        \
+                   : [s0] "+w"(own[0]), [s1] "+w"(own[1]), [s2] "+w"(own[2]), [s3] "+w"(own[3]), \
+                     "+w"(a0), "+w"(b0), "+w"(a1), "+w"(b1),                                     \
+                     [from] "+r"(next[((pixel) + 1) % kPixels])                                  \
+                   : "w"(w0), "w"(w1), "w"(w2), "w"(w3), "w"(w4), "w"(w5), "w"(w6), "w"(w7),     \
+                     [n] "i"(kVectors), [both] "i"(kSteps - 1),                                  \
+                     [steps] "i"((pixel) + 1 < kPixels ? kSteps : 0)                             \
+                   : "v12", "v13", "v14", "v15");                                                \
+      LAMINA_UNROLL for (size_t v = 0; v < kVectors; ++v) sums_[pixel][v] = own[v];              \
     }
     LAMINA_PAIRED_PIXEL(0) LAMINA_PAIRED_PIXEL(1) LAMINA_PAIRED_PIXEL(2) LAMINA_PAIRED_PIXEL(3)
     // clang-format on
   }
 
-  int32x4_t sums_[kPixels][4];
+  int32x4_t sums_[kPixels][kVectors];
 };
 
 }  // namespace

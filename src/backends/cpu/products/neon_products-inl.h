@@ -169,6 +169,7 @@ struct ByteProducts : ByLane {
 
 /// For ARMv8.0; see PairingTile.
 struct PairedByteProducts : ByteProducts {
+  static constexpr bool kPairsBytes = true;
   static constexpr size_t kDepthStep = 4;
 };
 
@@ -346,7 +347,6 @@ class RegisterTile {
   Sums sums_[kSets][kColumns][kKernels];
 };
 
-/// The tile's windows start `offset` elements after `pixels`.
 template <class Products, size_t kPixels, size_t kSize>
 HWY_INLINE void accumulate_tile(const PanelProduct& product,
                                 const typename Products::Input* const (&pixels)[kPixels],

@@ -18,6 +18,11 @@ inline constexpr size_t kMostBytesPastRun = 7;
 
 inline constexpr size_t kMostDecodingRows = 4;
 
+/// `OperandTypes::InHalves` takes its depth in such steps, and sums so many terms in half
+/// precision.
+inline constexpr size_t kHalfStep = 8;
+inline constexpr size_t kMostHalfTerms = 64;
+
 /// A panel of bytes begins with one of these for each vector of columns. With them, raw products
 /// give centred ones:  sum (a - za)(w - zw)  =  sum a w  -  za sum (w - zw)  -  zw sum a.
 template <size_t kLanes>
@@ -117,8 +122,8 @@ struct PanelProduct {
   int32_t input_zero_point;       ///< These two are for `ColumnTerms`.
   WindowSums* window_sums;        ///< Null if no panel needs them.
   Dequantization dequantization;  ///< For integer sums and an epilogue of floats.
-  const CodeLayout* codes;        ///< These three are for compressed weights.
   std::byte* work;
+  const CodeLayout* codes;  ///< These two are for compressed weights.
   /// Whether to decode the weights as they are used, rather than expand them first.
   bool decodes;
 

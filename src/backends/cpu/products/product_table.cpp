@@ -71,21 +71,23 @@ std::span<const ProductKernel> product_table() {
       {"bytes, in fours", kDots, Bytes, kTile, 4, 0.25, pack_integers, multiply_bytes_by_dots,
        Matrix, multiply_row_by_dots},
       {"blocks by 4 bits, in fours", kDots, BlocksByCodes4, kBlockTile, 8, 0.32, pack_codes,
-       multiply_blocks4_by_dots},
+       multiply_blocks4_by_dots, Matrix, kNeon ? multiply_row_of_blocks4 : nullptr},
       {"blocks by 8 bits, in fours", kDots, BlocksByCodes8, kBlockTile, 4, 0.32, pack_codes,
-       multiply_blocks8_by_dots},
+       multiply_blocks8_by_dots, Matrix, kNeon ? multiply_row_of_blocks8 : nullptr},
 #endif
 #if HWY_TARGET == HWY_AVX3
       {"int16, fused", Avx512Vnni, Int16, kTile, 2, 0.5, pack_integers, multiply_int16_at_once},
       {"one int16 row, fused", Avx512Vnni, Int16Int8, {1, kSingleRowVectors}, 2, 0.5,
        pack_integers, multiply_one_int16_row_at_once},
 #elif HWY_ARCH_ARM_A64
+      {"floats, in halves", DotProd, InHalves, kTile, 1, 0.6, pack_scaled_halves, multiply_in_halves,
+       Matrix, nullptr, halve_windows},
       {"bytes, in matrices", I8mm, Bytes, kTile, 8, 0.125, pack_integers,
        multiply_bytes_by_matrices, Matrix, multiply_row_by_matrices},
       {"blocks by 4 bits, in matrices", I8mm, BlocksByCodes4, kBlockTile, 8, 0.28, pack_codes,
-       multiply_blocks4_by_matrices},
+       multiply_blocks4_by_matrices, Matrix, multiply_row_of_blocks4},
       {"blocks by 8 bits, in matrices", I8mm, BlocksByCodes8, kBlockTile, 4, 0.28, pack_codes,
-       multiply_blocks8_by_matrices},
+       multiply_blocks8_by_matrices, Matrix, multiply_row_of_blocks8},
 #endif
   };
   // clang-format on

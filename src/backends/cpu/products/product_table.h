@@ -18,6 +18,7 @@ enum class OperandTypes : uint8_t {
   Int16Int8,   ///< The same with centred int8 weights, in wide panels for a single row.
   Int16Bytes,  ///< The same with weights as for `Bytes`, which are widened as they are read.
   Bytes,       ///< `Format::ProductByte` times signed bytes, both with zero points.
+  InHalves,    ///< Floats, which are rounded to half precision and multiplied in it.
   // The rest take floats, and keep their weights as a `CodeLayout` says.
   Halves,
   BFloats,
@@ -49,7 +50,7 @@ constexpr bool has_column_terms(OperandTypes operands) {
 
 /// The size of an element of the left operand.
 constexpr size_t input_bytes(OperandTypes operands) {
-  if (operands <= OperandTypes::Int32 || is_compressed(operands)) return 4;
+  if (operands <= OperandTypes::Int32 || operands >= OperandTypes::InHalves) return 4;
   return operands == OperandTypes::Bytes ? 1 : 2;
 }
 
@@ -58,7 +59,8 @@ constexpr size_t weight_bits(OperandTypes operands) {
   using enum OperandTypes;
   if (operands <= Int32) return 32;
   if (operands == Codes4 || operands == BlocksByCodes4) return 4;
-  return operands == Int16 || operands == Halves || operands == BFloats ? 16 : 8;
+  return operands == Int16 || operands == InHalves || operands == Halves || operands == BFloats ? 16
+                                                                                                : 8;
 }
 
 struct PanelPacking;
@@ -88,6 +90,8 @@ struct ProductKernel {
   void (*multiply)(const PanelProduct&);
   ProductForm form = ProductForm::Matrix;
   MultiplyRow* multiply_row = nullptr;
+  /// Converts a block of pixels into `PanelProduct::work`, before it meets its first panel.
+  void (*convert)(const PanelProduct&) = nullptr;
 };
 
 /// The rows for `set`'s width of vector, some of which may need a later set. Of those that have the

@@ -34,6 +34,11 @@ void multiply_bytes_by_pairs(const PanelProduct& product);
 ProductKernel::MultiplyRow multiply_row_of_floats, multiply_row_by_dots, multiply_row_by_matrices,
     multiply_row_by_pairs;
 
+// half_tiles.cpp has these.
+void pack_scaled_halves(const PanelPacking& panel);
+void halve_windows(const PanelProduct& product);
+void multiply_in_halves(const PanelProduct& product);
+
 // narrow_tiles.cpp has this.
 void multiply_floats_by_two_steps(const PanelProduct& product);
 
@@ -58,6 +63,7 @@ void multiply_blocks4_by_dots(const PanelProduct& product);
 void multiply_blocks8_by_dots(const PanelProduct& product);
 void multiply_blocks4_by_matrices(const PanelProduct& product);
 void multiply_blocks8_by_matrices(const PanelProduct& product);
+ProductKernel::MultiplyRow multiply_row_of_blocks4, multiply_row_of_blocks8;
 
 inline constexpr size_t kSingleRowVectors = 8;
 inline constexpr size_t kPlainTilePixels = 8;

@@ -18,6 +18,9 @@ namespace lamina::cpu::HWY_NAMESPACE::products {
 template <bool kIsBFloat>
 HWY_INLINE Floats load_halves(const uint16_t* values) {
   const auto bits = hn::LoadU(hn::Rebind<uint16_t, decltype(kFloats)>(), values);
+#if HWY_ARCH_ARM_A64
+  if (kIsBFloat) return Floats(vreinterpretq_f32_u32(vshll_n_u16(bits.raw, 16)));
+#endif
   return kIsBFloat ? hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, bits)))
                    : widen_halves(bits);
 }
@@ -54,6 +57,24 @@ HWY_INLINE Ints block_zero_points(const CodeLayout& layout, const std::byte* vec
   const auto* zeros = reinterpret_cast<const uint8_t*>(vector + layout.zeros_offset);
   return hn::PromoteTo(kInts,
                        hn::LoadU(hn::Rebind<uint8_t, decltype(kInts)>(), zeros + block * kLanes));
+}
+
+/// For two whole vectors of columns, from `vector` on.
+template <size_t kRows>
+HWY_INLINE void finish_pair(const Floats* totals, const PanelProduct& product, size_t vector,
+                            size_t row) {
+  const size_t channel = product.first_channel + vector * kLanes;
+  const TilePlace<kRows, 2, WholeVectors> place{
+      {}, channel, row * product.output_step + channel, product.output_step, kLanes};
+  const auto* const biases = static_cast<const float*>(product.biases);
+  Floats sums[2 * kRows];
+  LAMINA_UNROLL
+  for (size_t v = 0; v < 2; ++v) {
+    const Floats bias = biases == nullptr ? hn::Zero(kFloats) : place.per_channel(biases, v);
+    LAMINA_UNROLL
+    for (size_t i = v; i < 2 * kRows; i += 2) sums[i] = hn::Add(totals[i], bias);
+  }
+  finish_tile(sums, product, place);
 }
 
 /// `tiles[n]` does `n + 1` rows, which lie `row_bytes` apart.
@@ -94,9 +115,13 @@ void multiply_by_pairs(const PanelProduct& product, size_t row_bytes,
                        totals,
                        weights + width * layout.vector_bytes + tile * pace * blocks,
                        tile < fetching ? pace : 0});
-      for (size_t v = 0; v < width; ++v)
-        finish_spilled({totals + v, 2, rows, first + v, row * product.output_step}, product,
-                       biases);
+      if (rows == kMostRows && (first + 2) * kLanes <= product.channel_count) {
+        finish_pair<kMostRows>(totals, product, first, row);
+      } else {
+        for (size_t v = 0; v < width; ++v)
+          finish_spilled({totals + v, 2, rows, first + v, row * product.output_step}, product,
+                         biases);
+      }
       row += rows;
     }
   }

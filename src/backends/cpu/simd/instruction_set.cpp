@@ -40,7 +40,8 @@ std::vector<InstructionSet> runnable_instruction_sets() {
   return sets;
 #elif defined(__aarch64__)
   std::vector sets{InstructionSet::Baseline};
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+  constexpr unsigned long kDotsAndHalves = HWCAP_ASIMDDP | HWCAP_ASIMDHP;
+  if ((getauxval(AT_HWCAP) & kDotsAndHalves) == kDotsAndHalves) {
     sets.push_back(InstructionSet::DotProd);
     if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) sets.push_back(InstructionSet::I8mm);
   }

@@ -10,7 +10,7 @@ namespace lamina::cpu {
 /// The SIMD targets that every kernel is compiled for.
 enum class InstructionSet : uint8_t {
   Baseline,  ///< SSSE3 on x86, NEON on Arm, and emulated 128-bit vectors elsewhere.
-  DotProd,   ///< NEON's kernels, but for `sdot` in 8-bit matrix products.
+  DotProd,   ///< NEON's kernels, but for `sdot` in 8-bit products, and half precision.
   I8mm,      ///< The same with `smmla`.
   Avx2,
   AvxVnni,  ///< AVX2's kernels, but for `vpdpbusd` in 8-bit matrix products.
