@@ -40,6 +40,11 @@ target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT
 add_executable(products_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/products.cpp)
 target_link_libraries(products_bench PRIVATE test_support)
 
+add_library(instruction_counter MODULE EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/bench/instructions/counter.cpp)
+add_executable(run_lamina EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/instructions/run_lamina.cpp)
+target_link_libraries(run_lamina PRIVATE lamina::lamina)
+
 enable_language(C)
 lamina_test(nnapi_threads_test nnapi/threads.c)
 target_link_libraries(nnapi_threads_test PRIVATE neuralnetworks)

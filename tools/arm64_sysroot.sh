@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
-# Unpacks the arm64 builds of the libraries in packages.txt, and what they need, into a folder.
+# Unpacks the arm64 builds of the libraries in packages.txt, or of the packages named, and what they
+# need, into a folder.
 # apt works on lists of its own here, so the system's packages and architectures stay as they are.
 set -euo pipefail
 
-sysroot=$(realpath -m "${1:?usage: arm64_sysroot.sh FOLDER}")
+sysroot=$(realpath -m "${1:?usage: arm64_sysroot.sh FOLDER [PACKAGE...]}")
 libraries=(libcli11-dev libexif-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev
   libhwy-dev libprotozero-dev librapidcheck-dev libstb-dev libxxhash-dev nlohmann-json3-dev
   opencl-c-headers)
+[ $# -eq 1 ] || libraries=("${@:2}")
 
 state=$(mktemp -d)
 trap 'rm -rf "$state"' EXIT

@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 TILES = ("multiply_tiles<", "convolve_tiles<")
-MULTIPLIES = ("fmla", "smlal", "smlal2", "sdot", "smmla")
+MULTIPLIES = ("fmla", "smlal", "smlal2", "smull", "sdot", "smmla")
 # Each newer instruction, and what the name of a function that holds it must contain.
 HOMES = {
-    "sdot": ("DotProducts", "ByteProducts::sum_windows", "FourSums"),
-    "smmla": ("MatrixProducts",),
+    r"sdot .*": ("DotProducts", "FourSums", "SquareSums", "StackedLanes", "_by_dots"),
+    r"smmla .*": ("MatrixProducts", "SquareSums", "_by_matrices"),
+    r"fmla v\d+\.8h.*": ("HalfProducts",),
 }
 
 FUNCTION = re.compile(r"[0-9a-f]+ <(.+)>:")
@@ -95,9 +96,11 @@ def faults(disassembly: str) -> tuple[list[str], int]:
     found = []
     count = 0
     for name, code in functions(disassembly).items():
-        for newer in sorted(HOMES.keys() & {instruction.name for instruction in code}):
-            if not any(home in name for home in HOMES[newer]):
-                found.append(f"{newer} outside its tiles, in {name}")
+        for pattern, homes in HOMES.items():
+            if any(home in name for home in homes):
+                continue
+            if any(re.fullmatch(pattern, f"{each.name} {each.operands}") for each in code):
+                found.append(f"{pattern.split()[0]} outside its tiles, in {name}")
         if not any(tile in name for tile in TILES):
             continue
         loops = list(inner_loops(code))

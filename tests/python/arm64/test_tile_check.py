@@ -34,6 +34,7 @@ def test_the_stack_may_be_used_between_tiles():
         (tile(aside=SPILL), "1 spills, the first at 20"),
         (tile(inside="sdot\tv8.4s, v0.16b, v1.4b[0]"), "sdot outside its tiles"),
         (tile("multiply_tiles<DotProducts>", inside="smmla\tv8.4s, v0.16b, v1.16b"), "smmla"),
+        (tile(inside="fmla\tv8.8h, v0.8h, v1.h[0]"), "fmla outside its tiles"),
         (tile(inside="ret"), "no inner loop"),
         (tile("renamed"), "found no tiles"),
     ],

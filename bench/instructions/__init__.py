@@ -1,0 +1,1 @@
+"""Counts the AArch64 instructions of one run, under QEMU."""
