@@ -70,7 +70,7 @@ Reals roi_pooling_bound(Analysis& analysis) {
     for (size_t near = 1 - axis; near < boxes.size(); near += 4)
       longest = std::max(longest, std::abs((boxes[near + 2] - boxes[near]) * layer.spatial_scale));
     const double touched =
-        layer.samples > 0 ? 2.0 * layer.samples : (longest / layer.size[axis]) + 3;
+        layer.samples[axis] > 0 ? 2.0 * layer.samples[axis] : (longest / layer.size[axis]) + 3;
     cells *= std::min(touched, static_cast<double>(image[height + axis]));
   }
   return weighing_bound(analysis, cells, 1);

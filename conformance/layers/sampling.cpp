@@ -60,7 +60,7 @@ void roi_pooling(Draft& draft) {
   const RoiPooling layer{{draft.small(1, 4), draft.small(1, 4)},
                          draft.any<RoiMethod>(),
                          draft.pick({1.0F, 0.5F, 0.3F}),
-                         draft.pick({0, 0, 1, 2, 3}),
+                         {draft.pick({0, 0, 1, 2, 3}), draft.pick({0, 0, 1, 2, 3})},
                          draft.flip(),
                          any_layout(draft)};
   const Shape shape = sampled_image(draft, layer.layout, 2);

@@ -1270,7 +1270,7 @@ class RoiPooling(Layer):
     size: tuple[int, ...]
     method: RoiMethod
     spatial_scale: float
-    samples: int
+    samples: tuple[int, ...]
     half_pixel: bool
     layout: Layout
     def __init__(
@@ -1278,7 +1278,7 @@ class RoiPooling(Layer):
         size: Sequence[int] = (1, 1),
         method: RoiMethod | str = RoiMethod.Average,
         spatial_scale: float = 1.0,
-        samples: int = 0,
+        samples: Sequence[int] = (0, 0),
         half_pixel: bool = True,
         layout: Layout | str = Layout.ChannelsLast,
     ) -> None: ...

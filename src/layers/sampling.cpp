@@ -55,8 +55,10 @@ Outputs infer(const RoiPooling& layer, const Operands& in) {
   in.require_type(2, {DataType::Int32, DataType::Int64});
   in.require_shape(2, {in[1].shape[0]});
   require_finite(layer.spatial_scale, "the spatial scale");
-  if (layer.samples < 0 || layer.samples > kMostSamples) {
-    invalid("samples is {}; 0 to {} is expected", layer.samples, kMostSamples);
+  for (const int32_t samples : layer.samples) {
+    if (samples < 0 || samples > kMostSamples) {
+      invalid("samples is {}; 0 to {} is expected", samples, kMostSamples);
+    }
   }
   Shape shape = in[0].shape;
   shape[0] = merge_extents(in[1].shape[0], in[2].shape[0], "the numbers of regions");
@@ -75,8 +77,8 @@ double region_taps(const Operation& operation) {
   auto taps = static_cast<double>(operation.output().elements());
   for (size_t axis = 0; axis < layer.size.size(); ++axis) {
     const int64_t extent = operation.input(0).shape[first_spatial_axis(layer.layout) + axis];
-    const bool is_fixed = layer.samples > 0 && layer.method != RoiMethod::Max;
-    const int64_t samples = is_fixed ? layer.samples : 1 + (extent / layer.size[axis]);
+    const bool is_fixed = layer.samples[axis] > 0 && layer.method != RoiMethod::Max;
+    const int64_t samples = is_fixed ? layer.samples[axis] : 1 + (extent / layer.size[axis]);
     taps *= 2 * static_cast<double>(samples);
   }
   return taps;

@@ -20,6 +20,7 @@ RegionAxis::RegionAxis(const Operation& operation, const RunContext& run, size_t
     : layer_(operation.as<RoiPooling>()),
       is_float64_(operation.input(1).type == DataType::Float64),
       extent_(static_cast<double>(image_extent(operation, axis))),
+      samples_(layer_.samples[axis]),
       most_taps_(most_taps(operation, axis)) {
   const ElementReader boxes(operation.input(1), run.input(1));
   const double low = rounded(boxes.real((4 * region) + 1 - axis) * layer_.spatial_scale);
@@ -43,7 +44,8 @@ size_t RegionAxis::most_taps(const Operation& operation, size_t axis) {
   const auto extent = static_cast<size_t>(image_extent(operation, axis));
   if (layer.method == RoiMethod::Max) return extent;
   // Samples that follow the bin's size are at least half a cell apart.
-  return 2 * (layer.samples > 0 ? static_cast<size_t>(layer.samples) : (2 * extent) + 8);
+  const auto samples = static_cast<size_t>(layer.samples[axis]);
+  return 2 * (samples > 0 ? samples : (2 * extent) + 8);
 }
 
 BinTaps RegionAxis::taps(size_t bin, BinTap* to) const {
@@ -63,10 +65,10 @@ BinTaps RegionAxis::whole_cells(double bin, BinTap* to) const {
 }
 
 BinTaps RegionAxis::samples(double bin, BinTap* to) const {
-  const double count = layer_.samples > 0 ? layer_.samples : std::max(std::ceil(bin_size_), 0.0);
+  const double count = samples_ > 0 ? samples_ : std::max(std::ceil(bin_size_), 0.0);
   const double origin = rounded(start_ + rounded(bin * bin_size_));
   // A bin may be far larger than the image, so the samples before the image are skipped at once.
-  const bool skips = layer_.samples == 0 && count > 1 && origin < -1;
+  const bool skips = samples_ == 0 && count > 1 && origin < -1;
   const double first =
       skips ? std::max(std::floor((-1 - origin) * (count / bin_size_)) - 2, 0.0) : 0;
   const auto tried =

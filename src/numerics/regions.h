@@ -45,6 +45,7 @@ class RegionAxis {
   const RoiPooling& layer_;
   bool is_float64_;
   double extent_;
+  int32_t samples_;
   size_t most_taps_;
   double start_;
   double bin_size_;

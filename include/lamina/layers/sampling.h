@@ -52,8 +52,8 @@ struct RoiPooling {
   RoiMethod method = RoiMethod::Average;
   /// Multiplies the boxes.
   float spatial_scale = 1;
-  /// Samples along each axis of a bin, up to 2^16. With 0 it is the bin's size, rounded up.
-  int32_t samples = 0;
+  /// Samples down and across a bin, each up to 2^16. With 0 it is the bin's size, rounded up.
+  Size2 samples{0, 0};
   /// Whether samples move back by half a cell. Otherwise a region is at least one cell in size.
   bool half_pixel = true;
   Layout layout = Layout::ChannelsLast;

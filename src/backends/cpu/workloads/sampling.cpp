@@ -134,8 +134,8 @@ int64_t longest_image_side(const Operation& operation) {
 }
 
 int64_t samples_of_bin(const Operation& operation) {
-  const int64_t samples = operation.as<RoiPooling>().samples;
-  return samples * samples;
+  const auto [down, across] = operation.as<RoiPooling>().samples;
+  return int64_t{std::max(down, 1)} * std::max(across, 1);
 }
 
 }  // namespace

@@ -123,10 +123,11 @@ Values deform_conv(const Operator& op) {
 Values roi_align(const Operator& op) {
   const size_t coordinates =
       op.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
+  const int32_t samples = std::max(op.int32("sampling_ratio", 0), 0);
   const RoiPooling layer{.size = {op.count("output_height", 1), op.count("output_width", 1)},
                          .method = static_cast<RoiMethod>(op.choice("mode", {"avg", "max"})),
                          .spatial_scale = op.real("spatial_scale", 1),
-                         .samples = std::max(op.int32("sampling_ratio", 0), 0),
+                         .samples = {samples, samples},
                          .half_pixel = op.opset() >= 16 && coordinates == 0,
                          .layout = Layout::ChannelsFirst};
   return {add_layer(layer, {op[0], op[1], op[2]})};
