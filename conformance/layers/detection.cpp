@@ -43,9 +43,22 @@ void soft_non_max_suppression(Draft& draft) {
   draft.add(layer, {draft.input({boxes, 4}, {0, 1}), draft.input({boxes}, {-0.2, 1})});
 }
 
+void region_suppression(Draft& draft) {
+  const int64_t regions = draft.one_in(20) ? 0 : any_box_count(draft);
+  const int64_t classes = draft.between(1, 3);
+  const RegionSuppression layer{draft.any<OverlapPenalty>(), draft.small(0, 40),
+                                any_overlap(draft),          draft.pick({0.1F, 0.5F}),
+                                draft.pick({-1.0F, 0.3F}),   draft.pick({0.0F, 0.207F})};
+  const TensorInfo images{{regions}, DataType::Int32};
+  draft.add(layer,
+            {draft.input({regions, classes, 4}, {0, 1}), draft.input({regions, classes}, {-0.2, 1}),
+             draft.operand_of(images, whole(0, draft.flip() ? 0 : 1))});
+}
+
 }  // namespace
 
 void add_detection_generators(GeneratorTable& table) {
+  table.add<RegionSuppression>(kFloat32, region_suppression, moved_bound);
   table.add<SoftNonMaxSuppression>(kFloat32, soft_non_max_suppression, moved_bound);
   table.add<DetectionPostProcess>(kReals, detection_post_process, detection_bound);
   table.add<NonMaxSuppression>(kReals, non_max_suppression, moved_bound);

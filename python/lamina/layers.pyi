@@ -114,6 +114,11 @@ class NormalizationRegion(Enumeration):
     Across = "Across"
     Within = "Within"
 
+class OverlapPenalty(Enumeration):
+    Hard = "Hard"
+    Linear = "Linear"
+    Gaussian = "Gaussian"
+
 class PadMode(Enumeration):
     Constant = "Constant"
     Reflect = "Reflect"
@@ -1174,6 +1179,27 @@ class Reduce(Layer):
         operation: ReduceOperation | str = ReduceOperation.Sum,
         axes: Sequence[int] = (),
         keep_dims: bool = False,
+    ) -> None: ...
+
+class RegionSuppression(Layer):
+    """Inputs: boxes, scores, images.
+
+    Outputs: indices, scores, count."""
+
+    penalty: OverlapPenalty
+    max_per_image: int
+    iou_threshold: float
+    sigma: float
+    score_threshold: float
+    least_score: float
+    def __init__(
+        self,
+        penalty: OverlapPenalty | str = OverlapPenalty.Hard,
+        max_per_image: int = 100,
+        iou_threshold: float = 0.5,
+        sigma: float = 0.5,
+        score_threshold: float = 0.0,
+        least_score: float = 0.001,
     ) -> None: ...
 
 class Resample(Layer):

@@ -9,8 +9,8 @@
 namespace lamina {
 namespace {
 
-void check_thresholds(
-    const OneOf<DetectionPostProcess, NonMaxSuppression, SoftNonMaxSuppression> auto& layer) {
+void check_thresholds(const OneOf<DetectionPostProcess, NonMaxSuppression, SoftNonMaxSuppression,
+                                  RegionSuppression> auto& layer) {
   if (std::isnan(layer.score_threshold)) invalid("score_threshold is not a number");
   require_not_negative(layer.iou_threshold, "iou_threshold");
   if (layer.iou_threshold > 1) {
@@ -72,6 +72,22 @@ Outputs infer(const SoftNonMaxSuppression& layer, const Operands& in) {
   return {{kept, DataType::Int32}, {kept}, {Shape{}, DataType::Int32}};
 }
 
+Outputs infer(const RegionSuppression& layer, const Operands& in) {
+  check_thresholds(layer);
+  if (std::isnan(layer.least_score)) invalid("least_score is not a number");
+  require_at_least(layer.max_per_image, 0, "max_per_image");
+  if (layer.penalty == OverlapPenalty::Gaussian) require_positive(layer.sigma, "sigma");
+  in.require_type(0, {DataType::Float32});
+  in.require_same_type(1);
+  in.require_type(2, {DataType::Int32});
+  in.require_shape(0, {kUnknown, kUnknown, 4});
+  in.require_shape(1, {in[0].shape[0], in[0].shape[1]});
+  in.require_shape(2, {in[0].shape[0]});
+  const Shape kept{in[1].shape.elements()};
+  in.require(kept[0] <= INT32_MAX, 1, "as few scores as an int32 can count");
+  return {{kept, DataType::Int32}, {kept}, {Shape{}, DataType::Int32}};
+}
+
 /// Each score may be compared with each box that is kept.
 double comparisons(const Operation& operation, int64_t most_kept) {
   return static_cast<double>(operation.input(1).elements()) *
@@ -93,8 +109,18 @@ double soft_suppression_work(const Operation& operation) {
          static_cast<double>(std::min(boxes, operation.output().shape[0]));
 }
 
+double region_suppression_work(const Operation& operation) {
+  const Shape& scores = operation.input(1).shape;
+  const int64_t most_kept = operation.as<RegionSuppression>().max_per_image;
+  return static_cast<double>(scores.elements()) *
+         static_cast<double>(std::min(scores[0], most_kept));
+}
+
 }  // namespace
 
+LAMINA_DEFINE_LAYER(RegionSuppression, .inputs = {"boxes", "scores", "images"},
+                    .outputs = {"indices", "scores", "count"},
+                    .extra_work = region_suppression_work);
 LAMINA_DEFINE_LAYER(SoftNonMaxSuppression, .inputs = {"boxes", "scores"},
                     .outputs = {"indices", "scores", "count"}, .extra_work = soft_suppression_work);
 LAMINA_DEFINE_LAYER(DetectionPostProcess, .inputs = {"encodings", "scores", "anchors"},

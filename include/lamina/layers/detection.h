@@ -51,4 +51,33 @@ struct SoftNonMaxSuppression {
   LAMINA_LAYER(SoftNonMaxSuppression, max_boxes, iou_threshold, score_threshold, sigma)
 };
 
+/// The factor by which a box that is kept lowers the score of another.
+LAMINA_ENUM(OverlapPenalty,
+            Hard,     // 0 if they overlap by `iou_threshold` or more.
+            Linear,   // 1 - overlap, likewise.
+            Gaussian  // exp(-overlap^2 / sigma), whatever the threshold.
+)
+
+/// The last step of a two-stage detector. Takes float32 boxes [R, C, 4], as two opposite corners,
+/// and scores [R, C] for R regions and C classes, and the int32 image [R] of each region. Each run
+/// of equal numbers there is one image.
+///
+/// In each image and class, the boxes that score above `score_threshold` take part. The best is
+/// kept and lowers the others' scores, those that are then below `least_score` drop out, and so on.
+/// An image keeps its best `max_per_image` boxes, ordered by class and then by score. Among equal
+/// scores the lower class wins, and then the earlier region.
+///
+/// Gives the int32 indices into the flattened scores, and the lowered scores, both padded with
+/// zeros to [R * C], and their count as an int32 scalar.
+struct RegionSuppression {
+  OverlapPenalty penalty = OverlapPenalty::Hard;
+  int32_t max_per_image = 100;
+  float iou_threshold = 0.5F;
+  float sigma = 0.5F;
+  float score_threshold = 0;
+  float least_score = 0.001F;
+  LAMINA_LAYER(RegionSuppression, penalty, max_per_image, iou_threshold, sigma, score_threshold,
+               least_score)
+};
+
 }  // namespace lamina

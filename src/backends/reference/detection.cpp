@@ -1,6 +1,7 @@
 #include "lamina/layers/detection.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lamina/backend/elements.h"
 #include "numerics/detector.h"
@@ -140,9 +141,96 @@ class SoftSuppressor final : public Workload {
   ScratchArray<Waiting> waiting_;
 };
 
+class RegionSuppressor final : public Workload {
+ public:
+  explicit RegionSuppressor(const Operation& operation)
+      : operation_(operation),
+        layer_(operation.as<RegionSuppression>()),
+        classes_(static_cast<size_t>(operation.input(1).shape[1])),
+        most_(static_cast<size_t>(layer_.max_per_image)),
+        candidates_(scratch_.reserve<Candidate>(operation.input(1).elements())) {}
+
+  size_t scratch_bytes() const override { return scratch_.bytes(); }
+
+  void run(const RunContext& run) const override {
+    std::fill_n(run.output<int32_t>(0), candidates_.size, 0);
+    std::fill_n(run.output<float>(1), candidates_.size, 0.0F);
+    const std::span images(run.input<int32_t>(2), operation_.input(2).elements());
+    int32_t count = 0;
+    for (size_t first = 0, last = 0; first < images.size(); first = last) {
+      while (last < images.size() && images[last] == images[first]) ++last;
+      for (const Candidate& kept : best_of_image(run, first, last)) {
+        run.output<int32_t>(0)[count] = static_cast<int32_t>(kept.box);
+        run.output<float>(1)[count++] = static_cast<float>(kept.score);
+      }
+    }
+    *run.output<int32_t>(2) = count;
+  }
+
+ private:
+  /// Of the regions from `first` up to `last`, in the output's order.
+  std::span<Candidate> best_of_image(const RunContext& run, size_t first, size_t last) const {
+    const std::span<Candidate> room = candidates_.in(run);
+    size_t count = 0;
+    for (size_t label = 0; label < classes_; ++label) {
+      size_t entered = 0;
+      for (size_t region = first; region < last; ++region) {
+        const size_t box = (region * classes_) + label;
+        const float score = run.input<float>(1)[box];
+        if (score > layer_.score_threshold) room[count + entered++] = {score, label, box};
+      }
+      checkpoint(last - first);
+      count += keep_best(run, room.subspan(count, entered));
+    }
+    std::ranges::sort(room.first(count), is_better);
+    const std::span<Candidate> best = room.first(std::min(count, most_));
+    std::ranges::sort(best, [](const Candidate& a, const Candidate& b) {
+      return a.label != b.label ? a.label < b.label : is_better(a, b);
+    });
+    return best;
+  }
+
+  /// Moves the boxes that one class keeps to the front, and returns their number.
+  size_t keep_best(const RunContext& run, std::span<Candidate> rivals) const {
+    const ElementReader corners(operation_.input(0), run.input(0));
+    size_t kept = 0;
+    for (size_t left = rivals.size(); kept < left && kept < most_; ++kept) {
+      const std::span<Candidate> waiting = rivals.subspan(kept, left - kept);
+      std::swap(waiting[0], *std::ranges::min_element(waiting, is_better));
+      const Box best = box_at(corners, waiting[0].box);
+      left = kept + 1;
+      for (Candidate other : waiting.subspan(1)) {
+        const float overlap = intersection_over_union(best, box_at(corners, other.box));
+        other.score = static_cast<float>(other.score) * factor(overlap);
+        if (other.score >= layer_.least_score) rivals[left++] = other;
+      }
+      checkpoint(waiting.size());
+    }
+    return kept;
+  }
+
+  float factor(float overlap) const {
+    if (layer_.penalty == OverlapPenalty::Gaussian) {
+      return std::exp(-overlap * overlap / layer_.sigma);
+    }
+    if (overlap < layer_.iou_threshold) return 1;
+    return layer_.penalty == OverlapPenalty::Linear ? 1 - overlap : 0;
+  }
+
+  Operation operation_;
+  RegionSuppression layer_;
+  size_t classes_;
+  size_t most_;
+  ScratchPlan scratch_;
+  ScratchArray<Candidate> candidates_;
+};
+
 }  // namespace
 
 void add_detection_kernels(KernelTable& table) {
+  table.add<RegionSuppression>("suppress regions", {}, [](KernelContext& context) {
+    return std::make_unique<RegionSuppressor>(context.operation());
+  });
   table.add<SoftNonMaxSuppression>("suppress softly", {}, [](KernelContext& context) {
     return std::make_unique<SoftSuppressor>(context.operation());
   });
