@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 #include "api/objects.h"
+#include "lamina/backend/backend.h"
 #include "lamina/options.h"
 #include "lamina/support.h"
 #include "lamina/text.h"
@@ -11,6 +13,8 @@ struct ANeuralNetworksDevice {
   std::string name;
   std::string version;
   int32_t type;
+  /// By the backend's own estimate.
+  double seconds_per_operation;
 };
 
 namespace lamina::nnapi {
@@ -25,7 +29,8 @@ std::vector<ANeuralNetworksDevice> find_devices() {
   std::vector<ANeuralNetworksDevice> found;
   for (const std::string& id : backend_ids()) {
     if (const LayerSupport backend(id); backend.is_available()) {
-      found.push_back({id, "lamina-" + id, std::string(version()), type_of(id)});
+      found.push_back({id, "lamina-" + id, std::string(version()), type_of(id),
+                       create_backend(id)->costs().seconds_per_operation});
     } else {
       log(backend.reason());
     }
@@ -53,8 +58,14 @@ std::vector<std::string> registered(std::vector<std::string> backends) {
 
 std::vector<std::string> backends_of(const ANeuralNetworksDevice* const* devices, uint32_t count) {
   require_data(count > 0, "the list of devices is empty");
+  const auto listed = require_entries(devices, count);
+  // The list is a set, from which Android gives each operation to the fastest.
+  std::vector fastest_first(listed.begin(), listed.end());
+  std::ranges::sort(fastest_first, {}, [](const ANeuralNetworksDevice* device) {
+    return std::tie(device->seconds_per_operation, device->backend);
+  });
   std::vector<std::string> backends;
-  for (const ANeuralNetworksDevice* device : require_entries(devices, count)) {
+  for (const ANeuralNetworksDevice* device : fastest_first) {
     require_data(std::ranges::count(backends, device->backend) == 0, "a device is listed twice");
     backends.push_back(device->backend);
   }

@@ -23,7 +23,12 @@ void require_preparing(const ANeuralNetworksExecution* execution) {
 /// The binding of an input or output, as yet without a buffer.
 Binding describe(const Role& role, const ANeuralNetworksOperandType* given) {
   Binding binding{role.type(), {}};
-  if (given != nullptr) binding.type.refine(OperandType(*given));
+  if (given == nullptr) return binding;
+  // Android keeps the model's quantisation, so programs get away with one that is a little off.
+  OperandType described(*given);
+  described.scale = binding.type.scale;
+  described.zero_point = binding.type.zero_point;
+  binding.type.refine(described);
   return binding;
 }
 

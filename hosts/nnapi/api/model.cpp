@@ -134,10 +134,11 @@ int ANeuralNetworksModel_identifyInputsAndOutputs(ANeuralNetworksModel* model, u
                                                   const uint32_t* inputs, uint32_t output_count,
                                                   const uint32_t* outputs) {
   return guarded([&] {
-    require_pointers(model, inputs, outputs);
+    require_pointers(model, outputs);
+    require_pointer(inputs != nullptr || input_count == 0);
     Definition& definition = model->editable();
-    require_data(input_count > 0 && output_count > 0, "a model needs inputs and outputs");
-    require_data(definition.inputs.empty(), "the inputs and outputs are identified already");
+    require_data(output_count > 0, "a model needs an output");
+    require_data(definition.outputs.empty(), "the inputs and outputs are identified already");
     std::vector<Operand> operands = definition.operands;
     const auto mark = [&](std::span<const uint32_t> indexes, Lifetime lifetime) {
       for (const uint32_t index : indexes) {
