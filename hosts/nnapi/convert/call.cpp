@@ -1,5 +1,8 @@
 #include "convert/call.h"
 
+#include <cmath>
+
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/movement.h"
@@ -8,8 +11,14 @@ namespace lamina::nnapi {
 
 int64_t unrolled(int64_t count) {
   constexpr int64_t kLimit = 10'000;
-  if (count > kLimit) invalid("it has {} steps or samples; the limit is {}", count, kLimit);
+  if (count > kLimit) invalid("it has {} samples or blocks; the limit is {}", count, kLimit);
   return count;
+}
+
+int32_t narrowed(double value) {
+  if (!(value >= INT32_MIN && value <= INT32_MAX))
+    invalid("an extent of {} is out of range", value);
+  return static_cast<int32_t>(value);
 }
 
 Shape Site::shape(size_t slot, size_t rank) const {
@@ -20,6 +29,12 @@ Shape Site::shape(size_t slot, size_t rank) const {
   return found;
 }
 
+void Site::require_shape(size_t slot, const Shape& expected) const {
+  if (const Shape found = shape((*this)[slot]); !found.is_compatible_with(expected)) {
+    invalid("input {} has shape {}; {} is expected", slot, to_string(found), to_string(expected));
+  }
+}
+
 Integers Site::integers(size_t slot) const {
   return graph_.constant((*this)[slot]).value().to_integers();
 }
@@ -28,6 +43,14 @@ int32_t Site::integer(size_t slot) const { return static_cast<int32_t>(integers(
 
 float Site::real(size_t slot) const {
   return static_cast<float>(graph_.constant((*this)[slot]).value().to_reals().at(0));
+}
+
+float Site::positive(size_t slot) const {
+  const float value = real(slot);
+  if (!std::isfinite(value) || value <= 0) {
+    invalid("input {} is {}; a positive number is expected", slot, value);
+  }
+  return value;
 }
 
 size_t Site::axis(size_t slot, size_t rank) const {
@@ -67,6 +90,24 @@ TensorId Site::concat(int32_t axis, Tensors tensors) {
   return add(Concat{axis}, std::move(tensors));
 }
 
+Tensors Site::first_rows(Tensors tensors, TensorId count) {
+  Deferred cut{"first rows", {std::ssize(tensors)}};
+  for (const TensorId tensor : tensors) {
+    Shape open = shape(tensor);
+    open[0] = kUnknown;
+    cut.outputs.push_back(info(tensor).with_shape(open));
+  }
+  cut.expand = [](Graph& graph, std::span<const TensorId> inputs) {
+    Site call(graph, inputs, {});
+    const int32_t rows = call.integer(inputs.size() - 1);
+    Tensors parts(inputs.begin(), inputs.end() - 1);
+    for (TensorId& part : parts) part = call.slice(part, 0, 0, rows);
+    return parts;
+  };
+  tensors.push_back(count);
+  return add_multi(std::move(cut), std::move(tensors));
+}
+
 TensorId Site::activate(TensorId tensor, size_t slot) {
   switch (const int32_t code = integer(slot)) {
     case ANEURALNETWORKS_FUSED_NONE:
@@ -84,7 +125,8 @@ TensorId Site::activate(TensorId tensor, size_t slot) {
 
 TensorId Site::widened(size_t slot) {
   const TensorId tensor = (*this)[slot];
-  if (!has(slot) || info(tensor).type != DataType::Float16) return tensor;
+  if (!has(slot) || info(tensor).type == DataType::Float32) return tensor;
+  if (info(tensor).is_quantized()) return add(Dequantize{}, {tensor});
   return add(ConvertFp16ToFp32{}, {tensor});
 }
 

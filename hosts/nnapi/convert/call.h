@@ -10,8 +10,10 @@ namespace lamina::nnapi {
 
 using Integers = std::vector<int64_t>;
 
-/// A count of steps or samples that each get layers of their own. Throws if there are too many.
+/// A count of samples or blocks that each get layers of their own. Throws if there are too many.
 int64_t unrolled(int64_t count);
+/// An extent as an int32. Throws if it does not fit.
+int32_t narrowed(double value);
 
 /// One operation while it turns into layers. Its inputs have static shapes, and its parameters are
 /// constants.
@@ -31,6 +33,8 @@ class Site {
   Shape shape(TensorId tensor) const { return graph_.info(tensor).shape; }
   /// The shape of an input that must have this rank.
   Shape shape(size_t slot, size_t rank) const;
+  /// Throws unless the input has this shape, in which `kUnknown` stands for any extent.
+  void require_shape(size_t slot, const Shape& expected) const;
 
   int32_t integer(size_t slot) const;
   int32_t integer_or(size_t slot, int32_t otherwise) const {
@@ -38,6 +42,8 @@ class Site {
   }
   bool flag(size_t slot) const { return integer_or(slot, 0) != 0; }
   float real(size_t slot) const;
+  /// A real that must be finite and above zero.
+  float positive(size_t slot) const;
   Integers integers(size_t slot) const;
   /// One of `rank` axes, counted from the front. The last, if the slot is absent.
   size_t axis(size_t slot, size_t rank) const;
@@ -53,9 +59,11 @@ class Site {
   /// `size` cells from `begin` along one axis; -1 runs to the end.
   TensorId slice(TensorId tensor, size_t axis, int64_t begin, int64_t size);
   TensorId concat(int32_t axis, Tensors tensors);
+  /// Cuts tensors down to as many rows as a run finds in `count`.
+  Tensors first_rows(Tensors tensors, TensorId count);
   /// Applies the FuseCode in `slot`.
   TensorId activate(TensorId tensor, size_t slot);
-  /// An input as float32; absent if it is.
+  /// A float or quantised input as float32; absent if it is.
   TensorId widened(size_t slot);
 
   /// Makes a conversion's results what the model declares. Throws if they cannot be.

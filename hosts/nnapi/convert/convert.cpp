@@ -71,7 +71,6 @@ class Converter {
 
   Layer deferred(const Operation& operation) const {
     const Translator& translator = *operation.translator;
-    if (translator.convert == nullptr) invalid("{}: no layers express it", operation.name);
     Deferred layer{std::string(translator.name)};
     for (size_t slot = 0; slot < operation.slots.size(); ++slot) {
       if (operation.slots[slot].is_parameter())
@@ -130,9 +129,7 @@ class Survey {
   bool ask(const Operation& operation) {
     if (backends_.empty()) return false;
     if (operation.translator->is_control_flow()) return accepts_subgraphs(operation);
-    if (operation.translator->convert != nullptr && model_.may_lose_input(operation)) {
-      return accepts_any_form(operation);
-    }
+    if (model_.may_lose_input(operation)) return accepts_any_form(operation);
     Graph graph = alone(operation);
     if (!is_settled(graph)) return accepts_any_form(operation);
     for (size_t slot = 0; slot < operation.outputs.size(); ++slot) {

@@ -1,13 +1,10 @@
 // Operations on images. Each is converted as NHWC, between transposes if it is NCHW.
 
+#include "convert/image.h"
+
 #include <algorithm>
 
-#include "convert/call.h"
-#include "lamina/layers/conversion.h"
 #include "lamina/layers/convolution.h"
-#include "lamina/layers/detection.h"
-#include "lamina/layers/elementwise.h"
-#include "lamina/layers/indexing.h"
 #include "lamina/layers/movement.h"
 #include "lamina/layers/normalization.h"
 #include "lamina/layers/pooling.h"
@@ -16,35 +13,9 @@
 namespace lamina::nnapi {
 namespace {
 
-/// Input 0, in the layout that the flag in `slot` gives.
-class Image {
- public:
-  Image(Site& call, size_t slot) : call_(call), is_nchw_(call.flag(slot)), nhwc_(call[0]) {
-    call.shape(0, 4);
-    if (is_nchw_) nhwc_ = call.add(Transpose{{0, 2, 3, 1}}, {nhwc_});
-  }
-
-  TensorId nhwc() const { return nhwc_; }
-  Shape shape() const { return call_.shape(nhwc_); }
-  Tensors restored(TensorId result) const {
-    return {is_nchw_ ? call_.add(Transpose{{0, 3, 1, 2}}, {result}) : result};
-  }
-
- private:
-  Site& call_;
-  bool is_nchw_;
-  TensorId nhwc_;
-};
-
 /// NNAPI puts the width first.
 Size2 size_at(const Site& call, size_t slot) {
   return {call.integer(slot + 1), call.integer(slot)};
-}
-
-int32_t narrowed(double value) {
-  if (!(value >= INT32_MIN && value <= INT32_MAX))
-    invalid("an extent of {} is out of range", value);
-  return static_cast<int32_t>(value);
 }
 
 bool is_same_padding(const Site& call, size_t slot) {
@@ -173,51 +144,6 @@ Tensors batch_to_space(Site& call) {
   return image.restored(call.add(BatchToSpaceNd{call.integers(1), {0, 0}, {0, 0}}, {image.nhwc()}));
 }
 
-/// One sample's scores, boxes, classes and count.
-Tensors detect(Site& call, const DetectionPostProcess& layer, Tensors inputs) {
-  const Tensors found = call.add_multi(layer, std::move(inputs));
-  const auto kept = [&](size_t output) {
-    return call.slice(found[output], 1, 0, layer.max_detections);
-  };
-  const TensorId count = call.add(Cast{DataType::Int32}, {found[3]});
-  TensorId classes = call.add(Cast{DataType::Int32}, {kept(1)});
-  if (call.flag(13)) {
-    // The background takes label 0, but unused rows stay zero.
-    const TensorId zero = call.constant(Tensor::of<int32_t>({}, {0}));
-    const TensorId one = call.constant(Tensor::of<int32_t>({}, {1}));
-    const TensorId rows = call.add(Range{layer.max_detections}, {zero, one});
-    const TensorId used = call.add(Comparison{ComparisonOperation::Less}, {rows, count});
-    classes = call.add(ElementwiseBinary{}, {classes, call.add(Cast{DataType::Int32}, {used})});
-  }
-  return {kept(2), kept(0), classes, count};
-}
-
-Tensors detection_postprocessing(Site& call) {
-  const Shape shape = call.shape(0, 3);
-  const bool regular = call.flag(7);
-  const DetectionPostProcess layer{.max_detections = call.integer(8),
-                                   .max_classes_per_detection = regular ? 1 : call.integer(9),
-                                   .detections_per_class = regular ? call.integer(10) : 1,
-                                   .score_threshold = call.real(11),
-                                   .iou_threshold = call.real(12),
-                                   .classes = narrowed(static_cast<double>(shape[2] - 1)),
-                                   .regular_nms = regular,
-                                   .scale_y = call.real(3),
-                                   .scale_x = call.real(4),
-                                   .scale_h = call.real(5),
-                                   .scale_w = call.real(6)};
-  const Tensors all{call.widened(1), call.widened(0), call.widened(2)};
-  std::vector<Tensors> parts(4);
-  for (int64_t sample = 0; sample < unrolled(shape[0]); ++sample) {
-    const Tensors found = detect(
-        call, layer, {call.slice(all[0], 0, sample, 1), call.slice(all[1], 0, sample, 1), all[2]});
-    for (size_t output = 0; output < parts.size(); ++output) parts[output].push_back(found[output]);
-  }
-  Tensors results;
-  for (const Tensors& part : parts) results.push_back(call.concat(0, part));
-  return results;
-}
-
 constexpr std::string_view kPoolForms = "Ti6|b>T Ti9|b>T";
 
 constexpr Translator kImageTranslators[] = {
@@ -238,8 +164,6 @@ constexpr Translator kImageTranslators[] = {
     {LAMINA_OPERATION(DEPTH_TO_SPACE), "FHUZ", "Ti|b>T", move_blocks<DepthToSpace>},
     {LAMINA_OPERATION(SPACE_TO_BATCH_ND), "FHUZ", "Tvv|b>T", space_to_batch},
     {LAMINA_OPERATION(BATCH_TO_SPACE_ND), "FHUZ", "Tv|b>T", batch_to_space},
-    {LAMINA_OPERATION(DETECTION_POSTPROCESSING), "FH", "TTTf4biiiffb>TTII",
-     detection_postprocessing},
 };
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include "lamina/layers/recurrent.h"
 
-#include <algorithm>
-
 #include "convert/call.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/matrix.h"
@@ -134,63 +132,62 @@ TensorId activate_cell(Site& call, TensorId sum, size_t slot) {
                   {sum});
 }
 
-/// A plain recurrent cell, in float32 so that rounding does not build up over the steps.
-struct Cell {
-  Cell(Site& owner, size_t first, size_t activation_slot)
-      : call(owner),
-        weights(call.widened(first)),
-        recurrent(call.widened(first + 1)),
-        bias(call.widened(first + 2)),
-        state(call.widened(first + 3)),
-        activation(activation_slot) {}
-
-  TensorId project(TensorId input) { return call.add(FullyConnected{}, {input, weights, bias}); }
-
-  TensorId step(TensorId projected) {
-    const TensorId fed_back = call.add(FullyConnected{}, {state, recurrent});
-    const TensorId sum =
-        call.add(ElementwiseBinary{}, {call.reshape(projected, call.shape(fed_back)), fed_back});
-    return state = activate_cell(call, sum, activation);
-  }
-
-  /// Every step's output, and the last state.
-  Tensors unroll(TensorId input, bool time_major, bool backward) {
-    const size_t time = time_major ? 0 : 1;
-    const int64_t steps = unrolled(call.shape(0, 3)[time]);
-    const Splitter split{static_cast<int32_t>(time), Integers(static_cast<size_t>(steps), 1)};
-    Tensors outputs = call.add_multi(split, {project(input)});
-    if (backward) std::ranges::reverse(outputs);
-    for (TensorId& output : outputs) output = step(output);
-    if (backward) std::ranges::reverse(outputs);
-    return {call.add(Stack{split.axis}, outputs), state};
-  }
-
-  Site& call;
-  TensorId weights;
-  TensorId recurrent;
-  TensorId bias;
-  TensorId state;
-  size_t activation;
-};
+// The plain cells compute in float32, so that rounding does not build up over the steps.
 
 Tensors rnn(Site& call) {
-  Cell cell(call, 1, 5);
-  const TensorId next = cell.step(cell.project(call.widened(0)));
+  call.require_shape(4, {call.shape(0, 2)[0], call.shape(1, 2)[0]});
+  const TensorId fed =
+      call.add(FullyConnected{}, {call.widened(0), call.widened(1), call.widened(3)});
+  const TensorId fed_back = call.add(FullyConnected{}, {call.widened(4), call.widened(2)});
+  const TensorId next = activate_cell(call, call.add(ElementwiseBinary{}, {fed, fed_back}), 5);
   return {next, next};
 }
 
+/// The activation is in `slot`, as for `activate_cell`, and the flag for time major after it.
+Recurrent plain_cell(const Site& call, size_t slot) {
+  Recurrent layer{.time_major = call.flag(slot + 1)};
+  const auto with = [&](GateFunction function, float a = 0, float b = 0) {
+    layer.candidate = function;
+    layer.candidate_a = a;
+    layer.candidate_b = b;
+    return layer;
+  };
+  switch (call.integer(slot)) {
+    case ANEURALNETWORKS_FUSED_NONE:
+      return with(GateFunction::Linear, 1);
+    case ANEURALNETWORKS_FUSED_RELU:
+      return with(GateFunction::Relu);
+    case ANEURALNETWORKS_FUSED_RELU1:
+      return with(GateFunction::Clamp, -1, 1);
+    case ANEURALNETWORKS_FUSED_RELU6:
+      return with(GateFunction::Clamp, 0, 6);
+    default:
+      return with(cell_activation(call, slot) == CellActivation::Tanh ? GateFunction::Tanh
+                                                                      : GateFunction::Sigmoid);
+  }
+}
+
+/// A `Recurrent` layer's inputs, from the slot where the weights, the recurrent weights, the bias
+/// and the state start.
+Tensors cell_inputs(Site& call, size_t first) {
+  return {call.widened(0), call.widened(first + 3), call.widened(first), call.widened(first + 1),
+          call.widened(first + 2)};
+}
+
 Tensors sequence_rnn(Site& call) {
-  return Cell(call, 1, 5).unroll(call.widened(0), call.flag(6), false);
+  return call.add_multi(plain_cell(call, 5), cell_inputs(call, 1));
 }
 
 Tensors bidirectional_rnn(Site& call) {
   const auto run = [&](size_t side) {
-    Cell cell(call, 1 + (4 * side), 12);
+    Tensors inputs = cell_inputs(call, 1 + (4 * side));
     const bool weighted = call.has(10 + side);
-    if (weighted) cell.weights = call.concat(1, {cell.weights, call.widened(10 + side)});
-    const TensorId input =
-        linked_input(call, call.widened(0), call.widened(9), weighted, side == 1);
-    return cell.unroll(input, call.flag(13), side == 1);
+    inputs[0] = linked_input(call, inputs[0], call.widened(9), weighted, side == 1);
+    TensorId& weights = inputs[recurrent_slot::kWeights];
+    if (weighted) weights = call.concat(1, {weights, call.widened(10 + side)});
+    Recurrent layer = plain_cell(call, 12);
+    layer.reverse = side == 1;
+    return call.add_multi(layer, inputs);
   };
   const Tensors forward = run(0);
   return both_directions(call, forward, run(1), call.flag(14));

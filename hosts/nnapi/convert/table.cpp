@@ -12,17 +12,9 @@ namespace {
 /// The letter of each OperandCode.
 constexpr std::string_view kLetters = "siuFIUbSHBhPWYZM";
 
-constexpr Translator kOtherTranslators[] = {
+constexpr Translator kControlFlowTranslators[] = {
     {LAMINA_OPERATION(IF), "", "BMM.*>.*"},
     {LAMINA_OPERATION(WHILE), "", "MM.*>.*"},
-    {LAMINA_OPERATION(AXIS_ALIGNED_BBOX_TRANSFORM), "FHUZ", "RTIR>R"},
-    {LAMINA_OPERATION(BOX_WITH_NMS_LIMIT), "FHUZ", "TRIfiifff>TRII"},
-    {LAMINA_OPERATION(GENERATE_PROPOSALS), "FHUZ", "TTTRffiiffb>TRI TTSRffiiffb>TRI"},
-    {LAMINA_OPERATION(HEATMAP_MAX_KEYPOINT), "FHUZ", "TRb>TR"},
-    {LAMINA_OPERATION(LSH_PROJECTION), "FH", "TXT?i>I"},
-    {LAMINA_OPERATION(RANDOM_MULTINOMIAL), "FH", "Tiv>I"},
-    {LAMINA_OPERATION(ROI_ALIGN), "FHUZ", "TRIiiffiib>T"},
-    {LAMINA_OPERATION(ROI_POOLING), "FHUZ", "TRIiiffb>T"},
 };
 
 /// The slots of one side of a form, if it can have `count` of them.
@@ -95,8 +87,9 @@ std::string letters_of(const Definition& model, std::span<const uint32_t> indexe
 
 const Translator& translator_of(int32_t code) {
   for (const std::span<const Translator> translators :
-       {arithmetic_translators(), image_translators(), movement_translators(),
-        recurrent_translators(), std::span<const Translator>(kOtherTranslators)}) {
+       {arithmetic_translators(), detection_translators(), image_translators(),
+        movement_translators(), random_translators(), recurrent_translators(), region_translators(),
+        std::span<const Translator>(kControlFlowTranslators)}) {
     const auto translator = std::ranges::find(translators, code, &Translator::code);
     if (translator != translators.end()) return *translator;
   }

@@ -31,7 +31,7 @@ struct Translator {
   std::string_view name;
   std::string_view types;
   std::string_view forms;
-  /// Null for control flow, and where no layers express the operation.
+  /// Null for control flow.
   Tensors (*convert)(Site&) = nullptr;
   /// Of the inputs.
   size_t max_rank = Shape::kMaxRank;
@@ -44,9 +44,12 @@ struct Translator {
 #define LAMINA_OPERATION(NAME) ANEURALNETWORKS_##NAME, #NAME
 
 std::span<const Translator> arithmetic_translators();
+std::span<const Translator> detection_translators();
 std::span<const Translator> image_translators();
 std::span<const Translator> movement_translators();
+std::span<const Translator> random_translators();
 std::span<const Translator> recurrent_translators();
+std::span<const Translator> region_translators();
 
 /// Throws if there is no such operation.
 const Translator& translator_of(int32_t code);

@@ -42,6 +42,13 @@ def without_output_shapes(case):
     return {**case, "operands": operands}
 
 
+def distribution_error(logits, samples):
+    """How far any class's share of all the samples is from its probability."""
+    weights = np.exp(logits.astype(np.float64) - logits.max())
+    shares = np.bincount(samples, minlength=len(logits)) / len(samples)
+    return np.abs(shares - weights / weights.sum()).max()
+
+
 def compute_and_compare(client, compilation, case):
     given, wanted = ([case["operands"][i] for i in case[side]] for side in ("inputs", "outputs"))
     inputs = [np.array(o["data"], dtype_of(o)) for o in given]
@@ -54,6 +61,9 @@ def compute_and_compare(client, compilation, case):
             continue
         if shapes[index] != wanted[index]["dimensions"]:
             return f"output {index} has shape {shapes[index]}"
+        if "multinomial_tolerance" in case:
+            error = distribution_error(inputs[0], outputs[index])
+            return "passed" if error <= case["multinomial_tolerance"] else f"a share is {error} off"
         actual = outputs[index][: len(expected)].astype(np.float64)
         exact = np.array(expected, outputs[index].dtype).astype(np.float64)
         atol, rtol = tolerance(case, wanted[index]["type"])

@@ -120,24 +120,77 @@ def test_a_rejected_model_stays_closed(client, writes):
     assert made.value is None
 
 
+def far_dilated():
+    """A convolution that is dilated further than CpuAcc allows."""
+    cell = operand("TENSOR_FLOAT32", [1, 1, 1, 1])
+    operands = [cell, operand("TENSOR_FLOAT32", [1], [0]), operand("INT32", data=[1])]
+    operands += [operand("INT32", data=[0]), operand("BOOL", data=[0])]
+    operands += [operand("INT32", data=[1000]), cell]
+    return operands, ("CONV_2D", [0, 0, 1, 2, 2, 2, 3, 4, 5, 5], [6])
+
+
 def test_support_goes_on_past_a_no_and_logs_why(client, monkeypatch, capfd):
     monkeypatch.setenv("LAMINA_NNAPI_LOG", "1")
-    integers = operand("TENSOR_INT32", [1, 1])
-    operands = [operand("TENSOR_FLOAT32", [1, 2]), operand("INT32", data=[1])]
-    operands += [operand("TENSOR_INT32", [2], [1, 2]), integers, integers, integers, ANY]
-    steps = [("RANDOM_MULTINOMIAL", [0, 1, 2], [3]), ("TOPK_V2", [3, 1], [4, 5]), ("NEG", [0], [6])]
-    # A convolution that is dilated further than CpuAcc allows.
-    cell = operand("TENSOR_FLOAT32", [1, 1, 1, 1])
-    operands += [cell, operand("TENSOR_FLOAT32", [1], [0]), operand("INT32", data=[0])]
-    operands += [operand("BOOL", data=[0]), operand("INT32", data=[1000]), cell]
-    steps.append(("CONV_2D", [7, 7, 8, 1, 1, 1, 9, 10, 11, 11], [12]))
-    model = client.model(describe(operands, steps, [0, 7], [4, 6, 12]))
-    assert supported(model, 4, ["CpuAcc", "CpuRef"]) == [False, True, True, True]
-    assert supported(model, 4, ["CpuAcc"]) == [False, True, True, False]
+    operands, convolution = far_dilated()
+    operands += [ANY, operand("TENSOR_INT32"), ANY]
+    # The first wants the best 1,000 of one value.
+    steps = [("TOPK_V2", [0, 5], [7, 8]), ("NEG", [0], [9]), convolution]
+    model = client.model(describe(operands, steps, [0], [6, 7, 9]))
+    assert supported(model, 3, ["CpuAcc", "CpuRef"]) == [False, True, True]
+    assert supported(model, 3, ["CpuAcc"]) == [False, True, False]
     log = capfd.readouterr().err
-    assert "operation 3 (CONV_2D): CpuAcc refuses Convolution2d: " in log
-    assert log.endswith("operation 3 (CONV_2D): no backend accepts it\n")
+    assert "operation 2 (CONV_2D): CpuAcc refuses Convolution2d: " in log
+    assert log.endswith("operation 2 (CONV_2D): no backend accepts it\n")
     assert api().Compilation_finish(client.compile(model, finish=False)) == BAD_DATA
+
+
+def test_the_faster_device_is_asked_first(client, monkeypatch, capfd):
+    monkeypatch.setenv("LAMINA_NNAPI_LOG", "1")
+    operands, convolution = far_dilated()
+    model = client.model(describe(operands, [convolution], [0], [6]))
+    assert supported(model, 1, ["CpuRef", "CpuAcc"]) == [True]
+    assert "CpuAcc refuses Convolution2d" in capfd.readouterr().err
+
+
+def test_the_faster_device_runs_wherever_it_is_listed(client):
+    # The two devices round a long sum differently, which shows who computed it.
+    rng = np.random.default_rng(0)
+    row = rng.normal(size=999).astype(np.float32)
+    operands = [operand("TENSOR_FLOAT32", [1, 999])]
+    operands += [operand("TENSOR_FLOAT32", [32, 999], rng.normal(size=(32, 999)))]
+    operands += [operand("TENSOR_FLOAT32", [32], [0] * 32), operand("INT32", data=[0]), ANY]
+    model = client.model(describe(operands, [("FULLY_CONNECTED", [0, 1, 2, 3], [4])], [0], [4]))
+
+    def product(*backends):
+        found = np.zeros(32, np.float32)
+        client.run(client.compile(model, backends), [row], [found])
+        return list(found)
+
+    assert product("CpuRef", "CpuAcc") == product("CpuAcc") != product("CpuRef")
+
+
+def test_a_model_needs_no_inputs(client, result):
+    constant = operand("TENSOR_FLOAT32", [2], X)
+    model = client.model(describe([constant, PAIR], [("NEG", [0], [1])], [], [1]), finish=False)
+    assert api().Model_identifyInputsAndOutputs(model, 0, None, *counted([1])) == BAD_DATA
+    check(api().Model_finish(model))
+    compilation = client.compile(model)
+    for _ in range(2):
+        result[:] = 0
+        client.run(compilation, [], [result])
+        assert list(result) == Y
+
+
+def test_an_input_keeps_the_models_scale(client, result):
+    codes = operand("TENSOR_QUANT8_ASYMM", [2], scale=0.5)
+    model = client.model(describe([codes, PAIR], [("DEQUANTIZE", [0], [1])], [0], [1]))
+    execution, stored = client.bind(client.compile(model), [], [result]), np.array([1, 4], np.uint8)
+    signed = type_of({**codes, "type": "TENSOR_QUANT8_ASYMM_SIGNED"})
+    assert api().Execution_setInput(execution, 0, signed, *buffer(stored)) == BAD_DATA
+    nearly = type_of({**codes, "scale": 0.5 + 2**-24})
+    check(api().Execution_setInput(execution, 0, nearly, *buffer(stored)))
+    check(api().Execution_compute(execution))
+    assert list(result) == [0.5, 2]
 
 
 def test_an_unregistered_default_is_logged_and_skipped(client, monkeypatch, capfd, result):
@@ -301,13 +354,12 @@ def test_memory_from_files_and_descriptors(client, compilation, tmp_path):
 
 
 def test_unrolling_cannot_multiply_past_the_layer_limit(client):
-    steps, count = 10_000, 1000
-    sequence = operand("TENSOR_FLOAT32", [1, steps, 1])
-    matrix, bias = operand("TENSOR_FLOAT32", [1, 1], [1]), operand("TENSOR_FLOAT32", [1], [0])
-    operands = [matrix, bias, operand("INT32", data=[0]), *[sequence] * (count + 1)]
-    operations = [
-        ("UNIDIRECTIONAL_SEQUENCE_RNN", [3 + i, 0, 0, 1, 0, 2, 2], [4 + i]) for i in range(count)
-    ]
-    model = client.model(describe(operands, operations, [3], [3 + count]))
+    # A hash has layers for each 64 bytes of a row.
+    count = 1000
+    operands = [operand("TENSOR_FLOAT32", [1, 1], [1]), operand("TENSOR_INT32", [1, 16_000])]
+    operands += [operand("TENSOR_FLOAT32", [1], [1]), operand("INT32", data=[2])]
+    operands += [operand("TENSOR_INT32", [1])] * count
+    operations = [("LSH_PROJECTION", [0, 1, 2, 3], [4 + i]) for i in range(count)]
+    model = client.model(describe(operands, operations, [1], range(4, 4 + count)))
     with pytest.raises(ResultError, match=str(CODES["RESOURCE_EXHAUSTED_PERSISTENT"])):
         client.compile(model)
