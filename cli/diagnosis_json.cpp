@@ -1,5 +1,6 @@
 #include "diagnosis_json.h"
 
+#include "metadata_view.h"
 #include "model_command.h"
 
 namespace lamina::cli {
@@ -88,7 +89,8 @@ Json diagnosis_json(const Model& model, std::span<const Input> inputs, const Dia
        {"simplified_for_each_shape",
         report.simplified_for_each_shape.empty() ? Json() : Json(report.simplified_for_each_shape)},
        {"inputs", inputs_json(model, inputs)},
-       {"outputs", each(model.outputs(), output)}});
+       {"outputs", each(model.outputs(), output)},
+       {"metadata", metadata_json(model.metadata())}});
 }
 
 }  // namespace lamina::cli

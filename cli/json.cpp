@@ -28,7 +28,10 @@ Json::Json(const std::vector<Json>& items) {
 
 Json Json::object(const std::vector<Member>& members) {
   ordered_json object = ordered_json::object();
-  for (const auto& [name, member] : members) object[name] = member.value_->json;
+  // Looking each name up would take quadratic time, and a model's metadata may have very many.
+  auto& list = object.get_ref<ordered_json::object_t&>();
+  list.reserve(members.size());
+  for (const auto& [name, member] : members) list.emplace_back(name, member.value_->json);
   return Json(Value(std::move(object)));
 }
 

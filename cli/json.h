@@ -34,7 +34,7 @@ class Json {
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// Keeps the members in order.
+  /// Keeps the members in order. Their names must differ.
   static Json object(const std::vector<Member>& members);
 
   /// ASCII, whatever the strings hold, and ending in a newline. A byte that is not UTF-8 becomes

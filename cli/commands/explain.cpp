@@ -7,6 +7,7 @@
 #include "flag_values.h"
 #include "lamina/diagnosis.h"
 #include "lamina/error.h"
+#include "metadata_view.h"
 #include "model_command.h"
 #include "progress_line.h"
 #include "text.h"
@@ -92,7 +93,7 @@ class ExplainCommand final : public ModelCommand {
  public:
   ExplainCommand()
       : ModelCommand("explain", "Say what runs where, why not, and what would fix it") {
-    add({"--all", "", "List every layer, cause and violation",
+    add({"--all", "", "List every layer, cause, violation and item of metadata",
          [this](const std::string&) { all_ = true; }});
     add({"--measure", "", "Run the model, and rank by real times",
          [this](const std::string&) { measure_ = true; }});
@@ -121,6 +122,8 @@ class ExplainCommand final : public ModelCommand {
       fmt::print("{}\n{}", lamina::summary(diagnosis, all_), port_table(model, shapes).text());
       if (all_ || diagnosis.layers.size() <= kMostLayersListed)
         fmt::print("\n{}", layer_table(diagnosis).text());
+      const std::string metadata = metadata_text(model.metadata(), all_);
+      if (!metadata.empty()) fmt::print("\n{}", metadata);
     }
     return is_acceptable(diagnosis.report) ? ExitStatus::Done : ExitStatus::Failed;
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@
 namespace lamina {
 
 class DimNames;
+struct Metadata;
 
 /// Names a tensor within one graph.
 enum class TensorId : uint32_t {};
@@ -83,6 +85,9 @@ class LAMINA_API Graph {
   void update_state(TensorId current, TensorId next);
 
   void set_name(TensorId tensor, std::string name);
+  /// What `Model::metadata` will give. Copies of the graph share it.
+  void set_metadata(Metadata metadata);
+  const Metadata& metadata() const;
 
   std::span<const Node> nodes() const { return nodes_; }
   std::span<const Port> inputs() const { return inputs_; }
@@ -128,6 +133,7 @@ class LAMINA_API Graph {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<StateVariable> states_;
+  std::shared_ptr<const Metadata> metadata_;
   Attachment names_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "lamina/export.h"
 #include "lamina/graph.h"
+#include "lamina/metadata.h"
 #include "lamina/options.h"
 #include "lamina/report.h"
 #include "lamina/tensor.h"
@@ -37,6 +38,7 @@ class LAMINA_API Model {
 
   std::span<const PortInfo> inputs() const;
   std::span<const PortInfo> outputs() const;
+  const Metadata& metadata() const;
   int threads() const;
 
   /// The plan for these input shapes, or for the usual ones.

@@ -20,6 +20,20 @@ nb::list external_data_of(const StoredModel& stored) {
   return parts;
 }
 
+nb::object metadata_of(const Model& model) {
+  const Metadata& metadata = model.metadata();
+  nb::dict properties;
+  for (const auto& [name, text] : metadata.properties)
+    properties[to_python(name)] = to_python(text);
+  nb::dict buffers;
+  for (const auto& [name, bytes] : metadata.buffers)
+    buffers[to_python(name)] = nb::bytes(bytes.data(), bytes.size());
+  return python_class("Metadata")(
+      to_python(metadata.format), to_python(metadata.description), to_python(metadata.producer),
+      to_python(metadata.producer_version), to_python(metadata.domain), metadata.version,
+      to_python(metadata.graph_name), to_python(metadata.graph_description), properties, buffers);
+}
+
 void bind_stored_model(nb::module_& module) {
   nb::class_<StoredModel>(module, "StoredModel")
       .def("__init__",
@@ -63,6 +77,7 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return to_tuple(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_tuple(model.outputs()); })
+      .def("metadata", metadata_of)
       .def("threads", &Model::threads)
       .def("explain", [](const Model& model, nb::handle given) {
         const std::vector<Shape> shapes = to_vector(given, to_shape);

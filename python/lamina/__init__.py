@@ -16,6 +16,7 @@ from lamina._diagnosis import *
 from lamina._errors import *
 from lamina._graph import *
 from lamina._layer import Layer as Layer
+from lamina._metadata import *
 from lamina._model import *
 from lamina._outputs import *
 from lamina._plugins import *

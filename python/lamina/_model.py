@@ -12,6 +12,7 @@ from lamina._errors import InvalidArgument
 from lamina._graph import Graph, Memory
 from lamina._inputs import in_order
 from lamina._layer import LAYER_CLASSES
+from lamina._metadata import Metadata
 from lamina._pickles import check_version, versioned
 from lamina._plugins import load_missing, plugin_files
 from lamina._reports import Report
@@ -151,6 +152,11 @@ class Model:
     def outputs(self) -> tuple[PortInfo, ...]:
         """Each output's name, shape, type and quantisation, in order."""
         return self._core.outputs()
+
+    @property
+    def metadata(self) -> Metadata:
+        """What the file says about itself."""
+        return self._core.metadata()
 
     @property
     def threads(self) -> int:

@@ -158,6 +158,8 @@ std::span<const PortInfo> Model::inputs() const { return impl_->inputs(); }
 
 std::span<const PortInfo> Model::outputs() const { return impl_->outputs(); }
 
+const Metadata& Model::metadata() const { return impl_->metadata(); }
+
 int Model::threads() const { return static_cast<int>(impl_->context().threads); }
 
 Report Model::explain(std::span<const Shape> shapes) const {

@@ -10,6 +10,7 @@
 #include "graph/nodes.h"
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
+#include "lamina/metadata.h"
 #include "layers/operands.h"
 
 namespace lamina {
@@ -152,6 +153,15 @@ void Graph::update_state(TensorId current, TensorId next) {
             to_string(held), to_string(given));
   }
   state->next = next;
+}
+
+void Graph::set_metadata(Metadata metadata) {
+  metadata_ = std::make_shared<const Metadata>(std::move(metadata));
+}
+
+const Metadata& Graph::metadata() const {
+  static const Metadata kNone;
+  return metadata_ ? *metadata_ : kNone;
 }
 
 void Graph::set_name(TensorId tensor, std::string name) {

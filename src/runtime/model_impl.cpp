@@ -42,6 +42,7 @@ bool is_static(const PortInfo& port) { return port.info.shape.is_static(); }
 
 ModelImpl::ModelImpl(Graph graph, size_t cache_capacity, std::unique_ptr<const PlanContext> context)
     : context_(std::move(context)),
+      metadata_(graph.metadata()),
       own_memory_(context_->memory.charge(check_graphs(graph, context_->limits), "the constants")),
       cache_(lay_out_cache(graph, cache_capacity)),
       inputs_(describe_ports(graph, graph.inputs())),

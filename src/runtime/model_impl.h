@@ -20,6 +20,7 @@ class ModelImpl {
   ModelImpl(Graph graph, size_t cache_capacity, std::unique_ptr<const PlanContext> context);
 
   const PlanContext& context() const { return *context_; }
+  const Metadata& metadata() const { return metadata_; }
   /// Those that a caller gives and gets. The main block has the cache's after them.
   std::span<const PortInfo> inputs() const {
     return std::span(inputs_).first(inputs_.size() - cache_.inputs());
@@ -65,6 +66,7 @@ class ModelImpl {
   const Verdict& verdict();
 
   std::unique_ptr<const PlanContext> context_;
+  Metadata metadata_;
   MemoryBudget::Charge own_memory_;
   CacheLayout cache_;
   std::vector<PortInfo> inputs_;

@@ -67,6 +67,7 @@ Graph import_model(const SharedBytes& file, const Options& options, ExternalFile
         fmt::format("an ONNX model has no signature {}", quote(options.signature)));
   }
   Graph graph;
+  graph.set_metadata(model.metadata);
   ModelContext context{options};
   RandomInputs random(graph);
   for (const FileFunction& function : model.functions) {

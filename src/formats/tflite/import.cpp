@@ -450,7 +450,11 @@ class GraphImporter {
 Graph import_model(const SharedBytes& file, const Options& options) {
   Context context{with_random_state(read_model(file, options.limits)), options};
   const Signature ports = choose_signature(context.model, options.signature);
-  return GraphImporter(context, ports, 0).take_graph();
+  Graph graph = GraphImporter(context, ports, 0).take_graph();
+  Metadata metadata = context.model.metadata;
+  metadata.graph_name = context.model.graphs[ports.graph].name;
+  graph.set_metadata(std::move(metadata));
+  return graph;
 }
 
 std::vector<std::string> signature_keys(const SharedBytes& file, const Limits& limits) {

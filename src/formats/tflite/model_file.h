@@ -12,6 +12,7 @@
 
 #include "core/file.h"
 #include "lamina/constant_data.h"
+#include "lamina/metadata.h"
 #include "lamina/options.h"
 
 namespace lamina::tflite {
@@ -83,6 +84,7 @@ struct FileGraph {
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
   std::vector<FileOperator> operators;
+  std::string name{};
 };
 
 struct NamedTensor {
@@ -101,6 +103,8 @@ struct ModelFile {
   /// The first is the main graph.
   std::vector<FileGraph> graphs;
   std::vector<Signature> signatures;
+  /// Without the graph's name, which depends on the signature.
+  Metadata metadata{};
 };
 
 /// An option that the file leaves out is zero.

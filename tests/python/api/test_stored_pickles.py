@@ -30,6 +30,7 @@ def test_a_model_keeps_its_file_and_every_option(stored):
     assert (model.threads, model.inputs[0].shape) == (3, (None, 1024))
     assert {layer.backend for layer in model.explain([(1, 1024)]).layers} == {"CpuRef"}
     assert lamina.compare(model, np.zeros((1, 1024), np.float32))
+    assert (model.metadata.format, model.metadata.graph_name) == ("onnx", "add")
     options = model._options
     assert (options.simplify, options.adapt, options.max_partitions) == (False, False, 2)
     assert (options.require, options.backend_options) == (

@@ -6,7 +6,18 @@
 
 namespace lamina::onnx::field {
 
-enum class ModelProto : uint32_t { ir_version = 1, graph = 7, opset_import = 8, functions = 25 };
+enum class ModelProto : uint32_t {
+  ir_version = 1,
+  producer_name = 2,
+  producer_version = 3,
+  domain = 4,
+  model_version = 5,
+  doc_string = 6,
+  graph = 7,
+  opset_import = 8,
+  metadata_props = 14,
+  functions = 25,
+};
 
 enum class OperatorSetIdProto : uint32_t { domain = 1, version = 2 };
 
@@ -23,7 +34,9 @@ enum class FunctionProto : uint32_t {
 
 enum class GraphProto : uint32_t {
   node = 1,
+  name = 2,
   initializer = 5,
+  doc_string = 10,
   input = 11,
   output = 12,
   value_info = 13,

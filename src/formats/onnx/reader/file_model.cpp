@@ -206,6 +206,27 @@ std::string_view find_main_graph(std::string_view bytes) {
   return *graph;
 }
 
+Metadata parse_metadata(std::string_view model, std::string_view main_graph) {
+  using enum field::ModelProto;
+  using Entry = field::StringStringEntryProto;
+  const auto text = [](std::string_view bytes, auto wanted) {
+    return std::string(find(bytes, wanted).value_or(""));
+  };
+  Metadata metadata{.format = "onnx",
+                    .description = text(model, doc_string),
+                    .producer = text(model, producer_name),
+                    .producer_version = text(model, producer_version),
+                    .domain = text(model, domain),
+                    .version = find_integer(model, model_version, 0),
+                    .graph_name = text(main_graph, field::GraphProto::name),
+                    .graph_description = text(main_graph, field::GraphProto::doc_string)};
+  for (Message message(model); message.next();) {
+    if (message.field<field::ModelProto>() != metadata_props) continue;
+    metadata.properties[text(message.bytes(), Entry::key)] = text(message.bytes(), Entry::value);
+  }
+  return metadata;
+}
+
 }  // namespace
 
 std::string_view FileNode::label() const {
@@ -222,7 +243,9 @@ FileModel parse_model(const Source& source) {
                                source.file.bytes.size());
   Parser parser(source);
   FileModel model;
-  model.graph = parser.parse_graph(find_main_graph(bytes), 0);
+  const std::string_view main_graph = find_main_graph(bytes);
+  model.graph = parser.parse_graph(main_graph, 0);
+  model.metadata = parse_metadata(bytes, main_graph);
   for (Message message(bytes); message.next();) {
     const auto found = message.field<field::ModelProto>();
     if (found == opset_import) parse_opset(message.bytes(), model.opset);

@@ -12,6 +12,7 @@
 
 #include "core/file.h"
 #include "lamina/constant_data.h"
+#include "lamina/metadata.h"
 #include "lamina/options.h"
 #include "lamina/tensor.h"
 
@@ -112,6 +113,7 @@ struct FileModel {
   FileGraph graph;
   std::vector<FileFunction> functions;
   int64_t opset = 0;
+  Metadata metadata;
 };
 
 class ExternalFiles;

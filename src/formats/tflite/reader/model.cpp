@@ -53,6 +53,7 @@ FileOperator read_operator(Source& source, const schema::Operator& stored, const
 
 FileGraph read_graph(Source& source, const schema::SubGraph& stored, const Limits& limits) {
   FileGraph graph;
+  graph.name = source.copy(stored.name());
   const std::vector<const schema::Tensor*> tensors = tables(stored.tensors());
   graph.tensors.reserve(tensors.size());
   for (const schema::Tensor* tensor : tensors) {
@@ -98,6 +99,25 @@ Signature read_signature(Source& source, const schema::SignatureDef& stored,
   return signature;
 }
 
+Metadata read_metadata(Source& source) {
+  const schema::Model& stored = source.model();
+  Metadata metadata{.format = "tflite", .description = source.copy(stored.description())};
+  const auto* buffers = stored.buffers();
+  for (const schema::Metadata* entry : tables(stored.metadata())) {
+    // LiteRT runs a file with such an entry, which an editor that drops buffers leaves behind.
+    if (buffers == nullptr || entry->buffer() >= buffers->size()) continue;
+    const std::string name = source.copy(entry->name());
+    const schema::Buffer& buffer = *buffers->Get(entry->buffer());
+    try {
+      metadata.buffers[name] =
+          source.copy(source.bytes(buffer.data(), buffer.offset(), buffer.size()));
+    } catch (const Error&) {
+      rethrow_with_context("metadata " + quote(name));
+    }
+  }
+  return metadata;
+}
+
 }  // namespace
 
 bool recognizes(std::span<const std::byte> bytes) {
@@ -124,6 +144,7 @@ ModelFile read_model(const SharedBytes& file, const Limits& limits) {
   for (const schema::SignatureDef* signature : tables(stored.signature_defs())) {
     model.signatures.push_back(read_signature(source, *signature, model.graphs));
   }
+  model.metadata = read_metadata(source);
   return model;
 }
 
