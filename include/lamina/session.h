@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <span>
@@ -23,6 +24,14 @@ struct WorkloadRun {
   std::span<const Tensor> outputs;
 };
 
+/// The caller's memory for an output whose shape the caller need not know.
+struct OutputBuffer {
+  /// Aligned for the output's type. With a null address, the output is allocated.
+  std::span<std::byte> memory{};
+  /// Whether an output that does not fit is allocated too. Otherwise it throws InvalidArgument.
+  bool is_optional = false;
+};
+
 struct RunOptions {
   /// Asked between workloads, and now and then during a long one; true ends the run with Cancelled.
   std::function<bool()> cancelled{};
@@ -30,6 +39,9 @@ struct RunOptions {
   double timeout_seconds = 0;
   /// Called after each workload.
   std::function<void(const WorkloadRun&)> observer{};
+  /// None, or one for each output. An output that holds no tensor goes at the start of its buffer,
+  /// which must overlap no input and no other output.
+  std::span<const OutputBuffer> buffers{};
 };
 
 /// One caller's memory, threads and recurrent state for running a model. Use a session from one

@@ -95,7 +95,7 @@ class SessionImpl final : private OutputSink {
     const auto work = [&] {
       const auto look = [&] { runner_.throw_if_cancelled(); };
       const Watch watch(look);
-      bind(inputs, outputs);
+      bind(inputs, outputs, options.buffers);
       const std::optional<size_t> seed = model_.seed_state();
       const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
       if (draws) inputs_[inputs.size() + *seed] = draw_seed();
@@ -171,8 +171,14 @@ class SessionImpl final : private OutputSink {
     runner_.run(model_.main(), frame_, arguments_, *this);
   }
 
-  void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+            std::span<const OutputBuffer> buffers) {
     check_counts(inputs.size(), outputs.size());
+    if (!buffers.empty() && buffers.size() != outputs.size()) {
+      throw InvalidArgument(
+          fmt::format("{} buffers were given for {} outputs", buffers.size(), outputs.size()));
+    }
+    buffers_ = buffers;
     inputs_.clear();
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs_.push_back(model_.checked_input(index, inputs[index]));
@@ -205,19 +211,36 @@ class SessionImpl final : private OutputSink {
   void check_overlaps(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     ranges_.clear();
     ranges_.reserve(inputs.size() + outputs.size());
-    const auto add = [&](const Tensor& tensor, std::optional<size_t> output) {
-      const auto begin = reinterpret_cast<uintptr_t>(tensor.data());
-      const size_t bytes = tensor ? tensor.bytes().size() : 0;
-      if (bytes > 0) ranges_.push_back({begin, begin + bytes, output});
+    const auto add = [&](std::span<const std::byte> bytes, std::optional<size_t> output) {
+      const auto begin = reinterpret_cast<uintptr_t>(bytes.data());
+      if (!bytes.empty()) ranges_.push_back({begin, saturating_add(begin, bytes.size()), output});
     };
-    for (size_t index = 0; index < outputs.size(); ++index) add(outputs[index], index);
+    for (size_t index = 0; index < outputs.size(); ++index)
+      add(outputs[index] ? outputs[index].bytes() : buffer(index).memory, index);
     if (ranges_.empty()) return;
-    for (const Tensor& input : inputs) add(input, std::nullopt);
+    for (const Tensor& input : inputs) add(input.bytes(), std::nullopt);
     if (const std::optional<size_t> index = find_overlap(ranges_)) {
       throw InvalidArgument(
           fmt::format("the buffer for output {} ({}) overlaps an input or another output", *index,
                       quote(model_.outputs()[*index].name)));
     }
+  }
+
+  OutputBuffer buffer(size_t index) const {
+    return buffers_.empty() ? OutputBuffer{} : buffers_[index];
+  }
+
+  /// No tensor if the output is to be allocated.
+  Tensor output_in_buffer(size_t index, const TensorInfo& info) const {
+    const auto [memory, is_optional] = buffer(index);
+    if (memory.data() == nullptr) return {};
+    const bool is_aligned = reinterpret_cast<uintptr_t>(memory.data()) % size_of(info.type) == 0;
+    if (is_aligned && info.bytes() <= memory.size()) return Tensor::borrow(info, memory.data());
+    if (is_optional) return {};
+    throw InvalidArgument(fmt::format(
+        "output {} ({}) is {} {} and takes {} bytes, but its buffer {}", index,
+        quote(model_.outputs()[index].name), to_string(info.type), to_string(info.shape),
+        info.bytes(), is_aligned ? fmt::format("has {}", memory.size()) : "is misaligned"));
   }
 
   /// It counts during this run only, since the caller may keep it.
@@ -238,6 +261,7 @@ class SessionImpl final : private OutputSink {
       return next.data();
     }
     Tensor& output = outputs_[index];
+    if (!output) output = output_in_buffer(index, info);
     if (!output) output = new_output(index, info);
     if (!fits(output, info)) {
       throw InvalidArgument(fmt::format("output {} ({}) is {} {}, but its buffer is {} {}", index,
@@ -257,6 +281,7 @@ class SessionImpl final : private OutputSink {
   std::vector<Tensor> inputs_;
   std::vector<Argument> arguments_;
   std::span<Tensor> outputs_;
+  std::span<const OutputBuffer> buffers_;
   size_t new_output_bytes_ = 0;
   SeedSupply seeds_;
 };

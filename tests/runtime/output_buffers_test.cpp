@@ -1,0 +1,32 @@
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "support/errors.h"
+#include "support/graphs.h"
+#include "support/samples.h"
+
+namespace lamina::test {
+namespace {
+
+TEST(OutputBuffers, TakeAnOutputWhoseShapeDependsOnTheData) {
+  Session session{Model(non_zero_elements())};
+  std::array<float, 3> room{9, 9, 9};
+  std::vector<OutputBuffer> buffers{{std::as_writable_bytes(std::span(room))}};
+  const auto run_on = [&](const std::vector<float>& values) {
+    return session.run({floats({4}, values)}, {.buffers = buffers})[0];
+  };
+  EXPECT_EQ(run_on({0, 5, 0, 7}).shape(), Shape{2});
+  EXPECT_EQ(room, (std::array<float, 3>{5, 7, 9}));
+
+  EXPECT_ERROR(run_on({1, 2, 3, 4}), InvalidArgument, "takes 16 bytes, but its buffer has 12");
+  buffers[0].is_optional = true;
+  EXPECT_EQ(run_on({1, 2, 3, 4}).to_reals(), (std::vector<double>{1, 2, 3, 4}));
+  EXPECT_EQ(room, (std::array<float, 3>{5, 7, 9}));
+
+  buffers.emplace_back();
+  EXPECT_ERROR(run_on({1, 2, 3, 4}), InvalidArgument, "2 buffers were given for 1 outputs");
+}
+
+}  // namespace
+}  // namespace lamina::test
