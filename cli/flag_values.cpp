@@ -9,6 +9,7 @@
 
 #include "lamina/backend/plugin.h"
 #include "lamina/error.h"
+#include "lamina/limit_names.h"
 #include "lamina/support.h"
 #include "text.h"
 
@@ -133,12 +134,9 @@ Setting parse_setting(const std::string& backend, std::string_view text) {
 }
 
 void set_limit(InputLimits& limits, std::string_view text) {
-  const std::pair<std::string, size_t*> by_name[] = {{"tensor_bytes", &limits.tensor_bytes},
-                                                     {"memory_bytes", &limits.memory_bytes},
-                                                     {"layers", &limits.layers},
-                                                     {"subgraph_depth", &limits.subgraph_depth},
-                                                     {"folding_work", &limits.folding_work},
-                                                     {"image_pixels", &limits.image_pixels}};
+  std::vector<std::pair<std::string, size_t*>> by_name;
+  for (const auto& [name, member] : kLimitNames) by_name.emplace_back(name, &(limits.*member));
+  by_name.emplace_back("image_pixels", &limits.image_pixels);
   std::vector<std::string> names;
   for (const auto& [name, limit] : by_name) {
     if (text.starts_with(name + '=')) {

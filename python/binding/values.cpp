@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lamina/error.h"
+#include "lamina/limit_names.h"
 #include "lamina/support.h"
 
 namespace lamina::python {
@@ -20,14 +21,8 @@ SettingValue to_setting_value(nb::handle value, const std::string& name, const S
 
 Limits to_limits(nb::handle given) {
   Limits limits;
-  const auto read = [&](const char* name, size_t& limit) {
-    limit = to_number<size_t>(given.attr(name), name);
-  };
-  read("tensor_bytes", limits.tensor_bytes);
-  read("memory_bytes", limits.memory_bytes);
-  read("layers", limits.layers);
-  read("subgraph_depth", limits.subgraph_depth);
-  read("folding_work", limits.folding_work);
+  for (const auto& [name, member] : kLimitNames)
+    limits.*member = to_number<size_t>(given.attr(name), name);
   return limits;
 }
 
