@@ -1,6 +1,6 @@
-# The C++ examples. This folder also builds alone, against an installed Lamina.
+# The C and C++ examples. This folder also builds alone, against an installed Lamina.
 cmake_minimum_required(VERSION 3.25)
-project(lamina_examples LANGUAGES CXX)
+project(lamina_examples LANGUAGES C CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
   find_package(lamina REQUIRED)
@@ -14,3 +14,6 @@ foreach(example ask_backend build_graph classify find_faces)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE lamina::lamina PkgConfig::exif PkgConfig::stb)
 endforeach()
+
+add_executable(read_digit read_digit.c)
+target_link_libraries(read_digit PRIVATE lamina::c)

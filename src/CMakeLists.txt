@@ -47,7 +47,7 @@ lamina_folder(plan USES rewrite)
 
 lamina_folder(runtime USES plan)
 
-lamina_folder(api USES runtime reference cpu opencl tflite onnx LINKS ${CMAKE_DL_LIBS})
+lamina_folder(api FLAT USES runtime reference cpu opencl tflite onnx LINKS ${CMAKE_DL_LIBS})
 target_compile_definitions(lamina_api PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 
 lamina_folder(diagnosis USES api)
@@ -59,3 +59,5 @@ endforeach()
 
 get_property(folders GLOBAL PROPERTY LAMINA_FOLDERS)
 lamina_libraries(lamina lamina ${folders})
+
+add_subdirectory(api/c)

@@ -29,9 +29,13 @@ set_target_properties(lamina_static PROPERTIES EXPORT_NAME lamina)
 set_target_properties(conformance_static PROPERTIES EXPORT_NAME conformance)
 target_link_libraries(lamina_static INTERFACE
   "$<INSTALL_INTERFACE:$<LINK_ONLY:fmt::fmt;hwy::hwy;Threads::Threads>>")
-install(TARGETS lamina conformance EXPORT lamina_shared
+# A C compiler does not link the C++ runtime unless it is told to.
+set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+target_link_libraries(lamina_c_static INTERFACE "$<INSTALL_INTERFACE:$<LINK_ONLY:${cxx_runtime}>>")
+install(TARGETS lamina lamina_c conformance EXPORT lamina_shared
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS lamina_static conformance_static EXPORT lamina_static
+install(TARGETS lamina_static lamina_c_static conformance_static EXPORT lamina_static
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT lamina_shared NAMESPACE lamina:: DESTINATION ${config_dir})
 install(EXPORT lamina_static NAMESPACE lamina:: DESTINATION ${config_dir})
@@ -39,6 +43,15 @@ configure_package_config_file(tools/cmake/laminaConfig.cmake.in package/laminaCo
   INSTALL_DESTINATION ${config_dir} NO_SET_AND_CHECK_MACRO)
 write_basic_package_version_file(package/laminaConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${config_dir})
+
+# Its paths are relative, so that an installation can be moved.
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+list(TRANSFORM cxx_runtime PREPEND -l OUTPUT_VARIABLE cxx_runtime_flags)
+list(JOIN cxx_runtime_flags " " cxx_runtime_flags)
+configure_file(tools/cmake/lamina-c.pc.in lamina-c.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/lamina-c.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
