@@ -36,6 +36,7 @@ foreach(folder ${tests})
 endforeach()
 
 target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(runtime_memory_test PRIVATE lamina_c_static)
 
 add_executable(products_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/products.cpp)
 target_link_libraries(products_bench PRIVATE test_support)
@@ -44,6 +45,9 @@ add_library(instruction_counter MODULE EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/bench/instructions/counter.cpp)
 add_executable(run_lamina EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/instructions/run_lamina.cpp)
 target_link_libraries(run_lamina PRIVATE lamina::lamina)
+add_executable(c_calls_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/c_calls.cpp)
+target_compile_options(c_calls_bench PRIVATE -O2)
+target_link_libraries(c_calls_bench PRIVATE lamina lamina_c)
 
 enable_language(C)
 lamina_test(nnapi_threads_test nnapi/threads.c)

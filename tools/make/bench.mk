@@ -1,4 +1,4 @@
-.PHONY: bench bench-changing bench-generation bench-growth bench-operators bench-products bench-scaling peers
+.PHONY: bench bench-c bench-changing bench-generation bench-growth bench-operators bench-products bench-scaling peers
 
 bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
@@ -18,6 +18,11 @@ bench-operators: build-all ## Time every operator beside its format's own engine
 bench-products: build-all ## Time each of CpuAcc's product kernels; BENCH=AVX512 picks instruction sets
 	$(BUILD) --target products_bench
 	build/release/bin/products_bench $(BENCH)
+
+bench-c: build-all ## Time a run through the C API, beside the C++ API
+	$(BUILD) --target c_calls_bench
+	.venv/bin/python -m bench.one_addition build/one_addition.tflite
+	build/release/bin/c_calls_bench build/one_addition.tflite $(DIGITS)/digits.tflite
 
 bench-scaling: corpus build-all ## Time larger batches and images; needs LAMINA_CORPUS
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.scaling

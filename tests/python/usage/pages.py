@@ -41,3 +41,12 @@ def cpp_programs(page):
         head = "".join(["#include <lamina/lamina.h>\n", *include.findall(fragments)])
         programs.append(f"{head}int main() {{\n{include.sub('', fragments)}}}\n")
     return programs
+
+
+def c_programs(page):
+    """The first block is a program, and the others go in before its last paragraph."""
+    if not blocks(page, "c"):
+        return []
+    program, *fragments = blocks(page, "c")
+    start, end = program.rsplit("\n\n", 1)
+    return ["\n".join([start, *fragments, end])]

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from pages import PAGES, blocks, commands, cpp_programs, shows, transcripts
+from pages import PAGES, blocks, c_programs, commands, cpp_programs, shows, transcripts
 
 
 def pages_with(find):
@@ -29,7 +29,7 @@ def test_commands_succeed_and_print_what_the_page_shows(page):
         assert shows(printed[call], expected), printed[call]
 
 
-@pages_with(lambda page: blocks(page, "python", "text") or cpp_programs(page))
+@pages_with(lambda page: blocks(page, "python", "text") or cpp_programs(page) or c_programs(page))
 def test_code_runs_and_prints_what_the_page_shows(page, root, build):
     printed = output(sys.executable, "-c", "\n".join(blocks(page, "python")))
     flags = [f"-I{root}/include", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib"]
@@ -44,6 +44,10 @@ def test_code_runs_and_prints_what_the_page_shows(page, root, build):
             "-llamina_conformance",
             "-llamina",
         ]
+        subprocess.run(compiler, input=program, text=True, check=True)
+        printed += output("./a.out")
+    for program in c_programs(page):
+        compiler = ["cc", "-std=c99", "-pedantic", "-Werror", "-xc", "-", *flags, "-llamina_c"]
         subprocess.run(compiler, input=program, text=True, check=True)
         printed += output("./a.out")
     for expected in blocks(page, "text"):
