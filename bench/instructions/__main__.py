@@ -68,12 +68,14 @@ def count(core: Core, *command: str | Path) -> int | None:
 
 def decoder_inputs(tokens: int, past: int) -> Arrays:
     given = generation.feeds(np.resize(generation.SENTENCE, tokens).tolist(), past)
-    return [
-        given[port.name]
-        if port.name in given
-        else np.zeros((1, port.shape[1] or 0, past, port.shape[3] or 0), np.float32)
-        for port in lamina.load(generation.MODEL).inputs
-    ]
+    arrays = []
+    for port in lamina.load(generation.MODEL).inputs:
+        if port.name in given:
+            arrays.append(given[port.name])
+        else:
+            _, heads, _, depth = port.shape or ()
+            arrays.append(np.zeros((1, heads or 0, past, depth or 0), np.float32))
+    return arrays
 
 
 def cases(patterns: list[str]) -> Iterator[tuple[str, Path, list[Arrays]]]:
