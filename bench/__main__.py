@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+import subprocess
 import sys
 from fnmatch import fnmatch
 from importlib.metadata import version
@@ -24,10 +25,11 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--models", nargs="+", default=["*"], metavar="PATTERN", help="names or wildcards")
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
+    add("--threads", nargs="+", type=int, metavar="N", help="default: 1, and Lamina's own choice")
     add("--rounds", type=int, default=16, help="turns that each engine gets (default: 16)")
     add("--seconds", type=float, default=0.06, help="the length of a turn (default: 0.06)")
     add("--write-docs", action="store_true", help="put the results in docs/performance.md")
+    add("--report", type=Path, metavar="FILE", help="write the results, and the machine's details")
     add("--verbose", action="store_true", help="show what the engines print, and why they fail")
     return parser.parse_args()
 
@@ -44,6 +46,26 @@ def describe_machine(engines: list[str], ceiling: lamina.Ceiling) -> str:
         f"with a ceiling of {ceiling.float32 / 1e9:.0f} GMAC/s in float32 and "
         f"{ceiling.int8 / 1e9:.0f} in int8.\n{versions}."
     )
+
+
+def machine_details() -> str:
+    """What tells one board or build from another, and nothing that names its owner."""
+    commands = [
+        ["git", "-C", str(ROOT), "describe", "--always", "--dirty"],
+        ["uname", "--kernel-release", "--machine"],
+        ["lscpu"],
+        ["lscpu", "--extended"],
+        ["free", "--human"],
+    ]
+    texts = [
+        subprocess.run(c, capture_output=True, text=True, check=False).stdout for c in commands
+    ]
+    texts.append(f"CpuAcc: {lamina.default_options('CpuAcc')}\n")
+    return "## The machine\n\n```text\n" + "\n".join(texts) + "```\n"
+
+
+def default_thread_counts() -> list[int]:
+    return sorted({1, lamina.Model(ROOT / "examples/digits/digits.tflite").threads})
 
 
 def survey(case: Case) -> tuple[int, bool, str]:
@@ -97,16 +119,22 @@ def main() -> int:
     method = Method(
         ["lamina", *arguments.peers], arguments.rounds, arguments.seconds, arguments.verbose
     )
-    results, ceiling = run_suite({name: models[name] for name in names}, arguments.threads, method)
+    threads = arguments.threads or default_thread_counts()
+    results, ceiling = run_suite({name: models[name] for name in names}, threads, method)
     machine = describe_machine(method.engines, ceiling)
-    print(machine, report.markdown(results, method.engines), sep="\n\n")
+    tables = report.markdown(results, method.engines)
+    print(machine, tables, sep="\n\n")
     generated = ""
     if arguments.models == ["*"] and generation.MODEL.exists():
         heading = "### Tokens a second, for the prompt / after it"
-        generated = f"\n{heading}\n\n{generation.measure(arguments.threads)}\n"
+        generated = f"\n{heading}\n\n{generation.measure(threads)}\n"
         print(generated)
     if arguments.write_docs:
         write_docs(machine, results, method.engines, generated)
+    if arguments.report:
+        parts = ["# Lamina's benchmark", machine, tables + generated, machine_details()]
+        arguments.report.write_text("\n\n".join(parts))
+        print("Wrote", arguments.report)
     loaded = [result for result in results if result.kind != "Refused"]
     wrong = {
         r.model for r in loaded if "lamina" not in r.timings or not r.timings["lamina"].correct

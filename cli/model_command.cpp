@@ -74,7 +74,7 @@ ModelCommand::ModelCommand(std::string_view name, std::string_view summary)
   add({"--max-partitions", "N", "Exit with 1 if the plan has more partitions", [this](Text text) {
          options_.max_partitions = static_cast<size_t>(parse_integer(text, 1, INT32_MAX));
        }});
-  add({"--threads", "N", "Threads to run on (default 0: one for each core)",
+  add({"--threads", "N", "Threads to run on (default 0: one for each fast core)",
        [this](Text text) { options_.threads = static_cast<int>(parse_integer(text, 0, 1024)); }});
   add({"--no-simplify", "", "Offer the layers to the backends as the file has them",
        [this](Text) { options_.simplify = false; }});

@@ -234,7 +234,7 @@ def load(
     Args:
         source: The path or the bytes of a TFLite or ONNX file, or a `Graph`.
         backends: In order of preference, as a list or "A,B". The default is CpuAcc, then CpuRef.
-        threads: The default is one for each core that the process may use.
+        threads: The default is one for each core that the process may use, but for little ones.
         shapes: Replaces the shapes that the file declares, by input name. None frees an extent.
         signature: Which of a TFLite file's signatures to load; by default its main graph.
             `Session.for_signature` gives the others.

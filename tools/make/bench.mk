@@ -1,7 +1,10 @@
-.PHONY: bench bench-c bench-changing bench-generation bench-growth bench-operators bench-products bench-scaling peers
+.PHONY: bench bench-c bench-changing bench-generation bench-growth bench-operators bench-products bench-report bench-scaling peers
 
 bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
+
+bench-report: build-all models large-models peers ## Write the whole benchmark to build/benchmark.md, to send in
+	PYTHONPATH=build/release/python .venv/bin/python -m bench --report build/benchmark.md $(BENCH)
 
 bench-generation: build-all models peers ## Time only a language model, beside ONNX Runtime and llama.cpp
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.generation $(BENCH)

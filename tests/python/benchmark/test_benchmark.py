@@ -1,3 +1,7 @@
+import platform
+import shutil
+import subprocess
+import sys
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
@@ -42,3 +46,22 @@ def test_engines_run_in_their_own_processes_and_are_checked(root, error, correct
         "lamina": correct,
         "litert": correct,
     }
+
+
+def test_the_report_holds_results_and_the_machine_but_not_its_name(root, tmp_path, monkeypatch):
+    folder = tmp_path / "models/digits"
+    folder.mkdir(parents=True)
+    model = shutil.copy(root / "examples/digits/digits.tflite", folder / "model.tflite")
+    image = np.zeros((1, 16, 16, 1), np.int8)
+    np.save(folder / "input_0.npy", image)
+    np.save(folder / "output_0.npy", bind_litert(Interpreter(str(model)), [image])()[0])
+    (folder / "case.json").write_text('{"tolerance": [4]}')
+    monkeypatch.setenv("LAMINA_CORPUS", str(tmp_path))
+    command = [sys.executable, "-m", "bench", "--models", "digits", "--peers", "litert"]
+    command += ["--rounds", "1", "--seconds", "0", "--report", tmp_path / "report.md"]
+    subprocess.run(command, cwd=root, check=True)
+    text = (tmp_path / "report.md").read_text()
+    assert "| `digits` |" in text
+    assert "Architecture:" in text
+    assert "InstructionSet" in text
+    assert platform.node() not in text.split()
