@@ -5,30 +5,24 @@ import os
 import platform
 import re
 import sys
-from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 
 import lamina
 from bench import generation, report
+from bench.arguments import ROOT, chosen_models, common_parser
 from bench.engines import ENGINES, PEERS
 from bench.measure import Method, Result, measure
-from bench.suite import Case, classify, find_models, read_case
+from bench.suite import Case, classify, read_case
 
-ROOT = Path(__file__).resolve().parents[1]
 RESULTS_HEADING = "\n## Results\n"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser = common_parser("python -m bench", __doc__)
     add = parser.add_argument
-    add("--models", nargs="+", default=["*"], metavar="PATTERN", help="names or wildcards")
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
-    add("--rounds", type=int, default=16, help="turns that each engine gets (default: 16)")
-    add("--seconds", type=float, default=0.06, help="the length of a turn (default: 0.06)")
     add("--write-docs", action="store_true", help="put the results in docs/performance.md")
-    add("--verbose", action="store_true", help="show what the engines print, and why they fail")
     return parser.parse_args()
 
 
@@ -89,15 +83,11 @@ def write_docs(machine: str, results: list[Result], engines: list[str], generate
 
 def main() -> int:
     arguments = parse_arguments()
-    corpus = os.environ.get("LAMINA_CORPUS")
-    models = find_models(Path(corpus) if corpus else None, ROOT / "models")
-    names = [name for name in models if any(fnmatch(name, pattern) for pattern in arguments.models)]
-    if not names:
-        sys.exit(f"no model matches; there are: {', '.join(models) or 'none (try `make models`)'}")
+    models = chosen_models(arguments.models)
     method = Method(
         ["lamina", *arguments.peers], arguments.rounds, arguments.seconds, arguments.verbose
     )
-    results, ceiling = run_suite({name: models[name] for name in names}, arguments.threads, method)
+    results, ceiling = run_suite(models, arguments.threads, method)
     machine = describe_machine(method.engines, ceiling)
     print(machine, report.markdown(results, method.engines), sep="\n\n")
     generated = ""

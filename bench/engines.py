@@ -1,7 +1,7 @@
 """Each engine's Python API, used as its documentation advises for low latency."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -27,6 +27,16 @@ def load_lamina(lamina: ModuleType, path: str, threads: int, inputs: Arrays) -> 
 
 def load_litert(litert: ModuleType, path: str, threads: int, inputs: Arrays) -> Run:
     return bind_litert(litert.Interpreter(model_path=path, num_threads=threads), inputs)
+
+
+def load_delegated(litert: ModuleType, path: str, threads: int, inputs: Arrays) -> Run:
+    import lamina  # Here, so that the other engines' processes do without it.
+
+    delegate = litert.load_delegate(lamina.tflite_delegate_path(), {"threads": str(threads)})
+    return bind_litert(
+        litert.Interpreter(model_path=path, num_threads=threads, experimental_delegates=[delegate]),
+        inputs,
+    )
 
 
 def bind_litert(interpreter: Any, inputs: Arrays) -> Run:
@@ -79,3 +89,12 @@ ENGINES = {
     "openvino": Engine("OpenVINO", "openvino", "openvino", BOTH, load_openvino),
 }
 PEERS = [name for name in ENGINES if name != "lamina"]
+
+# For each engine that Lamina plugs into, how to load a model there with the plug-in.
+HOSTS = {
+    "litert": load_delegated,
+}
+ENGINES |= {
+    f"{host}+lamina": replace(ENGINES[host], title=f"{ENGINES[host].title} with Lamina", load=load)
+    for host, load in HOSTS.items()
+}

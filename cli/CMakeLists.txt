@@ -13,8 +13,8 @@ target_include_directories(lamina_cli SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina_cli PRIVATE
   LAMINA_CONFORMANCE_LIBRARY="liblamina_conformance.so.${abi_version}")
 target_link_libraries(lamina_cli PRIVATE
-  lamina CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::exif PkgConfig::stb
-  ${CMAKE_DL_LIBS})
+  lamina lamina_option_text CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::exif
+  PkgConfig::stb ${CMAKE_DL_LIBS})
 set_target_properties(lamina_cli PROPERTIES OUTPUT_NAME lamina)
 
 target_compile_options(lamina_cli PRIVATE $<$<CONFIG:Release>:-O1>)

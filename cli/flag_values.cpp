@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <optional>
 
 #include "lamina/backend/plugin.h"
@@ -16,35 +14,6 @@
 namespace lamina::cli {
 namespace {
 
-[[noreturn]] void refuse(std::string_view text, std::string_view expected) {
-  throw InvalidArgument(fmt::format("found {}, expected {}", quote(text), expected));
-}
-
-template <class T>
-std::optional<T> read_all(std::string_view text) {
-  T value{};
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  return error == std::errc() && end == last ? std::optional(value) : std::nullopt;
-}
-
-SettingValue parse_like(const SettingValue& example, std::string_view text) {
-  if (std::holds_alternative<bool>(example)) {
-    if (text != "true" && text != "false" && text != "1" && text != "0") {
-      refuse(text, "true or false");
-    }
-    return text == "true" || text == "1";
-  }
-  if (std::holds_alternative<int32_t>(example)) {
-    return static_cast<int32_t>(parse_integer(text, INT32_MIN, INT32_MAX));
-  }
-  if (std::holds_alternative<uint32_t>(example)) {
-    return static_cast<uint32_t>(parse_integer(text, 0, UINT32_MAX));
-  }
-  if (std::holds_alternative<float>(example)) return static_cast<float>(parse_number(text));
-  return std::string(text);
-}
-
 /// "500", "2M", "1.5GiB".
 size_t parse_amount(std::string_view text) {
   constexpr std::pair<std::string_view, double> kUnits[] = {
@@ -54,8 +23,8 @@ size_t parse_amount(std::string_view text) {
   const auto& [unit, factor] =
       *std::ranges::find_if(kUnits, [&](const auto& entry) { return text.ends_with(entry.first); });
   const double amount =
-      factor * read_all<double>(text.substr(0, text.size() - unit.size())).value_or(-1);
-  if (!(amount >= 0 && amount < 0x1p64)) refuse(text, "an amount such as 500, 2M or 1.5GiB");
+      factor * read_number<double>(text.substr(0, text.size() - unit.size())).value_or(-1);
+  if (!(amount >= 0 && amount < 0x1p64)) refuse_text(text, "an amount such as 500, 2M or 1.5GiB");
   return static_cast<size_t>(amount);
 }
 
@@ -64,30 +33,16 @@ void require_backend(const std::string& id) {
   if (std::ranges::find(known, id) != known.end()) return;
   std::string expected = "one of " + printable(join(known));
   for (const PluginFailure& failure : plugin_failures()) expected += "; " + failure.message;
-  refuse(id, expected);
+  refuse_text(id, expected);
 }
 
 }  // namespace
 
-int64_t parse_integer(std::string_view text, int64_t least, int64_t most) {
-  const std::optional<int64_t> value = read_all<int64_t>(text);
-  if (!value || *value < least || *value > most) {
-    refuse(text, fmt::format("a whole number from {} to {}", least, most));
-  }
-  return *value;
-}
-
-double parse_number(std::string_view text) {
-  const std::optional<double> value = read_all<double>(text);
-  if (!value || !std::isfinite(*value)) refuse(text, "a number");
-  return *value;
-}
-
 double parse_seconds(std::string_view text) {
   // A clock's count of nanoseconds overflows not far above this.
   constexpr double kLongest = 1e9;
-  const std::optional<double> value = read_all<double>(text);
-  if (!value || !(*value > 0)) refuse(text, "a number of seconds above 0");
+  const std::optional<double> value = read_number<double>(text);
+  if (!value || !(*value > 0)) refuse_text(text, "a number of seconds above 0");
   return std::min(*value, kLongest);
 }
 
@@ -100,12 +55,13 @@ std::vector<double> parse_numbers(std::string_view text) {
 InputShape parse_input_shape(std::string_view text) {
   constexpr std::string_view kForm = "an input's name and up to 8 extents, as in ids=1x128";
   const size_t equals = text.rfind('=');
-  if (equals == std::string_view::npos) refuse(text, kForm);
+  if (equals == std::string_view::npos) refuse_text(text, kForm);
   InputShape given{std::string(text.substr(0, equals)), {}};
   if (equals + 1 == text.size()) return given;
   for (const std::string& piece : split(text.substr(equals + 1), 'x')) {
-    const std::optional<int64_t> extent = piece == "?" ? kUnknown : read_all<int64_t>(piece);
-    if (!extent || *extent < kUnknown || given.shape.rank() == Shape::kMaxRank) refuse(text, kForm);
+    const std::optional<int64_t> extent = piece == "?" ? kUnknown : read_number<int64_t>(piece);
+    if (!extent || *extent < kUnknown || given.shape.rank() == Shape::kMaxRank)
+      refuse_text(text, kForm);
     given.shape.push_back(*extent);
   }
   return given;
@@ -114,23 +70,15 @@ InputShape parse_input_shape(std::string_view text) {
 Pin parse_pin(std::string_view text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string_view::npos || equals == 0) {
-    refuse(text, "a layer's name or type and a backend, as in Softmax=CpuRef");
+    refuse_text(text, "a layer's name or type and a backend, as in Softmax=CpuRef");
   }
   return {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
 }
 
 Setting parse_setting(const std::string& backend, std::string_view text) {
   const size_t equals = text.find('=');
-  if (equals == std::string_view::npos) refuse(text, "NAME=VALUE");
-  const std::string_view name = text.substr(0, equals);
-  std::vector<std::string> known;
-  for (const Setting& option : default_options(backend)) {
-    if (option.name == name)
-      return {option.name, parse_like(option.value, text.substr(equals + 1))};
-    known.push_back(option.name);
-  }
-  throw InvalidArgument(fmt::format("{} has no option {}; it has {}", backend, quote(name),
-                                    known.empty() ? "none" : join(known)));
+  if (equals == std::string_view::npos) refuse_text(text, "NAME=VALUE");
+  return lamina::parse_setting(backend, text.substr(0, equals), text.substr(equals + 1));
 }
 
 void set_limit(InputLimits& limits, std::string_view text) {
@@ -145,7 +93,7 @@ void set_limit(InputLimits& limits, std::string_view text) {
     }
     names.push_back(name);
   }
-  refuse(text, "NAME=N, where NAME is one of " + join(names));
+  refuse_text(text, "NAME=N, where NAME is one of " + join(names));
 }
 
 Flag path_flag(std::string names, std::string value, std::string help,
@@ -180,7 +128,8 @@ Flag option_flag(std::vector<BackendOptions>& options) {
           [&options](const std::string& text) {
             const size_t dot = text.find('.');
             const size_t equals = text.find('=');
-            if (equals == std::string::npos || dot > equals) refuse(text, "BACKEND.NAME=VALUE");
+            if (equals == std::string::npos || dot > equals)
+              refuse_text(text, "BACKEND.NAME=VALUE");
             const std::string backend = text.substr(0, dot);
             options.push_back({backend, {parse_setting(backend, text.substr(dot + 1))}});
           }};

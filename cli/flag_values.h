@@ -12,12 +12,10 @@
 #include "inputs/input_limits.h"
 #include "lamina/options.h"
 #include "lamina/settings.h"
+#include "option_text/parse.h"
 
 namespace lamina::cli {
 
-int64_t parse_integer(std::string_view text, int64_t least, int64_t most);
-/// A finite number.
-double parse_number(std::string_view text);
 /// A number above zero.
 double parse_seconds(std::string_view text);
 /// "1,2.5,3".

@@ -61,3 +61,6 @@ get_property(folders GLOBAL PROPERTY LAMINA_FOLDERS)
 lamina_libraries(lamina lamina ${folders})
 
 add_subdirectory(api/c)
+
+# The command and the plug-ins for other engines each hold a copy, so it adds nothing to the API.
+lamina_folder(api/option_text LINKS fmt::fmt)

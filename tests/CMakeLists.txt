@@ -36,6 +36,7 @@ foreach(folder ${tests})
 endforeach()
 
 target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(hosts_test PRIVATE host_common)
 target_link_libraries(runtime_memory_test PRIVATE lamina_c_static)
 
 add_executable(products_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/products.cpp)

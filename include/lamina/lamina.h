@@ -2,6 +2,7 @@
 
 // All of the API for running models. Backends also use the headers in `lamina/backend/`.
 
+#include "lamina/backend/thread_pool.h"
 #include "lamina/error.h"
 #include "lamina/graph.h"
 #include "lamina/layers.h"

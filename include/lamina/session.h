@@ -15,6 +15,7 @@
 namespace lamina {
 
 class SessionImpl;
+class ThreadPool;
 
 /// A workload that has just run.
 struct WorkloadRun {
@@ -56,6 +57,9 @@ class LAMINA_API Session {
   /// thread at a time; either may outlive the other. Throws InvalidArgument unless the models'
   /// states have the same types and shapes.
   Session(Model model, Session& other);
+  /// A session that works on `threads`, which other sessions may use too, even at the same time.
+  /// Throws InvalidArgument unless the pool's size is `model.threads()`.
+  Session(Model model, std::shared_ptr<ThreadPool> threads);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -87,7 +91,7 @@ class LAMINA_API Session {
   Report explain() const;
 
  private:
-  Session(Model model, const SessionImpl* sharing);
+  Session(Model model, const SessionImpl* sharing, std::shared_ptr<ThreadPool> threads);
 
   Model model_;
   std::unique_ptr<SessionImpl> impl_;

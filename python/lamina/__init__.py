@@ -15,6 +15,7 @@ from lamina._compare import *
 from lamina._diagnosis import *
 from lamina._errors import *
 from lamina._graph import *
+from lamina._hosts import *
 from lamina._layer import Layer as Layer
 from lamina._metadata import *
 from lamina._model import *

@@ -206,6 +206,15 @@ int ThreadPool::default_size() {
 }
 
 void ThreadPool::dispatch(size_t tasks, const void* body, Call call) {
+  const unsigned process = fork_generation() + 1;
+  if (user_.exchange(process, std::memory_order_acquire) == process) {
+    for (size_t task = 0; task < tasks; ++task) call(body, task, 0);
+    return;
+  }
+  const auto release = [](std::atomic<unsigned>* user) {
+    user->store(0, std::memory_order_release);
+  };
+  const std::unique_ptr<std::atomic<unsigned>, decltype(release)> in_use(&user_, release);
   abandon_crew_after_fork();
   // Threads beyond the cores could only take turns, and hold the others up when they lose theirs.
   if (!crew_) crew_ = std::make_unique<Crew>(std::min(size_, allowed_processors().size()));

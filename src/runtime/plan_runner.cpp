@@ -30,10 +30,15 @@ constexpr size_t kMostNestedRoutines = 512;
 
 }  // namespace
 
-PlanRunner::PlanRunner(ModelImpl& model, PlanObserver observer)
-    : model_(model),
-      observer_(std::move(observer)),
-      threads_(static_cast<int>(model.context().threads)) {}
+PlanRunner::PlanRunner(ModelImpl& model, PlanObserver observer, std::shared_ptr<ThreadPool> threads)
+    : model_(model), observer_(std::move(observer)), threads_(std::move(threads)) {
+  const size_t planned = model.context().threads;
+  if (!threads_) threads_ = std::make_shared<ThreadPool>(static_cast<int>(planned));
+  if (threads_->size() != planned) {
+    throw InvalidArgument(fmt::format("the pool has {} threads, but the model is planned for {}",
+                                      threads_->size(), planned));
+  }
+}
 
 void PlanRunner::begin_run(const RunOptions& options) {
   options_ = &options;
@@ -160,7 +165,7 @@ void PlanRunner::run_call(Frame& frame, const Call& call, std::byte* arena) {
   const RunContext run{{first, call.input_count},
                        {first + call.input_count, call.output_count},
                        arena + call.scratch_offset,
-                       threads_};
+                       *threads_};
   const Clock::time_point start = options_->observer ? Clock::now() : Clock::time_point();
   try {
     const auto turn =

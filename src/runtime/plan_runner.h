@@ -20,7 +20,9 @@ class PlanRunner {
   /// Called with each plan that is about to run its workloads, and its arguments.
   using PlanObserver = std::function<void(const std::shared_ptr<const Plan>&, Arguments)>;
 
-  explicit PlanRunner(ModelImpl& model, PlanObserver observer = {});
+  /// Without `threads`, it has a pool of its own.
+  explicit PlanRunner(ModelImpl& model, PlanObserver observer = {},
+                      std::shared_ptr<ThreadPool> threads = nullptr);
 
   /// Starts the clock. `options` must last until the next call; its callbacks get the float mode
   /// that this is called in.
@@ -46,7 +48,7 @@ class PlanRunner {
 
   ModelImpl& model_;
   PlanObserver observer_;
-  ThreadPool threads_;
+  std::shared_ptr<ThreadPool> threads_;
   MemoryBudget memory_ = model_.context().memory.remainder();
   /// In all the plans that the session's frames hold.
   size_t planned_layers_ = 0;

@@ -78,9 +78,9 @@ void require_shareable(std::span<const Tensor> own, std::span<const Tensor> othe
 class SessionImpl final : private OutputSink {
  public:
   /// Shares the state of `other`, unless that is null.
-  SessionImpl(ModelImpl& model, const SessionImpl* other)
+  SessionImpl(ModelImpl& model, const SessionImpl* other, std::shared_ptr<ThreadPool> threads)
       : model_(model),
-        runner_(model),
+        runner_(model, {}, std::move(threads)),
         state_(other != nullptr ? other->state_ : new_state(model)),
         slots_(model.outputs().size()) {
     require_shareable(model.initial_state(), state_->current);
@@ -286,13 +286,18 @@ class SessionImpl final : private OutputSink {
   SeedSupply seeds_;
 };
 
-Session::Session(Model model) : Session(std::move(model), nullptr) {}
+Session::Session(Model model) : Session(std::move(model), nullptr, nullptr) {}
 
-Session::Session(Model model, Session& other) : Session(std::move(model), other.impl_.get()) {}
+Session::Session(Model model, Session& other)
+    : Session(std::move(model), other.impl_.get(), nullptr) {}
 
-Session::Session(Model model, const SessionImpl* sharing) : model_(std::move(model)) {
+Session::Session(Model model, std::shared_ptr<ThreadPool> threads)
+    : Session(std::move(model), nullptr, std::move(threads)) {}
+
+Session::Session(Model model, const SessionImpl* sharing, std::shared_ptr<ThreadPool> threads)
+    : model_(std::move(model)) {
   api_call("creating a session", [&] {
-    impl_ = std::make_unique<SessionImpl>(*model_.impl_, sharing);
+    impl_ = std::make_unique<SessionImpl>(*model_.impl_, sharing, std::move(threads));
     model_.impl_->require_runnable();
   });
 }

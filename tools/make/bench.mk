@@ -1,4 +1,4 @@
-.PHONY: bench bench-c bench-changing bench-generation bench-growth bench-operators bench-products bench-scaling peers
+.PHONY: bench bench-c bench-changing bench-generation bench-growth bench-hosts bench-operators bench-products bench-scaling peers
 
 bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
@@ -14,6 +14,9 @@ bench-changing: build-all ## Time runs that each have a new shape or value, besi
 
 bench-operators: build-all ## Time every operator beside its format's own engine, and list the worst first
 	PYTHONPATH=build/release/python .venv/bin/python -m bench.operators $(BENCH)
+
+bench-hosts: build-all models ## Time other engines with and without Lamina's plug-in
+	PYTHONPATH=build/release/python .venv/bin/python -m bench.hosts $(BENCH)
 
 bench-products: build-all ## Time each of CpuAcc's product kernels; BENCH=AVX512 picks instruction sets
 	$(BUILD) --target products_bench

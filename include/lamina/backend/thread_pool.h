@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -7,7 +8,8 @@
 
 namespace lamina {
 
-/// A session's threads. They start when first needed, spin briefly between jobs and then sleep.
+/// The threads of a session, or of several. They start when first needed, spin briefly between jobs
+/// and then sleep.
 class LAMINA_API ThreadPool {
  public:
   /// `threads` counts the caller's.
@@ -28,7 +30,7 @@ class LAMINA_API ThreadPool {
   /// Calls `body(task, worker)` for every task below `tasks`, with `worker` below `size()`, and
   /// rethrows what a call throws. Worker `w` starts on the `w`th share of the tasks, so that
   /// successive layers find their rows in its cache, and then helps the others. All work in the
-  /// caller's float mode. Does not nest.
+  /// caller's float mode. Does not nest. A caller that finds the pool busy does its own tasks.
   template <class Body>
   void parallel_for(size_t tasks, const Body& body) {
     if (size_ == 1 || tasks <= 1) {
@@ -50,6 +52,8 @@ class LAMINA_API ThreadPool {
   size_t size_;
   std::unique_ptr<Crew> crew_;
   bool is_uneven_;
+  /// 0 while nobody uses the crew. Otherwise it tells the process, so that a fork frees the crew.
+  std::atomic<unsigned> user_{0};
 };
 
 }  // namespace lamina

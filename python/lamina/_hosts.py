@@ -1,0 +1,16 @@
+"""Where the plug-ins are that run Lamina inside other engines."""
+
+from pathlib import Path
+
+from lamina import _core
+
+__all__ = ["tflite_delegate_path"]
+
+
+def host_plugin_path(name: str) -> str:
+    return str(Path(_core.__file__).parent / "lib" / f"liblamina_{name}.so")
+
+
+def tflite_delegate_path() -> str:
+    """The library to give to LiteRT's or TensorFlow Lite's `load_delegate`."""
+    return host_plugin_path("tflite_delegate")
