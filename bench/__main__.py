@@ -6,31 +6,25 @@ import platform
 import re
 import subprocess
 import sys
-from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 
 import lamina
 from bench import generation, report
+from bench.arguments import ROOT, chosen_models, common_parser
 from bench.engines import ENGINES, PEERS
 from bench.measure import Method, Result, measure
-from bench.suite import Case, classify, find_models, read_case
+from bench.suite import Case, classify, read_case
 
-ROOT = Path(__file__).resolve().parents[1]
 RESULTS_HEADING = "\n## Results\n"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser = common_parser("python -m bench", __doc__)
     add = parser.add_argument
-    add("--models", nargs="+", default=["*"], metavar="PATTERN", help="names or wildcards")
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--threads", nargs="+", type=int, metavar="N", help="default: 1, and Lamina's own choice")
-    add("--rounds", type=int, default=16, help="turns that each engine gets (default: 16)")
-    add("--seconds", type=float, default=0.06, help="the length of a turn (default: 0.06)")
     add("--write-docs", action="store_true", help="put the results in docs/performance.md")
     add("--report", type=Path, metavar="FILE", help="write the results, and the machine's details")
-    add("--verbose", action="store_true", help="show what the engines print, and why they fail")
     return parser.parse_args()
 
 
@@ -62,10 +56,6 @@ def machine_details() -> str:
     ]
     texts.append(f"CpuAcc: {lamina.default_options('CpuAcc')}\n")
     return "## The machine\n\n```text\n" + "\n".join(texts) + "```\n"
-
-
-def default_thread_counts() -> list[int]:
-    return sorted({1, lamina.Model(ROOT / "examples/digits/digits.tflite").threads})
 
 
 def survey(case: Case) -> tuple[int, bool, str]:
@@ -111,16 +101,12 @@ def write_docs(machine: str, results: list[Result], engines: list[str], generate
 
 def main() -> int:
     arguments = parse_arguments()
-    corpus = os.environ.get("LAMINA_CORPUS")
-    models = find_models(Path(corpus) if corpus else None, ROOT / "models")
-    names = [name for name in models if any(fnmatch(name, pattern) for pattern in arguments.models)]
-    if not names:
-        sys.exit(f"no model matches; there are: {', '.join(models) or 'none (try `make models`)'}")
+    models = chosen_models(arguments.models)
     method = Method(
         ["lamina", *arguments.peers], arguments.rounds, arguments.seconds, arguments.verbose
     )
-    threads = arguments.threads or default_thread_counts()
-    results, ceiling = run_suite({name: models[name] for name in names}, threads, method)
+    threads = arguments.threads
+    results, ceiling = run_suite(models, threads, method)
     machine = describe_machine(method.engines, ceiling)
     tables = report.markdown(results, method.engines)
     print(machine, tables, sep="\n\n")
