@@ -20,7 +20,7 @@ endif
 build: configure ## Build the libraries and the command, build/release/bin/lamina
 	@cmake build/release -DLAMINA_THIS_PROCESSOR_ONLY=OFF --log-level=WARNING
 	$(BUILD) --target lamina_cli lamina_static lamina_c lamina_c_static conformance \
-	  conformance_static neuralnetworks host_plugins
+	  conformance_static plugin_sdk neuralnetworks host_plugins
 
 demo: configure ## Show a small model's plan, its prediction and its time
 	$(BUILD) --target lamina_cli

@@ -42,10 +42,19 @@ void Profiler::record(const WorkloadRun& run) {
   if (last_runs_[index] != run_) {
     last_runs_[index] = run_;
     profile.calls = 0;
+    profile.traffic = {};
+    profile.device_timings.clear();
     profile.seconds.push_back(0);
   }
   ++profile.calls;
   profile.seconds.back() += run.seconds;
+  profile.traffic += run.traffic;
+  // A later call's are added to the first's, item by item.
+  profile.device_timings.resize(std::max(profile.device_timings.size(), run.device_timings.size()));
+  for (size_t item = 0; const DeviceTiming& timing : run.device_timings) {
+    DeviceTiming& total = profile.device_timings[item++];
+    total = {timing.name, total.seconds + timing.seconds};
+  }
   if (calls_.size() < kMostTracedCalls) calls_.push_back({index, start, run.seconds});
 }
 

@@ -19,6 +19,9 @@ struct WorkloadProfile {
   size_t calls = 0;
   /// One total for each run that called it.
   std::vector<double> seconds{};
+  /// These two are of all its calls in the last such run.
+  Traffic traffic{};
+  std::vector<DeviceTiming> device_timings{};
 };
 
 /// Gathers the workloads' times over several runs.

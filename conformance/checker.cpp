@@ -6,6 +6,7 @@
 
 #include "lamina/backend/backend.h"
 #include "lamina/backend/elements.h"
+#include "lamina/compare.h"
 #include "lamina/error.h"
 #include "lamina/layer_type.h"
 #include "lamina/session.h"
@@ -15,13 +16,16 @@ namespace lamina::conformance {
 namespace {
 
 constexpr const char* kReference = "CpuRef";
+/// What `compare` allows a float16 workload.
+constexpr double kHalfTolerance = 1e-2;
 
-LayerSupport install_guarded(const std::string& id, std::span<const Setting> options,
-                             const std::shared_ptr<Guard>& guard) {
+std::shared_ptr<const Backend> install_guarded(const std::string& id,
+                                               std::span<const Setting> options,
+                                               const std::shared_ptr<Guard>& guard) {
   std::shared_ptr<const Backend> backend = guarded(create_backend(id, options), guard);
   unregister_backend(id);
   register_backend({id, {}, [backend](std::span<const Setting>) { return backend; }});
-  return LayerSupport(id);
+  return backend;
 }
 
 Operation only_layer(const Graph& graph) { return graph.operation(graph.nodes().front()); }
@@ -69,6 +73,12 @@ void check_axis_sources(const Operation& open, const Operation& real) {
   }
 }
 
+bool is_quantized(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return !node.outputs.empty() && graph.info(node.outputs[0]).is_quantized();
+  });
+}
+
 /// One case on one backend.
 class Trial {
  public:
@@ -83,27 +93,59 @@ class Trial {
     options_.threads = sample.is_large ? random.small(1, 3) : random.pick({1, 1, 1, 2, 3});
     if (random.one_in(sample.is_large ? 6 : 3)) grown_ = grown_shapes(sample, random);
     guard.compile_error.clear();
+    guard.was_handed_back = false;
   }
 
   bool check_single_layer() {
-    options_.simplify = options_.adapt = false;
-    const bool accepted = accepts(case_.graph);
+    const Support answer = ask(case_.graph);
+    const bool accepted = answer.supported();
+    // A layer that it refuses in every form must not build in any.
+    options_.simplify = false;
+    options_.adapt = !accepted || !answer.adaptation.empty();
     std::vector<Shape> unknown;
     for (const Shape& shape : shapes_) unknown.push_back(Shape::unknown(shape.rank()));
     check_promise(unknown, shapes_, accepted);
     check_axis_sources(only_layer(with_shapes(case_.graph, unknown)), only_layer(case_.graph));
     if (grown_) {
-      const bool accepted_grown = accepts(with_shapes(case_.graph, *grown_));
+      const Support grown = ask(with_shapes(case_.graph, *grown_));
+      const bool accepted_grown = grown.supported();
       check_promise(either_of(shapes_, *grown_), shapes_, accepted);
       check_promise(either_of(shapes_, *grown_), *grown_, accepted_grown);
-      if (!accepted_grown) grown_.reset();
+      if (!accepted_grown || grown.adaptation != answer.adaptation) grown_.reset();
     }
-    if (accepted) {
-      run_session();
-    } else {
+    if (!accepted) {
       expect_refusal_to_build();
+      return false;
     }
-    return accepted;
+    try {
+      run_session();
+    } catch (const UnsupportedModel& error) {
+      // Only its constants' values were hidden from the query.
+      const auto is_constant = [](const auto& input) { return input && input->constant; };
+      if (guard_.was_handed_back &&
+          std::ranges::any_of(only_layer(case_.graph).inputs(), is_constant))
+        return false;
+      throw Violation(fmt::format("it accepted, but {}", error.what()));
+    }
+    return answer.adaptation.empty();
+  }
+
+  /// Holds each layer to the reference's result for the inputs that the backend itself gave it.
+  bool check_by_cutting(bool simplify, bool is_region) {
+    options_.simplify = simplify;
+    if (backend_.id() != kReference) options_.backends.emplace_back(kReference);
+    guard_.end = GuardedEnd::Back;
+    CompareOptions how;
+    if (latitude_.halves_float32) how.tolerance = kHalfTolerance;
+    const PlanComparison comparison =
+        compare(case_.tested(), options_, case_.draw_inputs(shapes_, 0), how);
+    require_built();
+    const bool judges_outputs = is_region && latitude_.rounding == Rounding::Lamina;
+    if (comparison.first_divergence || (judges_outputs && comparison.first_wrong_output))
+      throw Violation(fmt::format("{}, with threads={}", verdict(comparison), options_.threads));
+    return std::ranges::any_of(comparison.workloads, [&](const WorkloadComparison& each) {
+      return each.workload.backend == backend_.id();
+    });
   }
 
   /// A chain counts as accepted if any of it ran on the backend.
@@ -115,8 +157,8 @@ class Trial {
   }
 
  private:
-  bool accepts(const Graph& graph) const {
-    const Support answer = backend_.check(only_layer(graph));
+  Support ask(const Graph& graph) const {
+    Support answer = backend_.check(only_layer(graph));
     for (const Refusal& refusal : answer.refusals) {
       if (refusal.rule.empty() || refusal.slot.empty() || refusal.found.empty() ||
           refusal.text.empty()) {
@@ -125,12 +167,12 @@ class Trial {
                         quote(refusal.text)));
       }
     }
-    return answer.supported();
+    return answer;
   }
 
   void check_promise(std::span<const Shape> unknown, std::span<const Shape> real,
                      bool accepted) const {
-    if (accepts(with_shapes(case_.graph, unknown)) && !accepted) {
+    if (ask(with_shapes(case_.graph, unknown)) && !accepted) {
       throw Violation(
           fmt::format("it accepts inputs {}, but refuses {}", to_string(unknown), to_string(real)));
     }
@@ -145,14 +187,20 @@ class Trial {
     throw Violation("it refuses the layer, but a session was built all the same");
   }
 
+  void require_built() const {
+    if (!guard_.compile_error.empty())
+      throw Violation("it accepted, but did not build: " + guard_.compile_error);
+  }
+
   Report run_session() {
     try {
       Report report = run_rounds();
-      if (guard_.compile_error.empty()) return report;
+      require_built();
+      return report;
     } catch (const Error&) {
-      if (guard_.compile_error.empty()) throw;
+      require_built();
+      throw;
     }
-    throw Violation("it accepted, but did not build: " + guard_.compile_error);
   }
 
   Report run_rounds() {
@@ -237,25 +285,32 @@ class Trial {
 }  // namespace
 
 Checker::Checker(const std::string& backend, std::span<const Setting> options)
-    : guard_(std::make_shared<Guard>()), support_(install_guarded(backend, options, guard_)) {
+    : guard_(std::make_shared<Guard>()),
+      backend_(install_guarded(backend, options, guard_)),
+      support_(backend) {
   const auto is_set = [](std::span<const Setting> settings, const char* name) {
     return get_capability(settings, name) == SettingValue(true);
   };
+  latitude_.rounding = rounding_of(support_.capabilities());
   latitude_.halves_float16 = is_set(support_.capabilities(), "HasFp16");
   latitude_.halves_float32 = latitude_.halves_float16 && is_set(options, "FastMathEnabled");
 }
 
 bool Checker::check(const Generator& generator, const Case& sample) {
   Trial trial(sample, support_, *guard_, latitude_);
-  return is_single_layer(generator) ? trial.check_single_layer()
-                                    : trial.check_with_fallback(generator.layer == nullptr);
+  if (is_single_layer(generator)) return trial.check_single_layer();
+  const bool simplify = generator.layer == nullptr && !generator.is_region;
+  // Steps that are allowed in each layer would soon add up to a bound that lets anything pass.
+  if (generator.is_region || (latitude_.rounding != Rounding::Lamina && is_quantized(sample.graph)))
+    return trial.check_by_cutting(simplify, generator.is_region);
+  return trial.check_with_fallback(simplify);
 }
 
 bool is_single_layer(const Generator& generator) {
   return generator.layer != nullptr && !generator.layer->is_control_flow;
 }
 
-Survey survey(const LayerSupport& backend, const Generator& generator, Kind kind) {
+Survey survey(const Backend& backend, const Generator& generator, Kind kind) {
   constexpr uint64_t kSeed = 0;
   Survey result;
   for (size_t index = 0; index < Survey::kCases; ++index) {

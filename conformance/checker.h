@@ -26,9 +26,11 @@ class Checker {
   /// Returns whether the backend accepted the case; any exception is a failure.
   bool check(const Generator& generator, const Case& sample);
   const LayerSupport& support() const { return support_; }
+  const Backend& backend() const { return *backend_; }
 
  private:
   std::shared_ptr<Guard> guard_;
+  std::shared_ptr<const Backend> backend_;
   LayerSupport support_;
   Latitude latitude_;
 };
@@ -36,11 +38,11 @@ class Checker {
 /// Whether a case is one layer that is put to the backend alone, with nothing behind it.
 bool is_single_layer(const Generator& generator);
 
-/// How many of a fixed set of cases the backend accepts: what the support matrix shows.
+/// How many of a fixed set of cases the backend accepts as they are: what the support matrix shows.
 struct Survey {
   static constexpr size_t kCases = 48;
   size_t accepted = 0;
 };
-Survey survey(const LayerSupport& backend, const Generator& generator, Kind kind);
+Survey survey(const Backend& backend, const Generator& generator, Kind kind);
 
 }  // namespace lamina::conformance

@@ -98,7 +98,7 @@ class Walk {
     for (size_t i = 0; i < inputs.size(); ++i)
       values_[index_of(graph.inputs()[i].tensor)] = inputs[i];
     for (const Node& node : graph.nodes()) {
-      evaluate(graph, node, values_);
+      evaluate(graph, node, values_, latitude.rounding);
       // Such a product is no QDQ group, and may be adapted by more than a step.
       if (node.layer.is<CompressedFullyConnected>()) has_qdq_groups = false;
       if (has_qdq_groups && node.layer.is<Quantize>()) {
@@ -107,6 +107,7 @@ class Walk {
         count_terms(node);
         bound_outputs(node);
         pass_on_open_values(node);
+        if (may_be_a_step_off(latitude.rounding, graph.operation(node))) allow_steps(node);
       }
     }
   }
@@ -126,6 +127,14 @@ class Walk {
     after.assign(output.elements(), output.quantization.scale());
     for (size_t i = 0; i < before.size(); ++i) {
       if (is_open(before[i])) after[i] = kUnspecified;
+    }
+  }
+
+  void allow_steps(const Node& node) {
+    for (const TensorId output : node.outputs) {
+      const TensorInfo& info = graph_.info(output);
+      if (info.is_quantized())
+        tolerances_[index_of(output)].assign(info.elements(), info.quantization.scale());
     }
   }
 

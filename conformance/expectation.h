@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "conformance/bounds/bound.h"
+#include "lamina/backend/rounding.h"
 #include "lamina/graph.h"
 
 namespace lamina::conformance {
@@ -24,6 +25,8 @@ struct Latitude {
   /// Whether it may multiply float16 data in half precision, and float32 data too.
   bool halves_float16 = false;
   bool halves_float32 = false;
+  /// Only for a single layer.
+  Rounding rounding = Rounding::Lamina;
 };
 
 /// Runs `graph` a layer at a time, carrying each layer's error bound through the later ones.

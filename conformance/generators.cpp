@@ -40,6 +40,7 @@ std::vector<Generator> all_generators() {
   add_compressed_chains(table);
   add_exported_chains(table);
   add_vision_chains(table);
+  add_region_chains(table);
   add_shortcut_chains(table);
   return std::move(table).sorted();
 }
@@ -52,9 +53,10 @@ Size size_of_case(Kind kind, size_t index) {
   return is_large ? Size::Large : Size::Medium;
 }
 
-Case Generator::draw(Kind kind, uint64_t seed, size_t index, Size size) const {
+Case Generator::draw(Kind kind, uint64_t seed, size_t index, Size size,
+                     Draft::Welcome welcome) const {
   const Random random = Random(seed).branch(name).branch(to_string(kind)).branch(index);
-  Draft draft(random, kind, size, layer == nullptr);
+  Draft draft(random, kind, size, layer == nullptr, std::move(welcome));
   write(draft);
   return std::move(draft).finish();
 }
@@ -67,6 +69,10 @@ void GeneratorTable::add(const LayerType& layer, Kinds kinds, void (*write)(Draf
 void GeneratorTable::add_chain(std::string_view name, Kinds kinds, void (*write)(Draft&),
                                size_t weight) {
   rows_.push_back({name, nullptr, kinds, write, nullptr, weight});
+}
+
+void GeneratorTable::add_region(std::string_view name, Kinds kinds, void (*write)(Draft&)) {
+  rows_.push_back({name, nullptr, kinds, write, nullptr, 1, true});
 }
 
 std::vector<Generator> GeneratorTable::sorted() && {

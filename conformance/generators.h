@@ -23,9 +23,11 @@ struct Generator {
   Bound bound = nullptr;
   /// Multiplies the number of cases in the common types, for layers with many paths.
   size_t weight = 1;
+  /// Whether it is too long for bounds to be carried through it, and is checked by cutting.
+  bool is_region = false;
 
   /// The same arguments always give the same case.
-  Case draw(Kind kind, uint64_t seed, size_t index, Size size) const;
+  Case draw(Kind kind, uint64_t seed, size_t index, Size size, Draft::Welcome welcome = {}) const;
 };
 
 class GeneratorTable {
@@ -35,6 +37,7 @@ class GeneratorTable {
     add(T::layer_type(), kinds, write, bound, weight);
   }
   void add_chain(std::string_view name, Kinds kinds, void (*write)(Draft&), size_t weight = 2);
+  void add_region(std::string_view name, Kinds kinds, void (*write)(Draft&));
 
   /// Layers by name, then chains.
   std::vector<Generator> sorted() &&;
@@ -75,6 +78,7 @@ void add_attention_chains(GeneratorTable& table);
 void add_compressed_chains(GeneratorTable& table);
 void add_exported_chains(GeneratorTable& table);
 void add_vision_chains(GeneratorTable& table);
+void add_region_chains(GeneratorTable& table);
 void add_shortcut_chains(GeneratorTable& table);
 
 }  // namespace lamina::conformance

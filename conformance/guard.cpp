@@ -57,11 +57,13 @@ class GuardedWorkload final : public Workload {
   size_t scratch_bytes() const override { return inner_->scratch_bytes(); }
   bool is_view() const override { return inner_->is_view(); }
   bool flushes_denormals() const override { return inner_->flushes_denormals(); }
+  bool uses_device_memory() const override { return inner_->uses_device_memory(); }
 
   void run(const RunContext& context) const override {
     if (!guard_->end) return inner_->run(context);
     while (guard_->buffers.size() <= inputs_.size() + outputs_.size())
       guard_->buffers.emplace_back();
+    if (uses_device_memory()) return run_on_device(context);
 
     std::vector<const void*> inputs(inputs_.size());
     for (size_t slot = 0; slot < inputs.size(); ++slot) {
@@ -75,7 +77,7 @@ class GuardedWorkload final : public Workload {
       outputs.push_back(poisoned(output(slot), outputs_[slot]));
     }
     inner_->run({inputs, outputs, poisoned(scratch(), {scratch_bytes(), kScratchAlignment}),
-                 context.threads});
+                 context.threads, context.device});
 
     inspect(context);
     for (size_t slot = 0; slot < outputs.size(); ++slot) {
@@ -87,6 +89,30 @@ class GuardedWorkload final : public Workload {
   GuardedBuffer& scratch() const { return guard_->buffers[0]; }
   GuardedBuffer& input(size_t slot) const { return guard_->buffers[1 + slot]; }
   GuardedBuffer& output(size_t slot) const { return input(inputs_.size() + slot); }
+
+  /// A device's memory cannot be fenced, but it can be poisoned and read back.
+  void run_on_device(const RunContext& context) const {
+    DeviceContext& device = *context.device;
+    const auto read_inputs = [&] {
+      std::vector<std::vector<std::byte>> copies;
+      for (size_t slot = 0; slot < inputs_.size(); ++slot) {
+        const auto* buffer = context.input_buffer<DeviceBuffer>(slot);
+        std::vector<std::byte>& copy = copies.emplace_back(inputs_[slot].bytes);
+        if (!copy.empty()) device.download(copy.data(), *buffer, copy.size());
+      }
+      device.wait();
+      return copies;
+    };
+    for (size_t slot = 0; slot < outputs_.size(); ++slot) {
+      if (outputs_[slot].bytes == 0) continue;
+      device.upload(*context.output_buffer<DeviceBuffer>(slot),
+                    poisoned(output(slot), outputs_[slot]), outputs_[slot].bytes);
+    }
+    const auto before = read_inputs();
+    inner_->run(context);
+    if (read_inputs() != before)
+      throw RunError(fmt::format("kernel {} wrote to an input", kernel_));
+  }
 
   std::byte* poisoned(GuardedBuffer& buffer, Extent extent) const {
     std::byte* data = buffer.place(extent.bytes, extent.alignment, *guard_->end);
@@ -122,12 +148,16 @@ class GuardedWorkload final : public Workload {
 class GuardedBackend final : public Backend {
  public:
   GuardedBackend(std::shared_ptr<const Backend> inner, std::shared_ptr<Guard> guard)
-      : Backend(inner->id(), inner->capabilities(), ((*inner).*&GuardedBackend::kernels)()),
+      : Backend(inner->id(), inner->capabilities(), {}),
         inner_(std::move(inner)),
         guard_(std::move(guard)) {}
 
   int cache_files() const override { return inner_->cache_files(); }
   int preferred_threads() const override { return inner_->preferred_threads(); }
+  std::unique_ptr<DeviceContext> open() const override { return inner_->open(); }
+  StandIn::Inference inference_for(std::string_view custom_operator) const override {
+    return inner_->inference_for(custom_operator);
+  }
 
   std::vector<Step> compile(const Region& region) const override {
     try {
@@ -138,6 +168,9 @@ class GuardedBackend final : public Backend {
         step.workload = std::make_unique<GuardedWorkload>(step, region.graph, guard_);
       }
       return steps;
+    } catch (const HandBack&) {
+      guard_->was_handed_back = true;
+      throw;
     } catch (const std::exception& error) {
       guard_->compile_error = error.what();
       throw;
@@ -145,6 +178,10 @@ class GuardedBackend final : public Backend {
   }
 
  private:
+  std::vector<Refusal> refusals(const Operation& operation) const override {
+    return inner_->check(operation).refusals;
+  }
+
   std::shared_ptr<const Backend> inner_;
   std::shared_ptr<Guard> guard_;
 };

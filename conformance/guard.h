@@ -17,6 +17,7 @@ struct Guard {
   std::optional<GuardedEnd> end{};
   /// The planner answers a failed compilation by trying the next backend, which would hide it.
   std::string compile_error{};
+  bool was_handed_back = false;
   std::deque<GuardedBuffer> buffers{};
 };
 

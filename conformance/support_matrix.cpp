@@ -54,7 +54,7 @@ std::vector<std::string> abbreviated(Kinds set) {
   return names;
 }
 
-std::string cell(const LayerSupport& backend, const Generator& generator) {
+std::string cell(const Backend& backend, const Generator& generator) {
   if (!is_single_layer(generator)) return "run by the runtime";
   Kinds always{};
   Kinds sometimes{};
@@ -69,11 +69,10 @@ std::string cell(const LayerSupport& backend, const Generator& generator) {
 }
 
 std::string page(const std::vector<std::string>& ids) {
-  std::vector<LayerSupport> backends;
+  std::vector<std::shared_ptr<const Backend>> backends;
   std::string rule = "|---|";
   for (const std::string& id : ids) {
-    create_backend(id);  // Throws where a handle would only answer no.
-    backends.emplace_back(id);
+    backends.push_back(create_backend(id));
     rule += "---|";
   }
   std::string text = fmt::format(kIntroduction, printable(join(ids, ",")));
@@ -84,8 +83,7 @@ std::string page(const std::vector<std::string>& ids) {
   for (const Generator& generator : generators()) {
     if (generator.layer == nullptr) continue;
     text += fmt::format("| {} |", generator.name);
-    for (const LayerSupport& backend : backends)
-      text += fmt::format(" {} |", cell(backend, generator));
+    for (const auto& backend : backends) text += fmt::format(" {} |", cell(*backend, generator));
     text += '\n';
   }
   return text;

@@ -37,7 +37,9 @@ void Task::check_next(Progress& progress, Checker& checker,
   const bool is_shrinking = progress.failures > 0;
   if (is_shrinking && size == Size::Large) return;
   try {
-    const Case sample = generator->draw(kind, options.seed, note.index, size);
+    const Case sample = generator->draw(
+        kind, options.seed, note.index, size,
+        [&](const Operation& operation) { return checker.support().check(operation).supported(); });
     note.elements = sample.size();
     if (is_shrinking && note.elements >= progress.failed.elements) return;
     note.description.assign(to_string(sample));
@@ -58,7 +60,7 @@ void Task::advance(Progress& progress, Checker& checker, const ConformanceOption
     if (progress.accepted == 0 && progress.next_index >= options.cases_per_type) {
       if (!is_in_matrix) {
         is_in_matrix =
-            is_single_layer(*generator) && survey(checker.support(), *generator, kind).accepted > 0;
+            is_single_layer(*generator) && survey(checker.backend(), *generator, kind).accepted > 0;
       }
       if (!*is_in_matrix) return;
     }

@@ -17,3 +17,5 @@ endforeach()
 
 add_executable(read_digit read_digit.c)
 target_link_libraries(read_digit PRIVATE lamina::c)
+
+add_subdirectory(npu-backend)

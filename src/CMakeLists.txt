@@ -26,20 +26,20 @@ target_include_directories(lamina_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 lamina_folder(weights USES core)
 target_compile_definitions(lamina_weights PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 
-lamina_folder(sdk USES graph weights)
-
 lamina_folder(numerics USES layers)
 
-lamina_folder(rewrite USES sdk numerics)
+lamina_folder(sdk USES graph weights numerics)
 
-lamina_folder(backends/reference USES sdk numerics LINKS nlohmann_json::nlohmann_json)
+lamina_folder(rewrite USES sdk)
 
-lamina_folder(backends/cpu USES sdk numerics LINKS hwy::hwy)
+lamina_folder(backends/reference USES sdk LINKS nlohmann_json::nlohmann_json)
+
+lamina_folder(backends/cpu USES sdk LINKS hwy::hwy)
 include(CpuKernels)
 
 # Only OpenCL's headers are needed: the library is loaded at run time.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
-lamina_folder(backends/opencl USES sdk numerics LINKS ${CMAKE_DL_LIBS})
+lamina_folder(backends/opencl USES sdk LINKS ${CMAKE_DL_LIBS})
 target_include_directories(lamina_opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 include(OpenClKernels)
 
@@ -59,6 +59,18 @@ endforeach()
 
 get_property(folders GLOBAL PROPERTY LAMINA_FOLDERS)
 lamina_libraries(lamina lamina ${folders})
+
+# What a plug-in links to have a copy of the SDK that is its own, and shares nothing with the program.
+add_library(plugin_sdk STATIC)
+set(sdk_folders core layers graph weights numerics sdk)
+list(TRANSFORM sdk_folders PREPEND lamina_)
+target_link_libraries(plugin_sdk PRIVATE "$<BUILD_INTERFACE:${sdk_folders}>"
+  "$<INSTALL_INTERFACE:fmt::fmt;Threads::Threads>")
+target_include_directories(plugin_sdk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(plugin_sdk PUBLIC cxx_std_20)
+target_link_options(plugin_sdk INTERFACE LINKER:--exclude-libs,ALL,-Bsymbolic)
+set_target_properties(plugin_sdk PROPERTIES OUTPUT_NAME lamina_sdk EXPORT_NAME sdk)
+add_library(lamina::sdk ALIAS plugin_sdk)
 
 add_subdirectory(api/c)
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "files.h"
@@ -23,6 +24,7 @@ struct Row {
   double macs = 0;
   /// The multiply-adds a second that all threads could reach; 0 if that is not known.
   double ceiling = 0;
+  std::vector<DeviceTiming> device_timings{};
 
   double rate() const { return macs > 0 && seconds > 0 ? macs / seconds : 0; }
 };
@@ -30,6 +32,8 @@ struct Row {
 struct Profile {
   std::vector<Row> rows;
   size_t runs = 0;
+  /// By backend, for those that have any.
+  std::map<std::string, Traffic> traffic;
   /// For all threads.
   Ceiling ceiling;
   /// What a run takes besides its workloads: finding plans, branching, looping and copying.
@@ -49,13 +53,15 @@ struct WholeRuns {
 
 Profile summarize(const Profiler& profiler, const WholeRuns& whole, int threads) {
   const Ceiling core = layer_support("CpuAcc").is_available() ? measure_ceiling() : Ceiling();
-  Profile profile{{}, whole.later.size(), {core.float32 * threads, core.int8 * threads}};
-  for (const auto& [workload, quantized, calls, seconds] : profiler.workloads()) {
+  Profile profile{{}, whole.later.size(), {}, {core.float32 * threads, core.int8 * threads}};
+  for (const auto& [workload, quantized, calls, seconds, traffic, timings] : profiler.workloads()) {
     Row row{workload, calls, percentile(seconds, 0.5),
             static_cast<double>(workload.macs) * static_cast<double>(calls)};
     if (workload.backend.starts_with("Cpu")) {
       row.ceiling = quantized ? profile.ceiling.int8 : profile.ceiling.float32;
     }
+    row.device_timings = timings;
+    if (traffic.bytes > 0) profile.traffic[workload.backend] += traffic;
     profile.seconds += row.seconds;
     profile.macs += row.macs;
     profile.rows.push_back(std::move(row));
@@ -78,6 +84,8 @@ Table row_table(const Profile& profile) {
                    multiplies ? format_rate(row.rate()) : "",
                    multiplies ? format_share(row.rate(), row.ceiling) : "", row.workload.backend,
                    fmt::format("{}{}: {}", row.workload.kernel, calls, join(row.workload.layers))});
+    for (const auto& [name, seconds] : row.device_timings)
+      table.add_row({format_seconds(seconds), "", "", "", "", "  on the device: " + name});
   }
   table.add_row({format_seconds(profile.between_seconds),
                  format_share(profile.between_seconds, profile.seconds), "", "",
@@ -88,6 +96,9 @@ Table row_table(const Profile& profile) {
 Json profile_json(const Profile& profile, int threads, const Json& idle) {
   std::vector<Json> rows;
   for (const Row& row : profile.rows) {
+    std::vector<Json> timings;
+    for (const auto& [name, seconds] : row.device_timings)
+      timings.push_back(Json::object({{"name", name}, {"ms", 1000 * seconds}}));
     const bool bounded = row.macs > 0 && row.ceiling > 0;
     rows.push_back(Json::object({{"layers", row.workload.layers},
                                  {"type", row.workload.type},
@@ -97,7 +108,16 @@ Json profile_json(const Profile& profile, int threads, const Json& idle) {
                                  {"calls", row.calls},
                                  {"ms", 1000 * row.seconds},
                                  {"gmacs_per_s", row.rate() / 1e9},
-                                 {"ceiling_share", bounded ? row.rate() / row.ceiling : Json()}}));
+                                 {"ceiling_share", bounded ? row.rate() / row.ceiling : Json()},
+                                 {"device", timings}}));
+  }
+  std::vector<Json> traffic;
+  for (const auto& [backend, own] : profile.traffic) {
+    traffic.push_back(Json::object({{"backend", backend},
+                                    {"uploads", own.uploads},
+                                    {"downloads", own.downloads},
+                                    {"bytes", own.bytes},
+                                    {"waits", own.waits}}));
   }
   const Json ceiling = Json::object(
       {{"float32", profile.ceiling.float32 / 1e9}, {"int8", profile.ceiling.int8 / 1e9}});
@@ -108,6 +128,7 @@ Json profile_json(const Profile& profile, int threads, const Json& idle) {
                        {"threads", threads},
                        {"ceiling_gmacs_per_s", ceiling},
                        {"workloads", rows},
+                       {"traffic", traffic},
                        {"idle_backends", idle}});
 }
 
@@ -176,6 +197,11 @@ class ProfileCommand final : public ModelCommand {
                format_count(profile.macs),
                format_rate(profile.seconds > 0 ? profile.macs / profile.seconds : 0),
                format_rate(profile.ceiling.float32), format_rate(profile.ceiling.int8));
+    for (const auto& [backend, traffic] : profile.traffic) {
+      fmt::print("  {} made {}, {} and {}, and copied {}.\n", printable(backend),
+                 plural(traffic.uploads, "upload"), plural(traffic.downloads, "download"),
+                 plural(traffic.waits, "wait"), format_bytes(traffic.bytes));
+    }
     fmt::print("  Planning and warming up took {} more, once.\n",
                format_seconds(profile.planning_seconds));
   }

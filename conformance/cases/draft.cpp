@@ -8,8 +8,8 @@
 
 namespace lamina::conformance {
 
-Draft::Draft(const Random& random, Kind kind, Size size, bool is_chain)
-    : Random(random), kind_(kind), size_(size), is_chain_(is_chain) {
+Draft::Draft(const Random& random, Kind kind, Size size, bool is_chain, Welcome welcome)
+    : Random(random), kind_(kind), size_(size), is_chain_(is_chain), welcome_(std::move(welcome)) {
   case_.random = branch("inputs");
   case_.is_large = is_large();
   // Extreme data would leave a chain's later layers nothing but saturated values to work on.

@@ -20,7 +20,10 @@ enum class Size : uint8_t {
 /// to. Every result that no layer reads becomes an output.
 class Draft : public Random {
  public:
-  Draft(const Random& random, Kind kind, Size size, bool is_chain);
+  /// Whether the backend under test takes a layer. If it is empty, all do.
+  using Welcome = std::function<bool(const Operation&)>;
+
+  Draft(const Random& random, Kind kind, Size size, bool is_chain, Welcome welcome = {});
 
   Kind kind() const { return kind_; }
   Style style() const { return case_.style; }
@@ -78,6 +81,15 @@ class Draft : public Random {
   using Disguise = std::function<TensorId(const TensorInfo&, const Values&)>;
   void disguise(Disguise with) { disguise_ = std::move(with); }
 
+  bool is_last_layer_welcome() const {
+    return !welcome_ || welcome_(case_.graph.operation(case_.graph.nodes().back()));
+  }
+  /// Plain data and constant weights. Call it first.
+  void be_ordinary() {
+    case_.style = Style::Ordinary;
+    has_constant_weights_ = true;
+  }
+
   /// Makes `tensor` an output even if a layer reads it.
   void expose(TensorId tensor);
   void allow_qdq_groups() { case_.has_qdq_groups = true; }
@@ -96,6 +108,7 @@ class Draft : public Random {
   Size size_;
   bool is_chain_;
   bool has_constant_weights_;
+  Welcome welcome_;
   Disguise disguise_;
   std::vector<Tensor> samples_;
   size_t sampled_nodes_ = 0;

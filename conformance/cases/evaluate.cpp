@@ -8,8 +8,15 @@
 namespace lamina::conformance {
 namespace {
 
-Step build(const Graph& graph) {
-  static const std::shared_ptr<const Backend> backend = create_backend("CpuRef");
+Step build(const Graph& graph, Rounding rounding) {
+  static const auto kReferences = [] {
+    std::vector<std::shared_ptr<const Backend>> references;
+    for (const std::string_view rule : enum_names(Rounding{}).values())
+      references.push_back(
+          create_backend("CpuRef", std::vector<Setting>{{"Rounding", std::string(rule)}}));
+    return references;
+  }();
+  const std::shared_ptr<const Backend>& backend = kReferences[static_cast<size_t>(rounding)];
   const std::vector<uint32_t> readers(graph.tensor_count(), 1);
   WeightCache weights;
   return backend->build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);
@@ -18,7 +25,7 @@ Step build(const Graph& graph) {
 }  // namespace
 
 std::vector<Tensor> evaluate(const Layer& layer, std::span<const Tensor> inputs,
-                             std::span<const Quantization> quantization) {
+                             std::span<const Quantization> quantization, Rounding rounding) {
   Graph graph;
   std::vector<TensorId> ids;
   std::vector<const void*> input_data;
@@ -39,7 +46,7 @@ std::vector<Tensor> evaluate(const Layer& layer, std::span<const Tensor> inputs,
   }
 
   const ScopedFloatMode mode;
-  const Step step = build(graph);
+  const Step step = build(graph, rounding);
   if (std::ranges::any_of(outputs, [](const Tensor& output) { return !output.bytes().empty(); })) {
     Tensor scratch({{static_cast<int64_t>(step.workload->scratch_bytes())}, DataType::UInt8});
     ThreadPool threads(1);
@@ -63,12 +70,12 @@ std::vector<Tensor> gather(const Graph& graph, std::span<const TensorId> tensors
   return values;
 }
 
-void evaluate(const Graph& graph, const Node& node, std::span<Tensor> known) {
+void evaluate(const Graph& graph, const Node& node, std::span<Tensor> known, Rounding rounding) {
   std::vector<Quantization> quantization;
   for (const TensorId output : node.outputs)
     quantization.push_back(graph.info(output).quantization);
   const std::vector<Tensor> outputs =
-      evaluate(node.layer, gather(graph, node.inputs, known), quantization);
+      evaluate(node.layer, gather(graph, node.inputs, known), quantization, rounding);
   for (size_t i = 0; i < outputs.size(); ++i) known[index_of(node.outputs[i])] = outputs[i];
 }
 

@@ -419,6 +419,7 @@ typedef struct lamina_support {
   bool supported;
   size_t refusal_count;
   const lamina_refusal* refusals;
+  const char* adaptation; /* The form in which it takes the layer, if not as it is; or "". */
 } lamina_support;
 
 /* A no is an answer, and so LAMINA_OK. A layer that breaks its own definition gives

@@ -18,7 +18,7 @@ struct CompareOptions {
   /// The reference. CpuRef stands in for it on the layers that it refuses.
   std::string against = "CpuRef";
   /// The error allowed in a float result. By default 1e-4, or with float16 1e-2 and with bfloat16
-  /// 5e-2. Integer and quantised results must be exact.
+  /// 5e-2. Integer results must be exact, and quantised ones keep to their backend's `Rounding`.
   std::optional<double> tolerance{};
   /// For the whole comparison; 0 means no limit.
   double timeout_seconds = 0;
@@ -34,12 +34,12 @@ struct WorkloadComparison {
   double own_error = 0;
   /// Fed by the workloads before it.
   double accumulated_error = 0;
-  /// For `own_error`. Empty where floats within the workload decide an integer result, which may
-  /// then differ by any amount; its layers are judged one by one instead.
+  /// For `own_error`. Empty where floats or allowed steps within the workload decide an integer
+  /// result, which may then differ by any amount; its layers are judged one by one instead.
   std::optional<double> tolerance{};
-  /// If it is out of tolerance: the first of its layers that is so on its own, or else its first.
+  /// The first layer that is wrong when the workload is cut off after it.
   std::optional<std::string> diverging_layer{};
-  /// Whether every layer is right on its own, so that the fault lies in their fusion.
+  /// Whether that layer is right on its own, so that the fault lies in its fusion.
   bool only_when_fused = false;
   /// The layer where a NaN or an infinity arises in it, but only if some output has one too. A -inf
   /// that the model or the caller supplies is a mask, and does not count.

@@ -22,6 +22,8 @@ class LAMINA_API ConstantData {
     std::function<Tensor()> produce;
     /// Bytes that decide the values in any process, and are quicker to get. It may be left empty.
     std::function<std::string()> identify{};
+    /// The `key()` of another constant that this one stands for, if it does.
+    std::string key{};
   };
 
   /// No constant; tests false.

@@ -35,6 +35,9 @@ struct Node {
   std::vector<std::string> absorbed{};
   /// Whether it is the float32 form of a float16 layer, and so may multiply in half precision.
   bool was_float16 = false;
+  /// Whether it only converts a tensor for a backend that takes a layer in another form. The CPU
+  /// runs it if no listed backend does.
+  bool is_conversion = false;
 };
 
 /// An input or output of a graph.

@@ -47,8 +47,8 @@ struct Options {
   std::vector<BackendOptions> backend_options{};
   /// Whether to fold constants and rewrite the graph before backends are asked.
   bool simplify = true;
-  /// Whether a refused layer is offered to the same backend again, as float32 if it was float16,
-  /// with fewer axes, or taken apart if it is composite.
+  /// Whether a refused layer is offered to the same backend again in an equal form: another layout,
+  /// signedness or rank, as float32 if it was float16, or taken apart.
   bool adapt = true;
   /// A pinned layer that its backend refuses goes nowhere else.
   std::vector<Pin> pins{};

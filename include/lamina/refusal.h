@@ -25,6 +25,9 @@ struct Refusal {
 struct Support {
   std::string backend;
   std::vector<Refusal> refusals{};
+  /// For a yes that needs `Options::adapt`: the form in which the backend takes the layer, such as
+  /// "as int8, with channels first". Otherwise empty.
+  std::string adaptation{};
 
   bool supported() const { return refusals.empty(); }
   explicit operator bool() const { return supported(); }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lamina/backend/device.h"
 #include "lamina/export.h"
 #include "lamina/model.h"
 #include "lamina/report.h"
@@ -17,12 +18,28 @@ namespace lamina {
 class SessionImpl;
 class ThreadPool;
 
-/// A workload that has just run.
+/// What passed between the host and a device. An imported tensor does not count.
+struct Traffic {
+  size_t uploads = 0;
+  size_t downloads = 0;
+  size_t bytes = 0;
+  /// Those that a run makes when nothing observes it.
+  size_t waits = 0;
+
+  Traffic& operator+=(const Traffic& more) {
+    return *this = {uploads + more.uploads, downloads + more.downloads, bytes + more.bytes,
+                    waits + more.waits};
+  }
+};
+
+/// A workload that has just run, with the copies that it needed.
 struct WorkloadRun {
   const WorkloadReport& workload;
   double seconds;
   /// Valid only during the callback.
   std::span<const Tensor> outputs;
+  Traffic traffic{};
+  std::span<const DeviceTiming> device_timings{};
 };
 
 /// The caller's memory for an output whose shape the caller need not know.
@@ -74,6 +91,13 @@ class LAMINA_API Session {
   /// type and shape and overlap no other input or output. Given all, a run allocates nothing.
   void run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                 const RunOptions& options = {});
+
+  /// A tensor in the caller's memory, for this session's inputs and outputs. A device that can use
+  /// that memory does so with no copy. It must stay valid while the tensor or a copy of it lives.
+  Tensor import_memory(const TensorInfo& info, void* address);
+  /// The same for a file descriptor, such as a dma-buf's, which is duplicated and mapped. Throws
+  /// InvalidArgument if it cannot be, or is too short.
+  Tensor import_descriptor(const TensorInfo& info, int descriptor, size_t offset = 0);
 
   /// Returns the recurrent state to its initial value, and empties the key-value cache.
   void reset();

@@ -33,6 +33,7 @@ class LAMINA_API LayerSupport {
   /// How many files the backend needs in order to cache a compiled model.
   int cache_files() const;
 
+  /// A yes may need `Support::adaptation`, which the planner then makes.
   /// `outputs` may be left out, or given to state their quantisation. Throws InvalidModel if the
   /// layer breaks its own definition, since no backend could take it.
   Support check(const Layer& layer, const InputInfos& inputs,

@@ -72,7 +72,8 @@ nb::object to_python(const Refusal& refusal) {
 }
 
 nb::object to_python(const Support& support) {
-  return python_class("Support")(to_python(support.backend), to_tuple(support.refusals));
+  return python_class("Support")(to_python(support.backend), to_tuple(support.refusals),
+                                 to_python(support.adaptation));
 }
 
 nb::object to_python(const LayerReport& layer) {

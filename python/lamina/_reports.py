@@ -42,6 +42,8 @@ class Support:
 
     backend: str
     refusals: tuple[Refusal, ...]
+    adaptation: str = ""
+    """For a yes that needs the option `adapt`: the form in which the backend takes the layer."""
 
     @property
     def supported(self) -> bool:
@@ -53,7 +55,7 @@ class Support:
 
     def __str__(self) -> str:
         if self.supported:
-            return f"{self.backend} accepts"
+            return f"{self.backend} accepts" + (f" it {self.adaptation}" if self.adaptation else "")
         return "\n".join(f"{self.backend} refuses: {refusal}" for refusal in self.refusals)
 
 

@@ -28,11 +28,7 @@ Registry& registry() {
 
 ListedBackend start_backend(const std::string& id, std::span<const Setting> options) {
   try {
-    ListedBackend listed{id, registry().create(id, options)};
-    if (has_matching_capability(listed.backend->capabilities(), {"AsyncExecution", false})) {
-      listed.turn = std::make_shared<std::mutex>();
-    }
-    return listed;
+    return {id, registry().create(id, options)};
   } catch (const BackendError& error) {
     return {id, nullptr, fmt::format("{} is not available: {}", id, error.what())};
   }

@@ -47,6 +47,17 @@ std::vector<ListedBackend> start_backends(const Options& options) {
   return backends;
 }
 
+std::vector<ListedBackend> with_converters(std::vector<ListedBackend> backends) {
+  const auto has = [&](const char* id) {
+    return std::ranges::count(backends, id, &ListedBackend::id) > 0;
+  };
+  if (has("CpuRef")) return backends;
+  if (!has("CpuAcc") && std::ranges::count(registry().ids(), "CpuAcc") > 0)
+    backends.push_back(start_backend("CpuAcc", {}));
+  backends.push_back(start_backend("CpuRef", {}));
+  return backends;
+}
+
 size_t thread_count(const Options& options, std::span<const ListedBackend> backends) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     throw InvalidArgument(
@@ -78,6 +89,7 @@ Permissions permissions_of(const Options& options, std::span<const ListedBackend
 std::unique_ptr<const PlanContext> make_context(const Options& options, bool keeps_constants) {
   auto context = std::make_unique<PlanContext>();
   context->backends = start_backends(options);
+  context->with_converters = with_converters(context->backends);
   context->reference = registry().create("CpuRef", {});
   const auto tuned = std::ranges::find(context->backends, "CpuAcc", &ListedBackend::id);
   if (tuned != context->backends.end()) context->bulk_folder = tuned->backend;

@@ -9,6 +9,7 @@
 #include "api/builtin_backends.h"
 #include "core/checked.h"
 #include "core/strings.h"
+#include "sdk/table/lamina_side.h"
 
 namespace lamina {
 namespace {
@@ -37,25 +38,19 @@ std::string locate(const std::string& path) {
 }
 
 BackendFactory read_factory(void* library) {
-  const auto entry_point = reinterpret_cast<const Plugin* (*)()>(dlsym(library, "lamina_plugin"));
+  const auto entry_point =
+      reinterpret_cast<const lamina_table* (*)()>(dlsym(library, "lamina_plugin"));
   if (entry_point == nullptr) {
     throw InvalidArgument("it lacks the symbol lamina_plugin, which LAMINA_PLUGIN defines");
   }
-  const Plugin* plugin = entry_point();
+  const lamina_table* plugin = entry_point();
   if (plugin == nullptr) throw InvalidArgument("lamina_plugin returned null");
-  if (plugin->api_version != kPluginApiVersion) {
+  if (plugin->version != LAMINA_TABLE_VERSION) {
     throw InvalidArgument(
         fmt::format("it was built for API version {}, but Lamina {} has version {}; rebuild it",
-                    plugin->api_version, version(), kPluginApiVersion));
+                    plugin->version, version(), int{LAMINA_TABLE_VERSION}));
   }
-  // Layer types are told apart by address, so a second copy's kernels would match nothing.
-  if (plugin->library_version().data() != version().data()) {
-    throw InvalidArgument(
-        fmt::format("it uses a second copy of Lamina ({}); both it and the program must link to "
-                    "one shared library",
-                    plugin->library_version()));
-  }
-  return plugin->factory();
+  return table::factory_behind(*plugin);
 }
 
 std::string load_into(Registry& registry, const std::string& path) {
@@ -71,8 +66,6 @@ std::string load_into(Registry& registry, const std::string& path) {
     return id;
   } catch (const std::exception& error) {
     throw InvalidArgument(cannot_load(path, error.what()));
-  } catch (...) {
-    throw InvalidArgument(cannot_load(path, "it threw something that is not a std::exception"));
   }
 }
 

@@ -3,9 +3,18 @@
 #include "api/builtin_backends.h"
 #include "core/checked.h"
 #include "core/float_mode.h"
+#include "rewrite/adaptation.h"
 
 namespace lamina {
 namespace {
+
+/// A custom operator gets its backend's inference.
+Layer as_planned(const Layer& layer, const Backend* backend) {
+  if (backend == nullptr || !layer.is<StandIn>()) return layer;
+  StandIn custom = layer.as<StandIn>();
+  if (!custom.inference) custom.inference = backend->inference_for(custom.name);
+  return custom;
+}
 
 Operation checked_operation(const Layer& layer, const InputInfos& inputs,
                             const std::vector<TensorInfo>& outputs) {
@@ -47,20 +56,29 @@ int LayerSupport::cache_files() const { return backend_ ? backend_->cache_files(
 
 Support LayerSupport::check(const Layer& layer, const InputInfos& inputs,
                             const std::vector<TensorInfo>& outputs) const {
-  return check(checked_operation(layer, inputs, outputs));
+  return check(checked_operation(as_planned(layer, backend_.get()), inputs, outputs));
 }
 
 Support LayerSupport::check(const Operation& operation) const {
   const ScopedFloatMode mode;  // As in planning, so that both get one answer.
-  return ListedBackend{id_, backend_, reason_}.check(operation);
+  Support support = ListedBackend{id_, backend_, reason_}.check(operation);
+  if (support || !backend_) return support;
+  FoldingContext context;
+  context.reference = registry().create("CpuRef", {});
+  ConstantFolder folder(context);
+  try {
+    if (const auto form = Adapter(folder, context.limits).find(*backend_, operation))
+      return {id_, {}, form->text()};
+  } catch (const LimitExceeded&) {  // NOLINT(bugprone-empty-catch): planning would stop there too.
+  }
+  return support;
 }
 
 Choice first_supporting(const std::vector<std::string>& backends, const Layer& layer,
                         const InputInfos& inputs, const std::vector<TensorInfo>& outputs) {
-  const Operation operation = checked_operation(layer, inputs, outputs);
   Choice choice;
   for (const std::string& id : backends) {
-    Support support = layer_support(id).check(operation);
+    Support support = layer_support(id).check(layer, inputs, outputs);
     if (support) {
       choice.backend = id;
       break;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <utility>
 
 #include "core/budget.h"
 #include "core/checked.h"
@@ -64,7 +65,8 @@ ConstantData::ConstantData(const TensorInfo& info, Origin origin)
     : state_(std::make_shared<State>()) {
   state_->info = info;
   state_->info.constant = true;
-  state_->key = unique_key();
+  // Marked, since another copy of Lamina numbers its constants from the same start.
+  state_->key = origin.key.empty() ? unique_key() : "=" + std::exchange(origin.key, {});
   state_->origin = std::move(origin);
 }
 

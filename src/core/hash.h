@@ -14,4 +14,6 @@ inline std::string hash_of(const std::string& text) {
   return hash_of(std::as_bytes(std::span(text)));
 }
 
+std::string to_hex(const std::string& bytes);
+
 }  // namespace lamina

@@ -190,6 +190,9 @@ class ThreadPool::Crew {
 ThreadPool::ThreadPool(int threads)
     : size_(static_cast<size_t>(std::max(threads, 1))), is_uneven_(team_of(size_).is_uneven()) {}
 
+ThreadPool::ThreadPool(const Loan& loan)
+    : size_(loan.size), is_uneven_(loan.is_uneven), loan_(loan) {}
+
 ThreadPool::~ThreadPool() { abandon_crew_after_fork(); }
 
 int ThreadPool::available_cores() {
@@ -206,6 +209,7 @@ int ThreadPool::default_size() {
 }
 
 void ThreadPool::dispatch(size_t tasks, const void* body, Call call) {
+  if (loan_.dispatch != nullptr) return loan_.dispatch(loan_.lender, tasks, body, call);
   const unsigned process = fork_generation() + 1;
   if (user_.exchange(process, std::memory_order_acquire) == process) {
     for (size_t task = 0; task < tasks; ++task) call(body, task, 0);

@@ -14,15 +14,17 @@ thread_local size_t work_since_look = 0;
 }  // namespace
 
 Watch::Watch(const void* look, void (*call)(const void*))
-    : look_(look), call_(call), outer_(std::exchange(innermost_watch, this)) {
-  work_since_look = 0;
-}
+    : look_(look), call_(call), outer_(std::exchange(innermost_watch, this)) {}
 
 Watch::~Watch() { innermost_watch = outer_; }
 
+const Watch* Watch::innermost() { return innermost_watch; }
+
 void Watch::look_now() {
-  if (innermost_watch != nullptr) innermost_watch->call_(innermost_watch->look_);
+  if (innermost_watch != nullptr) innermost_watch->look();
 }
+
+void checkpoint() { Watch::look_now(); }
 
 void checkpoint(size_t work) {
   work_since_look += work;

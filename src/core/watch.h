@@ -20,6 +20,9 @@ class Watch {
 
   /// Does nothing if this thread has no watch.
   static void look_now();
+  /// This thread's, or null.
+  static const Watch* innermost();
+  void look() const { call_(look_); }
 
  private:
   Watch(const void* look, void (*call)(const void*));

@@ -69,7 +69,7 @@ HeldOutputs run(ModelImpl& model, const std::vector<Tensor>& inputs, const Compa
   const std::vector<Tensor> tensors = block_inputs(model, inputs);
   std::vector<Argument> arguments;
   for (const Tensor& tensor : tensors) arguments.push_back({&tensor.info(), tensor.data()});
-  runner.run(model.main(), frame, arguments, outputs);
+  runner.run_to_end(model.main(), frame, arguments, outputs);
   return outputs;
 }
 
@@ -100,14 +100,15 @@ class Timekeeper {
   size_t total_ = 1;
 };
 
+/// A value that lies between two steps may go either way, and later layers magnify that.
+constexpr double kAfterAStep = 0.1;
+
 /// What the layers of a run's plans allow its outputs to be off by.
 double output_tolerance(const Graph& graph, const CompareOptions& how) {
   constexpr double kBuildUp = 10;
-  // A float that lies between two steps may go either way, and later layers magnify that.
-  constexpr double kAfterQuantizing = 0.1;
   double tolerance = 0;
   for (const Node& node : graph.nodes()) {
-    if (node.layer.is<Quantize>()) tolerance = std::max(tolerance, kAfterQuantizing);
+    if (node.layer.is<Quantize>()) tolerance = std::max(tolerance, kAfterAStep);
     for (const TensorId output : node.outputs) {
       const double own = default_tolerance(graph.info(output).type);
       if (own > 0) tolerance = std::max(tolerance, kBuildUp * how.tolerance.value_or(own));
@@ -141,13 +142,16 @@ SubjectRun run_subject(ModelImpl& subject, const std::vector<Tensor>& inputs, si
     std::ranges::move(compare_steps(*description, plan->works, given, reference, how),
                       std::back_inserter(workloads));
     result.tolerance = std::max(result.tolerance, output_tolerance(description->graph, how));
+    for (const StepRecord& step : description->steps) {
+      if (rounding_of(step.backend->capabilities()) != Rounding::Lamina)
+        result.tolerance = std::max(result.tolerance, kAfterAStep);
+    }
   }
   return result;
 }
 
 OutputComparison compare_output(std::string name, const Tensor& found, const Tensor& expected,
                                 double tolerance) {
-  constexpr double kShareOfLabels = 0.01;
   const double error = error_between(found, expected);
   const bool is_real = is_float(expected.type()) || expected.info().is_quantized();
   return {std::move(name), error,
@@ -213,7 +217,7 @@ std::string verdict(const PlanComparison& comparison) {
     findings.push_back(fmt::format(
         "the first divergence is at {}, in {}'s kernel {}{}", quote(*comparison.first_divergence),
         printable(first.workload.backend), printable(first.workload.kernel),
-        first.only_when_fused ? ", whose layers are right when not fused" : ""));
+        first.only_when_fused ? ", and that layer is right when not fused" : ""));
   }
   if (comparison.first_non_finite)
     findings.push_back("the first NaN or infinity is at " + quote(*comparison.first_non_finite));

@@ -48,6 +48,11 @@ double share_that_differs(const Tensor& found, const Tensor& reference) {
   return different / static_cast<double>(std::max<size_t>(count, 1));
 }
 
+bool is_within_a_step(const Tensor& found, const Tensor& reference) {
+  return std::ranges::equal(found.to_integers(), reference.to_integers(),
+                            [](int64_t a, int64_t b) { return std::abs(a - b) <= 1; });
+}
+
 double default_tolerance(DataType type) {
   if (type == DataType::BFloat16) return 5e-2;
   if (type == DataType::Float16) return 1e-2;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/strings.h"
+#include "lamina/backend/backend.h"
 #include "lamina/units.h"
 
 namespace lamina {
@@ -61,6 +62,21 @@ std::string backend_name(const Share& share) {
   return share.backend.empty() ? std::string(kNobody) : share.backend;
 }
 
+std::string describe_rounding(const std::string& backend, const Report& report) {
+  const auto found = std::ranges::find(report.backends, backend, &Backend::id);
+  switch (found != report.backends.end() ? rounding_of((*found)->capabilities()) : Rounding{}) {
+    case Rounding::FixedPointOnce:
+      return "rounds quantised products once in fixed point, and other layers to within a step";
+    case Rounding::FixedPointTwice:
+      return "rounds quantised products twice in fixed point, and other layers to within a step";
+    case Rounding::WithinOneStep:
+      return "rounds each quantised layer to within a step";
+    case Rounding::Lamina:
+      break;
+  }
+  return {};
+}
+
 std::string describe_cost(const LayerGroup& group, const Diagnosis& diagnosis) {
   const LayerGroup& total = diagnosis.total;
   std::string text = fmt::format("{} ({})", plural(group.layers.size(), "layer"),
@@ -115,6 +131,8 @@ std::string summary(const Diagnosis& diagnosis, bool all) {
   for (const Share& share : diagnosis.shares) {
     text += line(
         2, fmt::format("{:{}}  {}", backend_name(share), width, describe_cost(share, diagnosis)));
+    if (const std::string rule = describe_rounding(share.backend, diagnosis.report); !rule.empty())
+      text += line(width + 4, rule);
   }
   text += line(2, describe_memory(diagnosis));
   if (const std::string& reason = diagnosis.report.simplified_for_each_shape; !reason.empty())

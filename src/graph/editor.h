@@ -40,10 +40,8 @@ class GraphEditor {
   /// During a sweep: records that the producer of `tensor` does the work of `node` too, so that
   /// pins and reports still find that layer.
   void absorb(TensorId tensor, const Node& node);
-  /// During a sweep: sets `was_float16` on the layers that the current rewrite has added.
-  void mark_added_as_float16() {
-    for (Node& node : graph_.nodes_) node.was_float16 = true;
-  }
+  /// During a sweep: the layers that the current rewrite has added, for setting their flags.
+  std::span<Node> added_nodes() { return graph_.nodes_; }
   /// A tensor that nothing computes.
   TensorId add_placeholder(const TensorInfo& info);
 

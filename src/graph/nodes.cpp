@@ -58,7 +58,8 @@ std::vector<Quantization> stated_quantization(const Graph& graph, const Node& no
 }
 
 bool is_opaque(const Layer& layer) {
-  return layer.is<StandIn>() || layer.is<PreCompiled>() || layer.is<Fused>();
+  if (const auto* custom = layer.get_if<StandIn>()) return !custom->inference;
+  return layer.is<PreCompiled>() || layer.is<Fused>();
 }
 
 std::vector<const Graph*> subgraphs(const Layer& layer) {

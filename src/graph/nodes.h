@@ -27,7 +27,7 @@ bool are_static(const Graph& graph, std::span<const TensorId> tensors);
 /// What to ask for in order to add the node again with the same output quantisation.
 std::vector<Quantization> stated_quantization(const Graph& graph, const Node& node);
 
-/// Whether only a backend that knows the layer by name can say what it does.
+/// Whether nothing but the layer's own declaration says what its outputs are.
 bool is_opaque(const Layer& layer);
 /// The branches of an `If`, or the condition and body of a `While`.
 std::vector<const Graph*> subgraphs(const Layer& layer);

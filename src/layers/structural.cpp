@@ -16,8 +16,39 @@ Outputs infer(const Constant&, const Operands& in) {
 
 Outputs infer(const OneOf<Map, Unmap> auto&, const Operands&) { return {}; }
 
-Outputs infer(const OneOf<StandIn, PreCompiled, Fused> auto& layer, const Operands&) {
+Outputs infer(const OneOf<PreCompiled, Fused> auto& layer, const Operands&) {
   return layer.outputs;
+}
+
+Outputs infer(const StandIn& layer, const Operands& in) {
+  Outputs declared = layer.outputs;
+  if (!layer.inference) return declared;
+  InputInfos inputs(in.size());
+  bool are_ranked = true;
+  bool are_static = true;
+  for (size_t slot = 0; slot < in.size(); ++slot) {
+    if (!in.has(slot)) continue;
+    inputs[slot] = in[slot];
+    are_ranked &= in[slot].shape.is_ranked();
+    are_static &= in[slot].shape.is_static();
+  }
+  if (!are_ranked) {
+    for (TensorInfo& output : declared) output.shape = Shape::unranked();
+    return declared;
+  }
+  Outputs outputs = layer.inference(layer, inputs);
+  if (!declared.empty() && outputs.size() != declared.size())
+    invalid("it has {} outputs, but its backend gives {}", declared.size(), outputs.size());
+  for (size_t slot = 0; slot < outputs.size(); ++slot) {
+    TensorInfo& output = outputs[slot];
+    output.constant = false;
+    if (are_static && !output.shape.is_static())
+      invalid("its backend gives output {} the shape {}", slot, to_string(output.shape));
+    // Only the file can know an output's scale.
+    if (!declared.empty() && declared[slot].quantization && declared[slot].type == output.type)
+      output.quantization = declared[slot].quantization;
+  }
+  return outputs;
 }
 
 }  // namespace

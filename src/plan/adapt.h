@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <unordered_map>
 
@@ -8,12 +9,16 @@
 
 namespace lamina {
 
+struct Placement;
+
 /// By layer name: what was done to it, and for which backend.
 using AdaptationNotes = std::unordered_map<std::string, std::string>;
 
-/// Offers each refused layer to the refusing backend again before the next is asked: as float32
-/// between conversions if it is float16, in pieces if it is composite, with its weights transposed
-/// or expanded if it is a product, with axes merged, and as slices if it pads with copies.
-AdaptationNotes adapt(Graph& graph, ConstantFolder& folder, const PlanContext& context);
+/// Offers each refused layer to the refusing backend again, in its equal forms, before the next is
+/// asked. Conversions are left only where a backend's layers meet another's. `placements` are for
+/// the graph as it is. Nothing has changed if there are no notes; if there are, any `unadapted`
+/// gets a copy of the graph from before.
+AdaptationNotes adapt(Graph& graph, std::span<const Placement> placements, ConstantFolder& folder,
+                      const PlanContext& context, Graph* unadapted);
 
 }  // namespace lamina

@@ -51,10 +51,18 @@ std::vector<size_t> region_order(const Graph& graph, std::span<const Placement> 
   return order;
 }
 
-std::vector<Placement> place_all(const Graph& graph, const PlanContext& context) {
-  std::vector<Placement> placements(graph.nodes().size());
-  for (size_t index = 0; index < placements.size(); ++index) {
-    place(placements[index], graph, graph.nodes()[index], context);
+std::vector<Placement> place_all(const Graph& graph, const Losses& losses,
+                                 const PlanContext& context) {
+  std::vector<Placement> placements;
+  placements.reserve(graph.nodes().size());
+  for (const Node& node : graph.nodes()) {
+    Placement& placement = placements.emplace_back();
+    if (const auto lost = losses.empty() ? losses.end() : losses.find(node.name);
+        lost != losses.end()) {
+      placement.refusals = lost->second;
+      placement.lost = lost->second.size();
+    }
+    place(placement, graph, node, context);
   }
   return placements;
 }
@@ -76,14 +84,28 @@ void place(Placement& placement, const Graph& graph, const Node& node, const Pla
   }
 }
 
-Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context) {
-  Assignment assignment{place_all(graph, context), {}};
+Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context,
+                  const Losses& losses, Graph* unadapted) {
+  Assignment assignment{place_all(graph, losses, context), {}};
   const auto was_refused = [](const Placement& placement) { return !placement.refusals.empty(); };
-  if (context.adapt && std::ranges::any_of(assignment.placements, was_refused)) {
-    assignment.notes = adapt(graph, folder, context);
-    if (!assignment.notes.empty()) assignment.placements = place_all(graph, context);
-  }
+  if (!context.adapt || std::ranges::none_of(assignment.placements, was_refused)) return assignment;
+  assignment.notes = adapt(graph, assignment.placements, folder, context, unadapted);
+  if (!assignment.notes.empty()) assignment.placements = place_all(graph, losses, context);
   return assignment;
+}
+
+bool add_losses(Losses& losses, const Graph& graph, const Assignment& assignment) {
+  bool has_added = false;
+  for (size_t index = 0; index < assignment.placements.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    const std::optional<Support>& loss = assignment.placements[index].loss;
+    if (!loss || node.is_conversion || !assignment.notes.contains(node.name)) continue;
+    std::vector<Support>& known = losses[node.name];
+    if (std::ranges::count(known, loss->backend, &Support::backend) > 0) continue;
+    known.push_back(*loss);
+    has_added = true;
+  }
+  return has_added;
 }
 
 void withdraw_partial_offers(const Graph& graph, std::span<Placement> placements,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,12 +15,14 @@ struct Placement {
   /// Null if all refuse.
   const Backend* backend = nullptr;
   std::vector<Support> refusals;
-  /// Whether a backend that accepts the layer has lost it for some other reason.
-  bool has_moved = false;
+  /// Why the first backend that accepts the layer has lost it all the same, if it has.
+  std::optional<Support> loss{};
+  /// How many of the first refusals are from an earlier try at the plan.
+  size_t lost = 0;
 
   void move_on(Support reason) {
+    if (!loss) loss = reason;
     refusals.push_back(std::move(reason));
-    has_moved = true;
   }
 };
 
@@ -32,8 +35,16 @@ struct Assignment {
   AdaptationNotes notes;
 };
 
-/// Places every node, first adapting those that a backend takes only in another form.
-Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context);
+/// By layer name: why backends that took the layer have lost it.
+using Losses = std::unordered_map<std::string, std::vector<Support>>;
+
+/// Places every node, first adapting those that a backend takes only in another form. If it does
+/// adapt any, `unadapted` gets the graph as it was.
+Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context,
+                  const Losses& losses = {}, Graph* unadapted = nullptr);
+/// Adds the adapted layers that have moved, since their form may not suit the next backend. Returns
+/// whether there were any.
+bool add_losses(Losses& losses, const Graph& graph, const Assignment& assignment);
 
 /// Moves layers on from each `AllOrNothing` backend that has only some of them. `is_whole_model`
 /// is false if the graph is one block of several.

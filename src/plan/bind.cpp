@@ -40,6 +40,11 @@ class Binder {
   Replacement visit(const Node& node) {
     if (node.layer.is<Merge>()) return merge(node);
     if (reads_any(node, not_taken_)) return skip(node);
+    if (StandIn::Inference inference = context_.inference_for(node)) {
+      StandIn custom = node.layer.as<StandIn>();
+      custom.inference = std::move(inference);
+      return graph_.add_multi(std::move(custom), node.inputs, {node.name});
+    }
     if (reads_any(node, undecided_)) return leave_undecided(node);
     Replacement replacement = node.layer.type().is_control_flow ? decide(node) : fold(node);
     if (!replacement && foresight_) replacement = foresight_->visit(node);

@@ -70,7 +70,7 @@ std::shared_ptr<const Plan> Block::find_or_make(Arguments arguments, std::string
   append_key(key, form->id());
   for (const Argument& argument : arguments) append_key(key, argument.info->shape.extents());
   for (const size_t input : form->deciding_inputs())
-    key.append(static_cast<const char*>(arguments[input].data), arguments[input].info->bytes());
+    key.append(static_cast<const char*>(arguments[input].data()), arguments[input].info->bytes());
   if (auto found = context.plans.find(key)) return found;
   return context.plans.remember(key, form->plan(arguments, context));
 }

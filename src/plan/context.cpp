@@ -10,6 +10,7 @@ Support ListedBackend::check(const Operation& operation) const {
 }
 
 const Pin* PlanContext::pin_for(const Node& node) const {
+  if (node.is_conversion) return nullptr;
   return pin_for(node.name, node.absorbed, node.layer.type_name());
 }
 
@@ -27,9 +28,26 @@ const Pin* PlanContext::pin_for(std::string_view name, std::span<const std::stri
 }
 
 std::span<const ListedBackend> PlanContext::candidates(const Node& node) const {
+  if (node.is_conversion) return with_converters;
   const Pin* pin = pins.empty() ? nullptr : pin_for(node);
   if (pin == nullptr) return backends;
   return {std::ranges::find(backends, pin->backend, &ListedBackend::id), 1};
+}
+
+uint32_t PlanContext::position_of(const Backend& backend) const {
+  const auto is_it = [&](const ListedBackend& listed) { return listed.backend.get() == &backend; };
+  return static_cast<uint32_t>(std::ranges::find_if(with_converters, is_it) -
+                               with_converters.begin());
+}
+
+StandIn::Inference PlanContext::inference_for(const Node& node) const {
+  const auto* custom = node.layer.get_if<StandIn>();
+  if (custom == nullptr || custom->inference) return {};
+  for (const ListedBackend& listed : candidates(node)) {
+    if (!listed.backend) continue;
+    if (StandIn::Inference found = listed.backend->inference_for(custom->name)) return found;
+  }
+  return {};
 }
 
 }  // namespace lamina

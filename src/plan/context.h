@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include <mutex>
 #include "core/budget.h"
 #include "lamina/backend/backend.h"
 #include "lamina/options.h"
@@ -20,8 +19,6 @@ struct ListedBackend {
   /// Null if it is not available here.
   std::shared_ptr<const Backend> backend;
   std::string unavailable_because{};
-  /// Only if it lacks `AsyncExecution`: held while one of its workloads runs.
-  std::shared_ptr<std::mutex> turn{};
 
   Support check(const Operation& operation) const;
 };
@@ -29,6 +26,8 @@ struct ListedBackend {
 /// What all plans of one model are made with.
 struct PlanContext : FoldingContext {
   std::vector<ListedBackend> backends;
+  /// Those, and then any that are there only for conversions which none of those takes.
+  std::vector<ListedBackend> with_converters;
   size_t threads = 1;
   bool simplify = true;
   bool adapt = true;
@@ -45,8 +44,12 @@ struct PlanContext : FoldingContext {
   const Pin* pin_for(const Node& node) const;
   const Pin* pin_for(std::string_view name, std::span<const std::string> absorbed,
                      std::string_view type) const;
-  /// The part of `backends` that is asked about the node: all, unless it is pinned.
+  /// Those that are asked about the node, in order.
   std::span<const ListedBackend> candidates(const Node& node) const;
+  /// Its place in `with_converters`.
+  uint32_t position_of(const Backend& backend) const;
+  /// Empty unless the node is a custom operator that lacks one, and a candidate has one.
+  StandIn::Inference inference_for(const Node& node) const;
 };
 
 }  // namespace lamina

@@ -6,15 +6,22 @@
 
 #include "graph/dims.h"
 #include "plan/bind.h"
+#include "sdk/device_link.h"
 
 namespace lamina {
 
 /// One input of a block in a run. Both are null if it lies on a branch that is not taken.
 struct Argument {
   const TensorInfo* info = nullptr;
-  const void* data = nullptr;
+  const void* address = nullptr;
+  /// If not null, the values may lie on a device, and not yet at `address`.
+  Residence* residence = nullptr;
 
-  Tensor tensor() const { return Tensor::borrow(*info, data); }
+  const void* data() const {
+    if (residence != nullptr) residence->fetch();
+    return address;
+  }
+  Tensor tensor() const { return Tensor::borrow(*info, data()); }
 };
 
 using Arguments = std::span<const Argument>;

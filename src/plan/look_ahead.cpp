@@ -47,7 +47,8 @@ class UnboundLayers {
       // Known shapes or simplification may yet change a refusal, unless the operator is unknown.
       const Layer& layer = graph.nodes()[index].layer;
       const bool is_settled = own[index].backend && own[index].refusals.empty();
-      if (!is_settled && !is_opaque(layer)) leave_to_runtime(own[index], operator_name(layer));
+      if (!is_settled && !is_unknown(graph.nodes()[index]))
+        leave_to_runtime(own[index], operator_name(layer));
     }
     append_layers(layers, own);
     for (const Node& node : graph.nodes()) {
@@ -55,9 +56,13 @@ class UnboundLayers {
     }
   }
 
+  bool is_unknown(const Node& node) const {
+    return is_opaque(node.layer) && !context_.inference_for(node);
+  }
+
   Placement ask(const Graph& graph, const Node& node) const {
     Placement placement;
-    const bool opaque = is_opaque(node.layer);
+    const bool opaque = is_unknown(node);
     if (opaque || (!node.layer.type().is_control_flow && are_ranked(graph, node.inputs))) {
       place(placement, graph, node, context_);
     }
@@ -66,7 +71,7 @@ class UnboundLayers {
                           "an output",
                           "of unknown shape",
                           {"a known shape"},
-                          "the model does not give the shapes of its outputs"};
+                          "neither the model nor a backend gives the shapes of its outputs"};
     placement.backend = nullptr;
     for (const ListedBackend& listed :
          context_.candidates(node).subspan(placement.refusals.size())) {

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,10 +23,10 @@ class Tape;
 
 /// Where a tensor is during a run.
 struct Location {
-  enum class Area : uint8_t { Nowhere, Arena, Input, Output, Constant };
+  enum class Area : uint8_t { Nowhere, Arena, Input, Output, Constant, Device };
 
   Area area = Area::Nowhere;
-  /// An offset into the arena, or else which input, output or constant.
+  /// An offset into the arena, or else which input, output, constant or device tensor.
   size_t index = 0;
   /// Only in the arena.
   size_t bytes = 0;
@@ -39,8 +40,31 @@ struct Call {
   size_t input_count = 0;
   size_t output_count = 0;
   size_t scratch_offset = 0;
-  /// If not null, to be held while it runs.
-  std::mutex* turn = nullptr;
+  /// In `PlanContext::with_converters`.
+  uint32_t backend = 0;
+  bool is_on_device = false;
+  /// Its uploads and then its downloads, in `Schedule::transfers`.
+  uint32_t first_transfer = 0;
+  uint32_t uploads = 0;
+  uint32_t downloads = 0;
+};
+
+/// A tensor in one backend's own memory.
+struct DeviceTensor {
+  TensorId tensor;
+  uint32_t backend;
+  /// Tensors of one backend that are never needed together share a slot.
+  size_t slot = 0;
+  /// If the device computes it as one of the block's outputs.
+  std::optional<size_t> output{};
+};
+
+struct Transfer {
+  /// In `Schedule::device_tensors`.
+  size_t tensor;
+  Location host;
+  /// For a download that can be left out if the caller lets the output stay on the device.
+  bool is_only_for_caller = false;
 };
 
 /// For an output that no call writes in place: an input, a constant or another output.
@@ -63,7 +87,16 @@ struct Schedule {
   std::vector<OutputCopy> copies;
   std::vector<Succession> successions;
   std::vector<TensorId> constants;
+  std::vector<DeviceTensor> device_tensors;
+  std::vector<Transfer> transfers;
   size_t arena_bytes = 0;
+
+  std::span<const Transfer> uploads_of(const Call& call) const {
+    return std::span(transfers).subspan(call.first_transfer, call.uploads);
+  }
+  std::span<const Transfer> downloads_of(const Call& call) const {
+    return std::span(transfers).subspan(call.first_transfer + call.uploads, call.downloads);
+  }
 };
 
 /// What one workload reads, writes and covers.
@@ -77,6 +110,7 @@ struct StepRecord {
   bool precompiled;
   /// Whether its output gets its input's address, so that there is nothing to call.
   bool is_view;
+  bool is_on_device;
 };
 
 /// What a step runs.
@@ -121,6 +155,8 @@ struct Plan {
   std::vector<Work> works;
   /// The values of `Schedule::constants`.
   std::vector<std::shared_ptr<const void>> constants;
+  /// The sizes of `Schedule::device_tensors`.
+  std::vector<size_t> device_bytes;
   std::vector<TensorInfo> outputs;
   /// Why the plan cannot run; empty if it can.
   std::string blockers;

@@ -19,6 +19,7 @@
 #include "plan/reporting.h"
 #include "plan/schedule.h"
 #include "rewrite/simplify.h"
+#include "sdk/turns.h"
 
 namespace lamina {
 namespace {
@@ -35,8 +36,14 @@ StepRecord record(const Graph& graph, const Step& step, const Backend& backend) 
   if (!step.workload) throw BackendError(fmt::format("kernel {} made no workload", step.kernel));
   if (step.layers.empty())
     throw BackendError(fmt::format("a step of {} covers no layer", backend.id()));
-  StepRecord record{step.inputs,      step.outputs,        {}, &backend, step.kernel,
-                    step.precompiled, is_view(graph, step)};
+  StepRecord record{step.inputs,
+                    step.outputs,
+                    {},
+                    &backend,
+                    step.kernel,
+                    step.precompiled,
+                    is_view(graph, step),
+                    step.workload->uses_device_memory()};
   for (const Node* node : step.layers) record.nodes.push_back(position_of(node, graph));
   return record;
 }
@@ -58,8 +65,26 @@ void move_on(const Region& region, std::span<Placement> placements, const std::s
   }
 }
 
+/// Returns false if the backend has named no layer of the region.
+bool hand_back(const Region& region, std::span<Placement> placements, const std::string& backend,
+               const HandBack& request, const PlanContext& context) {
+  const std::string reason = printable(request.what());
+  const Refusal refusal{
+      "compile", "the layer", reason, {}, fmt::format("{} handed it back: {}", backend, reason)};
+  const std::unordered_set<const Node*> layers(request.layers.begin(), request.layers.end());
+  bool has_any = false;
+  for (size_t index = 0; index < placements.size(); ++index) {
+    if (!layers.contains(&region.nodes[index])) continue;
+    placements[index].move_on({backend, {refusal}});
+    place(placements[index], region.graph, region.nodes[index], context);
+    has_any = true;
+  }
+  return has_any;
+}
+
 /// Nothing if a region had to move to another backend, so that the regions must be drawn again.
-std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& context) {
+std::optional<std::vector<Work>> compile(Description& plan, std::vector<Work>& earlier,
+                                         const PlanContext& context) {
   const Graph& graph = plan.graph;
   const std::span<Placement> placements = plan.assignment.placements;
   const std::vector<uint32_t> readers = count_readers(graph);
@@ -72,10 +97,14 @@ std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& c
     const Region region{graph, graph.nodes().subspan(first, count), readers, context.threads,
                         context.weights};
     try {
-      for (Step& step : backend.compile(region)) {
+      for (Step& step : compile_in_turn(backend, region)) {
         plan.steps.push_back(record(graph, step, backend));
         works.push_back(work_of(graph, step));
       }
+    } catch (const HandBack& request) {
+      if (!hand_back(region, placements.subspan(first, count), backend.id(), request, context))
+        move_on(region, placements.subspan(first, count), backend.id(), request, context);
+      moved = true;
     } catch (const Cancelled&) {
       throw;
     } catch (const FileError&) {
@@ -90,8 +119,10 @@ std::optional<std::vector<Work>> compile(Description& plan, const PlanContext& c
       moved = true;
     }
   }
-  if (moved) return std::nullopt;
-  return works;
+  if (!moved) return works;
+  // The next try may draw many of the same regions, whose programs must not be made again.
+  std::ranges::move(works, std::back_inserter(earlier));
+  return std::nullopt;
 }
 
 /// Refuses before any constant is computed or packed.
@@ -108,6 +139,7 @@ void require_room_for_ends(const Graph& graph, const Limits& limits) {
 
 /// Draws the regions and compiles them. Nothing if some layer has no backend.
 std::optional<std::vector<Work>> build_regions(Description& plan, bool is_whole_model,
+                                               std::vector<Work>& earlier,
                                                const PlanContext& context) {
   Graph& graph = plan.graph;
   std::vector<Placement>& placements = plan.assignment.placements;
@@ -119,9 +151,24 @@ std::optional<std::vector<Work>> build_regions(Description& plan, bool is_whole_
     if (return_islands(graph, placements, context)) gather_regions(graph, placements);
     if (!std::ranges::all_of(placements, is_placed)) break;
     require_room_for_ends(graph, context.limits);
-    works = compile(plan, context);
+    works = compile(plan, earlier, context);
   }
   return works;
+}
+
+std::optional<std::vector<Work>> assign_and_build(Description& plan, bool is_whole_model,
+                                                  ConstantFolder& folder, Reuse reuse,
+                                                  const PlanContext& context) {
+  std::vector<Work> earlier;
+  for (Losses losses;;) {
+    Graph unadapted;
+    plan.assignment = assign(plan.graph, folder, context, losses, &unadapted);
+    if (reuse == Reuse::None) GraphEditor(plan.graph).drop_unused_tensors();
+    std::optional<std::vector<Work>> works = build_regions(plan, is_whole_model, earlier, context);
+    if (!add_losses(losses, plan.graph, plan.assignment)) return works;
+    if (works) std::ranges::move(*works, std::back_inserter(earlier));
+    plan.graph = std::move(unadapted);
+  }
 }
 
 /// For a layer's node, its tensors and its workload.
@@ -188,14 +235,14 @@ Plan plan_graph(Graph graph, const Role& role, const std::string& reason, Consta
   Description description{std::move(graph), {}, {}, reason};
   Graph& planned = description.graph;
   if (context.simplify) order_for_memory(planned);
-  description.assignment = assign(planned, folder, context);
-  if (reuse == Reuse::None) GraphEditor(planned).drop_unused_tensors();
 
   Plan plan;
-  if (auto works = build_regions(description, role.standing.is_whole_model, context)) {
+  if (auto works =
+          assign_and_build(description, role.standing.is_whole_model, folder, reuse, context)) {
     plan.works = std::move(*works);
     plan.schedule = make_schedule(description, planned,
                                   Room::exactly(planned, description.steps, plan.works), context);
+    plan.device_bytes = device_bytes(*plan.schedule, planned);
     // Constants come last, so that none is computed for a plan whose arena does not fit.
     for (const TensorId tensor : plan.schedule->constants)
       plan.constants.push_back(context.weights.get_values(planned.constant(tensor)));

@@ -8,6 +8,7 @@
 #include "lamina/layers/movement.h"
 #include "layers/fields.h"
 #include "plan/planner.h"
+#include "sdk/turns.h"
 
 namespace lamina {
 namespace {
@@ -108,11 +109,13 @@ bool Replanner::can_follow(const Description& description) {
     for (const size_t node : step.nodes) ++steps_of_node[node];
   }
   const std::span<const Placement> placements = description.assignment.placements;
+  const auto has_moved = [](const Placement& placement) {
+    return placement.loss || placement.lost > 0;
+  };
   const auto has_own_memory = [](const Placement& placement) {
     return placement.backend->costs().seconds_per_copied_byte > 0;
   };
-  return description.assignment.notes.empty() &&
-         std::ranges::none_of(placements, &Placement::has_moved) &&
+  return description.assignment.notes.empty() && std::ranges::none_of(placements, has_moved) &&
          std::ranges::all_of(steps_of_node, [](size_t steps) { return steps == 1; }) &&
          (regions_of(placements).size() == 1 || std::ranges::none_of(placements, has_own_memory));
 }
@@ -138,7 +141,10 @@ Replanner::Workspace::Workspace(const Plan& first, const Tape& recorded)
     const std::vector<TensorId> tensors = tensors_of(graph, step);
     for (const TensorId tensor : tensors) uses.emplace_back(tensor, first_nodes.size());
     twins.add(kind_of(graph, step, tensors), tensors);
-    if (step.precompiled) twins.separate(first_nodes.size());
+    // The key of such a layer leaves some of it out.
+    const auto is_pure = [&](size_t node) { return graph.nodes()[node].layer.type().is_pure; };
+    if (step.precompiled || !std::ranges::all_of(step.nodes, is_pure))
+      twins.separate(first_nodes.size());
     first_nodes.push_back(order.size());
     const auto own = order.insert(order.end(), step.nodes.begin(), step.nodes.end());
     std::sort(own, order.end());
@@ -166,6 +172,7 @@ std::optional<Plan> Replanner::plan(std::span<const BoundInput> inputs,
 
   plan.schedule = work.schedule;
   plan.works = work.works;
+  plan.device_bytes = device_bytes(*work.schedule, work.graph);
   plan.constants = work.constants;
   plan.outputs = outputs_of(work.graph);
   plan.layers = first_->layers;
@@ -238,12 +245,13 @@ bool Replanner::compile_again(size_t step, const PlanContext& context) {
     work.works[step].workload = std::move(resized);
     work.new_bytes += kBytesPerWorkload;
   } else {
-    std::vector<Step> compiled = record.backend->compile(
-        {work.graph, nodes, work.readers, context.threads, context.weights, true});
+    std::vector<Step> compiled = compile_in_turn(
+        *record.backend, {work.graph, nodes, work.readers, context.threads, context.weights, true});
     if (compiled.size() != 1) return false;
     Step& fresh = compiled[0];
     if (!fresh.workload || fresh.inputs != record.inputs || fresh.outputs != record.outputs ||
-        is_view(work.graph, fresh) != record.is_view)
+        is_view(work.graph, fresh) != record.is_view ||
+        fresh.workload->uses_device_memory() != record.is_on_device)
       return false;
     work.other_kernels.erase(step);
     if (fresh.kernel != record.kernel) work.other_kernels[step] = std::move(fresh.kernel);

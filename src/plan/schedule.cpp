@@ -9,6 +9,7 @@
 #include "graph/nodes.h"
 #include "plan/arena.h"
 #include "plan/demands.h"
+#include "plan/device_layout.h"
 
 namespace lamina {
 namespace {
@@ -44,6 +45,7 @@ class Scheduler {
     }
     require_room_to_run(arena_.size());
     schedule_.arena_bytes = arena_.size();
+    schedule_.device_tensors = devices_.take_tensors();
     return std::move(schedule_);
   }
 
@@ -54,6 +56,8 @@ class Scheduler {
     Location location;
     bool computed = false;
     size_t last_use = 0;
+    /// If a device computes it: whether the block needs it anywhere else.
+    bool leaves_device = false;
   };
 
   TensorId owner(TensorId tensor) const {
@@ -75,16 +79,24 @@ class Scheduler {
   }
 
   void trace(const StepRecord& step, size_t index) {
-    for (const TensorId input : step.inputs) {
-      if (input != kAbsent && !step.is_view) require_available(input).last_use = index;
-    }
     if (step.is_view) {
       storage_[index_of(step.outputs[0])].owner = owner(step.inputs[0]);
       return;
     }
+    const Backend* const device = step.is_on_device ? step.backend : nullptr;
+    for (const TensorId input : step.inputs) {
+      if (input == kAbsent) continue;
+      Storage& held = require_available(input);
+      if (device != nullptr && !devices_.use(owner(input), context_.position_of(*device), index))
+        continue;
+      held.last_use = index;
+      held.leaves_device = true;
+    }
     for (const TensorId output : step.outputs) {
-      storage(output).computed = true;
-      storage(output).last_use = index;
+      Storage& held = storage(output);
+      held.computed = true;
+      held.last_use = index;
+      if (device != nullptr) devices_.use(output, context_.position_of(*device), index);
     }
   }
 
@@ -96,6 +108,7 @@ class Scheduler {
       location = {Area::Output, index};
     } else {
       schedule_.copies.push_back({location, index});
+      held.leaves_device = true;
     }
   }
 
@@ -124,28 +137,52 @@ class Scheduler {
     allocate(scratch);
   }
 
-  std::mutex* turn_of(const Backend* backend) const {
-    const auto is_it = [&](const ListedBackend& listed) { return listed.backend.get() == backend; };
-    return std::ranges::find_if(context_.backends, is_it)->turn.get();
+  const Location& place_on_host(TensorId output) {
+    const size_t bytes = room_.tensors[index_of(output)];
+    Location& location = storage(output).location;
+    if (location.area == Area::Nowhere) location = {Area::Arena, allocate(bytes), bytes};
+    return location;
+  }
+
+  void add_host_operands(const StepRecord& step) {
+    for (const TensorId input : step.inputs)
+      schedule_.locations.push_back(input == kAbsent ? Location{} : storage(input).location);
+    for (const TensorId output : step.outputs) schedule_.locations.push_back(place_on_host(output));
+  }
+
+  void add_device_operands(const StepRecord& step, size_t index, Call& call) {
+    std::vector<Transfer>& transfers = schedule_.transfers;
+    call.is_on_device = true;
+    call.first_transfer = static_cast<uint32_t>(transfers.size());
+    for (const TensorId input : step.inputs) {
+      Location& location = schedule_.locations.emplace_back();
+      if (input == kAbsent) continue;
+      const auto [tensor, is_new] = devices_.place(owner(input), call.backend);
+      location = {Area::Device, tensor};
+      if (is_new) transfers.push_back({tensor, storage(input).location});
+    }
+    call.uploads = static_cast<uint32_t>(transfers.size()) - call.first_transfer;
+    for (const TensorId output : step.outputs) {
+      const size_t tensor = devices_.place(output, call.backend).first;
+      schedule_.locations.push_back({Area::Device, tensor});
+      const Storage& held = storage(output);
+      if (held.location.area == Area::Output) devices_[tensor].output = held.location.index;
+      if (held.leaves_device || held.location.area == Area::Output)
+        transfers.push_back({tensor, place_on_host(output), !held.leaves_device});
+    }
+    call.downloads = static_cast<uint32_t>(transfers.size()) - call.first_transfer - call.uploads;
+    devices_.release_after(index);
   }
 
   void add_call(const StepRecord& step, size_t index) {
     Call call{index, schedule_.locations.size(), step.inputs.size(), step.outputs.size()};
-    call.turn = turn_of(step.backend);
-    for (const TensorId input : step.inputs) {
-      schedule_.locations.push_back(input == kAbsent ? Location{} : storage(input).location);
-    }
-    for (const TensorId output : step.outputs) {
-      const size_t bytes = room_.tensors[index_of(output)];
-      Location& location = storage(output).location;
-      if (location.area == Area::Nowhere) location = {Area::Arena, allocate(bytes), bytes};
-      schedule_.locations.push_back(location);
-    }
+    call.backend = context_.position_of(*step.backend);
+    step.is_on_device ? add_device_operands(step, index, call) : add_host_operands(step);
     const size_t scratch_bytes = is_threaded_ ? 0 : room_.scratch[index];
     call.scratch_offset = allocate(scratch_bytes);
     release(call.scratch_offset, scratch_bytes);
     schedule_.calls.push_back(call);
-    note_succession(step, index);
+    if (!step.is_on_device) note_succession(step, index);
     for (const TensorId input : step.inputs) release_after(input, index);
     for (const TensorId output : step.outputs) release_after(output, index);
   }
@@ -174,6 +211,7 @@ class Scheduler {
   size_t output_bytes_;
   std::vector<Storage> storage_;
   ArenaLayout arena_;
+  DeviceLayout devices_{graph_};
   Schedule schedule_;
 };
 
@@ -205,6 +243,13 @@ Work work_of(const Graph& graph, Step& step) {
   const FloatMode mode =
       step.workload->flushes_denormals() ? FloatMode::Flushing : FloatMode::Standard;
   return {std::move(step.workload), mode};
+}
+
+std::vector<size_t> device_bytes(const Schedule& schedule, const Graph& graph) {
+  std::vector<size_t> bytes;
+  for (const DeviceTensor& each : schedule.device_tensors)
+    bytes.push_back(graph.info(each.tensor).bytes());
+  return bytes;
 }
 
 std::shared_ptr<const Schedule> make_schedule(const Description& description, const Graph& graph,

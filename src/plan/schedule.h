@@ -26,8 +26,11 @@ bool is_view(const Graph& graph, const Step& step);
 /// Takes the step's workload, unless there is nothing to run.
 Work work_of(const Graph& graph, Step& step);
 
+std::vector<size_t> device_bytes(const Schedule& schedule, const Graph& graph);
+
 /// Gives every tensor a place. Views share their source's, graph outputs are written straight to
-/// the caller's buffers, and the rest share an arena by lifetime. `graph` is the description's, or
+/// the caller's buffers, and the rest share an arena, or a device's buffers, by lifetime.
+/// `graph` is the description's, or
 /// the same at other shapes.
 std::shared_ptr<const Schedule> make_schedule(const Description& description, const Graph& graph,
                                               const Room& room, const PlanContext& context);

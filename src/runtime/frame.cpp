@@ -11,7 +11,7 @@ namespace lamina {
 namespace {
 
 std::string_view bytes_of(const Argument& argument) {
-  return {static_cast<const char*>(argument.data), argument.info->bytes()};
+  return {static_cast<const char*>(argument.data()), argument.info->bytes()};
 }
 
 }  // namespace
@@ -20,11 +20,21 @@ void* HeldOutputs::place(size_t index, const TensorInfo& info) {
   Slot& held = slot(index, info);
   void* const data = held.buffer.reserve(info.bytes());
   held.data = data;
+  held.residence = nullptr;
   return data;
 }
 
-void HeldOutputs::refer(size_t index, const TensorInfo& info, const void* data) {
-  slot(index, info).data = data;
+void HeldOutputs::refer(size_t index, const Argument& value) {
+  Slot& held = slot(index, *value.info);
+  held.data = value.address;
+  held.residence = value.residence;
+}
+
+Residence* HeldOutputs::keep(size_t index) {
+  Slot& held = slots_[index];
+  if (!held.own_residence) held.own_residence = std::make_unique<Residence>();
+  held.own_residence->reset(held.data, held.info.bytes());
+  return held.residence = held.own_residence.get();
 }
 
 HeldOutputs::Slot& HeldOutputs::slot(size_t index, const TensorInfo& info) {

@@ -21,6 +21,8 @@ class OutputSink {
   virtual ~OutputSink() = default;
   /// `extendable` is null, or the address of an input, which the output may have as well.
   virtual void* place(size_t index, const TensorInfo& info, const void* extendable) = 0;
+  /// Lets an output that has been placed stay on a device; null if it must reach the host.
+  virtual Residence* keep(size_t /*index*/) { return nullptr; }
 };
 
 /// Outputs that stay within the session.
@@ -31,16 +33,21 @@ class HeldOutputs final : public OutputSink {
   }
   void* place(size_t index, const TensorInfo& info);
   /// Describes an output whose values lie elsewhere.
-  void refer(size_t index, const TensorInfo& info, const void* data);
+  void refer(size_t index, const Argument& value);
+  Residence* keep(size_t index) override;
 
   /// It lasts until an output is next placed or referred to.
-  Argument operator[](size_t index) const { return {&slots_[index].info, slots_[index].data}; }
+  Argument operator[](size_t index) const {
+    return {&slots_[index].info, slots_[index].data, slots_[index].residence};
+  }
 
  private:
   struct Slot {
     TensorInfo info;
     const void* data = nullptr;
+    Residence* residence = nullptr;
     Buffer buffer;
+    std::unique_ptr<Residence> own_residence;
   };
 
   Slot& slot(size_t index, const TensorInfo& info);

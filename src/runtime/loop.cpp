@@ -56,18 +56,18 @@ int64_t take_turns(PlanRunner& runner, const Instruction& loop, InstructionFrame
 bool is_true(const Argument& condition) {
   if (condition.info->type != DataType::Bool || condition.info->elements() != 1)
     invalid("its condition is {}; one bool is expected", to_string(*condition.info));
-  return *static_cast<const std::byte*>(condition.data) != std::byte{0};
+  return *static_cast<const std::byte*>(condition.data()) != std::byte{0};
 }
 
 void run_loop(PlanRunner& runner, const Instruction& loop, InstructionFrame& frame) {
   const int64_t turns = take_turns(runner, loop, frame);
   for (size_t index = 0; index < loop.carried; ++index)
-    frame.outputs.refer(index, *frame.arguments[index].info, frame.arguments[index].data);
+    frame.outputs.refer(index, frame.arguments[index]);
   for (size_t index = 0; index < frame.stacked.size(); ++index) {
     const Stacked& stacked = frame.stacked[index];
     const TensorInfo info = stacked.item.with_shape(with_new_axis(stacked.item.shape, 0, turns));
-    frame.outputs.refer(loop.carried + index, info,
-                        Tensor::borrow(info, stacked.bytes.data()).data());
+    frame.outputs.refer(loop.carried + index,
+                        {&info, Tensor::borrow(info, stacked.bytes.data()).data()});
   }
 }
 

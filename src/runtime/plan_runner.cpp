@@ -48,6 +48,16 @@ void PlanRunner::begin_run(const RunOptions& options) {
   if (options.timeout_seconds > 0) started_ = Clock::now();
 }
 
+void PlanRunner::run_to_end(Block& block, Frame& frame, Arguments arguments, OutputSink& sink) {
+  try {
+    run(block, frame, arguments, sink);
+    devices_.wait();
+  } catch (...) {
+    devices_.abandon();
+    throw;
+  }
+}
+
 void PlanRunner::run(Block& block, Frame& frame, Arguments arguments, OutputSink& sink) {
   if (!frame.fits(arguments)) change_plan(block, frame, arguments);
   frame.was_called = true;
@@ -69,6 +79,7 @@ void PlanRunner::run(Block& block, Frame& frame, Arguments arguments, OutputSink
 void PlanRunner::start_afresh(Frame& frame) {
   frame = {};
   arena_ = {};
+  devices_.free_buffers();
   sequences_ = {};
   depth_ = 0;
   model_.forget_plans();
@@ -108,7 +119,7 @@ std::byte* PlanRunner::reserve_memory(const Plan& plan, Arguments arguments, Out
   for (const auto& [step, input, output] : plan.schedule->successions) {
     const Workload* const workload = plan.works[step].workload.get();
     if (workload != nullptr && workload->extends_input())
-      outputs_[output] = const_cast<void*>(arguments[input].data);
+      outputs_[output] = const_cast<void*>(arguments[input].data());
   }
   for (size_t index = 0; index < outputs_.size(); ++index) {
     outputs_[index] = sink.place(index, plan.outputs[index], outputs_[index]);
@@ -120,81 +131,82 @@ void PlanRunner::run_schedule(Frame& frame, Arguments arguments, OutputSink& sin
   const Plan& plan = *frame.plan;
   const Schedule& schedule = *plan.schedule;
   std::byte* const arena = reserve_memory(plan, arguments, sink);
-  const auto address = [&](const Location& location) -> const void* {
-    switch (location.area) {
-      case Location::Area::Arena:
-        return arena + location.index;
-      case Location::Area::Input:
-        return arguments[location.index].data;
-      case Location::Area::Output:
-        return outputs_[location.index];
-      case Location::Area::Constant:
-        return plan.constants[location.index].get();
-      case Location::Area::Nowhere:
-        break;
-    }
-    return nullptr;
-  };
+  const Devices::Ports ports{plan, arguments, sink, outputs_, arena};
   addresses_.resize(schedule.locations.size());
-  for (size_t index = 0; index < addresses_.size(); ++index) {
-    addresses_[index] = const_cast<void*>(address(schedule.locations[index]));
-  }
+  for (size_t index = 0; index < addresses_.size(); ++index)
+    addresses_[index] = const_cast<void*>(ports.address(schedule.locations[index]));
+  for (const OutputCopy& copy : schedule.copies) ports.address(copy.from);
 
-  poison(arena, schedule.arena_bytes);
+  // A device goes on using the arena after its call.
+  const bool has_devices = !schedule.device_tensors.empty();
+  has_devices ? devices_.begin(ports) : poison(arena, schedule.arena_bytes);
   // Changing the mode stalls the processor, so it lasts until a workload needs another. After a
   // failure, `api_call` restores it.
   FloatMode mode = FloatMode::Standard;
   for (const Call& call : schedule.calls) {
     const Work& work = plan.works[call.step];
-    if (!work.workload) continue;
+    if (!work.workload && !call.is_on_device) continue;
     throw_if_cancelled();
     if (work.mode != mode) set_float_mode(mode = work.mode);
-    if constexpr (kPoisons) mark_operands(plan, call, arena, unpoison);
-    run_call(frame, call, arena);
-    if constexpr (kPoisons) mark_operands(plan, call, arena, poison);
+    if (kPoisons && !has_devices) mark_operands(plan, call, arena, unpoison);
+    DeviceLink* const link = devices_.turn_to(call);
+    options_->observer ? observe_call(frame, ports, call, link) : run_call(ports, call, link);
+    if (kPoisons && !has_devices) mark_operands(plan, call, arena, poison);
   }
   if (mode != FloatMode::Standard) set_float_mode(FloatMode::Standard);
+  devices_.settle();
   for (const OutputCopy& copy : schedule.copies) {
     const size_t bytes = plan.outputs[copy.output].bytes();
-    if (bytes > 0) std::memcpy(outputs_[copy.output], address(copy.from), bytes);
+    if (bytes > 0) std::memcpy(outputs_[copy.output], ports.address(copy.from), bytes);
   }
 }
 
-void PlanRunner::run_call(Frame& frame, const Call& call, std::byte* arena) {
-  void* const* const first = addresses_.data() + call.first_location;
-  const RunContext run{{first, call.input_count},
-                       {first + call.input_count, call.output_count},
-                       arena + call.scratch_offset,
-                       *threads_};
-  const Clock::time_point start = options_->observer ? Clock::now() : Clock::time_point();
+void PlanRunner::run_call(const Devices::Ports& ports, const Call& call, DeviceLink* link) {
+  const std::span operands =
+      std::span(addresses_).subspan(call.first_location, call.input_count + call.output_count);
   try {
-    const auto turn =
-        call.turn != nullptr ? std::unique_lock(*call.turn) : std::unique_lock<std::mutex>();
-    frame.plan->works[call.step].workload->run(run);
+    if (call.is_on_device) devices_.prepare(ports, call, operands);
+    if (const Workload* workload = ports.plan.works[call.step].workload.get()) {
+      workload->run({{operands.data(), call.input_count},
+                     operands.last(call.output_count),
+                     ports.arena + call.scratch_offset,
+                     *threads_,
+                     link != nullptr ? link->enter() : nullptr});
+    }
+    if (call.is_on_device) devices_.download(ports, call);
   } catch (const Cancelled&) {
     throw;
   } catch (const Error&) {
     // Its names are those of the plan that it was derived from.
-    const WorkloadReport report = report_workload(*frame.plan->description, call.step);
+    const WorkloadReport report = report_workload(*ports.plan.description, call.step);
     // Only the backend knows where in a whole region it failed, and its message says so.
     const bool is_region = report.type == PreCompiled::layer_type().name;
     rethrow_with_context(is_region ? report.backend
                                    : describe_layer(report.layers[0], report.type));
   }
-  if (options_->observer)
-    show_call(frame, call, std::chrono::duration<double>(Clock::now() - start).count());
 }
 
-void PlanRunner::show_call(Frame& frame, const Call& call, double seconds) {
+void PlanRunner::observe_call(Frame& frame, const Devices::Ports& ports, const Call& call,
+                              DeviceLink* link) {
+  Traffic traffic;
+  std::vector<DeviceTiming> timings;
+  if (link != nullptr) link->begin_observing();
+  const Clock::time_point start = Clock::now();
+  run_call(ports, call, link);
+  if (link != nullptr) timings = link->end_observing(traffic);
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+
   const Description& description = frame.description(context());
   std::vector<Tensor> outputs;
   for (const TensorId output : description.steps[call.step].outputs) {
+    const TensorInfo& info = description.graph.info(output);
     void* const data = addresses_[call.first_location + call.input_count + outputs.size()];
-    outputs.push_back(Tensor::borrow(description.graph.info(output), data));
+    outputs.push_back(call.is_on_device ? link->copy_of(info, *static_cast<DeviceBuffer*>(data))
+                                        : Tensor::borrow(info, data));
   }
   const WorkloadReport report = report_workload(description, call.step);
   const ScopedFloatMode mode(callers_mode_);
-  options_->observer({report, seconds, outputs});
+  options_->observer({report, seconds, outputs, traffic, timings});
 }
 
 }  // namespace lamina

@@ -7,6 +7,7 @@
 
 #include "core/float_mode.h"
 #include "lamina/session.h"
+#include "runtime/devices.h"
 #include "runtime/frame.h"
 #include "runtime/model_impl.h"
 #include "runtime/sequences.h"
@@ -27,11 +28,14 @@ class PlanRunner {
   /// Starts the clock. `options` must last until the next call; its callbacks get the float mode
   /// that this is called in.
   void begin_run(const RunOptions& options);
+  /// Returns or throws only once no device has any work left.
+  void run_to_end(Block& block, Frame& frame, Arguments arguments, OutputSink& sink);
   void run(Block& block, Frame& frame, Arguments arguments, OutputSink& sink);
 
   void throw_if_cancelled() const;
   /// Frees all that earlier runs have left, in the session's outermost frame and in the model.
   void start_afresh(Frame& frame);
+  Devices& devices() { return devices_; }
   const PlanContext& context() const { return model_.context(); }
   const Limits& limits() const { return context().limits; }
   const MemoryBudget& memory() const { return memory_; }
@@ -43,8 +47,8 @@ class PlanRunner {
   void change_plan(Block& block, Frame& frame, Arguments arguments);
   std::byte* reserve_memory(const Plan& plan, Arguments arguments, OutputSink& sink);
   void run_schedule(Frame& frame, Arguments arguments, OutputSink& sink);
-  void run_call(Frame& frame, const Call& call, std::byte* arena);
-  void show_call(Frame& frame, const Call& call, double seconds);
+  void run_call(const Devices::Ports& ports, const Call& call, DeviceLink* link);
+  void observe_call(Frame& frame, const Devices::Ports& ports, const Call& call, DeviceLink* link);
 
   ModelImpl& model_;
   PlanObserver observer_;
@@ -53,6 +57,7 @@ class PlanRunner {
   /// In all the plans that the session's frames hold.
   size_t planned_layers_ = 0;
   Buffer arena_;
+  Devices devices_{model_.context()};
   SequenceStore sequences_;
   std::string key_;
   std::vector<void*> outputs_;

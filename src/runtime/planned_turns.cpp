@@ -68,8 +68,8 @@ class PlannedTurns {
  private:
   int64_t first_value(uint32_t argument) const {
     const Argument& given = frame_.arguments[argument];
-    return given.info->type == DataType::Int32 ? *static_cast<const int32_t*>(given.data)
-                                               : *static_cast<const int64_t*>(given.data);
+    return given.info->type == DataType::Int32 ? *static_cast<const int32_t*>(given.data())
+                                               : *static_cast<const int64_t*>(given.data());
   }
   /// `kEndless` stands for any greater size.
   int64_t first_value(const Affine& value) const {
@@ -136,15 +136,15 @@ class PlannedTurns {
     const auto bytes = static_cast<ptrdiff_t>(cursor.info.bytes());
     // With one row, the step is never taken, and may be too long to count in bytes.
     cursor.stride = std::abs(step) < whole.info->shape[0] ? step * bytes : 0;
-    return {&cursor.info, moved_by(whole.data, first * bytes)};
+    return {&cursor.info, moved_by(whole.data(), first * bytes)};
   }
 
   void begin() {
     for (uint32_t argument = 0; argument < loop_.carried; ++argument) {
       if (plan_.increments[argument] == 0) continue;
-      std::memcpy(&parts_.counters[argument], values_[argument].data,
+      std::memcpy(&parts_.counters[argument], values_[argument].data(),
                   values_[argument].info->bytes());
-      values_[argument].data = &parts_.counters[argument];
+      values_[argument] = {values_[argument].info, &parts_.counters[argument]};
     }
     for (const LoopPlan::Row& row : plan_.reads) {
       values_[row.part] = aim(parts_.cursors[row.part], values_[row.whole], row.unit_axes,
@@ -155,8 +155,8 @@ class PlannedTurns {
       const LoopPlan::Row& row = plan_.writes[index];
       Argument& whole = values_[row.whole];
       void* const copy = parts_.written.place(index, *whole.info);
-      if (whole.info->bytes() > 0) std::memcpy(copy, whole.data, whole.info->bytes());
-      whole.data = copy;
+      if (whole.info->bytes() > 0) std::memcpy(copy, whole.data(), whole.info->bytes());
+      whole = {whole.info, copy};
       parts_.targets[index] = row_info(*whole.info, row.unit_axes);
     }
   }
@@ -177,7 +177,7 @@ class PlannedTurns {
       Shape shape{turns};
       for (const int64_t extent : row.info.shape) shape.push_back(extent);
       info = row.info.with_shape(shape);
-      values_[stack.whole] = {&info, moved_by(values_[stack.part].data,
+      values_[stack.whole] = {&info, moved_by(values_[stack.part].address,
                                               stack.direction < 0 ? (turns - 1) * row.stride : 0)};
     }
     call(plan_.batch, parts_.batch);
@@ -214,8 +214,8 @@ class PlannedTurns {
     const size_t bytes = part.info->bytes();
     const int64_t index = first_value(row.index) + (turn_ * plan_.change(row.index));
     // `begin` has made the whole the frame's own.
-    auto* const whole = static_cast<std::byte*>(const_cast<void*>(values_[row.whole].data));
-    if (bytes > 0) std::memcpy(whole + (static_cast<size_t>(index) * bytes), part.data, bytes);
+    auto* const whole = static_cast<std::byte*>(const_cast<void*>(values_[row.whole].address));
+    if (bytes > 0) std::memcpy(whole + (static_cast<size_t>(index) * bytes), part.data(), bytes);
   }
 
   void move_on() {
@@ -231,7 +231,7 @@ class PlannedTurns {
       }
     }
     const auto advance = [&](uint32_t part) {
-      values_[part].data = moved_by(values_[part].data, parts_.cursors[part].stride);
+      values_[part].address = moved_by(values_[part].address, parts_.cursors[part].stride);
     };
     if (turn_ < covered_) std::ranges::for_each(plan_.reads, advance, &LoopPlan::Row::part);
     if (turn_ < batch_end_)

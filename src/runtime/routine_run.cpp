@@ -24,8 +24,16 @@ class Forwarder final : public OutputSink {
   void* place(size_t index, const TensorInfo& info, const void* /*extendable*/) override {
     if (results_[index] == Instruction::kNone) return held_.place(index, info);
     void* const data = outer_.place(results_[index], info, nullptr);
-    held_.refer(index, info, data);
+    held_.refer(index, {&info, data});
     return data;
+  }
+
+  Residence* keep(size_t index) override {
+    if (results_[index] == Instruction::kNone) return held_.keep(index);
+    Argument value = held_[index];
+    value.residence = outer_.keep(results_[index]);
+    held_.refer(index, value);
+    return value.residence;
   }
 
  private:
@@ -108,7 +116,7 @@ void run_routine(PlanRunner& runner, Frame& frame, Arguments arguments, OutputSi
           fmt::format("output {} lies on a branch that is not taken", quote(output.name)));
     if (output.is_written) continue;
     const MemoryScope scope(&runner.memory());
-    std::memcpy(sink.place(index, *value.info, nullptr), value.data, value.info->bytes());
+    std::memcpy(sink.place(index, *value.info, nullptr), value.data(), value.info->bytes());
   }
 }
 

@@ -22,7 +22,7 @@ int64_t position_in(Arguments arguments, size_t slot, int64_t fallback, int64_t 
     const TensorInfo& info = *arguments[slot].info;
     if (!is_integer(info.type) || info.elements() != 1)
       invalid("its position is {}; one integer is expected", to_string(info));
-    position = ElementReader(info, arguments[slot].data).integer(0);
+    position = ElementReader(info, arguments[slot].data()).integer(0);
   }
   if (const auto found = sequence_position(position, length, limit)) return *found;
   throw RunError(fmt::format("position {} is out of range for {} items", position, length));
@@ -89,11 +89,11 @@ SequenceStore::Handle SequenceStore::split(const SequenceOperation& layer, Argum
   const TensorInfo& whole = *arguments[0].info;
   const size_t axis = resolve_axis(layer.axis, whole.shape.rank());
   const Argument sizes = arguments.size() > 1 ? arguments[1] : Argument();
-  const SequenceCuts cuts(whole.shape[axis], sizes.info, sizes.data);
+  const SequenceCuts cuts(whole.shape[axis], sizes.info, sizes.data());
   const auto rows = static_cast<size_t>(whole.shape.elements(0, axis));
   const size_t index_bytes =
       static_cast<size_t>(whole.shape.elements(axis + 1, whole.shape.rank())) * size_of(whole.type);
-  const auto* from = static_cast<const std::byte*>(arguments[0].data);
+  const auto* from = static_cast<const std::byte*>(arguments[0].data());
   Handle made = new_list(cuts.count());
   for (int64_t piece = 0; piece < cuts.count(); ++piece) {
     Shape shape;
@@ -175,7 +175,8 @@ void SequenceStore::join(const SequenceOperation& layer, Items items, OutputSink
 
 SequenceStore::Handle SequenceStore::handle_of(const Argument& argument) const {
   Handle handle{-1, 0, 0};
-  if (*argument.info == sequence_handle_info()) std::memcpy(&handle, argument.data, sizeof handle);
+  if (*argument.info == sequence_handle_info())
+    std::memcpy(&handle, argument.data(), sizeof handle);
   if (handle.list < 0 || handle.list >= std::ssize(lists_) || handle.first < 0 ||
       handle.length < 0 ||
       handle.length > lists_[static_cast<size_t>(handle.list)].size - handle.first)
@@ -212,7 +213,7 @@ const SequenceStore::Item* SequenceStore::new_item(const Shape& shape, DataType 
 
 const SequenceStore::Item* SequenceStore::copy_of(const Argument& tensor) {
   const Item* item = new_item(tensor.info->shape, tensor.info->type);
-  if (tensor.info->bytes() > 0) std::memcpy(item->data, tensor.data, tensor.info->bytes());
+  if (tensor.info->bytes() > 0) std::memcpy(item->data, tensor.data(), tensor.info->bytes());
   return item;
 }
 

@@ -8,6 +8,7 @@
 #include "core/strings.h"
 #include "core/watch.h"
 #include "plan/reporting.h"
+#include "runtime/imports.h"
 #include "runtime/output_slot.h"
 #include "runtime/plan_runner.h"
 #include "runtime/seed_supply.h"
@@ -26,6 +27,14 @@ struct SessionState {
   std::vector<Tensor> current;
   std::vector<Tensor> next;
   SessionCache cache;
+  /// For each of those tensors, which a device may have the only good copy of.
+  std::vector<Residence> current_residences = std::vector<Residence>(current.size());
+  std::vector<Residence> next_residences = std::vector<Residence>(current.size());
+
+  void reset_residences() {
+    for (size_t index = 0; index < current.size(); ++index)
+      current_residences[index].reset(current[index].data(), current[index].bytes().size());
+  }
 };
 
 namespace {
@@ -54,8 +63,10 @@ std::vector<Tensor> clones(std::span<const Tensor> tensors) {
 
 std::shared_ptr<SessionState> new_state(const ModelImpl& model) {
   const std::span<const Tensor> initial = model.initial_state();
-  return std::make_shared<SessionState>(
+  auto state = std::make_shared<SessionState>(
       SessionState{clones(initial), clones(initial), SessionCache(model.cache())});
+  state->reset_residences();
+  return state;
 }
 
 void require_shareable(std::span<const Tensor> own, std::span<const Tensor> others) {
@@ -89,6 +100,7 @@ class SessionImpl final : private OutputSink {
   }
 
   SessionCache& cache() const { return state_->cache; }
+  Imports& imports() { return imports_; }
 
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
     runner_.begin_run(options);
@@ -99,10 +111,12 @@ class SessionImpl final : private OutputSink {
       const std::optional<size_t> seed = model_.seed_state();
       const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
       if (draws) inputs_[inputs.size() + *seed] = draw_seed();
-      arguments_.clear();
-      for (const Tensor& input : inputs_) arguments_.push_back({&input.info(), input.data()});
+      const std::unique_ptr<Imports, decltype([](Imports* used) { used->end_run(); })> in_run(
+          &imports_);
+      list_arguments(inputs.size());
       try {
         run_making_room();
+        imports_.fetch();
       } catch (const InvalidModel&) {
         std::vector<Shape> shapes;
         for (const Tensor& input :
@@ -114,11 +128,13 @@ class SessionImpl final : private OutputSink {
     };
     api_call(kRunning, work);
     state_->current.swap(state_->next);
+    state_->current_residences.swap(state_->next_residences);
     cache().commit();
   }
 
   // A model with a cache has no other state.
   std::vector<Tensor> state() const {
+    for (Residence& residence : state_->current_residences) residence.fetch();
     return has_cache() ? cache().save() : clones(state_->current);
   }
 
@@ -142,6 +158,7 @@ class SessionImpl final : private OutputSink {
     for (size_t index = 0; index < state.size(); ++index) {
       std::ranges::copy(state[index].bytes(), current[index].bytes().begin());
     }
+    state_->reset_residences();
   }
 
   /// Nothing before the first run.
@@ -159,16 +176,30 @@ class SessionImpl final : private OutputSink {
     return tensor && tensor.type() == info.type && tensor.shape() == info.shape;
   }
 
+  void list_arguments(size_t callers) {
+    arguments_.clear();
+    for (const Tensor& input : inputs_) arguments_.push_back({&input.info(), input.data()});
+    for (Argument& input : std::span(arguments_).first(callers))
+      input.residence = imports_.use(input.address, input.info->bytes());
+    const std::span states = std::span(arguments_).last(state_->current.size());
+    for (size_t index = 0; index < states.size(); ++index) {
+      if (index != model_.seed_state())
+        states[index].residence = &state_->current_residences[index];
+    }
+  }
+
   /// A request that a new session could serve is never refused for what earlier ones left behind.
   void run_making_room() {
     const bool has_run_before = frame_.was_called;
     try {
-      return runner_.run(model_.main(), frame_, arguments_, *this);
+      return runner_.run_to_end(model_.main(), frame_, arguments_, *this);
     } catch (const LimitExceeded&) {
       if (!model_.forget_plans() && !has_run_before) throw;
+    } catch (const OutOfMemory&) {
+      if (!runner_.devices().free_buffers()) throw;
     }
     runner_.start_afresh(frame_);
-    runner_.run(model_.main(), frame_, arguments_, *this);
+    runner_.run_to_end(model_.main(), frame_, arguments_, *this);
   }
 
   void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs,
@@ -258,6 +289,7 @@ class SessionImpl final : private OutputSink {
       Tensor& next = state_->next[index - outputs_.size()];
       if (!fits(next, info))
         invalid("a state variable of {} becomes {}", to_string(next.info()), to_string(info));
+      state_->next_residences[index - outputs_.size()].reset(next.data(), info.bytes());
       return next.data();
     }
     Tensor& output = outputs_[index];
@@ -269,7 +301,16 @@ class SessionImpl final : private OutputSink {
                                         to_string(info.shape), to_string(output.type()),
                                         to_string(output.shape())));
     }
+    if (Residence* imported = imports_.use(output.data(), info.bytes()))
+      imported->reset(output.data(), info.bytes());
     return output.data();
+  }
+
+  Residence* keep(size_t index) override {
+    if (index < outputs_.size())
+      return imports_.use(outputs_[index].data(), outputs_[index].bytes().size());
+    index -= outputs_.size();
+    return has_cache() || index == model_.seed_state() ? nullptr : &state_->next_residences[index];
   }
 
   ModelImpl& model_;
@@ -284,6 +325,7 @@ class SessionImpl final : private OutputSink {
   std::span<const OutputBuffer> buffers_;
   size_t new_output_bytes_ = 0;
   SeedSupply seeds_;
+  Imports imports_;
 };
 
 Session::Session(Model model) : Session(std::move(model), nullptr, nullptr) {}
@@ -315,6 +357,14 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs, const RunOpt
 void Session::run_into(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                        const RunOptions& options) {
   impl_->run(inputs, outputs, options);
+}
+
+Tensor Session::import_memory(const TensorInfo& info, void* address) {
+  return impl_->imports().add(info, address);
+}
+
+Tensor Session::import_descriptor(const TensorInfo& info, int descriptor, size_t offset) {
+  return impl_->imports().add(info, descriptor, offset);
 }
 
 void Session::reset() { impl_->reset(); }

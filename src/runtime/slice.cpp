@@ -16,8 +16,8 @@ struct Stride {
 };
 
 int64_t bound_at(const Argument& bounds, size_t entry) {
-  return bounds.info->type == DataType::Int32 ? static_cast<const int32_t*>(bounds.data)[entry]
-                                              : static_cast<const int64_t*>(bounds.data)[entry];
+  return bounds.info->type == DataType::Int32 ? static_cast<const int32_t*>(bounds.data())[entry]
+                                              : static_cast<const int64_t*>(bounds.data())[entry];
 }
 
 /// `strides` are outermost last. Returns the end of what it has written.
@@ -50,13 +50,13 @@ void run_slice(const OpenSlice& layer, Arguments arguments, OutputSink& sink, He
     output.shape[axis] = axes[axis].count;
   }
   const auto give_dense = [&](const void* data) {
-    if (views != nullptr) return views->refer(0, output, data);
+    if (views != nullptr) return views->refer(0, {&output, data});
     std::copy_n(static_cast<const std::byte*>(data), output.bytes(),
                 static_cast<std::byte*>(sink.place(0, output, nullptr)));
   };
-  if (output.elements() == 0) return give_dense(arguments[0].data);
+  if (output.elements() == 0) return give_dense(arguments[0].data());
 
-  const auto* first = static_cast<const std::byte*>(arguments[0].data);
+  const auto* first = static_cast<const std::byte*>(arguments[0].data());
   std::array<Stride, Shape::kMaxRank> strides{};
   size_t outer_axes = 0;
   auto bytes = static_cast<int64_t>(size_of(input.type));

@@ -27,7 +27,7 @@ void append_item(Stacked& stacked, const Argument& item, int64_t turn, const Pla
     throw RunError(fmt::format("an output to be stacked is {} at first, but {} in turn {}",
                                to_string(stacked.item), to_string(*item.info), turn));
   }
-  const std::span bytes(static_cast<const std::byte*>(item.data), item.info->bytes());
+  const std::span bytes(static_cast<const std::byte*>(item.data()), item.info->bytes());
   make_room(stacked, stacked.bytes.size() + bytes.size(), runner);
   stacked.bytes.insert(stacked.bytes.end(), bytes.begin(), bytes.end());
 }

@@ -45,21 +45,23 @@ Capabilities StandardCapabilities::list() const {
           {"SingleAxisPacking", single_axis_packing},
           {"MultiAxisPacking", multi_axis_packing},
           {"HasFp16", has_fp16},
-          {"AllOrNothing", all_or_nothing}};
+          {"AllOrNothing", all_or_nothing},
+          {"Rounding", std::string(to_string(rounding))}};
 }
 
 Backend::Backend(std::string id, Capabilities capabilities, KernelTable kernels)
     : id_(std::move(id)),
       capabilities_(std::move(capabilities)),
       kernels_(std::move(kernels)),
-      takes_run_time_weights_(has_matching_capability(capabilities_, {"NonConstWeights", true})) {}
+      takes_run_time_weights_(has_matching_capability(capabilities_, {"NonConstWeights", true})),
+      takes_turns_(has_matching_capability(capabilities_, {"AsyncExecution", false})) {}
 
 Backend::~Backend() = default;
 
 Support Backend::check(const Operation& operation) const {
   // The runtime carries out control flow, whichever backends run the layers inside it.
   if (operation.layer().type().is_control_flow) return {id_};
-  Support support{id_, kernels_.refusals(operation, id_)};
+  Support support{id_, refusals(operation)};
   if (!takes_run_time_weights_) refuse_run_time_weights(operation, support);
   return support;
 }
@@ -67,7 +69,15 @@ Support Backend::check(const Operation& operation) const {
 bool Backend::accepts(const Operation& operation) const {
   if (!takes_run_time_weights_ || operation.layer().type().is_control_flow)
     return check(operation).supported();
-  return kernels_.find(operation) != nullptr;
+  return kernels_.find(operation) != nullptr || (kernels_.empty() && refusals(operation).empty());
+}
+
+std::vector<Refusal> Backend::refusals(const Operation& operation) const {
+  return kernels_.refusals(operation, id_);
+}
+
+StandIn::Inference Backend::inference_for(std::string_view custom_operator) const {
+  return kernels_.inference_for(custom_operator);
 }
 
 std::vector<Step> Backend::compile(const Region& region) const {

@@ -67,6 +67,17 @@ void KernelTable::add(Kernel kernel) {
   kernels_.insert(place, std::move(kernel));
 }
 
+void KernelTable::add_inference(std::string name, StandIn::Inference inference) {
+  inferences_.emplace_back(std::move(name), std::move(inference));
+}
+
+StandIn::Inference KernelTable::inference_for(std::string_view name) const {
+  for (const auto& [known, inference] : inferences_) {
+    if (known == name) return inference;
+  }
+  return {};
+}
+
 std::span<const Kernel> KernelTable::kernels_for(const LayerType& layer) const {
   return std::ranges::equal_range(kernels_, &layer, {}, &Kernel::layer);
 }

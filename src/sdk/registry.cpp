@@ -43,6 +43,7 @@ std::shared_ptr<const Backend> start(const BackendFactory& factory,
   if (!backend || backend->id() != factory.id) {
     throw BackendError(fmt::format("the factory for {} made no backend of that id", factory.id));
   }
+  rounding_of(backend->capabilities());  // Refuses a rule that nothing could check.
   return backend;
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/constant_keys.h"
 #include "core/spare_blocks.h"
+#include "weights/programs.h"
 #include "weights/slabs.h"
 #include "weights/weight_folder.h"
 
@@ -79,6 +80,22 @@ std::shared_ptr<const Tensor> WeightCache::get_bytes(std::string_view format,
   return packed;
 }
 
+std::shared_ptr<const Tensor> WeightCache::get_program(const std::string& key,
+                                                       const Compile& compile) {
+  std::optional<WeightFolder>& folder = entries_->folder;
+  bool is_new = false;
+  std::shared_ptr<const Tensor> program = shared_program(key, [&] {
+    Tensor found = folder ? folder->find(key, std::nullopt) : Tensor();
+    if (found) return found;
+    const std::vector<std::byte> bytes = compile();
+    is_new = true;
+    return Tensor::copy_of({{static_cast<int64_t>(bytes.size())}, DataType::UInt8}, bytes);
+  });
+  // Another model may have compiled it without this folder.
+  if (folder && (is_new || !folder->has(key))) folder->store(key, *program);
+  return program;
+}
+
 std::shared_ptr<const void> WeightCache::get_values(const ConstantData& constant) {
   if (!constant.is_in_file()) {
     const Tensor value = constant.value();
@@ -97,8 +114,7 @@ std::shared_ptr<const void> WeightCache::get_values(const ConstantData& constant
   return {values, values->data()};
 }
 
-std::shared_ptr<const void> WeightCache::get_erased(
-    const std::string& key, const std::function<std::shared_ptr<const void>()>& make) {
+std::shared_ptr<const void> WeightCache::get_erased(const std::string& key, const Make& make) {
   auto& by_key = entries_->by_key;
   std::unique_lock lock(entries_->mutex);
   if (const auto found = by_key.find(key); found != by_key.end()) {

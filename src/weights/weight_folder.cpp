@@ -55,10 +55,7 @@ const std::string& build_identity() {
 }
 
 std::string name_for(const std::string& key) {
-  std::string name;
-  for (const char byte : hash_of(build_identity() + key))
-    name += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-  return name.append(kExtension);
+  return to_hex(hash_of(build_identity() + key)).append(kExtension);
 }
 
 /// Also true of a draft that a killed process left behind.
@@ -98,14 +95,14 @@ WeightFolder::WeightFolder(const std::string& path) : path_(path) {
   if (error) fail(error);
 }
 
-Tensor WeightFolder::find(const std::string& key, size_t bytes) const {
+Tensor WeightFolder::find(const std::string& key, std::optional<size_t> expected) const {
   const std::string name = name_for(key);
   const FileDescriptor file(open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  const size_t size = bytes + kHashBytes;
   struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      static_cast<size_t>(status.st_size) != size)
-    return {};
+  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size < kHashBytes || (expected && size != *expected + kHashBytes)) return {};
+  const size_t bytes = size - kHashBytes;
   MemoryBudget::Charge charge = MemoryScope::charge(bytes, "packed weights");
   Mapping pages = map_file(file, size, MAP_POPULATE);
   if (!pages) return {};
@@ -114,6 +111,10 @@ Tensor WeightFolder::find(const std::string& key, size_t bytes) const {
   // Many file systems do not record reading, so the time of modification stands for the last use.
   if (std::time(nullptr) - status.st_mtime > kDay) futimens(file.get(), nullptr);
   return tensor_in(std::move(pages), bytes, std::move(charge));
+}
+
+bool WeightFolder::has(const std::string& key) const {
+  return access(path_of(name_for(key)).c_str(), F_OK) == 0;
 }
 
 Tensor WeightFolder::store(const std::string& key, Tensor packed) {

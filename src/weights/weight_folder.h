@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <system_error>
 
@@ -17,8 +18,10 @@ class WeightFolder {
   /// Makes the folder if it is missing. Throws FileError.
   explicit WeightFolder(const std::string& path);
 
-  /// Maps what was stored under `key`. Tests false if that is missing or damaged.
-  Tensor find(const std::string& key, size_t bytes) const;
+  /// Maps what was stored under `key`. Tests false if that is missing, damaged or not of the
+  /// `expected` size.
+  Tensor find(const std::string& key, std::optional<size_t> expected) const;
+  bool has(const std::string& key) const;
   /// Returns the same bytes, from the new file if that can be mapped. Throws FileError.
   Tensor store(const std::string& key, Tensor packed);
 

@@ -37,6 +37,8 @@ install(TARGETS lamina lamina_c conformance EXPORT lamina_shared
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS lamina_static lamina_c_static conformance_static EXPORT lamina_static
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS plugin_sdk EXPORT lamina_sdk INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT lamina_sdk NAMESPACE lamina:: DESTINATION ${config_dir})
 install(EXPORT lamina_shared NAMESPACE lamina:: DESTINATION ${config_dir})
 install(EXPORT lamina_static NAMESPACE lamina:: DESTINATION ${config_dir})
 configure_package_config_file(tools/cmake/laminaConfig.cmake.in package/laminaConfig.cmake

@@ -8,19 +8,21 @@
 
 #include "lamina/backend/kernel_table.h"
 #include "lamina/backend/region.h"
+#include "lamina/backend/rounding.h"
 #include "lamina/export.h"
 #include "lamina/refusal.h"
 #include "lamina/settings.h"
 
 namespace lamina {
 
-/// The ten capabilities that every backend states. The runtime acts on three: `non_const_weights`,
-/// `async_execution` and `all_or_nothing`. The others only describe the backend to whoever asks.
+/// The capabilities that every backend states. The runtime acts on `non_const_weights`,
+/// `async_execution` and `all_or_nothing`, and the checks on `has_fp16` and `rounding`. The others
+/// only describe the backend to whoever asks.
 struct LAMINA_API StandardCapabilities {
   /// If false, layers whose weights or biases arrive at run time are refused.
   bool non_const_weights = false;
   bool constant_tensors_as_inputs = true;  ///< Constant weights are read from input slots.
-  /// If false, a model's sessions take turns at this backend's workloads.
+  /// If false, all sessions in the process take turns at this backend.
   bool async_execution = true;
   bool protected_content_allocation = false;  ///< Works in protected memory.
   bool pre_import_io_tensors = true;          ///< Works directly in the caller's buffers.
@@ -30,6 +32,7 @@ struct LAMINA_API StandardCapabilities {
   bool has_fp16 = false;  ///< Computes in half precision, as opposed to only storing it.
   /// If true, it is given the whole model or none of it.
   bool all_or_nothing = false;
+  Rounding rounding = Rounding::Lamina;
 
   /// Under Arm NN's names: "NonConstWeights", ...
   Capabilities list() const;
@@ -53,30 +56,41 @@ class LAMINA_API Backend {
 
   const std::string& id() const { return id_; }
   const Capabilities& capabilities() const { return capabilities_; }
+  /// Whether it lacks `AsyncExecution`.
+  bool takes_turns() const { return takes_turns_; }
   /// How many files it needs in order to cache a compiled model.
   virtual int cache_files() const { return 0; }
   /// The threads that its options ask for, where the model's options do not say; 0 if none.
   virtual int preferred_threads() const { return 0; }
   virtual Costs costs() const { return {}; }
 
+  /// Called once for each session that runs any of its workloads. Null if it keeps nothing.
+  virtual std::unique_ptr<DeviceContext> open() const { return nullptr; }
+
+  /// The answer for the layer just as it is. `LayerSupport` also tries its equivalents.
   Support check(const Operation& operation) const;
   /// The same answer without the reasons, and so sooner.
   bool accepts(const Operation& operation) const;
+  virtual StandIn::Inference inference_for(std::string_view custom_operator) const;
 
   /// Steps that carry out the region, in order. By default there is one for each layer; override
-  /// this to fuse. If it throws, the planner offers the region to the next backend.
+  /// this to fuse. It may throw `HandBack`; any other exception gives up the whole region.
   virtual std::vector<Step> compile(const Region& region) const;
   /// One layer's step, from the table. Throws BackendError if the layer is refused.
   Step build(const Region& region, const Node& node) const;
 
  protected:
   const KernelTable& kernels() const { return kernels_; }
+  /// Those of the table. A backend that only passes calls on to another has an empty table, and
+  /// overrides this and `compile`.
+  virtual std::vector<Refusal> refusals(const Operation& operation) const;
 
  private:
   std::string id_;
   Capabilities capabilities_;
   KernelTable kernels_;
   bool takes_run_time_weights_;
+  bool takes_turns_;
 };
 
 /// How to start a backend.

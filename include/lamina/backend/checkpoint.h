@@ -10,5 +10,7 @@ namespace lamina {
 /// of the pool's threads, with the number of elements or multiply-adds since the last call. It
 /// takes a few nanoseconds.
 LAMINA_API void checkpoint(size_t work);
+/// The same for a loop that waits for a device: it looks at once.
+LAMINA_API void checkpoint();
 
 }  // namespace lamina

@@ -11,6 +11,7 @@
 #include "lamina/backend/region.h"
 #include "lamina/backend/rules.h"
 #include "lamina/export.h"
+#include "lamina/layers/structural.h"
 
 namespace lamina {
 
@@ -34,6 +35,13 @@ class LAMINA_API KernelTable {
     add({&T::layer_type(), std::move(name), std::move(rules), std::move(make)});
   }
 
+  /// Says how the outputs of the custom operator `name` follow from its inputs. Without this, they
+  /// are as the file declares them.
+  void add_inference(std::string name, StandIn::Inference inference);
+
+  bool empty() const { return kernels_.empty(); }
+  /// Empty if there is none.
+  StandIn::Inference inference_for(std::string_view name) const;
   /// Null if no kernel accepts the layer.
   const Kernel* find(const Operation& operation) const;
   /// Every rule that the nearest kernel fails; none if one accepts. `backend` goes into the text.
@@ -44,6 +52,7 @@ class LAMINA_API KernelTable {
 
   /// Sorted by layer; each layer's kernels are in the order in which they were added.
   std::vector<Kernel> kernels_;
+  std::vector<std::pair<std::string, StandIn::Inference>> inferences_;
 };
 
 }  // namespace lamina

@@ -2,12 +2,12 @@
 
 // Backends in shared libraries. See docs/writing-a-backend.md.
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lamina/backend/backend.h"
+#include "lamina/backend/table.h"
 #include "lamina/export.h"
 #include "lamina/text.h"
 
@@ -32,23 +32,14 @@ struct PluginFailure {
 /// backend.
 LAMINA_API std::vector<PluginFailure> plugin_failures();
 
-/// Raised with every release that changes the layout or meaning of anything in the headers.
-inline constexpr uint32_t kPluginApiVersion = 2;
-
-/// What a plug-in's entry point, `lamina_plugin`, returns.
-struct Plugin {
-  /// Comes first in every version. Nothing else is read unless it matches.
-  uint32_t api_version;
-  /// `version` of the Lamina that the plug-in is linked to, which must be the very one loading it.
-  std::string_view (*library_version)();
-  BackendFactory (*factory)();
-};
+/// The C functions through which Lamina uses the backend that `factory` describes.
+LAMINA_API lamina_table plugin_table(BackendFactory (*factory)());
 
 }  // namespace lamina
 
 /// Defines a plug-in's entry point. `factory` is a function that returns a `BackendFactory`.
-#define LAMINA_PLUGIN(factory)                                                                     \
-  extern "C" LAMINA_API const ::lamina::Plugin* lamina_plugin() {                                  \
-    static const ::lamina::Plugin plugin{::lamina::kPluginApiVersion, ::lamina::version, factory}; \
-    return &plugin;                                                                                \
+#define LAMINA_PLUGIN(factory)                                         \
+  extern "C" LAMINA_API const lamina_table* lamina_plugin() {          \
+    static const lamina_table table = ::lamina::plugin_table(factory); \
+    return &table;                                                     \
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -11,13 +12,28 @@
 
 #include "lamina/backend/weight_cache.h"
 #include "lamina/backend/workload.h"
+#include "lamina/error.h"
 #include "lamina/export.h"
 #include "lamina/graph.h"
 
 namespace lamina {
 
+/// A workload and its place in the graph.
+struct Step {
+  std::unique_ptr<Workload> workload;
+  /// What `RunContext::inputs` holds; `kAbsent` gives null.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  /// The region's layers that it carries out.
+  std::vector<const Node*> layers;
+  /// For reports and profiles.
+  std::string kernel;
+  /// Whether it is an opaque program for the whole region rather than one kernel.
+  bool precompiled = false;
+};
+
 /// Consecutive layers that one backend has accepted. All their shapes are static.
-struct Region {
+struct LAMINA_API Region {
   const Graph& graph;
   /// A part of `graph.nodes()`.
   std::span<const Node> nodes;
@@ -32,20 +48,35 @@ struct Region {
 
   /// A tensor with one reader can be fused away.
   uint32_t readers(TensorId tensor) const { return reader_counts[index_of(tensor)]; }
+
+  /// The run-time tensors that it reads and does not compute, in the order of first use.
+  std::vector<TensorId> inputs() const;
+  /// The tensors that it computes and that something outside it reads, in order.
+  std::vector<TensorId> outputs() const;
+  /// The constants that it reads. `graph.constant(tensor).value()` has their values.
+  std::vector<TensorId> constants() const;
+  /// Some of its layers, as a region of their own.
+  Region part(size_t first, size_t count) const;
+
+  /// Text that is equal for two regions, in any process, only if they compute the same from the
+  /// same inputs. Names do not count, but the constants' values do.
+  std::string key() const;
+  /// What `compile` makes of the region. It is called only if no model in the process holds that
+  /// already, and the folder of `Options::weight_cache` has no file of it. `format` must tell apart
+  /// all else that the bytes depend on: the backend, its version, its options and the device.
+  std::shared_ptr<const Tensor> program(std::string_view format,
+                                        const WeightCache::Compile& compile) const;
+  /// The one step that runs all of it, on `inputs()` and `outputs()`.
+  Step step(std::unique_ptr<Workload> workload, std::string kernel) const;
 };
 
-/// A workload and its place in the graph.
-struct Step {
-  std::unique_ptr<Workload> workload;
-  /// What `RunContext::inputs` holds; `kAbsent` gives null.
-  std::vector<TensorId> inputs;
-  std::vector<TensorId> outputs;
-  /// The region's layers that it carries out.
+/// Thrown by `Backend::compile` to give up some of a region's layers. They go to the next backend,
+/// with the message as the reason, and the rest are compiled again without them.
+struct LAMINA_API HandBack : BackendError {
+  HandBack(std::vector<const Node*> layers, const std::string& reason)
+      : BackendError(reason), layers(std::move(layers)) {}
+
   std::vector<const Node*> layers;
-  /// For reports and profiles.
-  std::string kernel;
-  /// Whether it is an opaque program for the whole region rather than one kernel.
-  bool precompiled = false;
 };
 
 /// What a kernel builds one layer's workload from.

@@ -14,6 +14,18 @@ class LAMINA_API ThreadPool {
  public:
   /// `threads` counts the caller's.
   explicit ThreadPool(int threads);
+
+  using Call = void (*)(const void* body, size_t task, size_t worker);
+  /// Somebody else's threads.
+  struct Loan {
+    size_t size = 1;
+    bool is_uneven = false;
+    /// Does what `parallel_for` promises.
+    void (*dispatch)(const void* lender, size_t tasks, const void* body, Call call) = nullptr;
+    const void* lender = nullptr;
+  };
+  explicit ThreadPool(const Loan& loan);
+
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -43,7 +55,6 @@ class LAMINA_API ThreadPool {
   }
 
  private:
-  using Call = void (*)(const void* body, size_t task, size_t worker);
   class Crew;
 
   void dispatch(size_t tasks, const void* body, Call call);
@@ -52,6 +63,7 @@ class LAMINA_API ThreadPool {
   size_t size_;
   std::unique_ptr<Crew> crew_;
   bool is_uneven_;
+  Loan loan_;
   /// 0 while nobody uses the crew. Otherwise it tells the process, so that a fork frees the crew.
   std::atomic<unsigned> user_{0};
 };

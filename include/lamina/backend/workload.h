@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lamina/backend/checkpoint.h"
+#include "lamina/backend/device.h"
 #include "lamina/backend/thread_pool.h"
 #include "lamina/export.h"
 #include "lamina/tensor.h"
@@ -21,6 +22,8 @@ struct RunContext {
   /// `scratch_bytes()` bytes of no particular content, aligned to 64.
   std::byte* scratch;
   ThreadPool& threads;
+  /// What `Backend::open` gave for this session.
+  DeviceContext* device = nullptr;
 
   template <class T = void>
   const T* input(size_t slot) const {
@@ -29,6 +32,17 @@ struct RunContext {
   template <class T = void>
   T* output(size_t slot = 0) const {
     return static_cast<T*>(outputs[slot]);
+  }
+
+  /// In place of those two, for a workload that `uses_device_memory`. `T` is what the device
+  /// allocates. The tensor is at the start of the buffer, which may be longer.
+  template <class T>
+  const T* input_buffer(size_t slot) const {
+    return static_cast<const T*>(input<DeviceBuffer>(slot));
+  }
+  template <class T>
+  T* output_buffer(size_t slot = 0) const {
+    return static_cast<T*>(output<DeviceBuffer>(slot));
   }
 };
 
@@ -55,6 +69,9 @@ class LAMINA_API Workload {
   /// Whether the output starts as the first input's bytes, and `run` copes if the two have one
   /// address. A session's key-value cache then grows in place.
   virtual bool extends_input() const { return false; }
+  /// Whether its tensors are buffers of the backend's `DeviceContext`. Lamina then copies them only
+  /// where the host or another device needs them, and `run` may return once the work is queued.
+  virtual bool uses_device_memory() const { return false; }
 
   /// Whether to run it, on all threads, with denormals taken as zero. Many processors are a hundred
   /// times slower on them, but docs/numerics.md allows this only in sums of products.

@@ -29,7 +29,7 @@ lamina_support to_c(const Support& support, Store& store) {
                           to_c(refusal.accepted, store), refusal.text.c_str()};
   };
   return {support.backend.c_str(), support.supported(), support.refusals.size(),
-          store.array(support.refusals, view)};
+          store.array(support.refusals, view), support.adaptation.c_str()};
 }
 
 lamina_workload to_c(const WorkloadReport& workload, Store& store) {

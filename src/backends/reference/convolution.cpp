@@ -90,8 +90,9 @@ Geometry geometry_of(const Operation& operation) {
 template <class Number>
 class Convolution final : public Workload {
  public:
-  Convolution(KernelContext& context, const Geometry& geometry)
+  Convolution(KernelContext& context, const Geometry& geometry, Rounding rounding)
       : operation_(context.operation()),
+        rounding_(rounding),
         geometry_(geometry),
         input_(context, scratch_, 0, {.axes = geometry.input_axes}),
         weights_(context, scratch_, 1, {.axes = geometry.weight_axes}),
@@ -105,7 +106,7 @@ class Convolution final : public Workload {
     const Number* weights = weights_.read(run).data();
     const std::span<const Number> bias = bias_.read(run);
     const std::span<Number> sums = sums_.in(run);
-    const SumWriter writer(operation_, run);
+    const SumWriter writer(operation_, run, rounding_);
     const Image& in = geometry_.input;
     const Image& out = geometry_.output;
     const size_t weights_per_tap = out.channels * (in.channels / geometry_.groups);
@@ -144,6 +145,7 @@ class Convolution final : public Workload {
   }
 
   Operation operation_;
+  Rounding rounding_;
   Geometry geometry_;
   ScratchPlan scratch_;
   Decoded<Number> input_;
@@ -153,24 +155,24 @@ class Convolution final : public Workload {
 };
 
 template <class T>
-std::unique_ptr<Workload> make_convolution(KernelContext& context) {
+std::unique_ptr<Workload> make_convolution(Rounding rounding, KernelContext& context) {
   const Geometry geometry = geometry_of<T>(context.operation());
   if (is_float(context.operation().input(0).type)) {
-    return std::make_unique<Convolution<double>>(context, geometry);
+    return std::make_unique<Convolution<double>>(context, geometry, rounding);
   }
-  return std::make_unique<Convolution<int64_t>>(context, geometry);
+  return std::make_unique<Convolution<int64_t>>(context, geometry, rounding);
 }
 
 template <class... Layers>
-void add_convolutions(KernelTable& table) {
-  (table.add<Layers>("convolution", {}, make_convolution<Layers>), ...);
+void add_convolutions(KernelTable& table, Rounding rounding) {
+  (table.add<Layers>("convolution", {}, std::bind_front(make_convolution<Layers>, rounding)), ...);
 }
 
 }  // namespace
 
-void add_convolution_kernels(KernelTable& table) {
+void add_convolution_kernels(KernelTable& table, Rounding rounding) {
   add_convolutions<Convolution2d, DepthwiseConvolution2d, Convolution3d, TransposeConvolution2d,
-                   TransposeConvolution3d>(table);
+                   TransposeConvolution3d>(table, rounding);
 }
 
 }  // namespace lamina::reference

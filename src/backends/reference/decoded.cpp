@@ -1,5 +1,6 @@
 #include "reference/decoded.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <string>
@@ -78,21 +79,27 @@ void Decoded<Number>::decode(const void* data, std::span<Number> numbers) const 
 template class Decoded<double>;
 template class Decoded<int64_t>;
 
-SumWriter::SumWriter(const Operation& operation, const RunContext& run)
+SumWriter::SumWriter(const Operation& operation, const RunContext& run, Rounding rounding)
     : data_(operation.input(0)),
       weights_(operation.input(1)),
       output_(operation.output()),
-      writer_(output_, run.output()) {}
+      writer_(output_, run.output()),
+      rounding_(is_8_bit(data_.type) ? rounding : Rounding::Lamina) {}
 
 void SumWriter::set(size_t index, size_t channel, int64_t sum) const {
-  if (output_.is_quantized()) {
-    if (is_8_bit(data_.type)) sum = static_cast<int32_t>(sum);
-    const float scale =
-        product_scale(data_.quantization.scale(), weights_.quantization.scale(channel),
-                      output_.quantization.scale());
-    sum = Store::of(output_)(static_cast<float>(sum) * scale);
-  }
-  writer_.set_integer(index, sum);
+  if (!output_.is_quantized()) return writer_.set_integer(index, sum);
+  if (is_8_bit(data_.type)) sum = static_cast<int32_t>(sum);
+  const float a = data_.quantization.scale();
+  const float b = weights_.quantization.scale(channel);
+  const float y = output_.quantization.scale();
+  const Store store = Store::of(output_);
+  if (rounding_ != Rounding::FixedPointOnce && rounding_ != Rounding::FixedPointTwice)
+    return writer_.set_integer(index, store(static_cast<float>(sum) * product_scale(a, b, y)));
+  const auto scale = FixedPointScale::of_product(a, b, y);
+  const auto narrow = static_cast<int32_t>(sum);
+  const int64_t steps =
+      rounding_ == Rounding::FixedPointOnce ? scale.once(narrow) : scale.twice(narrow);
+  writer_.set_integer(index, std::clamp<int64_t>(steps + store.zero_point, store.min, store.max));
 }
 
 }  // namespace lamina::reference

@@ -13,6 +13,7 @@
 
 #include "lamina/backend/elements.h"
 #include "lamina/backend/region.h"
+#include "lamina/backend/rounding.h"
 #include "numerics/scratch_plan.h"
 #include "reference/numbers.h"
 
@@ -64,7 +65,7 @@ Number element_or_zero(std::span<const Number> vector, size_t index) {
 class SumWriter {
  public:
   /// `operation` must outlive the writer.
-  SumWriter(const Operation& operation, const RunContext& run);
+  SumWriter(const Operation& operation, const RunContext& run, Rounding rounding);
 
   /// `channel` picks among input 1's scales.
   void set(size_t index, size_t channel, int64_t sum) const;
@@ -75,6 +76,7 @@ class SumWriter {
   const TensorInfo& weights_;
   const TensorInfo& output_;
   ElementWriter writer_;
+  Rounding rounding_;
 };
 
 }  // namespace lamina::reference

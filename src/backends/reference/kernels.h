@@ -1,14 +1,15 @@
 #pragma once
 
 #include "lamina/backend/kernel_table.h"
+#include "lamina/backend/rounding.h"
 
 namespace lamina::reference {
 
 // Each family's file adds its kernels. A layer's definition already rules out what makes no sense,
 // so a reference kernel rarely needs a rule.
 
-void add_convolution_kernels(KernelTable& table);
-void add_matrix_kernels(KernelTable& table);
+void add_convolution_kernels(KernelTable& table, Rounding rounding);
+void add_matrix_kernels(KernelTable& table, Rounding rounding);
 void add_attention_kernels(KernelTable& table);
 void add_compressed_kernels(KernelTable& table);
 void add_pooling_kernels(KernelTable& table);

@@ -92,24 +92,26 @@ void multiply(const Factors& factors, std::span<const Number> a, std::span<const
 }
 
 template <class Number>
-std::unique_ptr<Workload> make_product_of(KernelContext& context, const Factors& factors) {
+std::unique_ptr<Workload> make_product_of(KernelContext& context, const Factors& factors,
+                                          Rounding rounding) {
   ScratchPlan scratch;
   const Decoded<Number> a(context, scratch, 0, factors.a);
   const Decoded<Number> b(context, scratch, 1, factors.b);
   const Decoded<Number> bias(context, scratch, 2, {.as_stored = true});
   return make_workload(
       [=, operation = context.operation()](const RunContext& run) {
-        multiply(factors, a.read(run), b.read(run), bias.read(run), SumWriter(operation, run));
+        multiply(factors, a.read(run), b.read(run), bias.read(run),
+                 SumWriter(operation, run, rounding));
       },
       scratch.bytes());
 }
 
 template <class T>
-std::unique_ptr<Workload> make_product(KernelContext& context) {
+std::unique_ptr<Workload> make_product(Rounding rounding, KernelContext& context) {
   const Operation& operation = context.operation();
   const Factors factors = Factors::of(operation, operation.as<T>());
-  return is_float(operation.input(0).type) ? make_product_of<double>(context, factors)
-                                           : make_product_of<int64_t>(context, factors);
+  return is_float(operation.input(0).type) ? make_product_of<double>(context, factors, rounding)
+                                           : make_product_of<int64_t>(context, factors, rounding);
 }
 
 /// A transpose's adjugate is the adjugate's transpose, so b needs no special care.
@@ -133,15 +135,15 @@ std::unique_ptr<Workload> make_product_of_adjugates(KernelContext& context) {
           return std::span<const double>(result);
         };
         multiply<double>(factors, factor(a, a_result.in(run)), factor(b, b_result.in(run)), {},
-                         SumWriter(operation, run));
+                         SumWriter(operation, run, Rounding::Lamina));
       },
       scratch.bytes());
 }
 
-std::unique_ptr<Workload> make_batch_mat_mul(KernelContext& context) {
+std::unique_ptr<Workload> make_batch_mat_mul(Rounding rounding, KernelContext& context) {
   const BatchMatMul& layer = context.operation().as<BatchMatMul>();
   return layer.adjoint_a || layer.adjoint_b ? make_product_of_adjugates(context)
-                                            : make_product<BatchMatMul>(context);
+                                            : make_product<BatchMatMul>(rounding, context);
 }
 
 /// An adjugate takes time in the fifth power of its order.
@@ -205,9 +207,10 @@ std::unique_ptr<Workload> make_determinant(KernelContext& context) {
 
 }  // namespace
 
-void add_matrix_kernels(KernelTable& table) {
-  table.add<FullyConnected>("product", {}, make_product<FullyConnected>);
-  table.add<BatchMatMul>("product", {has_small_adjugates}, make_batch_mat_mul);
+void add_matrix_kernels(KernelTable& table, Rounding rounding) {
+  table.add<FullyConnected>("product", {}, std::bind_front(make_product<FullyConnected>, rounding));
+  table.add<BatchMatMul>("product", {has_small_adjugates},
+                         std::bind_front(make_batch_mat_mul, rounding));
   table.add<MatMulInteger>("product", {}, make_mat_mul_integer);
   table.add<Determinant>("elimination", {}, make_determinant);
 }

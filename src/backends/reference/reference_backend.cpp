@@ -8,19 +8,20 @@ namespace {
 
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend()
-      : Backend("CpuRef", StandardCapabilities{.non_const_weights = true}.list(),
-                reference::kernels()) {}
+  explicit ReferenceBackend(Rounding rounding)
+      : Backend("CpuRef",
+                StandardCapabilities{.non_const_weights = true, .rounding = rounding}.list(),
+                reference::kernels(rounding)) {}
 
   Costs costs() const override { return {.seconds_per_operation = 2e-9}; }
 };
 
 }  // namespace
 
-KernelTable kernels() {
+KernelTable kernels(Rounding rounding) {
   KernelTable table;
-  add_convolution_kernels(table);
-  add_matrix_kernels(table);
+  add_convolution_kernels(table, rounding);
+  add_matrix_kernels(table, rounding);
   add_attention_kernels(table);
   add_compressed_kernels(table);
   add_pooling_kernels(table);
@@ -42,8 +43,11 @@ KernelTable kernels() {
 }
 
 BackendFactory factory() {
-  return {
-      "CpuRef", {}, [](std::span<const Setting>) { return std::make_shared<ReferenceBackend>(); }};
+  return {"CpuRef",
+          {{"Rounding", std::string(to_string(Rounding::Lamina))}},
+          [](std::span<const Setting> options) {
+            return std::make_shared<ReferenceBackend>(rounding_of(options));
+          }};
 }
 
 }  // namespace lamina::reference

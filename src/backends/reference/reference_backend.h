@@ -7,6 +7,6 @@ namespace lamina::reference {
 /// CpuRef: plain loops that are easy to check against each layer's formula.
 BackendFactory factory();
 
-KernelTable kernels();
+KernelTable kernels(Rounding rounding = Rounding::Lamina);
 
 }  // namespace lamina::reference

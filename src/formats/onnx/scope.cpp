@@ -47,6 +47,31 @@ std::string objection(const ResolvedNode& resolved, const FileNode& node,
   return {};
 }
 
+/// Nothing for a graph, a type or a large tensor.
+std::optional<CustomAttribute::Value> custom_value(const Attribute& attribute) {
+  using enum Attribute::Kind;
+  const auto& [name, kind, reference, integers, reals, texts, tensor, graph, wrapping] = attribute;
+  if (kind == Int && !integers.empty()) return integers[0];
+  if (kind == Float && !reals.empty()) return reals[0];
+  if (kind == String && !texts.empty()) return texts[0];
+  if (kind == Ints) return integers;
+  if (kind == Floats) return std::vector<double>(reals.begin(), reals.end());
+  if (kind == Strings) return texts;
+  constexpr size_t kMostElements = size_t{1} << 16U;
+  if (kind != Tensor || !tensor.data || tensor.data.info().elements() > kMostElements)
+    return std::nullopt;
+  if (is_float(tensor.data.info().type)) return tensor.data.value().to_reals();
+  return tensor.data.value().to_integers();
+}
+
+std::vector<CustomAttribute> custom_attributes(std::span<const Attribute> attributes) {
+  std::vector<CustomAttribute> known;
+  for (const Attribute& attribute : attributes) {
+    if (auto value = custom_value(attribute)) known.push_back({attribute.name, std::move(*value)});
+  }
+  return known;
+}
+
 Deferred deferred(ResolvedNode resolved, StandIn stand_in, size_t input_count) {
   Deferred layer{
       stand_in.name, value_inputs(*resolved.translator, input_count), stand_in.outputs, {}, true};
@@ -58,6 +83,7 @@ Deferred deferred(ResolvedNode resolved, StandIn stand_in, size_t input_count) {
     } catch (const Untranslatable& refusal) {
       StandIn refused = stand_in;
       refused.reason = refusal.reason;
+      refused.attributes = custom_attributes(resolved.attributes);
       return graph.add_multi(std::move(refused), {inputs.begin(), inputs.end()});
     }
   };
@@ -273,8 +299,10 @@ std::vector<Binding> Scope::translate(const FileNode& node, const std::string& n
     return {bind(graph_, resolved.attributes[0].tensor, "")};
   }
   if (resolved.translator != nullptr) stand_in.reason = objection(resolved, node, inputs, graph_);
-  if (resolved.translator == nullptr || !stand_in.reason.empty())
+  if (resolved.translator == nullptr || !stand_in.reason.empty()) {
+    stand_in.attributes = custom_attributes(resolved.attributes);
     return add_stand_in(node, std::move(stand_in), inputs, name);
+  }
   if (resolved.translator->expand != nullptr)
     return add_operator(node, std::move(resolved), std::move(stand_in), inputs, name);
 

@@ -12,6 +12,7 @@
 
 #include "core/file.h"
 #include "lamina/constant_data.h"
+#include "lamina/layers/structural.h"
 #include "lamina/metadata.h"
 #include "lamina/options.h"
 
@@ -121,5 +122,7 @@ ModelFile read_model(const SharedBytes& file, const Limits& limits);
 /// The numbers in a FlexBuffers map, which is how most custom operators store their options.
 /// Throws UnsupportedModel if it holds anything else.
 std::vector<Option> read_option_map(std::string_view bytes);
+/// The numbers, texts and lists in such a map. There are none if the bytes are anything else.
+std::vector<CustomAttribute> read_custom_attributes(std::string_view bytes);
 
 }  // namespace lamina::tflite

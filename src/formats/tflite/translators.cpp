@@ -125,7 +125,8 @@ Tensors apply(const Translator& translator, Operator op, Graph& graph, const Ten
 }
 
 Tensors stand_in(const Operator& op, std::string reason, Graph& graph, const Tensors& inputs) {
-  return graph.add_multi(StandIn{op.type, std::move(reason), op.custom_options, result_infos(op)},
+  return graph.add_multi(StandIn{op.type, std::move(reason), op.custom_options, result_infos(op),
+                                 read_custom_attributes(op.custom_options)},
                          inputs, {op.name});
 }
 

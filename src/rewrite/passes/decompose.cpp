@@ -134,8 +134,6 @@ const Decomposition* find_decomposition(const Layer& layer) {
 
 }  // namespace
 
-bool is_composite(const Layer& layer) { return find_decomposition(layer) != nullptr; }
-
 Replacement decompose(Rewriter& graph, const Node& node) {
   const Decomposition* decomposition = find_decomposition(node.layer);
   if (decomposition == nullptr) return std::nullopt;

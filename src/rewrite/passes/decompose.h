@@ -4,9 +4,6 @@
 
 namespace lamina {
 
-/// Whether `decompose` may know the layer; cheaper than trying.
-bool is_composite(const Layer& layer);
-
 /// The node in simpler layers.
 Replacement decompose(Rewriter& graph, const Node& node);
 

@@ -97,12 +97,6 @@ Values plain_layers(const Layer& layer, const Values& in) {
 
 }  // namespace
 
-bool has_other_forms(const Layer& layer) {
-  return layer.is<FullyConnected>() || layer.is<Decompress>() || layer.is<DynamicQuantize>() ||
-         layer.is<CompressedFullyConnected>() || layer.is<CompressedConvolution2d>() ||
-         layer.is<CompressedLstm>();
-}
-
 Replacement transpose_weights(Rewriter& graph, const Node& node) {
   const auto* layer = node.layer.get_if<FullyConnected>();
   if (layer == nullptr || !layer->inputs_major || !graph.is_constant(node.inputs[1]))

@@ -5,9 +5,6 @@
 
 namespace lamina {
 
-/// Whether one of the rewrites below may know the layer; cheaper than trying.
-bool has_other_forms(const Layer& layer);
-
 /// `FullyConnected` with constant weights [O, I] in place of [I, O].
 Replacement transpose_weights(Rewriter& graph, const Node& node);
 

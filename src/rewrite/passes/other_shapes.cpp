@@ -239,8 +239,6 @@ Replacement pad_in_pieces(Rewriter& graph, const Node& node, bool may_reverse) {
 
 }  // namespace
 
-bool has_other_shapes(const Layer& layer) { return merger_for(layer) != nullptr; }
-
 Replacement merge_axes(Rewriter& graph, const Node& node) {
   const Merger merge = merger_for(node.layer);
   if (merge == nullptr || !has_plain_tensors(graph, node)) return std::nullopt;
@@ -250,6 +248,32 @@ Replacement merge_axes(Rewriter& graph, const Node& node) {
   for (size_t slot = 0; slot < merged->shapes.size(); ++slot)
     inputs[slot] = reshape(graph[inputs[slot]], merged->shapes[slot]).id();
   std::vector<TensorId> outputs = graph.rebuild(node, merged->layer, std::move(inputs));
+  for (size_t slot = 0; slot < outputs.size(); ++slot)
+    outputs[slot] = reshape(graph[outputs[slot]], graph[node.outputs[slot]].shape()).id();
+  return outputs;
+}
+
+Replacement add_axes(Rewriter& graph, const Node& node) {
+  constexpr size_t kRank = 4;
+  const LayerType& type = node.layer.type();
+  const auto axis = std::ranges::find(type.fields, "axis", &Field::name);
+  if (merger_for(node.layer) == nullptr || (!type.is_elementwise && axis == type.fields.end()) ||
+      !has_plain_tensors(graph, node))
+    return std::nullopt;
+  std::vector<TensorId> inputs = node.inputs;
+  for (TensorId& input : inputs) {
+    if (input == kAbsent || graph.rank(input) > kRank) return std::nullopt;
+    const Integers ones(kRank - graph.rank(input), 1);
+    input = reshape(graph[input], joined(ones, graph[input].shape())).id();
+  }
+  if (inputs == node.inputs) return std::nullopt;
+  Layer layer = node.layer;
+  if (!type.is_elementwise) {
+    const Value x = graph[node.inputs[0]];
+    const int64_t own = x.axis(std::get<int64_t>(axis->get(layer)));
+    layer = axis->with(layer, own + int64_t{kRank} - x.rank());
+  }
+  std::vector<TensorId> outputs = graph.rebuild(node, layer, std::move(inputs));
   for (size_t slot = 0; slot < outputs.size(); ++slot)
     outputs[slot] = reshape(graph[outputs[slot]], graph[node.outputs[slot]].shape()).id();
   return outputs;

@@ -5,11 +5,11 @@
 
 namespace lamina {
 
-/// Whether one of the rewrites below may know the layer; cheaper than trying.
-bool has_other_shapes(const Layer& layer);
-
 /// The layer between reshapes, with neighbouring axes merged wherever it treats them alike.
 Replacement merge_axes(Rewriter& graph, const Node& node);
+
+/// The same with axes of extent 1 ahead of its own, to make four.
+Replacement add_axes(Rewriter& graph, const Node& node);
 
 /// Padding that repeats cells of the input, as slices of it that are joined. The first form has a
 /// slice for each padded cell, and the second reverses longer ones.

@@ -14,7 +14,6 @@ FAULTS = {
     "text.so": "invalid ELF header",
     "plain.so": "lacks the symbol lamina_plugin",
     "future.so": "built for API version 999",
-    "foreign.so": "second copy of Lamina (0.0.9)",
     "throws.so": "no licence",
     "CpuRef.so": "'CpuRef' is already registered",
 }
@@ -26,7 +25,7 @@ def folder(root, build, tmp_path_factory):
     source = Path(__file__).with_name("tiny_plugin.cpp")
     flags = ["-std=c++20", "-fPIC", f"-I{root}/include", f"-L{build}/lib", "-llamina"]
     subprocess.run(["c++", "-shared", source, "-o", folder / "Tiny.so", *flags], check=True)
-    for name in ["future", "foreign", "throws", "CpuRef"]:
+    for name in ["future", "throws", "CpuRef"]:
         shutil.copy(folder / "Tiny.so", folder / f"{name}.so")
     subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", folder / "plain.so"], check=True)
     (folder / "text.so").write_text("not a library " * 9)

@@ -42,12 +42,10 @@ BackendFactory factory() {
   return {own_name(), {{"Level", 1}}, create};
 }
 
-std::string_view other_copy() { return "0.0.9"; }
-
 }  // namespace
 
-extern "C" LAMINA_API const Plugin* lamina_plugin() {
-  static const Plugin plugin{own_name() == "future" ? 999 : kPluginApiVersion,
-                             own_name() == "foreign" ? other_copy : version, factory};
-  return &plugin;
+extern "C" LAMINA_API const lamina_table* lamina_plugin() {
+  static lamina_table table = plugin_table(factory);
+  if (own_name() == "future") table.version = 999;
+  return &table;
 }

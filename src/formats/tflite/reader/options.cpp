@@ -71,6 +71,71 @@ void read_union(Source& source, const TypeTable& options_union, int64_t type, co
   }
 }
 
+/// A FlexBuffers map that has been verified, if the bytes hold one.
+struct OptionMap {
+  explicit OptionMap(std::string_view bytes) : copy(bytes.begin(), bytes.end()) {
+    // The copy is aligned, and its padding ends a key that would run off the end.
+    copy.resize(bytes.size() + sizeof(uint64_t));
+    std::vector<uint8_t> visited;
+    if (!flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited)) return;
+    const flexbuffers::Reference root = flexbuffers::GetRoot(copy.data(), bytes.size());
+    if (root.IsMap()) map = root.AsMap();
+  }
+
+  std::vector<uint8_t> copy;
+  std::optional<flexbuffers::Map> map;
+};
+
+/// Counts what it copies, since any number of entries can point at one long text or list.
+class AttributeReader {
+ public:
+  explicit AttributeReader(size_t bytes) : room_(16 * bytes) {}
+
+  std::string text(flexbuffers::Reference value) {
+    std::string copied = value.IsKey() ? value.AsKey() : value.AsString().str();
+    spend(copied.size());
+    return copied;
+  }
+
+  std::optional<CustomAttribute::Value> read(flexbuffers::Reference value) {
+    if (is_integer(value)) return value.AsInt64();
+    if (value.IsFloat()) return value.AsDouble();
+    if (value.IsString()) return text(value);
+    if (value.IsUntypedVector()) return read_list(value.AsVector());
+    if (value.IsTypedVector()) return read_list(value.AsTypedVector());
+    if (value.IsFixedTypedVector()) return read_list(value.AsFixedTypedVector());
+    return std::nullopt;
+  }
+
+ private:
+  static bool is_integer(flexbuffers::Reference value) {
+    return value.IsIntOrUint() || value.IsBool();
+  }
+
+  void spend(size_t amount) {
+    if (amount > room_) invalid("its options repeat their values too often");
+    room_ -= amount;
+  }
+
+  std::optional<CustomAttribute::Value> read_list(const auto& list) {
+    spend(list.size());
+    std::vector<int64_t> integers;
+    std::vector<double> reals;
+    std::vector<std::string> texts;
+    for (size_t i = 0; i < list.size(); ++i) {
+      if (is_integer(list[i])) integers.push_back(list[i].AsInt64());
+      if (list[i].IsNumeric()) reals.push_back(list[i].AsDouble());
+      if (list[i].IsString()) texts.push_back(text(list[i]));
+    }
+    if (integers.size() == list.size()) return integers;
+    if (reals.size() == list.size()) return reals;
+    if (texts.size() == list.size()) return texts;
+    return std::nullopt;
+  }
+
+  size_t room_;
+};
+
 }  // namespace
 
 std::vector<Option> read_options(Source& source, const schema::Operator& op) {
@@ -85,15 +150,9 @@ std::vector<Option> read_options(Source& source, const schema::Operator& op) {
 std::vector<Option> read_option_map(std::string_view bytes) {
   constexpr size_t kLongest = 4096;
   if (bytes.size() > kLongest) invalid("its options take {} bytes", bytes.size());
-  // The copy is aligned, and its padding ends a key that would run off the end.
-  std::vector<uint8_t> copy(bytes.begin(), bytes.end());
-  copy.resize(bytes.size() + sizeof(uint64_t));
-  std::vector<uint8_t> visited;
-  if (!flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited) ||
-      !flexbuffers::GetRoot(copy.data(), bytes.size()).IsMap()) {
-    invalid("its {} bytes of options are not a FlexBuffers map", bytes.size());
-  }
-  const flexbuffers::Map map = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
+  const OptionMap held(bytes);
+  if (!held.map) invalid("its {} bytes of options are not a FlexBuffers map", bytes.size());
+  const flexbuffers::Map& map = *held.map;
   std::vector<Option> options;
   for (size_t i = 0; i < map.size(); ++i) {
     const std::string name = map.Keys()[i].AsKey();
@@ -106,6 +165,17 @@ std::vector<Option> read_option_map(std::string_view bytes) {
     options.push_back({name, value.AsDouble()});
   }
   return options;
+}
+
+std::vector<CustomAttribute> read_custom_attributes(std::string_view bytes) {
+  const OptionMap held(bytes);
+  AttributeReader reader(bytes.size());
+  std::vector<CustomAttribute> attributes;
+  for (size_t i = 0; held.map && i < held.map->size(); ++i) {
+    if (auto value = reader.read(held.map->Values()[i]))
+      attributes.push_back({reader.text(held.map->Keys()[i]), std::move(*value)});
+  }
+  return attributes;
 }
 
 }  // namespace lamina::tflite

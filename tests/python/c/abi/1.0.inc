@@ -243,6 +243,7 @@ typedef struct lamina_support {
   bool supported;
   size_t refusal_count;
   const lamina_refusal* refusals;
+  const char* adaptation;
 } lamina_support;
 lamina_status lamina_backend_check(const lamina_backend* backend, const lamina_operation* operation,
                                    lamina_support** support);
