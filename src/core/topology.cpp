@@ -87,7 +87,8 @@ Topology Topology::of_this_thread() {
 
 void Topology::rank_cores() {
   std::ranges::stable_sort(cores_, std::greater(), &Core::speed);
-  for (auto core = cores_.rbegin(); core != cores_.rend(); ++core) core->speed /= cores_[0].speed;
+  const double fastest = cores_.empty() ? 1 : cores_[0].speed;
+  for (Core& core : cores_) core.speed /= fastest;
 }
 
 size_t Topology::default_threads() const {
