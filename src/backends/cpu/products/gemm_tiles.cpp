@@ -56,20 +56,24 @@ HWY_INLINE void multiply_row(PanelProduct& product, size_t panels, size_t panel_
   }
   const typename Products::Input* const pixel[] = {
       static_cast<const typename Products::Input*>(product.input)};
+  // A store of bytes could change anything that has an address, so the loop would read it again.
+  PanelProduct steady = product;
   for (; panels > 0; --panels) {
     const TilePlace<1, kVectors, WholeVectors> place{
-        {}, product.first_channel, product.first_channel, 0, (kVectors - 1) * kLanes};
+        {}, steady.first_channel, steady.first_channel, 0, (kVectors - 1) * kLanes};
     typename Products::Sums sums[kVectors];
-    load_biases<Products>(product, place, sums);
-    accumulate_tile<Products>(product, pixel, 0, product.prefetch, sums);
+    load_biases<Products>(steady, place, sums);
+    accumulate_tile<Products>(steady, pixel, 0, steady.prefetch, sums);
     if constexpr (Products::kHasTerms) {
       const int32_t* own = window_sum;
-      Products::template centre_weights<1>(product, own, sums);
+      Products::template centre_weights<1>(steady, own, sums);
     }
     finish_tile(sums, product, place);
-    product.weights = static_cast<const std::byte*>(product.weights) + panel_bytes;
-    product.first_channel += kVectors * kLanes;
+    steady.weights = static_cast<const std::byte*>(steady.weights) + panel_bytes;
+    steady.first_channel += kVectors * kLanes;
   }
+  product.weights = steady.weights;
+  product.first_channel = steady.first_channel;
 }
 
 template <class Products>

@@ -210,6 +210,11 @@ struct MatrixProducts : ByteProducts {
       return pair;
     }
   }
+  /// Two steps of a pixel that is both rows.
+  static HWY_INLINE Pair<2> doubled_inputs(const std::byte* pixel) {
+    const int64x2x2_t steps = vld2q_dup_s64(reinterpret_cast<const int64_t*>(pixel));
+    return {{steps.val[0], steps.val[1]}};
+  }
   template <size_t kStep, class Inputs>
   static HWY_INLINE int32x4_t multiply(int8x16_t weights, const Inputs& inputs, int32x4_t sums) {
     asm volatile(LAMINA_NEWER_NEON "smmla %0.4s, %1.16b, %2.16b"
@@ -250,7 +255,11 @@ class RegisterTile {
     decltype(Products::template inputs<kSteps>(nullptr, nullptr)) inputs[kKernels];
     LAMINA_UNROLL
     for (size_t row = 0; row < kKernels; ++row) {
-      inputs[row] = Products::template inputs<kSteps>(at(row * kRowPixels), at(last_pixel(row)));
+      if constexpr (kPixels < kRowPixels && kSteps == 2) {
+        inputs[row] = Products::doubled_inputs(at(0));
+      } else {
+        inputs[row] = Products::template inputs<kSteps>(at(row * kRowPixels), at(last_pixel(row)));
+      }
     }
     decltype(Products::weights(weights)) loaded[kSteps * kColumns];
     LAMINA_UNROLL
@@ -375,6 +384,14 @@ HWY_INLINE void accumulate_tile(const PanelProduct& product,
     size_t k = (offset + *run) * kInputBytes;
     const size_t end = k + run_bytes;
     const size_t whole = end - run_bytes % kVectorBytes;
+    if constexpr (kPixels == 1 && Products::kHasTerms) {
+      // One pixel's step is so short that the loop's own instructions count.
+      for (const size_t pairs = end - run_bytes % (2 * kVectorBytes); k != pairs;
+           k += 2 * kVectorBytes) {
+        tile.template accumulate<kVectorBytes / kStepBytes>(pixels, k, weights);
+        tile.template accumulate<kVectorBytes / kStepBytes>(pixels, k + kVectorBytes, weights);
+      }
+    }
     for (; k != whole; k += kVectorBytes) {
       tile.template accumulate<kVectorBytes / kStepBytes>(pixels, k, weights);
       if (kPixels > 1 && HWY_UNLIKELY(prefetch < prefetch_end)) {
