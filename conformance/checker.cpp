@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "conformance/cases/evaluate.h"
 #include "lamina/backend/backend.h"
 #include "lamina/backend/elements.h"
 #include "lamina/compare.h"
@@ -22,6 +23,7 @@ constexpr double kHalfTolerance = 1e-2;
 std::shared_ptr<const Backend> install_guarded(const std::string& id,
                                                std::span<const Setting> options,
                                                const std::shared_ptr<Guard>& guard) {
+  reference(Rounding::Lamina);  // It may be the one that is about to be replaced.
   std::shared_ptr<const Backend> backend = guarded(create_backend(id, options), guard);
   unregister_backend(id);
   register_backend({id, {}, [backend](std::span<const Setting>) { return backend; }});

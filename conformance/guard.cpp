@@ -148,7 +148,7 @@ class GuardedWorkload final : public Workload {
 class GuardedBackend final : public Backend {
  public:
   GuardedBackend(std::shared_ptr<const Backend> inner, std::shared_ptr<Guard> guard)
-      : Backend(inner->id(), inner->capabilities(), {}),
+      : Backend(inner->id(), inner->capabilities(), ((*inner).*&GuardedBackend::kernels)()),
         inner_(std::move(inner)),
         guard_(std::move(guard)) {}
 

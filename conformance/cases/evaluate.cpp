@@ -9,20 +9,24 @@ namespace lamina::conformance {
 namespace {
 
 Step build(const Graph& graph, Rounding rounding) {
-  static const auto kReferences = [] {
-    std::vector<std::shared_ptr<const Backend>> references;
-    for (const std::string_view rule : enum_names(Rounding{}).values())
-      references.push_back(
-          create_backend("CpuRef", std::vector<Setting>{{"Rounding", std::string(rule)}}));
-    return references;
-  }();
-  const std::shared_ptr<const Backend>& backend = kReferences[static_cast<size_t>(rounding)];
   const std::vector<uint32_t> readers(graph.tensor_count(), 1);
   WeightCache weights;
-  return backend->build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);
+  return reference(rounding).build({graph, graph.nodes(), readers, 1, weights}, graph.nodes()[0]);
 }
 
 }  // namespace
+
+const Backend& reference(Rounding rounding) {
+  static const auto kReferences = [] {
+    std::vector<std::shared_ptr<const Backend>> references;
+    for (const std::string_view rule : enum_names(Rounding{}).values()) {
+      const Setting option{"Rounding", std::string(rule)};
+      references.push_back(create_backend("CpuRef", {&option, 1}));
+    }
+    return references;
+  }();
+  return *kReferences[static_cast<size_t>(rounding)];
+}
 
 std::vector<Tensor> evaluate(const Layer& layer, std::span<const Tensor> inputs,
                              std::span<const Quantization> quantization, Rounding rounding) {

@@ -3,10 +3,13 @@
 #include <span>
 #include <vector>
 
-#include "lamina/backend/rounding.h"
+#include "lamina/backend/backend.h"
 #include "lamina/graph.h"
 
 namespace lamina::conformance {
+
+/// CpuRef, as it was registered at the first call.
+const Backend& reference(Rounding rounding);
 
 /// Runs one layer's CpuRef kernel, with none of the planner that the kit also checks. An input that
 /// holds no tensor is absent. Throws BackendError if CpuRef refuses the layer.

@@ -1,4 +1,4 @@
-// The backend SimNpu, which joins Lamina to the simulated chip. docs/accelerators.md explains it.
+// The backend SimNpu, which joins Lamina to the simulated chip. See docs/writing-a-backend.md.
 
 #include <lamina/backend/plugin.h>
 

@@ -182,8 +182,10 @@ bool Adapter::apply(const Backend& backend, Graph& trial, size_t way, bool to_al
   GraphEditor editor(trial);
   Rewriter rewriter(editor, folder_);
   const auto change = [&](const Node& piece) -> Replacement {
-    if (piece.is_conversion || index_of(piece.outputs[0]) >= old_tensors ||
-        (is_conversion != nullptr && is_conversion(trial, piece)) ||
+    // Pieces may fall apart in their turn, but conversions could be piled up without end.
+    const bool is_new = index_of(piece.outputs[0]) >= old_tensors;
+    if (piece.is_conversion ||
+        (is_conversion != nullptr && (is_new || is_conversion(trial, piece))) ||
         (!to_all && backend.accepts(trial.operation(piece))))
       return std::nullopt;
     Replacement outputs = rewrite(rewriter, piece);

@@ -1,6 +1,7 @@
 #include "lamina/session.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "core/api_call.h"
@@ -156,7 +157,7 @@ class SessionImpl final : private OutputSink {
       }
     }
     for (size_t index = 0; index < state.size(); ++index) {
-      std::ranges::copy(state[index].bytes(), current[index].bytes().begin());
+      std::memmove(current[index].data(), state[index].data(), state[index].bytes().size());
     }
     state_->reset_residences();
   }

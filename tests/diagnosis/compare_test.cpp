@@ -124,7 +124,7 @@ TEST(Compare, SaysWhenOnlyTheFusionIsWrong) {
       compare_with({"relu2", true}, small_mobilenet(), random_floats(kImage, 0));
   const auto wrong = std::ranges::find(found.workloads, true, &WorkloadComparison::only_when_fused);
   ASSERT_NE(wrong, found.workloads.end());
-  EXPECT_EQ(found.first_divergence, wrong->workload.layers.front());
+  EXPECT_EQ(found.first_divergence, "relu2");
   EXPECT_EQ(wrong->workload.layers.back(), "relu2");
 }
 

@@ -133,7 +133,7 @@ TEST_F(OnADevice, WhatALoopCarriesStaysThereFromTurnToTurn) {
       "turn", body->add(ElementwiseBinary{}, {body->add_input("turn", count), integer(*body, 1)}));
   body->add_output("x", doubled(*body, body->add_input("x", {{2}})));
   Graph graph;
-  graph.add_output("y", graph.add_multi(While{condition, body},
+  graph.add_output("y", graph.add_multi(While{condition, body, 2},
                                         {integer(graph, 0), graph.add_input("x", {{2}})})[1]);
   Session running = session(graph);
   for (int run = 0; run < 2; ++run) {

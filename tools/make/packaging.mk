@@ -1,4 +1,4 @@
-.PHONY: deb models test-packages test-ray wheel
+.PHONY: deb models test-packages test-plugin-compilers test-ray wheel
 
 PIP := .venv/bin/python -m pip --quiet
 
@@ -21,6 +21,13 @@ deb: build ## Build a Debian package into dist/
 
 test-packages: wheel deb ## Install the packages in new environments and a bare Debian root (as root)
 	.venv/bin/pytest tests/packaging/test_packages.py
+
+test-plugin-compilers: build-all ## Load the example NPU, built with Clang and libc++, into this build
+	@tools/install_packages.sh clang libc++
+	cmake --preset libc++ --log-level=WARNING
+	cmake --build build/libc++ --parallel $(JOBS) --target lamina_npu
+	LAMINA_NPU_PLUGIN=$(CURDIR)/build/libc++/lib/liblamina_npu.so \
+	  .venv/bin/pytest tests/python/usage/test_npu_backend.py
 
 test-ray: build-all models ## Run the batch-scoring example on a local Ray instance
 	$(PIP) install "ray[data]==2.61.0"

@@ -43,6 +43,8 @@ std::string shares(const Diagnosis& diagnosis) {
     legend += fmt::format(R"(<p><span class="key" style="background:{}"></span><b>{}</b> {}</p>)",
                           color, html_escaped(backend_name(share)),
                           html_escaped(describe_cost(share, diagnosis)));
+    if (const std::string rule = describe_rounding(share.backend, diagnosis.report); !rule.empty())
+      legend += element("p", rule, "quiet");
   }
   return "<div class=\"bar\">" + bar + "</div>\n" + legend;
 }

@@ -72,6 +72,11 @@ Signature choose_signature(const ModelFile& model, const std::string& key) {
     if (signature.key == key) return signature;
     keys.push_back(quote(signature.key));
   }
+  // A number is a subgraph's, as in other runtimes' tools.
+  if (key == "0") return whole_graph(model, 0);
+  for (const Signature& signature : model.signatures) {
+    if (std::to_string(signature.graph) == key) return signature;
+  }
   throw InvalidArgument(fmt::format("the model has no signature {}; it has {}", quote(key),
                                     keys.empty() ? "none" : join(keys)));
 }
