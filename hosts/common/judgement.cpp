@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "lamina/layers/movement.h"
-#include "lamina/layers/structural.h"
 #include "lamina/text.h"
 
 namespace lamina::hosts {
@@ -24,7 +23,7 @@ double work_of(const LayerReport& layer) {
 std::string refusals_of(const LayerReport& layer) {
   if (const StandIn* unknown =
           layer.operation ? layer.operation->layer().get_if<StandIn>() : nullptr) {
-    return unknown->reason.empty() ? "Lamina does not know this operator" : unknown->reason;
+    return reason_for(*unknown);
   }
   std::vector<std::string> texts;
   for (const Support& answer : layer.refusals) {
@@ -34,6 +33,10 @@ std::string refusals_of(const LayerReport& layer) {
 }
 
 }  // namespace
+
+std::string reason_for(const StandIn& unknown) {
+  return unknown.reason.empty() ? "Lamina does not know this operator" : unknown.reason;
+}
 
 Options with_last_resort(Options options) {
   if (std::ranges::count(options.backends, "CpuRef") == 0) options.backends.emplace_back("CpuRef");

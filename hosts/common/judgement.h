@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/host_options.h"
+#include "lamina/layers/structural.h"
 #include "lamina/report.h"
 
 namespace lamina::hosts {
@@ -18,6 +19,9 @@ struct Objection {
   std::vector<std::string> layers;
   std::string reason;
 };
+
+/// Why an importer could not translate a node.
+std::string reason_for(const StandIn& unknown);
 
 /// Ends the list of backends with CpuRef. A node that was taken cannot be given back, so something
 /// must run it if a later shape is refused.

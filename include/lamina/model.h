@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,9 +41,15 @@ class LAMINA_API Model {
   std::span<const PortInfo> outputs() const;
   const Metadata& metadata() const;
   int threads() const;
+  /// Plans for these input shapes, and gives the outputs'. What only a run can tell is left
+  /// unknown.
+  std::vector<Shape> output_shapes(std::span<const Shape> inputs) const;
 
   /// The plan for these input shapes, or for the usual ones.
   Report explain(std::span<const Shape> shapes = {}) const;
+  /// The input shapes for which a new session plans, with trial extents on any free axes. Nothing
+  /// if the model takes none of those that were tried.
+  std::optional<std::vector<Shape>> trial_shapes() const;
 
  private:
   friend class Session;

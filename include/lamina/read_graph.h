@@ -13,6 +13,12 @@
 
 namespace lamina {
 
+/// Reads a TFLite model from memory, which it does not need afterwards. A tensor whose
+/// `external_buffer` is N has the bytes of `external[N - 1]`, and shares them if they have an
+/// owner.
+LAMINA_API Graph read_tflite_graph(std::span<const std::byte> bytes,
+                                   std::span<const Tensor> external, const Options& options = {});
+
 /// These take the arguments of `load`, and throw as it does.
 LAMINA_API Graph read_graph(const std::string& path, const Options& options = {});
 LAMINA_API Graph read_graph(std::span<const std::byte> bytes, const Options& options = {},

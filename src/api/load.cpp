@@ -57,6 +57,14 @@ Tensor owning(const Tensor& bytes) {
 
 }  // namespace
 
+Graph read_tflite_graph(std::span<const std::byte> bytes, std::span<const Tensor> external,
+                        const Options& options) {
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    return tflite::import_model({bytes, nullptr}, options, external);
+  });
+}
+
 Graph read_graph(const std::string& path, const Options& options) {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);

@@ -162,8 +162,16 @@ const Metadata& Model::metadata() const { return impl_->metadata(); }
 
 int Model::threads() const { return static_cast<int>(impl_->context().threads); }
 
+std::vector<Shape> Model::output_shapes(std::span<const Shape> inputs) const {
+  return api_call("planning the model", [&] { return impl_->output_shapes(inputs); });
+}
+
 Report Model::explain(std::span<const Shape> shapes) const {
   return api_call("planning the model", [&] { return impl_->explain(shapes); });
+}
+
+std::optional<std::vector<Shape>> Model::trial_shapes() const {
+  return api_call("planning the model", [&] { return impl_->valid_shapes(); });
 }
 
 std::string_view version() { return LAMINA_VERSION; }

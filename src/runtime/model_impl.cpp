@@ -77,7 +77,7 @@ Tensor ModelImpl::checked_input(size_t index, const Tensor& input) const {
   return Tensor::borrow(port.info.with_shape(input.shape()), input.data());
 }
 
-Report ModelImpl::explain(std::span<const Shape> shapes) {
+std::vector<Shape> ModelImpl::completed(std::span<const Shape> shapes) const {
   if (!shapes.empty() && shapes.size() != inputs().size()) {
     throw InvalidArgument(
         fmt::format("{} shapes were given for {} inputs", shapes.size(), inputs().size()));
@@ -98,6 +98,24 @@ Report ModelImpl::explain(std::span<const Shape> shapes) {
     }
     check_input(index, port.info.type, shape);
   }
+  return chosen;
+}
+
+std::vector<Shape> ModelImpl::output_shapes(std::span<const Shape> shapes) {
+  const std::vector<Shape> chosen = completed(shapes);
+  try {
+    const Graph rest = preview(chosen).rest;
+    std::vector<Shape> found;
+    for (const Port& port : rest.outputs().first(outputs().size()))
+      found.push_back(rest.info(port.tensor).shape);
+    return found;
+  } catch (const InvalidModel&) {
+    blame_shapes(chosen);
+  }
+}
+
+Report ModelImpl::explain(std::span<const Shape> shapes) {
+  const std::vector<Shape> chosen = completed(shapes);
   try {
     const Preview planned = preview(chosen);
     std::vector<Report> opening;
@@ -110,6 +128,13 @@ Report ModelImpl::explain(std::span<const Shape> shapes) {
 
 void ModelImpl::require_runnable() {
   if (!verdict().blockers.empty()) throw UnsupportedModel(verdict().blockers);
+}
+
+std::optional<std::vector<Shape>> ModelImpl::valid_shapes() {
+  std::vector<Shape> shapes = verdict().valid_shapes;
+  if (shapes.size() != inputs_.size()) return std::nullopt;
+  shapes.resize(inputs().size());
+  return shapes;
 }
 
 void ModelImpl::blame_shapes(std::span<const Shape> shapes) {

@@ -42,9 +42,12 @@ class ModelImpl {
 
   /// For these shapes of the model's inputs; none means the usual ones.
   Report explain(std::span<const Shape> shapes);
+  std::vector<Shape> output_shapes(std::span<const Shape> shapes);
   /// Plans the model, at shapes of its own choosing if it has to. Throws UnsupportedModel if it
   /// could not run at any of them.
   void require_runnable();
+  /// Those shapes, for the caller's inputs; nothing if none were found.
+  std::optional<std::vector<Shape>> valid_shapes();
   /// Call from a handler of InvalidModel, which planning for these shapes has thrown. If the caller
   /// was free to choose them, it becomes an InvalidArgument that names the axes at fault.
   [[noreturn]] void blame_shapes(std::span<const Shape> shapes);
@@ -59,6 +62,8 @@ class ModelImpl {
     std::vector<Shape> valid_shapes{};
   };
 
+  /// Checks a caller's shapes, or takes the usual ones, and adds the cache's.
+  std::vector<Shape> completed(std::span<const Shape> shapes) const;
   Preview preview(std::span<const Shape> shapes);
   bool takes(std::span<const Shape> shapes);
   std::string blockers_at(std::span<const Shape> shapes);

@@ -10,7 +10,13 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --scoped-enums --reflect-names --no-warnings -o ${generated} ${schema}
   DEPENDS ${schema})
 add_custom_target(tflite_schema DEPENDS ${generated}/schema_generated.h)
-add_dependencies(lamina_tflite tflite_schema)
-target_include_directories(lamina_tflite SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE_DIR})
-# Otherwise the headers call into the library, to parse numbers that Lamina never asks for.
-target_compile_definitions(lamina_tflite PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+
+function(lamina_use_tflite_schema target)
+  add_dependencies(${target} tflite_schema)
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${PROJECT_BINARY_DIR}/generated ${FLATBUFFERS_INCLUDE_DIR})
+  # Otherwise the headers call into the library, to parse numbers that Lamina never asks for.
+  target_compile_definitions(${target} PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+endfunction()
+
+lamina_use_tflite_schema(lamina_tflite)

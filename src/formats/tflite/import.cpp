@@ -447,8 +447,9 @@ class GraphImporter {
 
 }  // namespace
 
-Graph import_model(const SharedBytes& file, const Options& options) {
-  Context context{with_random_state(read_model(file, options.limits)), options};
+Graph import_model(const SharedBytes& file, const Options& options,
+                   std::span<const Tensor> external) {
+  Context context{with_random_state(read_model(file, options.limits, external)), options};
   const Signature ports = choose_signature(context.model, options.signature);
   Graph graph = GraphImporter(context, ports, 0).take_graph();
   Metadata metadata = context.model.metadata;

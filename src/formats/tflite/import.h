@@ -15,8 +15,10 @@ namespace lamina::tflite {
 bool recognizes(std::span<const std::byte> bytes);
 
 /// The file's main graph, or the one that `options.signature` names. Throws InvalidModel on a
-/// malformed file; an operator that is merely not understood becomes a `StandIn`.
-Graph import_model(const SharedBytes& file, const Options& options);
+/// malformed file; an operator that is merely not understood becomes a `StandIn`. `external` is as
+/// for `read_tflite_graph`.
+Graph import_model(const SharedBytes& file, const Options& options,
+                   std::span<const Tensor> external = {});
 
 /// These two are for the members of `StoredModel`.
 std::vector<std::string> signature_keys(const SharedBytes& file, const Limits& limits);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -116,7 +117,8 @@ std::vector<size_t> subgraph_indices(const ModelFile& model, const FileOperator&
                                      std::string_view option);
 
 /// Throws InvalidModel or LimitExceeded.
-ModelFile read_model(const SharedBytes& file, const Limits& limits);
+ModelFile read_model(const SharedBytes& file, const Limits& limits,
+                     std::span<const Tensor> external = {});
 
 /// The numbers in a FlexBuffers map, which is how most custom operators store their options.
 /// Throws UnsupportedModel if it holds anything else.

@@ -125,8 +125,9 @@ bool recognizes(std::span<const std::byte> bytes) {
          schema::ModelBufferHasIdentifier(bytes.data());
 }
 
-ModelFile read_model(const SharedBytes& file, const Limits& limits) {
-  Source source(file);
+ModelFile read_model(const SharedBytes& file, const Limits& limits,
+                     std::span<const Tensor> external) {
+  Source source(file, external);
   const schema::Model& stored = source.model();
   if (stored.version() != kVersion) {
     invalid("the TFLite file has version {}; {} is expected", stored.version(), kVersion);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/checked.h"
+#include "lamina/error.h"
 
 namespace lamina::tflite {
 namespace {
@@ -16,12 +17,17 @@ SharedBytes aligned(const SharedBytes& file) {
   return {copy.bytes(), copy.owner()};
 }
 
+ConstantData flat_constant(DataType type, const SharedBytes& whole,
+                           std::span<const std::byte> part) {
+  return whole.constant({{static_cast<int64_t>(part.size() / size_of(type))}, type}, part);
+}
+
 [[noreturn]] void damaged() { invalid("the TFLite file is truncated or damaged"); }
 
 }  // namespace
 
-Source::Source(const SharedBytes& file)
-    : file_(aligned(file)), allowance_(file.bytes.size() * kCopiesAllowed) {
+Source::Source(const SharedBytes& file, std::span<const Tensor> external)
+    : file_(aligned(file)), external_(external), allowance_(file.bytes.size() * kCopiesAllowed) {
   flatbuffers::Verifier check = verifier();
   if (!schema::VerifyModelBuffer(check)) damaged();
 }
@@ -64,6 +70,13 @@ std::span<const std::byte> Source::bytes(const flatbuffers::Vector<uint8_t>* vec
   return file_.bytes.subspan(offset, size);
 }
 
+ConstantData Source::data_of(const schema::Tensor& tensor, DataType type) {
+  if (tensor.external_buffer() == 0) return buffer(tensor.buffer(), type);
+  const Tensor& given = external_[tensor.external_buffer() - 1];
+  if (!given) throw InvalidArgument("no tensor was given for its external data");
+  return flat_constant(type, {given.bytes(), given.owner()}, given.bytes());
+}
+
 ConstantData Source::buffer(uint32_t index, DataType type) {
   const auto* buffers = model().buffers();
   const size_t count = buffers != nullptr ? buffers->size() : 0;
@@ -77,7 +90,7 @@ ConstantData Source::buffer(uint32_t index, DataType type) {
   ConstantData& values = buffers_[{index, type}];
   if (!values) {
     charge(data.size());
-    values = file_.constant({{static_cast<int64_t>(data.size() / size_of(type))}, type}, data);
+    values = flat_constant(type, file_, data);
   }
   return values;
 }

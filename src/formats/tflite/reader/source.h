@@ -17,7 +17,7 @@ namespace lamina::tflite {
 class Source {
  public:
   /// Throws InvalidModel if the file fails the FlatBuffers verifier.
-  explicit Source(const SharedBytes& file);
+  Source(const SharedBytes& file, std::span<const Tensor> external);
 
   const schema::Model& model() const { return *schema::GetModel(file_.bytes.data()); }
   /// Verifies a table that the schema does not describe, as far as its list of fields.
@@ -38,14 +38,20 @@ class Source {
   /// Bytes that lie either in a vector or, in a large file, at an offset behind the tables.
   std::span<const std::byte> bytes(const flatbuffers::Vector<uint8_t>* vector, uint64_t offset,
                                    uint64_t size) const;
-  /// A buffer's content as a vector of `type`; tests false if the buffer is empty.
-  ConstantData buffer(uint32_t index, DataType type);
+  /// Whether the tensor's data are outside the file, and were not supplied.
+  bool lacks_data_of(const schema::Tensor& tensor) const {
+    return tensor.external_buffer() > external_.size();
+  }
+  /// Otherwise, its data as a vector of `type`; tests false if it has none.
+  ConstantData data_of(const schema::Tensor& tensor, DataType type);
 
  private:
   flatbuffers::Verifier verifier() const;
+  ConstantData buffer(uint32_t index, DataType type);
   void charge(size_t bytes);
 
   SharedBytes file_;
+  std::span<const Tensor> external_;
   size_t allowance_;
   std::map<std::pair<uint32_t, DataType>, ConstantData> buffers_;
 };

@@ -112,7 +112,7 @@ Sparsity read_sparsity(Source& source, const schema::SparsityParameters& stored)
 ConstantData read_constant(Source& source, const schema::Tensor& stored, const TensorInfo& info,
                            int bits, const Limits& limits) {
   const bool is_sparse = stored.sparsity() != nullptr;
-  ConstantData values = source.buffer(stored.buffer(), bits != 0 ? DataType::UInt8 : info.type);
+  ConstantData values = source.data_of(stored, bits != 0 ? DataType::UInt8 : info.type);
   if (!values && !is_sparse) return {};
   if (!info.shape.is_static()) invalid("it is constant, but has shape {}", to_string(info.shape));
   if (is_sparse) {
@@ -143,13 +143,14 @@ void read_blocks(const schema::BlockwiseQuantization& stored, FileTensor& tensor
 }
 
 /// What rules a tensor out before its data are looked at.
-std::string find_obstacle(const schema::Tensor& stored, const Element* element) {
+std::string find_obstacle(const Source& source, const schema::Tensor& stored,
+                          const Element* element) {
   if (element == nullptr) return "has type " + type_name(stored.type());
   const size_t rank = std::max(rank_of(stored.shape()), rank_of(stored.shape_signature()));
   if (rank + (element->kind == TensorKind::Complex ? 1 : 0) > Shape::kMaxRank) {
     return fmt::format("has rank {}", rank);
   }
-  if (stored.external_buffer() != 0) return "is stored in another file";
+  if (source.lacks_data_of(stored)) return "is stored in another file";
   if (element->bits != 0 && stored.sparsity() != nullptr) {
     return "is sparse and has type " + type_name(stored.type());
   }
@@ -172,7 +173,7 @@ FileTensor read_tensor(Source& source, const schema::Tensor& stored, const Limit
   const Element* element = std::ranges::find(kElements, stored.type(), &Element::stored);
   if (element == std::end(kElements)) element = nullptr;
   FileTensor tensor{.info = {Shape::unranked(), DataType::UInt8},
-                    .obstacle = find_obstacle(stored, element)};
+                    .obstacle = find_obstacle(source, stored, element)};
   if (!tensor.obstacle.empty()) return tensor;
 
   tensor.kind = element->kind;
@@ -191,7 +192,7 @@ FileTensor read_tensor(Source& source, const schema::Tensor& stored, const Limit
   if (element->bits == 4 && tensor.constant) {
     const DataType packed = element->type == DataType::Int8 ? DataType::Int4 : DataType::UInt4;
     tensor.codes = ConstantData(
-        source.buffer(stored.buffer(), DataType::UInt8).viewed_as({tensor.info.shape, packed}));
+        source.data_of(stored, DataType::UInt8).viewed_as({tensor.info.shape, packed}));
   }
   if (stored.quantization() != nullptr) {
     if (const auto* blocks = stored.quantization()->details_as_BlockwiseQuantization())

@@ -1,0 +1,4 @@
+lamina_host_plugin(tflite_delegate
+  EXPORTS tflite_plugin_create_delegate tflite_plugin_destroy_delegate)
+lamina_use_tflite_schema(lamina_tflite_delegate)
+target_link_libraries(lamina_tflite_delegate PRIVATE ${CMAKE_DL_LIBS})
