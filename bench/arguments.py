@@ -15,7 +15,6 @@ def common_parser(command: str, description: str | None) -> argparse.ArgumentPar
     parser = argparse.ArgumentParser(command, description=description)
     add = parser.add_argument
     add("--models", nargs="+", default=["*"], metavar="PATTERN", help="names or wildcards")
-    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     add("--rounds", type=int, default=16, help="turns that each engine gets (default: 16)")
     add("--seconds", type=float, default=0.06, help="the length of a turn (default: 0.06)")
     add("--verbose", action="store_true", help="show what the engines print, and why they fail")
