@@ -23,7 +23,6 @@ def parse_arguments() -> argparse.Namespace:
     parser = common_parser("python -m bench", __doc__)
     add = parser.add_argument
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--threads", nargs="+", type=int, metavar="N", help="default: 1, and Lamina's own choice")
     add("--write-docs", action="store_true", help="put the results in docs/performance.md")
     add("--report", type=Path, metavar="FILE", help="write the results, and the machine's details")
     return parser.parse_args()
@@ -57,10 +56,6 @@ def machine_details() -> str:
     ]
     texts.append(f"CpuAcc: {lamina.default_options('CpuAcc')}\n")
     return "## The machine\n\n```text\n" + "\n".join(texts) + "```\n"
-
-
-def default_thread_counts() -> list[int]:
-    return sorted({1, lamina.Model(ROOT / "examples/digits/digits.tflite").threads})
 
 
 def survey(case: Case) -> tuple[int, bool, str]:
@@ -110,15 +105,14 @@ def main() -> int:
     method = Method(
         ["lamina", *arguments.peers], arguments.rounds, arguments.seconds, arguments.verbose
     )
-    threads = arguments.threads or default_thread_counts()
-    results, ceiling = run_suite(models, threads, method)
+    results, ceiling = run_suite(models, arguments.threads, method)
     machine = describe_machine(method.engines, ceiling)
     tables = report.markdown(results, method.engines)
     print(machine, tables, sep="\n\n")
     generated = ""
     if arguments.models == ["*"] and generation.MODEL.exists():
         heading = "### Tokens a second, for the prompt / after it"
-        generated = f"\n{heading}\n\n{generation.measure(threads)}\n"
+        generated = f"\n{heading}\n\n{generation.measure(arguments.threads)}\n"
         print(generated)
     if arguments.write_docs:
         write_docs(machine, results, method.engines, generated)

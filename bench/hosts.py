@@ -40,7 +40,6 @@ def markdown(results: list[Result], host: str) -> str:
 def main() -> int:
     parser = common_parser("python -m bench.hosts", __doc__)
     parser.add_argument("--hosts", nargs="+", default=list(HOSTS), choices=list(HOSTS))
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     arguments = parser.parse_args()
     models = chosen_models(arguments.models)
     wrong = set()

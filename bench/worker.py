@@ -33,6 +33,8 @@ def main() -> None:
         name, path, threads, inputs = pickle.load(sys.stdin.buffer)
         engine = ENGINES[name]
         module = importlib.import_module(engine.module)
+        if name.endswith("+lamina"):
+            importlib.import_module("lamina")  # No engine's time or memory includes its import.
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
         idle_mb = memory_mb("VmRSS")
         start = time.perf_counter()

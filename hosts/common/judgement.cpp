@@ -15,9 +15,11 @@ namespace {
 constexpr double kTriflingWork = 1024;
 
 double work_of(const LayerReport& layer) {
+  constexpr double kUntold = std::numeric_limits<double>::infinity();
+  // A report lists the layers of one turn, but not how many turns there will be.
+  if (layer.type == "While") return kUntold;
   if (!layer.operation || layer.operation->layer().is<Reshape>()) return 0;
-  return layer.operation->is_static() ? layer.operation->work()
-                                      : std::numeric_limits<double>::infinity();
+  return layer.operation->is_static() ? layer.operation->work() : kUntold;
 }
 
 std::string refusals_of(const LayerReport& layer) {

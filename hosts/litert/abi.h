@@ -72,6 +72,13 @@ struct Sparsity {
   int32_t level_count;
 };
 
+/// The start of the C++ object that holds a model's bytes.
+struct File {
+  void* unused[3];
+  const uint8_t* start;
+  size_t size;
+};
+
 struct Tensor {
   int32_t type;
   void* data;
@@ -80,7 +87,8 @@ struct Tensor {
   int32_t first_zero_point;
   Storage storage;
   size_t bytes;
-  void* file;
+  /// For most constants.
+  const File* file;
   const char* name;
   void* delegate;
   int32_t buffer_handle;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <exception>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <vector>
 
 #include "common/host_options.h"
@@ -13,6 +15,36 @@
 
 namespace lamina::litert {
 namespace {
+
+/// The subgraphs that are part of some partition, and that the host therefore never runs. It still
+/// offers them, and taking them too would pack their weights twice.
+class AbsorbedSubgraphs {
+ public:
+  void add(const Partition& partition) {
+    const std::scoped_lock lock(mutex_);
+    if (!partition.excerpt().absorbed().empty()) partitions_.insert(&partition);
+  }
+  void remove(const Partition& partition) {
+    const std::scoped_lock lock(mutex_);
+    partitions_.erase(&partition);
+  }
+  bool contains(const abi::Context* subgraph) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(partitions_, [&](const Partition* partition) {
+      return std::ranges::count(partition->excerpt().absorbed(), subgraph) != 0;
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<const Partition*> partitions_;
+};
+
+/// Never destroyed, since a host may free its interpreters while the process exits.
+AbsorbedSubgraphs& absorbed_subgraphs() {
+  static auto* subgraphs = new AbsorbedSubgraphs;
+  return *subgraphs;
+}
 
 struct Delegate {
   abi::Delegate hosts_view;
@@ -41,15 +73,18 @@ auto report_to(abi::Context* context) {
 /// interpreters, on as many threads.
 thread_local Division* under_way = nullptr;
 
-void* create_partition(abi::Context* /*context*/, const char* group, size_t /*unused*/) {
+void* create_partition(abi::Context* context, const char* group, size_t /*unused*/) {
   if (under_way == nullptr) return nullptr;
   const abi::Ints* nodes = reinterpret_cast<const abi::NodeGroup*>(group)->nodes;
   const auto found = under_way->partitions.find(values(nodes)[0]);
-  return found != under_way->partitions.end() ? found->second.release() : nullptr;
+  if (found == under_way->partitions.end()) return nullptr;
+  guarded(report_to(context), [&] { absorbed_subgraphs().add(*found->second); });
+  return found->second.release();
 }
 
-void destroy_partition(abi::Context* /*context*/, void* partition) {
-  delete static_cast<Partition*>(partition);
+void destroy_partition(abi::Context* /*context*/, void* kernel_data) {
+  const std::unique_ptr<Partition> partition(static_cast<Partition*>(kernel_data));
+  if (partition) absorbed_subgraphs().remove(*partition);
 }
 
 template <void (Partition::*kStep)(abi::Context&)>
@@ -76,8 +111,10 @@ abi::Status claim_nodes(abi::Context* context, abi::Delegate* hosts_view) {
   return guarded(report_to(context), [&] {
     const auto& delegate = *static_cast<const Delegate*>(hosts_view->data);
     const HostGraph graph(*context);
-    if (graph.nodes().empty()) return;
-    Division division = divide(graph, options_in(*context, delegate.options), delegate.threads);
+    if (graph.nodes().empty() || absorbed_subgraphs().contains(context)) return;
+    Subgraphs subgraphs(*context);
+    Division division =
+        divide(graph, subgraphs, options_in(*context, delegate.options), delegate.threads);
     division.log.conclude(delegate.options);
 
     abi::Kernel kernel{};

@@ -8,6 +8,7 @@
 #include "host_tensor.h"
 #include "lamina/error.h"
 #include "lamina/layers/structural.h"
+#include "node_options.h"
 #include "screening.h"
 
 namespace lamina::litert {
@@ -33,14 +34,15 @@ struct Task {
 /// partition folds those that it reads.
 class Divider {
  public:
-  Divider(const HostGraph& graph, const hosts::HostOptions& options,
+  Divider(const HostGraph& graph, Subgraphs& subgraphs, const hosts::HostOptions& options,
           std::shared_ptr<hosts::SharedThreads> threads)
       : graph_(graph),
+        subgraphs_(subgraphs),
         options_(options),
         model_options_(hosts::with_last_resort(options.model)),
         threads_(std::move(threads)),
         is_main_(graph.is_main()) {
-    for (const HostNode& node : graph.nodes()) reasons_.push_back(screen(graph, node));
+    for (const HostNode& node : graph.nodes()) reasons_.push_back(screen(graph, node, subgraphs));
     if (!is_main_ && is_one_scalar_operator())
       reasons_[0] = "it may be the body of a reduction, which the host looks into";
     find_results();
@@ -91,7 +93,8 @@ class Divider {
     const auto is_result = [&](int32_t index) { return results_.contains(index); };
     for (size_t position = 0; position < reasons_.size(); ++position) {
       const HostNode& node = graph_.nodes()[position];
-      if (reasons_[position] || !std::ranges::all_of(node.inputs, is_fixed) ||
+      if (reasons_[position] || !subgraphs_of(graph_, node).empty() ||
+          !std::ranges::all_of(node.inputs, is_fixed) ||
           std::ranges::any_of(node.outputs, is_result))
         continue;
       for (const int32_t output : node.outputs) weight_makers_[output] = position;
@@ -144,7 +147,7 @@ class Divider {
   /// Null if it has left some of the task's nodes with the host.
   std::unique_ptr<Partition> offer(const Task& task, const HostGroup& group) {
     try {
-      Excerpt excerpt(graph_, task.nodes, task.outputs);
+      Excerpt excerpt(graph_, subgraphs_, task.nodes, task.outputs);
       Model model(excerpt.read(model_options_), model_options_);
       const Report plan = model.explain(model.trial_shapes().value_or(std::vector<Shape>()));
       if (heed(hosts::objections(plan, options_), excerpt, task)) return nullptr;
@@ -183,7 +186,7 @@ class Divider {
     bool has_found = false;
     for (const size_t position : task.nodes) {
       try {
-        const Excerpt alone(graph_, {&position, 1}, graph_.nodes()[position].outputs);
+        const Excerpt alone(graph_, subgraphs_, {&position, 1}, graph_.nodes()[position].outputs);
         const Graph graph = alone.read(model_options_);
         for (const Node& node : graph.nodes()) {
           if (const auto* unknown = node.layer.get_if<StandIn>())
@@ -227,6 +230,7 @@ class Divider {
   }
 
   const HostGraph& graph_;
+  Subgraphs& subgraphs_;
   const hosts::HostOptions& options_;
   Options model_options_;
   std::shared_ptr<hosts::SharedThreads> threads_;
@@ -240,9 +244,9 @@ class Divider {
 
 }  // namespace
 
-Division divide(const HostGraph& graph, const hosts::HostOptions& options,
+Division divide(const HostGraph& graph, Subgraphs& subgraphs, const hosts::HostOptions& options,
                 const std::shared_ptr<hosts::SharedThreads>& threads) {
-  return Divider(graph, options, threads).run();
+  return Divider(graph, subgraphs, options, threads).run();
 }
 
 }  // namespace lamina::litert

@@ -21,7 +21,7 @@ struct Division {
   hosts::NodeLog log{};
 };
 
-Division divide(const HostGraph& graph, const hosts::HostOptions& options,
+Division divide(const HostGraph& graph, Subgraphs& subgraphs, const hosts::HostOptions& options,
                 const std::shared_ptr<hosts::SharedThreads>& threads);
 
 }  // namespace lamina::litert

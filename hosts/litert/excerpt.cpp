@@ -25,50 +25,65 @@ Tensor shared_bytes(const abi::Tensor& tensor) {
 
 }  // namespace
 
-class Excerpt::Writer {
- public:
-  Writer(const HostGraph& graph, Excerpt& excerpt) : graph_(graph), excerpt_(excerpt) {}
+/// What the graphs of the file share.
+struct Excerpt::File {
+  Subgraphs& callees;
+  flatbuffers::FlatBufferBuilder builder{};
+  std::vector<Offset<schema::OperatorCode>> codes{};
+  std::set<std::string> names{};
+  /// From the host's number for a subgraph to the file's.
+  std::map<int32_t, int32_t> numbers{};
 
-  void add_node(size_t position) {
-    const HostNode& node = graph_.nodes()[position];
-    for (const int32_t input : node.inputs) {
-      if (input != abi::kNoTensor && !places_.contains(input) && !is_constant(graph_.tensor(input)))
-        add_input(input);
+  /// In the file's order, after the first: each subgraph, and the node that first called for it.
+  std::vector<std::pair<const Callee*, size_t>> called{};
+};
+
+class Excerpt::GraphWriter {
+ public:
+  GraphWriter(const HostGraph& graph, File& file, Excerpt& excerpt)
+      : graph_(graph), shared_(file), file_(file.builder), excerpt_(excerpt) {}
+
+  /// Makes inputs of the tensors that the node reads and no earlier one has.
+  void add_inputs_of(const HostNode& node) {
+    for (const int32_t index : node.inputs) {
+      if (index == abi::kNoTensor || places_.contains(index) || is_constant(graph_.tensor(index)))
+        continue;
+      excerpt_.inputs_.push_back(index);
+      if (graph_.tensor(index).is_variable != 0) excerpt_.outputs_.push_back(index);
+      place(index, true);
+    }
+  }
+
+  /// `owner` is the position that `node_named` will give.
+  void add_node(const HostNode& node, size_t owner) {
+    for (const int32_t index : subgraphs_of(graph_, node)) {
+      if (shared_.numbers.try_emplace(index, shared_.called.size() + 1).second)
+        shared_.called.emplace_back(shared_.callees.find(index), owner);
     }
     const auto inputs = list(node.inputs);
     const auto outputs = list(node.outputs);
     const auto intermediates = list(node.intermediates);
     const auto custom = file_.CreateVector(node.custom_options.data(), node.custom_options.size());
-    const WrittenOptions options = write_options(graph_, node, file_);
+    const WrittenOptions options = write_options(graph_, node, shared_.numbers, file_);
     const bool is_later = options.later_kind != schema::BuiltinOptions2::NONE;
-    const auto code = static_cast<uint32_t>(codes_.size());
-    codes_.push_back(
+    const auto code = static_cast<uint32_t>(shared_.codes.size());
+    shared_.codes.push_back(
         schema::CreateOperatorCodeDirect(file_, 0, node.type.c_str(), node.version, node.code));
     operators_.push_back(schema::CreateOperator(
         file_, code, inputs, outputs, options.kind, is_later ? 0 : options.table, custom, 0, 0,
         intermediates, 0, 0, options.later_kind, is_later ? options.table : 0));
-    if (!node.outputs.empty()) excerpt_.nodes_by_name_[names_[place(node.outputs[0])]] = position;
+    if (!node.outputs.empty()) excerpt_.nodes_by_name_[names_[place(node.outputs[0])]] = owner;
   }
 
-  void finish() && {
-    constexpr uint32_t kFormatVersion = 3;
-    const auto inputs = list(excerpt_.inputs_);
-    const auto outputs = list(excerpt_.outputs_);
-    const auto tensors = file_.CreateVector(tensors_);
-    const auto operators = file_.CreateVector(operators_);
-    const std::vector graphs{schema::CreateSubGraph(file_, tensors, inputs, outputs, operators)};
-    FinishModelBuffer(file_, schema::CreateModelDirect(file_, kFormatVersion, &codes_, &graphs));
-    const auto bytes = std::as_bytes(std::span(file_.GetBufferPointer(), file_.GetSize()));
-    excerpt_.file_.assign(bytes.begin(), bytes.end());
+  Offset<schema::SubGraph> finish(std::span<const int32_t> inputs,
+                                  std::span<const int32_t> outputs) {
+    const auto input_list = list(inputs);
+    const auto output_list = list(outputs);
+    return schema::CreateSubGraph(file_, file_.CreateVector(tensors_), input_list, output_list,
+                                  file_.CreateVector(operators_));
   }
 
  private:
-  void add_input(int32_t index) {
-    excerpt_.inputs_.push_back(index);
-    if (graph_.tensor(index).is_variable != 0) excerpt_.outputs_.push_back(index);
-    place(index, true);
-  }
-
   template <class T>
   Offset<flatbuffers::Vector<T>> copy(const abi::Array<T>* array) {
     return file_.CreateVector(values(array).data(), values(array).size());
@@ -97,7 +112,7 @@ class Excerpt::Writer {
     }
     // Reports tell layers apart by these names.
     std::string name = name_of(graph_.context(), index);
-    while (!used_names_.insert(name).second) name += fmt::format("#{}", index);
+    while (!shared_.names.insert(name).second) name += fmt::format("#{}", index);
     tensors_.push_back(schema::CreateTensor(file_, shape, type_of(tensor), 0,
                                             file_.CreateString(name), quantization, false, sparsity,
                                             signature, false, 0, external));
@@ -153,23 +168,39 @@ class Excerpt::Writer {
   }
 
   const HostGraph& graph_;
+  File& shared_;
+  flatbuffers::FlatBufferBuilder& file_;
   Excerpt& excerpt_;
-  flatbuffers::FlatBufferBuilder file_;
   /// From the host's index of a tensor to the file's.
   std::map<int32_t, int32_t> places_;
   std::vector<Offset<schema::Tensor>> tensors_;
   std::vector<std::string> names_;
-  std::set<std::string> used_names_;
-  std::vector<Offset<schema::OperatorCode>> codes_;
   std::vector<Offset<schema::Operator>> operators_;
 };
 
-Excerpt::Excerpt(const HostGraph& graph, std::span<const size_t> nodes,
+Excerpt::Excerpt(const HostGraph& graph, Subgraphs& subgraphs, std::span<const size_t> nodes,
                  std::span<const int32_t> outputs)
     : outputs_(outputs.begin(), outputs.end()) {
-  Writer writer(graph, *this);
-  for (const size_t position : nodes) writer.add_node(position);
-  std::move(writer).finish();
+  File file{subgraphs};
+  GraphWriter main(graph, file, *this);
+  for (const size_t position : nodes) {
+    main.add_inputs_of(graph.nodes()[position]);
+    main.add_node(graph.nodes()[position], position);
+  }
+  std::vector graphs{main.finish(inputs_, outputs_)};
+  while (graphs.size() <= file.called.size()) {
+    const auto [callee, owner] = file.called[graphs.size() - 1];
+    GraphWriter writer(callee->graph, file, *this);
+    for (const HostNode& node : callee->graph.nodes()) writer.add_node(node, owner);
+    graphs.push_back(writer.finish(callee->inputs, callee->outputs));
+    absorbed_.push_back(&callee->graph.context());
+  }
+  constexpr uint32_t kFormatVersion = 3;
+  flatbuffers::FlatBufferBuilder& builder = file.builder;
+  FinishModelBuffer(builder,
+                    schema::CreateModelDirect(builder, kFormatVersion, &file.codes, &graphs));
+  const auto bytes = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+  file_.assign(bytes.begin(), bytes.end());
 }
 
 std::optional<size_t> Excerpt::node_named(const std::string& layer) const {

@@ -49,30 +49,36 @@ void require_ok(abi::Status status, const char* action) {
   if (status != abi::Status::Ok) throw BackendError(fmt::format("the host failed to {}", action));
 }
 
-HostGraph::HostGraph(abi::Context& context) : context_(context) {
-  require_known_layout(context);
-  readers_.resize(context.tensor_count);
+HostGraph::HostGraph(abi::Context& context) : HostGraph(context, 0) {
   const abi::Ints* order = nullptr;
   require_ok(context.list_nodes(&context, &order), "list its nodes");
-  for (const int32_t index : values(order)) {
-    const abi::Node* node = nullptr;
-    const abi::Kernel* kernel = nullptr;
-    require_ok(context.find_node(&context, index, &node, &kernel), "describe a node");
-    positions_[index] = nodes_.size();
-    for (const int32_t input : values(node->inputs)) {
-      if (input != abi::kNoTensor) readers_[input].push_back(nodes_.size());
-    }
-    nodes_.push_back({index,
-                      static_cast<schema::BuiltinOperator>(kernel->code),
-                      kernel->version,
-                      operator_name(*kernel),
-                      values(node->inputs),
-                      values(node->outputs),
-                      values(node->intermediates),
-                      node->options,
-                      {static_cast<const uint8_t*>(node->custom_options),
-                       static_cast<size_t>(node->custom_options_size)}});
+  for (const int32_t index : values(order)) add_node(index);
+}
+
+HostGraph::HostGraph(abi::Context& context, size_t count) : context_(context) {
+  require_known_layout(context);
+  readers_.resize(context.tensor_count);
+  for (size_t index = 0; index < count; ++index) add_node(static_cast<int32_t>(index));
+}
+
+void HostGraph::add_node(int32_t index) {
+  const abi::Node* node = nullptr;
+  const abi::Kernel* kernel = nullptr;
+  require_ok(context_.find_node(&context_, index, &node, &kernel), "describe a node");
+  positions_[index] = nodes_.size();
+  for (const int32_t input : values(node->inputs)) {
+    if (input != abi::kNoTensor) readers_[input].push_back(nodes_.size());
   }
+  nodes_.push_back({index,
+                    static_cast<schema::BuiltinOperator>(kernel->code),
+                    kernel->version,
+                    operator_name(*kernel),
+                    values(node->inputs),
+                    values(node->outputs),
+                    values(node->intermediates),
+                    node->options,
+                    {static_cast<const uint8_t*>(node->custom_options),
+                     static_cast<size_t>(node->custom_options_size)}});
 }
 
 std::string HostGraph::name_of(const HostNode& node) const {

@@ -40,6 +40,8 @@ class HostGraph {
  public:
   /// Throws UnsupportedModel if the host is of a version that Lamina cannot read.
   explicit HostGraph(abi::Context& context);
+  /// With the first `count` nodes that the host made, even if delegates have taken them since.
+  HostGraph(abi::Context& context, size_t count);
 
   const abi::Context& context() const { return context_; }
   /// In the order in which they run.
@@ -56,6 +58,8 @@ class HostGraph {
   std::vector<HostGroup> groups(std::span<const size_t> positions) const;
 
  private:
+  void add_node(int32_t index);
+
   abi::Context& context_;
   std::vector<HostNode> nodes_;
   std::map<int32_t, size_t> positions_;

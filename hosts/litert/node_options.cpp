@@ -19,7 +19,7 @@ using schema::BuiltinOptions2;
 enum class Lists : uint8_t {
   /// Room for eight entries, and then their count.
   Counted,
-  /// Room for eight entries, with one for each axis of input 0.
+  /// Room for eight entries, with one for each axis of input 0. A `padding` has twice as many.
   ByAxis,
   /// A count, and then an address.
   Elsewhere,
@@ -89,6 +89,7 @@ constexpr auto kOptionsRows = [] {
                                  {kActivation, "weights_format", "keep_num_dims"}),
       row<GatherOptions>(GATHER, 8, {"axis", "batch_dims"}),
       row<GeluOptions>(GELU, 3, {"approximate"}),
+      row<IfOptions>(IF, 1, {"then_subgraph_index", "else_subgraph_index"}),
       row<L2NormOptions>(L2_NORMALIZATION, 2, {kActivation}),
       row<Pool2DOptions>(L2_POOL_2D, 1, kPoolMembers),
       row<LeakyReluOptions>(LEAKY_RELU, 2, {"alpha"}),
@@ -117,13 +118,24 @@ constexpr auto kOptionsRows = [] {
       row<SplitOptions>(SPLIT, 5, {"num_splits"}),
       row<SplitVOptions>(SPLIT_V, 3, {"num_splits"}),
       row<SqueezeOptions>(SQUEEZE, 2, {"squeeze_dims"}),
+      row<StableHLOCompositeOptions>(STABLEHLO_COMPOSITE, 1,
+                                     {"name", "decomposition_subgraph_index"}),
       row<StablehloGatherOptions>(STABLEHLO_GATHER, 1,
                                   {"offset_dims", "collapsed_slice_dims", "start_index_map",
                                    "index_vector_dim", "slice_sizes"}),
       row<StablehloPadOptions>(STABLEHLO_PAD, 1,
                                {"edge_padding_low", "edge_padding_high", "interior_padding"},
                                Lists::ByAxis),
+      row<StablehloReduceWindowOptions>(STABLEHLO_REDUCE_WINDOW, 1,
+                                        {"window_dimensions", "window_strides", "base_dilations",
+                                         "window_dilations", "padding", "body_subgraph_index"},
+                                        Lists::ByAxis),
       row<StablehloRngBitGeneratorOptions>(STABLEHLO_RNG_BIT_GENERATOR, 1, {"algorithm"}),
+      row<StablehloScatterOptions>(
+          STABLEHLO_SCATTER, 1,
+          {"indices_are_sorted", "update_window_dims", "inserted_window_dims",
+           "scatter_dims_to_operand_dims", "index_vector_dim", "unique_indices",
+           "update_computation_subgraph_index"}),
       row<StridedSliceOptions>(STRIDED_SLICE, 8,
                                {"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask",
                                 "shrink_axis_mask", "offset"}),
@@ -138,6 +150,7 @@ constexpr auto kOptionsRows = [] {
            "diagonal_recurrent_tensors"}),
       row<SequenceRNNOptions>(UNIDIRECTIONAL_SEQUENCE_RNN, 3, {"time_major", kActivation}),
       row<UnpackOptions>(UNPACK, 6, {"num", "axis"}),
+      row<WhileOptions>(WHILE, 1, {"cond_subgraph_index", "body_subgraph_index"}),
       // The options of these only repeat what their tensors say.
       {ARG_MAX, 3},
       {ARG_MIN, 3},
@@ -168,15 +181,17 @@ class MemberReader {
   }
 
   template <class T>
-  std::vector<T> next_list(Lists lists, size_t rank) {
+  std::vector<T> next_list(Lists lists, size_t rank, size_t per_axis) {
     if (lists == Lists::Elsewhere) {
       const auto count = next<int32_t>();
       const auto* first = next<const T*>();
       return {first, first + count};
     }
-    const auto room = next<std::array<T, 8>>();
-    const size_t count = lists == Lists::Counted ? next<uint32_t>() : rank;
-    return {room.begin(), room.begin() + std::min(count, room.size())};
+    std::vector<T> list(8 * per_axis);
+    for (T& entry : list) entry = next<T>();
+    const size_t count = lists == Lists::Counted ? next<uint32_t>() : rank * per_axis;
+    list.resize(std::min(count, list.size()));
+    return list;
   }
 
  private:
@@ -190,6 +205,8 @@ struct Field {
   std::variant<int8_t, int32_t, int64_t, float, std::vector<int32_t>, std::vector<int64_t>,
                std::vector<float>>
       value{};
+
+  bool names_a_subgraph() const { return name.ends_with("subgraph_index"); }
 };
 
 /// The host's forms of these start with a value for "unknown".
@@ -210,11 +227,15 @@ std::vector<Field> read_fields(const HostGraph& graph, const HostNode& node) {
     const std::span<const char* const> names(table.names, table.num_elems);
     const auto index = std::ranges::find(names, name) - names.begin();
     const flatbuffers::TypeCode type = table.type_codes[index];
+    if (type.base_type == flatbuffers::ET_STRING) {
+      reader.next<const char*>();  // Only a label.
+      continue;
+    }
     Field& field = fields.emplace_back(
         Field{name, flatbuffers::FieldIndexToOffset(static_cast<flatbuffers::voffset_t>(index))});
     const auto read = [&]<class T>(T /*example*/) {
       if (type.is_repeating != 0) {
-        field.value = reader.next_list<T>(row->lists, rank);
+        field.value = reader.next_list<T>(row->lists, rank, name == "padding" ? 2 : 1);
       } else {
         field.value = reader.next<T>();
       }
@@ -259,10 +280,22 @@ double option_of(const HostGraph& graph, const HostNode& node, std::string_view 
   return found;
 }
 
+std::vector<int32_t> subgraphs_of(const HostGraph& graph, const HostNode& node) {
+  std::vector<int32_t> called;
+  for (const Field& field : read_fields(graph, node)) {
+    if (field.names_a_subgraph()) called.push_back(std::get<int32_t>(field.value));
+  }
+  return called;
+}
+
 WrittenOptions write_options(const HostGraph& graph, const HostNode& node,
+                             const std::map<int32_t, int32_t>& subgraphs,
                              flatbuffers::FlatBufferBuilder& file) {
-  const std::vector<Field> fields = read_fields(graph, node);
+  std::vector<Field> fields = read_fields(graph, node);
   if (fields.empty()) return {};
+  for (Field& field : fields) {
+    if (field.names_a_subgraph()) field.value = subgraphs.at(std::get<int32_t>(field.value));
+  }
   // FlatBuffers wants a table's lists before the table begins.
   std::vector<flatbuffers::Offset<void>> lists(fields.size());
   for (size_t index = 0; index < fields.size(); ++index) {

@@ -19,6 +19,11 @@ void point_at(const abi::Tensor& tensor, const TensorInfo& info, Tensor& view) {
   view = Tensor::borrow(info, tensor.data != nullptr ? tensor.data : &kNowhere);
 }
 
+bool holds(const abi::Tensor& tensor, const Tensor& result) {
+  return tensor.data != nullptr && tensor.bytes == result.bytes().size() &&
+         shape_of(tensor) == result.shape();
+}
+
 Shape covering(const Shape& taken, const Shape& given) {
   if (taken.rank() != given.rank()) return given;
   Shape shape = taken;
@@ -103,7 +108,8 @@ void Partition::run(abi::Context& context) {
     abi::Tensor& tensor = context.tensors[excerpt_.outputs()[slot]];
     const Tensor& result = outputs_[slot];
     if (result.data() == tensor.data) continue;
-    if (tensor.storage == abi::Storage::Dynamic) resize(context, tensor, result.shape());
+    if (tensor.storage == abi::Storage::Dynamic && !holds(tensor, result))
+      resize(context, tensor, result.shape());
     std::ranges::copy(result.bytes(), static_cast<std::byte*>(tensor.data));
   }
 }

@@ -19,6 +19,8 @@ class Partition {
   Partition(Excerpt excerpt, Model model, Options options, std::vector<int32_t> idle,
             std::shared_ptr<hosts::SharedThreads> threads);
 
+  const Excerpt& excerpt() const { return excerpt_; }
+
   /// Plans for the inputs' present shapes, and gives the outputs theirs.
   void prepare(abi::Context& context);
   void run(abi::Context& context);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "host_tensor.h"
 #include "lamina/text.h"
@@ -18,16 +20,8 @@ using Code = schema::BuiltinOperator;
 Reason hosts_own(Code code) {
   using enum schema::BuiltinOperator;
   switch (code) {
-    case CALL_ONCE:
-    case IF:
-    case STABLEHLO_CASE:
-    case STABLEHLO_COMPOSITE:
-    case WHILE:
-      return "the host calls subgraphs itself, and offers their nodes separately";
-    case STABLEHLO_REDUCE_WINDOW:
-    case STABLEHLO_SCATTER:
-      return "the host does not show the arguments of its subgraph";
     case ASSIGN_VARIABLE:
+    case CALL_ONCE:
     case READ_VARIABLE:
     case VAR_HANDLE:
       return "the host keeps resource variables, which all its subgraphs share";
@@ -126,13 +120,44 @@ Reason known_difference(const HostGraph& graph, const HostNode& node) {
   }
 }
 
-}  // namespace
-
-std::optional<std::string> screen(const HostGraph& graph, const HostNode& node) {
+Reason own_reason(const HostGraph& graph, const HostNode& node) {
   if (Reason reason = hosts_own(node.code)) return reason;
   if (Reason reason = unreadable_options(node)) return reason;
   if (Reason reason = tensors_obstacle(graph, node)) return reason;
   return known_difference(graph, node);
+}
+
+/// Looks through all that the node calls, however indirectly.
+Reason reason_within(const HostGraph& graph, const HostNode& node, Subgraphs& subgraphs) {
+  std::vector<int32_t> waiting = subgraphs_of(graph, node);
+  std::set<int32_t> seen;
+  while (!waiting.empty()) {
+    const int32_t index = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(index).second) continue;
+    const Callee* callee = subgraphs.find(index);
+    if (callee == nullptr)
+      return fmt::format("the inputs and outputs of subgraph {} cannot be found", index);
+    const auto is_variable = [&](int32_t input) {
+      return input != abi::kNoTensor && callee->graph.tensor(input).is_variable != 0;
+    };
+    for (const HostNode& inner : callee->graph.nodes()) {
+      Reason reason = own_reason(callee->graph, inner);
+      if (!reason && std::ranges::any_of(inner.inputs, is_variable))
+        reason = "the host keeps its variables";
+      if (reason) return fmt::format("subgraph {} has {}: {}", index, inner.type, *reason);
+      std::ranges::copy(subgraphs_of(callee->graph, inner), std::back_inserter(waiting));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> screen(const HostGraph& graph, const HostNode& node,
+                                  Subgraphs& subgraphs) {
+  const Reason reason = own_reason(graph, node);
+  return reason ? reason : reason_within(graph, node, subgraphs);
 }
 
 }  // namespace lamina::litert

@@ -35,6 +35,10 @@ class Case:
 def run_litert(data, feeds, runs=1, kernels=REFERENCE):
     """The outputs of each run."""
     interpreter = Interpreter(model_content=data, experimental_op_resolver_type=kernels)
+    return run_interpreter(interpreter, feeds, runs)
+
+
+def run_interpreter(interpreter, feeds, runs=1):
     for port, values in zip(interpreter.get_input_details(), feeds, strict=True):
         if tuple(port["shape"]) != values.shape:
             interpreter.resize_tensor_input(port["index"], values.shape)

@@ -1,0 +1,49 @@
+"""Every operator's cases through the delegate, against the plain host."""
+
+import numpy as np
+import pytest
+from delegated import load
+from operator_cases import FAMILIES
+from tflite_oracle import assert_close, run_interpreter, run_litert, with_nothing_known
+
+from tools.tflite_builder import model_table, pack
+
+# The operators that stay with the host in some of a family's cases. Lamina must run all the others.
+LEFT = {}
+
+
+def assert_gives(delegated, case, feeds, expected):
+    found = run_interpreter(delegated.interpreter, feeds, case.runs)
+    for ours, hosts in zip(found, expected, strict=True):
+        for array, wanted, tensor in zip(ours, hosts, case.graphs[0].outputs, strict=True):
+            assert_close(array, wanted, case.steps if tensor.scales else 0, case.relative)
+
+
+def check(capfd, case):
+    """Returns the operators that stayed with the host, and why."""
+    main = case.graphs[0]
+    data, feeds = pack(model_table(*case.graphs)), [x.values for x in main.inputs]
+    expected = run_litert(data, feeds, case.runs, case.kernels)
+    delegated = load(capfd, data, case.kernels)
+    assert {*delegated.taken, *delegated.left} >= {op.name for op in main.ops}
+    if not delegated.left:
+        assert delegated.partitions == 1
+    assert_gives(delegated, case, feeds, expected)
+
+    # The host's own kernels need some of those constants, so only Lamina's get this form.
+    data, feeds = with_nothing_known(case)
+    unknown = load(capfd, data, case.kernels)
+    if not unknown.left:
+        assert_gives(unknown, case, feeds, expected)
+    return delegated.left
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_gives_the_hosts_answer_or_leaves_the_node(family, capfd):
+    left = {}
+    for case in family(np.random.default_rng(0)):
+        try:
+            left |= check(capfd, case)
+        except (AssertionError, RuntimeError) as error:
+            raise AssertionError(f"{case}: {error}") from error
+    assert set(left) == set(LEFT.get(family.__name__, "").split()), left
