@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
 #include "host_tensor.h"
 #include "lamina/error.h"
@@ -110,7 +111,7 @@ void Partition::run(abi::Context& context) {
     if (result.data() == tensor.data) continue;
     if (tensor.storage == abi::Storage::Dynamic && !holds(tensor, result))
       resize(context, tensor, result.shape());
-    std::ranges::copy(result.bytes(), static_cast<std::byte*>(tensor.data));
+    if (!result.bytes().empty()) std::memcpy(tensor.data, result.data(), result.bytes().size());
   }
 }
 

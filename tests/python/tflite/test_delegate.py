@@ -1,6 +1,7 @@
 """The delegate in LiteRT: partitions, shapes, state, subgraphs and errors."""
 
 import gc
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,8 @@ from ai_edge_litert.interpreter import Interpreter
 from corpus_folders import arrays, assert_within_tolerance, folders
 from delegated import delegate, load
 from operator_cases.common import F32, Q8, TANH, data, fixed, out
-from operator_cases.control_flow import accumulator, loop, multiply
+from operator_cases.control_flow import accumulator, composites, loop, multiply
+from operator_cases.stablehlo import stablehlo_scatters
 from tflite_oracle import OPTIMIZED, XNNPACK, assert_close, run_interpreter, run_litert
 
 import lamina
@@ -105,7 +107,7 @@ def test_partitions_share_one_pool_of_the_hosts_size(rng, capfd):
     before = live_threads()
     run_interpreter(delegated.interpreter, [graph.inputs[0].values])
     assert delegated.partitions == 2
-    assert live_threads() - before == min(2, lamina.load(serialize(graph)).threads) - 1
+    assert live_threads() - before == min(2, len(os.sched_getaffinity(0))) - 1
 
 
 @pytest.mark.parametrize("kernels", [OPTIMIZED, XNNPACK])
@@ -176,6 +178,16 @@ def test_a_loop_is_taken_whole_and_its_body_not_again(rng, capfd):
     assert_as_host(
         delegated.interpreter, serialize(*graphs), [np.int32(0), np.int32(2), F32([[1, 2, 3]])]
     )
+
+
+@pytest.mark.parametrize("family", [composites, stablehlo_scatters])
+def test_other_operators_with_subgraphs_are_taken_if_there_is_a_constant(rng, capfd, family):
+    for case in family(rng):
+        main, *called = case.graphs
+        (op,) = main.ops
+        other = Op("ADD", [fed([1.0]), [2.0]], [out(F32)])
+        delegated = check(capfd, Graph([other, op]), *called)
+        assert (delegated.taken, delegated.left) == (["ADD", op.name], {})
 
 
 def test_the_body_of_a_loop_that_stays_is_offered_by_itself(rng, capfd):

@@ -8,8 +8,32 @@ from tflite_oracle import assert_close, run_interpreter, run_litert, with_nothin
 
 from tools.tflite_builder import model_table, pack
 
+VARIABLES = "ASSIGN_VARIABLE CALL_ONCE READ_VARIABLE VAR_HANDLE"
 # The operators that stay with the host in some of a family's cases. Lamina must run all the others.
-LEFT = {}
+LEFT = {
+    "division": "DIV",
+    "integer_lstms": "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+    "multinomials": "MULTINOMIAL",
+    "non_max_suppression": "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+    "products_of_another_width": "FULLY_CONNECTED",
+    "random_floats": "RANDOM_STANDARD_NORMAL RANDOM_UNIFORM",
+    "slicing": "STRIDED_SLICE",
+    "slicing_by_length": "STRIDED_SLICE",
+    "stablehlo_cases": "STABLEHLO_CASE",
+    # The file stores no shapes between its operators.
+    "computed_shapes": "RESHAPE SOFTMAX",
+    # Without a constant, nothing leads from the host's tensors to the file.
+    "composites": "STABLEHLO_COMPOSITE",
+    "stablehlo_scatters": "STABLEHLO_SCATTER STABLEHLO_ADD STABLEHLO_MAXIMUM STABLEHLO_MINIMUM "
+    "STABLEHLO_MULTIPLY",
+    "stablehlo_windows": "STABLEHLO_REDUCE_WINDOW MINIMUM MUL",
+    # The host keeps the variables, and the branches and loops that use them.
+    "computed_initial_values": f"{VARIABLES} DEQUANTIZE FILL",
+    "operators_with_state_in_loops": "ASSIGN_VARIABLE CALL_ONCE VAR_HANDLE LESS RANDOM_UNIFORM WHILE",
+    "resource_variables": VARIABLES,
+    "variables_in_branches": f"{VARIABLES} IF LESS WHILE",
+    "variables_in_loops": f"{VARIABLES} LESS WHILE",
+}
 
 
 def assert_gives(delegated, case, feeds, expected):
