@@ -95,6 +95,7 @@ struct Tensor {
   uint8_t is_stale;
   uint8_t is_variable;
   QuantizationKind quantization_kind alignas(void*);
+  /// Left uninitialised for `None`.
   const void* quantization;
   const Sparsity* sparsity;
   /// With -1 for free extents. It may be null or empty if there are none.

@@ -66,7 +66,7 @@ abi::Status guarded(const Report& report, const Work& work) noexcept {
 }
 
 auto report_to(abi::Context* context) {
-  return [context](const char* message) { context->report(context, "lamina: %s", message); };
+  return [context](const char* message) { context->report(context, "lamina: %s\n", message); };
 }
 
 /// The host asks for its partitions from within `replace_nodes`. One delegate may serve several

@@ -122,7 +122,7 @@ class Excerpt::GraphWriter {
 
   Offset<schema::QuantizationParameters> write_quantization(const abi::Tensor& tensor) {
     using schema::QuantizationDetails;
-    if (tensor.quantization == nullptr) return 0;
+    if (tensor.quantization_kind == abi::QuantizationKind::None) return 0;
     if (tensor.quantization_kind == abi::QuantizationKind::ByBlock) {
       const auto& blocks = *static_cast<const abi::BlockQuantization*>(tensor.quantization);
       const int32_t scales = place_parameters(blocks.scales);

@@ -54,7 +54,12 @@ def test_the_wheel_runs_beside_other_engines(tmp_path):
     engines = ["onnx", "onnxruntime", "ai-edge-litert"]
     run(python, "-m", "pip", "install", "--quiet", "--no-compile", *engines)
     others = "onnx, onnxruntime, ai_edge_litert.interpreter"
-    litert = "ai_edge_litert.interpreter.Interpreter('model.tflite').allocate_tensors()"
+    litert = (
+        "host = ai_edge_litert.interpreter; "
+        "delegates = [host.load_delegate(lamina.tflite_delegate_path(), {'fallback': False})]; "
+        "host.Interpreter('model.tflite').allocate_tensors(); "
+        "host.Interpreter('model.tflite', experimental_delegates=delegates).allocate_tensors()"
+    )
     for modules in (f"lamina, {others}", f"{others}, lamina"):
         run(python, "-c", f"import {modules}; {litert}{SCRIPT}", cwd=tmp_path)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 
-def folders(*kinds):
+def folders(*kinds, holding="case.json"):
     """Without a corpus, one placeholder, which the `corpus` fixture skips."""
     root = os.environ.get("LAMINA_CORPUS")
     if not root:
         return ["corpus"]
-    found = [case.parent for kind in kinds for case in Path(root).glob(f"{kind}/*/case.json")]
+    found = [case.parent for kind in kinds for case in Path(root).glob(f"{kind}/*/{holding}")]
     return sorted(str(folder.relative_to(root)) for folder in found)
 
 

@@ -1,5 +1,6 @@
 """The delegate in LiteRT: partitions, shapes, state, subgraphs and errors."""
 
+import ctypes
 import gc
 import os
 import subprocess
@@ -88,11 +89,9 @@ def live_threads():
     return len(list(Path("/proc/self/task").iterdir()))
 
 
-@pytest.mark.parametrize("name", folders("models", "cases", "field/*"))
+@pytest.mark.parametrize("name", folders("models", "cases", "field/*", holding="model.tflite"))
 def test_the_corpus_is_right_through_the_host(corpus, name, capfd):
     folder = corpus / name
-    if not (folder / "model.tflite").exists():
-        pytest.skip("an ONNX model")
     delegated = load(capfd, (folder / "model.tflite").read_bytes(), XNNPACK, 2)
     (outputs,) = run_interpreter(delegated.interpreter, arrays(folder, "input"))
     assert_within_tolerance(outputs, folder)
@@ -299,6 +298,28 @@ def test_errors_reach_the_caller_as_the_hosts_own(rng, capfd):
     interpreter = load(capfd, serialize(two_partitions(rng))).interpreter
     with pytest.raises(RuntimeError, match=r"lamina: .*100"):
         run_interpreter(interpreter, [np.zeros((1, 100), F32)])
+
+
+@pytest.mark.parametrize(
+    ("is_old", "message"), [(True, "the host is too old"), (False, "an unknown layout")]
+)
+def test_a_host_of_another_version_gets_a_message(is_old, message):
+    word, messages = ctypes.c_void_p, []
+    report = ctypes.CFUNCTYPE(None, word, word, ctypes.c_char_p)(
+        lambda context, form, text: messages.append(text.decode())
+    )
+    function = ctypes.cast(ctypes.CDLL(None).abort, word).value
+    tensors = ctypes.create_string_buffer(b"\xff" * 256)
+    # The number of tensors, a function, the tensors; then the two functions that 2.14 added.
+    context = (word * 25)(1, function, ctypes.addressof(tensors))
+    context[5] = ctypes.cast(report, word)
+    context[23] = context[24] = ctypes.addressof(tensors) if is_old else function
+
+    loaded = delegate()
+    address = loaded._get_native_delegate_pointer()
+    claim_nodes = ctypes.CFUNCTYPE(ctypes.c_int, word, word)((word * 2).from_address(address)[1])
+    assert claim_nodes(context, address) == 1
+    assert len(messages) == 1 and message in messages[0]
 
 
 def test_only_the_two_entry_points_are_exported():

@@ -28,6 +28,15 @@ def test_the_installed_command_finds_the_installed_library(prefix):
     assert "CpuAcc" in output(prefix / "bin/lamina", "backends")
 
 
+def test_the_package_has_a_delegate_that_finds_the_installed_library(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\nfind_package(lamina REQUIRED)\n"
+        'file(GENERATE OUTPUT path CONTENT "$<TARGET_FILE:lamina::tflite_delegate>")\n'
+    )
+    output("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    assert f"=> {prefix}/" in output("ldd", (tmp_path / "build/path").read_text())
+
+
 def test_only_what_the_headers_declare_is_exported(prefix):
     library = next(prefix.rglob("liblamina.so"))
     symbols = output("nm", "--dynamic", "--defined-only", "--demangle", "-j", library).splitlines()
