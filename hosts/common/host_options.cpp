@@ -117,8 +117,8 @@ void set_backend_option(HostOptions& options, Text name, Text text) {
 
 }  // namespace
 
-HostOptions parse_options(std::span<const TextOption> given) {
-  HostOptions options;
+HostOptions parse_options(std::span<const TextOption> given, HostOptions defaults) {
+  HostOptions options = std::move(defaults);
   const auto apply_those_of = [&](const OptionRow* row) {
     for (const auto& [name, text] : given) {
       if (find_row(name) != row) continue;

@@ -25,6 +25,6 @@ using TextOption = std::pair<std::string, std::string>;
 
 /// Loads any backends' libraries that the options name. Throws InvalidArgument, naming the option,
 /// if one is unknown or has a bad value.
-HostOptions parse_options(std::span<const TextOption> given);
+HostOptions parse_options(std::span<const TextOption> given, HostOptions defaults = {});
 
 }  // namespace lamina::hosts

@@ -63,8 +63,9 @@ std::vector<Objection> objections(const Report& plan, const HostOptions& options
   return found;
 }
 
-std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options) {
-  double work = 0;
+std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options,
+                                                double overhead) {
+  double work = overhead;
   for (const LayerReport& layer : plan.layers) work += work_of(layer);
   if (work >= options.min_partition_work || !options.fallback) return std::nullopt;
   return fmt::format("its partition would have {:.0f} units of work; min-partition-work is {:.0f}",

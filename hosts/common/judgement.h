@@ -32,7 +32,9 @@ Options with_last_resort(Options options);
 std::vector<Objection> objections(const Report& plan, const HostOptions& options);
 
 /// Why a partition gains less than it costs to cut the host's graph there; nothing if it is worth
-/// that. The whole of a graph has no such cost, so do not ask about it.
-std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options);
+/// that. The whole of a graph has no such cost, so do not ask about it. `overhead` is the work that
+/// the host is spared besides the layers'.
+std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options,
+                                                double overhead = 0);
 
 }  // namespace lamina::hosts

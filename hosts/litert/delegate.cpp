@@ -16,6 +16,9 @@
 namespace lamina::litert {
 namespace {
 
+/// A cut in the host's graph costs about 0.5 us, and Lamina gains at most half of what it takes.
+constexpr double kWorkOfAPartition = 200'000;
+
 /// The subgraphs that are part of some partition, and that the host therefore never runs. It still
 /// offers them, and taking them too would pack their weights twice.
 class AbsorbedSubgraphs {
@@ -146,7 +149,8 @@ extern "C" LAMINA_API abi::Delegate* tflite_plugin_create_delegate(
     // Python passes an int, and leaves the upper half of the register undefined.
     for (uint32_t index = 0; index < static_cast<uint32_t>(count); ++index)
       given.emplace_back(names[index], texts[index]);
-    auto* delegate = new Delegate{{}, hosts::parse_options(given)};
+    auto* delegate =
+        new Delegate{{}, hosts::parse_options(given, {.min_partition_work = kWorkOfAPartition})};
     created = &delegate->hosts_view;
     created->data = delegate;
     created->claim_nodes = claim_nodes;

@@ -3,16 +3,21 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "common/judgement.h"
 #include "host_tensor.h"
 #include "lamina/error.h"
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/structural.h"
 #include "node_options.h"
 #include "screening.h"
 
 namespace lamina::litert {
 namespace {
+
+/// The host takes about 0.1 us to get from one node to the next, in which it could do this much.
+constexpr double kWorkOfANode = 10'000;
 
 /// What one of the host's groups has to compute.
 struct Task {
@@ -25,6 +30,35 @@ struct Task {
 
   auto operator<=>(const Task&) const = default;
 };
+
+/// The operators that the importer could not translate, in the graph and in all that it calls.
+std::vector<hosts::Objection> untranslated(const Graph& main) {
+  std::vector<hosts::Objection> found;
+  std::set<const Graph*> seen;
+  for (std::vector<const Graph*> waiting{&main}; !waiting.empty();) {
+    const Graph* graph = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(graph).second) continue;
+    for (const Node& node : graph->nodes()) {
+      if (const auto* unknown = node.layer.get_if<StandIn>())
+        found.push_back({{node.name}, hosts::reason_for(*unknown)});
+      if (const auto* choice = node.layer.get_if<If>())
+        waiting.insert(waiting.end(), {choice->then_branch.get(), choice->else_branch.get()});
+      if (const auto* loop = node.layer.get_if<While>())
+        waiting.insert(waiting.end(), {loop->condition.get(), loop->body.get()});
+    }
+  }
+  return found;
+}
+
+/// A plan drops what nothing reads, but an unknown operator may be there for its side effects.
+std::vector<hosts::Objection> dropped_from(const Report& plan,
+                                           std::vector<hosts::Objection> unknown) {
+  std::erase_if(unknown, [&](const hosts::Objection& each) {
+    return std::ranges::find(plan.layers, each.layers[0], &LayerReport::name) != plan.layers.end();
+  });
+  return unknown;
+}
 
 /// Offers the host's groups to Lamina. Each objection leaves more nodes with the host, which then
 /// forms other groups, until Lamina is content with all of them.
@@ -90,20 +124,21 @@ class Divider {
       return index == abi::kNoTensor || is_constant(graph_.tensor(index)) ||
              weight_makers_.contains(index);
     };
-    const auto is_result = [&](int32_t index) { return results_.contains(index); };
+    const auto is_internal = [&](int32_t index) {
+      return !results_.contains(index) && !graph_.readers(index).empty();
+    };
     for (size_t position = 0; position < reasons_.size(); ++position) {
       const HostNode& node = graph_.nodes()[position];
-      if (reasons_[position] || !subgraphs_of(graph_, node).empty() ||
-          !std::ranges::all_of(node.inputs, is_fixed) ||
-          std::ranges::any_of(node.outputs, is_result))
+      if (reasons_[position] || node.code == schema::BuiltinOperator::CUSTOM ||
+          !subgraphs_of(graph_, node).empty() || !std::ranges::all_of(node.inputs, is_fixed) ||
+          !std::ranges::all_of(node.outputs, is_internal))
         continue;
       for (const int32_t output : node.outputs) weight_makers_[output] = position;
     }
   }
 
   bool makes_weights(size_t position) const {
-    const std::span<const int32_t> outputs = graph_.nodes()[position].outputs;
-    return !outputs.empty() && weight_makers_.contains(outputs[0]);
+    return !reasons_[position] && weight_makers_.contains(graph_.nodes()[position].outputs[0]);
   }
 
   /// The host must work out the weights of its own nodes, or it would not know them for constants.
@@ -148,12 +183,19 @@ class Divider {
   std::unique_ptr<Partition> offer(const Task& task, const HostGroup& group) {
     try {
       Excerpt excerpt(graph_, subgraphs_, task.nodes, task.outputs);
-      Model model(excerpt.read(model_options_), model_options_);
+      Graph graph = excerpt.read(model_options_);
+      std::vector<hosts::Objection> unknown = untranslated(graph);
+      Model model(std::move(graph), model_options_);
       const Report plan = model.explain(model.trial_shapes().value_or(std::vector<Shape>()));
-      if (heed(hosts::objections(plan, options_), excerpt, task)) return nullptr;
+      if (heed(hosts::objections(plan, options_), excerpt, task) ||
+          heed(dropped_from(plan, std::move(unknown)), excerpt, task))
+        return nullptr;
       const bool is_whole = is_main_ && group.nodes.size() == graph_.nodes().size();
       if (!is_whole && !task.nodes.empty()) {
-        if (const auto reason = hosts::not_worth_a_boundary(plan, options_)) {
+        const auto runs = [&](size_t position) { return !makes_weights(position); };
+        const double overhead =
+            kWorkOfANode * static_cast<double>(std::ranges::count_if(task.nodes, runs));
+        if (const auto reason = hosts::not_worth_a_boundary(plan, options_, overhead)) {
           leave(task, *reason);
           return nullptr;
         }
@@ -187,11 +229,8 @@ class Divider {
     for (const size_t position : task.nodes) {
       try {
         const Excerpt alone(graph_, subgraphs_, {&position, 1}, graph_.nodes()[position].outputs);
-        const Graph graph = alone.read(model_options_);
-        for (const Node& node : graph.nodes()) {
-          if (const auto* unknown = node.layer.get_if<StandIn>())
-            reasons_[position] = hosts::reason_for(*unknown);
-        }
+        for (const hosts::Objection& unknown : untranslated(alone.read(model_options_)))
+          reasons_[position] = unknown.reason;
       } catch (const Error& error) {
         reasons_[position] = error.what();
       }

@@ -72,7 +72,7 @@ class Excerpt::GraphWriter {
     operators_.push_back(schema::CreateOperator(
         file_, code, inputs, outputs, options.kind, is_later ? 0 : options.table, custom, 0, 0,
         intermediates, 0, 0, options.later_kind, is_later ? options.table : 0));
-    if (!node.outputs.empty()) excerpt_.nodes_by_name_[names_[place(node.outputs[0])]] = owner;
+    excerpt_.nodes_by_name_[names_[place(node.outputs[0])]] = owner;
   }
 
   Offset<schema::SubGraph> finish(std::span<const int32_t> inputs,

@@ -19,7 +19,7 @@ namespace lamina::litert {
 /// It refers to the host's constants where they lie, and lasts after the nodes are out of reach.
 class Excerpt {
  public:
-  /// `nodes` are positions, in order.
+  /// `nodes` are positions, in order, of nodes that have passed `screen`.
   Excerpt(const HostGraph& graph, Subgraphs& subgraphs, std::span<const size_t> nodes,
           std::span<const int32_t> outputs);
 

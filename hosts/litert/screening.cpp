@@ -62,8 +62,7 @@ Reason tensors_obstacle(const HostGraph& graph, const HostNode& node) {
 /// The forms in which the host's kernels depart from the operators' meaning; see docs/tflite.md.
 /// A program that worked with them must get the same answers.
 Reason known_difference(const HostGraph& graph, const HostNode& node) {
-  if (node.inputs.empty() || node.inputs[0] == abi::kNoTensor || node.outputs.empty())
-    return std::nullopt;
+  if (node.inputs.empty() || node.inputs[0] == abi::kNoTensor) return std::nullopt;
   const abi::Tensor& input = graph.tensor(node.inputs[0]);
   const abi::Tensor& output = graph.tensor(node.outputs[0]);
   const auto has = [&](size_t slot) {
@@ -122,6 +121,7 @@ Reason known_difference(const HostGraph& graph, const HostNode& node) {
 
 Reason own_reason(const HostGraph& graph, const HostNode& node) {
   if (Reason reason = hosts_own(node.code)) return reason;
+  if (node.outputs.empty()) return "it has no output, and so works by side effects";
   if (Reason reason = unreadable_options(node)) return reason;
   if (Reason reason = tensors_obstacle(graph, node)) return reason;
   return known_difference(graph, node);

@@ -28,5 +28,16 @@ TEST(OutputBuffers, TakeAnOutputWhoseShapeDependsOnTheData) {
   EXPECT_ERROR(run_on({1, 2, 3, 4}), InvalidArgument, "2 buffers were given for 1 outputs");
 }
 
+TEST(OutputShapes, AreKnownBeforeARunUnlessTheDataDecide) {
+  Graph graph;
+  const TensorId x = graph.add_input("x", {{kUnknown, 6}});
+  graph.add_output("y", graph.add(Reshape{{-1, 2}}, {x}));
+  const Model model(graph);
+  const auto shape_for = [&](const Shape& input) { return model.output_shapes({&input, 1})[0]; };
+  EXPECT_EQ(shape_for({5, 6}), (Shape{15, 2}));
+  EXPECT_ERROR(shape_for({5, 7}), InvalidArgument, "[5, 7]");
+  EXPECT_FALSE(Model(non_zero_elements()).output_shapes(std::array{Shape{4}})[0].is_static());
+}
+
 }  // namespace
 }  // namespace lamina::test

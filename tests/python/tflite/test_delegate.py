@@ -222,12 +222,12 @@ def test_a_small_partition_stays_but_a_small_model_does_not(rng, capfd):
     def absolute(x):
         return Op("ABS", [x], [rows()])
 
-    x, least = data(rng, F32, (1, WIDTH)), {"min_partition_work": 20_000}
+    x, least = data(rng, F32, (1, WIDTH)), {"min_partition_work": 50_000}
     assert check(capfd, Graph(chain(x, absolute)), **least).taken == ["ABS"]
     ops = chain(x, absolute, hosts_node, lambda x: dense(x, matrix(rng)))
     delegated = check(capfd, Graph(ops), **least)
     assert delegated.taken == ["FULLY_CONNECTED"]
-    assert "min-partition-work is 20000" in delegated.left["ABS"]
+    assert "min-partition-work is 50000" in delegated.left["ABS"]
 
 
 def test_known_differences_give_the_hosts_answer(rng, capfd):
@@ -252,6 +252,24 @@ def test_a_node_that_the_importer_rejects_costs_no_others(rng, capfd):
     delegated = check(capfd, Graph([odd, Op("ABS", odd.outputs, [out(F32)])]))
     assert delegated.taken == ["ABS"]
     assert "1000" in delegated.left["CAST"]
+
+
+def test_an_unknown_operator_stays_even_if_nothing_reads_it(rng, capfd):
+    x = data(rng, F32, (2,))
+    ops = [Op("Log", [x], [out(F32)]), Op("Tick", [[1]], [out(F32)]), Op("Print", [x], [])]
+    delegated = load(capfd, serialize(Graph([*ops, Op("ABS", [x], [out(F32)])])))
+    assert (delegated.taken, list(delegated.left)) == (["ABS"], ["Log", "Tick", "Print"])
+
+
+def test_the_backends_decide_and_the_reference_gets_only_trifles(rng, capfd):
+    def buckets(count):
+        x = data(rng, np.float64, (count,))
+        return Graph([Op("BUCKETIZE", [x], [out(np.int32)], {"boundaries": [0.0, 1.0]})])
+
+    assert check(capfd, buckets(4)).taken == ["BUCKETIZE"]
+    assert "float64" in check(capfd, buckets(4), backends="CpuAcc").left["BUCKETIZE"]
+    assert "slow on CpuRef" in check(capfd, buckets(10_000)).left["BUCKETIZE"]
+    assert check(capfd, buckets(10_000), backends="CpuRef").taken == ["BUCKETIZE"]
 
 
 def test_a_version_with_unknown_options_stays(rng, capfd):
