@@ -20,9 +20,14 @@ void point_at(const abi::Tensor& tensor, const TensorInfo& info, Tensor& view) {
   view = Tensor::borrow(info, tensor.data != nullptr ? tensor.data : &kNowhere);
 }
 
-bool holds(const abi::Tensor& tensor, const Tensor& result) {
-  return tensor.data != nullptr && tensor.bytes == result.bytes().size() &&
-         shape_of(tensor) == result.shape();
+void deliver(const Tensor& result, abi::Context& context, abi::Tensor& tensor) {
+  const size_t bytes = result.bytes().size();
+  const bool fits = shape_of(tensor) == result.shape() && tensor.bytes >= bytes &&
+                    (tensor.data != nullptr || bytes == 0);
+  if (!fits && tensor.storage != abi::Storage::Dynamic)
+    throw RunError("the host's buffer does not fit a result of " + to_string(result.info()));
+  if (!fits) resize(context, tensor, result.shape());
+  if (bytes > 0) std::memcpy(tensor.data, result.data(), bytes);
 }
 
 Shape covering(const Shape& taken, const Shape& given) {
@@ -77,9 +82,11 @@ void Partition::prepare(abi::Context& context) {
       outputs_[slot] = Tensor(info.with_shape(shape_of(tensor)));
     } else if (results[slot].is_static()) {
       resize(context, tensor, results[slot]);
-    } else if (tensor.storage != abi::Storage::Dynamic) {
+    } else if (tensor.storage == abi::Storage::Arena) {
       tensor.storage = abi::Storage::Dynamic;
       tensor.data = nullptr;
+      // To the plain host a loop's results may be fixed, so a caller may take their address now.
+      resize(context, tensor, shape_of(tensor));
     }
   }
   // Otherwise the host would set memory aside for them.
@@ -108,10 +115,7 @@ void Partition::run(abi::Context& context) {
   for (size_t slot = 0; slot < outputs_.size(); ++slot) {
     abi::Tensor& tensor = context.tensors[excerpt_.outputs()[slot]];
     const Tensor& result = outputs_[slot];
-    if (result.data() == tensor.data) continue;
-    if (tensor.storage == abi::Storage::Dynamic && !holds(tensor, result))
-      resize(context, tensor, result.shape());
-    if (!result.bytes().empty()) std::memcpy(tensor.data, result.data(), result.bytes().size());
+    if (result.data() != tensor.data) deliver(result, context, tensor);
   }
 }
 

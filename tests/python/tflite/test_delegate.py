@@ -179,6 +179,16 @@ def test_a_loop_is_taken_whole_and_its_body_not_again(rng, capfd):
     )
 
 
+def test_a_loops_results_have_an_address_before_the_first_run(rng, capfd):
+    graphs = loop(4, data(rng, F32, (2, 3)), fixed(data(rng, F32, (3, 3), -1, 1)), multiply)
+    interpreter = load(capfd, serialize(*graphs)).interpreter
+    interpreter.allocate_tensors()
+    view = interpreter.tensor(interpreter.get_output_details()[-1]["index"])
+    address = view().ctypes.data
+    run_interpreter(interpreter, [x.values for x in graphs[0].inputs])
+    assert view().ctypes.data == address
+
+
 @pytest.mark.parametrize("family", [composites, stablehlo_scatters])
 def test_other_operators_with_subgraphs_are_taken_if_there_is_a_constant(rng, capfd, family):
     for case in family(rng):
@@ -216,6 +226,12 @@ def test_each_side_works_out_its_own_weights(rng, capfd):
     # The host has set no memory aside for what only Lamina reads.
     index = graph.tensors().index(*ours.outputs)
     assert list(delegated.interpreter.get_tensor_details()[index]["shape"]) == [0, 0]
+
+
+def test_weights_may_be_all_that_comes_before_the_hosts_first_node(rng, capfd):
+    half = Op("DEQUANTIZE", [matrix(rng).values.astype(np.float16)], [rows(WIDTH)])
+    ops = chain(data(rng, F32, (1, WIDTH)), hosts_node, lambda x: dense(x, *half.outputs))
+    assert check(capfd, Graph([half, *ops])).taken == ["DEQUANTIZE", "FULLY_CONNECTED"]
 
 
 def test_a_small_partition_stays_but_a_small_model_does_not(rng, capfd):

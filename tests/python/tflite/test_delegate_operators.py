@@ -29,7 +29,8 @@ LEFT = {
     "stablehlo_windows": "STABLEHLO_REDUCE_WINDOW MINIMUM MUL",
     # The host keeps the variables, and the branches and loops that use them.
     "computed_initial_values": f"{VARIABLES} DEQUANTIZE FILL",
-    "operators_with_state_in_loops": "ASSIGN_VARIABLE CALL_ONCE VAR_HANDLE LESS RANDOM_UNIFORM WHILE",
+    "operators_with_state_in_loops": "ASSIGN_VARIABLE CALL_ONCE VAR_HANDLE "
+    "LESS RANDOM_UNIFORM WHILE",
     "resource_variables": VARIABLES,
     "variables_in_branches": f"{VARIABLES} IF LESS WHILE",
     "variables_in_loops": f"{VARIABLES} LESS WHILE",
