@@ -312,6 +312,7 @@ def test_nodes_may_be_kept_apart_for_debugging(rng):
     interpreter = Interpreter(
         model_content=serialize(graph),
         experimental_delegates=[delegate(fallback=False)],
+        experimental_op_resolver_type=OPTIMIZED,
         experimental_preserve_all_tensors=True,
     )
     assert_as_host(interpreter, serialize(graph), [graph.inputs[0].values])
