@@ -43,6 +43,9 @@ struct RunOptions {
   /// None, or one for each output. An output that holds no tensor goes at the start of its buffer,
   /// which must overlap no input and no other output.
   std::span<const OutputBuffer> buffers{};
+  /// Asked for the memory of each output that is still without any, once its shape is known. That
+  /// must be aligned for the type and overlap no input or other output. Null lets Lamina allocate.
+  std::function<void*(size_t output, const TensorInfo&)> allocate{};
 };
 
 /// One caller's memory, threads and recurrent state for running a model. Use a session from one

@@ -95,7 +95,7 @@ class SessionImpl final : private OutputSink {
     const auto work = [&] {
       const auto look = [&] { runner_.throw_if_cancelled(); };
       const Watch watch(look);
-      bind(inputs, outputs, options.buffers);
+      bind(inputs, outputs, options);
       const std::optional<size_t> seed = model_.seed_state();
       const bool draws = seed && state_->current[*seed].values<uint64_t>()[0] == 0;
       if (draws) inputs_[inputs.size() + *seed] = draw_seed();
@@ -171,14 +171,13 @@ class SessionImpl final : private OutputSink {
     runner_.run(model_.main(), frame_, arguments_, *this);
   }
 
-  void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs,
-            std::span<const OutputBuffer> buffers) {
+  void bind(std::span<const Tensor> inputs, std::span<Tensor> outputs, const RunOptions& options) {
     check_counts(inputs.size(), outputs.size());
-    if (!buffers.empty() && buffers.size() != outputs.size()) {
+    if (const size_t count = options.buffers.size(); count != 0 && count != outputs.size()) {
       throw InvalidArgument(
-          fmt::format("{} buffers were given for {} outputs", buffers.size(), outputs.size()));
+          fmt::format("{} buffers were given for {} outputs", count, outputs.size()));
     }
-    buffers_ = buffers;
+    options_ = &options;
     inputs_.clear();
     for (size_t index = 0; index < inputs.size(); ++index)
       inputs_.push_back(model_.checked_input(index, inputs[index]));
@@ -227,7 +226,7 @@ class SessionImpl final : private OutputSink {
   }
 
   OutputBuffer buffer(size_t index) const {
-    return buffers_.empty() ? OutputBuffer{} : buffers_[index];
+    return options_->buffers.empty() ? OutputBuffer{} : options_->buffers[index];
   }
 
   /// No tensor if the output is to be allocated.
@@ -245,6 +244,8 @@ class SessionImpl final : private OutputSink {
 
   /// It counts during this run only, since the caller may keep it.
   Tensor new_output(size_t index, const TensorInfo& info) {
+    if (const void* given = options_->allocate ? options_->allocate(index, info) : nullptr)
+      return Tensor::borrow(info, given);
     runner_.memory().require_room(new_output_bytes_ + info.bytes(), "the outputs");
     new_output_bytes_ += info.bytes();
     const MemoryScope callers(nullptr);
@@ -281,7 +282,7 @@ class SessionImpl final : private OutputSink {
   std::vector<Tensor> inputs_;
   std::vector<Argument> arguments_;
   std::span<Tensor> outputs_;
-  std::span<const OutputBuffer> buffers_;
+  const RunOptions* options_ = nullptr;
   size_t new_output_bytes_ = 0;
   SeedSupply seeds_;
 };

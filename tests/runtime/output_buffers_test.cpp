@@ -28,6 +28,25 @@ TEST(OutputBuffers, TakeAnOutputWhoseShapeDependsOnTheData) {
   EXPECT_ERROR(run_on({1, 2, 3, 4}), InvalidArgument, "2 buffers were given for 1 outputs");
 }
 
+TEST(OutputBuffers, AreAskedForOnceTheShapeIsKnown) {
+  Session session{Model(non_zero_elements())};
+  std::vector<float> room;
+  const auto allocate = [&](size_t /*output*/, const TensorInfo& info) -> void* {
+    room.resize(info.elements());
+    return room.size() < 4 ? room.data() : nullptr;
+  };
+  const auto run_on = [&](const std::vector<float>& values) {
+    return session.run({floats({4}, values)}, {.allocate = allocate})[0];
+  };
+  const Tensor placed = run_on({0, 5, 0, 7});
+  EXPECT_EQ(placed.data(), room.data());
+  EXPECT_EQ(room, (std::vector<float>{5, 7}));
+
+  const Tensor declined = run_on({1, 2, 3, 4});
+  EXPECT_NE(declined.data(), room.data());
+  EXPECT_EQ(declined.to_reals(), (std::vector<double>{1, 2, 3, 4}));
+}
+
 TEST(OutputShapes, AreKnownBeforeARunUnlessTheDataDecide) {
   Graph graph;
   const TensorId x = graph.add_input("x", {{kUnknown, 6}});
