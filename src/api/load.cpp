@@ -82,6 +82,15 @@ Graph read_graph(std::span<const std::byte> bytes, const Options& options,
   });
 }
 
+Graph read_onnx_graph(std::span<const std::byte> bytes, const ExternalConstants& external,
+                      const Options& options) {
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    onnx::ExternalFiles supplied(external);
+    return onnx::import_model({bytes, nullptr}, options, supplied);
+  });
+}
+
 Model load(const std::string& path, const Options& options) {
   return Model(read_graph(path, options), options);
 }

@@ -64,6 +64,18 @@ ExternalFiles::ExternalFiles(std::span<const ExternalPart> parts) {
   }
 }
 
+ConstantData ExternalFiles::constant(std::string_view location, uint64_t offset,
+                                     const TensorInfo& info) {
+  if (supplied_ == nullptr) return part(location, offset, info.bytes()).constant(info);
+  const auto found = supplied_->find(location);
+  if (found == supplied_->end() || !found->second || offset != 0 ||
+      found->second.info().bytes() != info.bytes()) {
+    invalid("its external data, {} bytes at offset {} of {}, were not supplied", info.bytes(),
+            offset, quote(location));
+  }
+  return found->second.viewed_as(info);
+}
+
 StoredBytes ExternalFiles::part(std::string_view location, uint64_t offset, uint64_t length) {
   const Range range(location, offset, length);
   const std::scoped_lock lock(mutex_);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/file.h"
+#include "lamina/read_graph.h"
 #include "lamina/stored_model.h"
 
 namespace lamina::onnx {
@@ -23,18 +24,22 @@ class ExternalFiles {
   explicit ExternalFiles(const std::string& model_path);
   /// For a model in memory, which can reach only these parts. They must own their bytes.
   explicit ExternalFiles(std::span<const ExternalPart> parts);
+  /// For a model in memory, whose locations stand for these constants. They must outlive this.
+  explicit ExternalFiles(const ExternalConstants& supplied) : supplied_(&supplied) {}
 
   /// Throws InvalidModel if the model may not read `location`, and FileError if it cannot.
-  StoredBytes part(std::string_view location, uint64_t offset, uint64_t length);
+  ConstantData constant(std::string_view location, uint64_t offset, const TensorInfo& info);
   std::vector<ExternalPart> parts() const;
 
  private:
   /// A location, an offset and a length.
   using Range = std::tuple<std::string, uint64_t, uint64_t>;
 
+  StoredBytes part(std::string_view location, uint64_t offset, uint64_t length);
   std::shared_ptr<const OpenFile> open(std::string_view location);
 
   std::optional<std::string> model_path_;
+  const ExternalConstants* supplied_ = nullptr;
   mutable std::mutex mutex_;
   std::map<Range, StoredBytes> parts_;
   /// The large ones, by location.

@@ -99,7 +99,7 @@ ConstantData read_external(const ExternalData& external, const TensorInfo& info,
     invalid("its external data have {} bytes, which do not fit {}", length, to_string(info));
   }
   const uint64_t offset = parse_count(external.offset, "offset", 0);
-  return source.external.part(external.location, offset, length).constant(info);
+  return source.external.constant(external.location, offset, info);
 }
 
 /// Types without a field of their own keep their bits in the low bytes of an integer.
