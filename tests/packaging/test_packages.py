@@ -60,8 +60,11 @@ def test_the_wheel_runs_beside_other_engines(tmp_path):
         "host.Interpreter('model.tflite').allocate_tensors(); "
         "host.Interpreter('model.tflite', experimental_delegates=delegates).allocate_tensors()"
     )
+    provider = (
+        "onnxruntime.register_execution_provider_library('L', lamina.onnxruntime_provider_path())"
+    )
     for modules in (f"lamina, {others}", f"{others}, lamina"):
-        run(python, "-c", f"import {modules}; {litert}{SCRIPT}", cwd=tmp_path)
+        run(python, "-c", f"import {modules}; {provider}; {litert}{SCRIPT}", cwd=tmp_path)
 
 
 def test_pip_builds_the_last_commit(tmp_path):

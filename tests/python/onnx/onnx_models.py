@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+from hosted import checked_hosted
 from onnx import helper, numpy_helper
 
 import lamina
@@ -77,12 +78,15 @@ def assert_outputs(found, expected):
 
 
 def assert_matches(proto, *feeds):
-    """On each of the feeds in turn, by default and on CpuRef alone with nothing simplified."""
+    """On each of the feeds in turn: by default, on CpuRef alone with nothing simplified, and
+    inside ONNX Runtime."""
     sessions = [load(proto), load(proto, backends="CpuRef", simplify=False)]
+    provided = checked_hosted(proto)
     for feed in feeds:
         expected = oracle(proto, feed)
         for session in sessions:
             assert_outputs(session.run(feed), expected)
+        assert_outputs(provided.run(None, feed), expected)
     return sessions[0]
 
 

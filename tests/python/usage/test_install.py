@@ -28,10 +28,11 @@ def test_the_installed_command_finds_the_installed_library(prefix):
     assert "CpuAcc" in output(prefix / "bin/lamina", "backends")
 
 
-def test_the_package_has_a_delegate_that_finds_the_installed_library(prefix, tmp_path):
+@pytest.mark.parametrize("name", ["tflite_delegate", "onnxruntime_provider"])
+def test_the_package_has_plugins_that_find_the_installed_library(prefix, name, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(app CXX)\nfind_package(lamina REQUIRED)\n"
-        'file(GENERATE OUTPUT path CONTENT "$<TARGET_FILE:lamina::tflite_delegate>")\n'
+        f'file(GENERATE OUTPUT path CONTENT "$<TARGET_FILE:lamina::{name}>")\n'
     )
     output("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     assert f"=> {prefix}/" in output("ldd", (tmp_path / "build/path").read_text())

@@ -218,6 +218,16 @@ Value resize_later(const Operator& op, const Integers& axes) {
   return transpose(op.defer_with("axes", {0, 3, 1, 2}, inputs), {0, 3, 1, 2});
 }
 
+/// Extents are rounded down, so a scale between 1 and 2 leaves a short axis as long as it was.
+bool keeps_shape(const Operator& op, const Resamplings& layers) {
+  const auto may_keep = [](const Resample& layer) { return layer.scale >= 1 && layer.scale < 2; };
+  const auto keeps = [&](const Resample& layer) {
+    return layer.scale == 1 ||
+           ResampledAxis(layer, op[0].extent(layer.axis)).outputs() == op[0].extent(layer.axis);
+  };
+  return std::ranges::all_of(layers, may_keep) && std::ranges::all_of(layers, keeps);
+}
+
 Values resize(const Operator& op) {
   const Integers axes = op.has("axes") ? op.integers("axes") : axis_range(0, op[0].rank());
   const bool may_be_layer = may_be_resize_layer(op);
@@ -225,6 +235,9 @@ Values resize(const Operator& op) {
   Resamplings layers;
   try {
     layers = read_resamplings(op, axes);
+    // ONNX has no such attribute. The provider for ONNX Runtime sets it, to give that host's
+    // answer.
+    if (op.flag("lamina_copy_same_shape") && keeps_shape(op, layers)) return {op[0]};
   } catch (const NeedsNumber&) {
     return {resize_later(op, axes)};
   }
@@ -235,8 +248,8 @@ Values resize(const Operator& op) {
 constexpr Translator kResizeTranslators[] = {
     {"Resize", resize, "X $roi $scales $sizes",
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
-    {"Upsample", resize, "X $scales", "mode scales"},
+     "extrapolation_value keep_aspect_ratio_policy lamina_copy_same_shape mode nearest_mode"},
+    {"Upsample", resize, "X $scales", "lamina_copy_same_shape mode scales"},
 };
 
 }  // namespace
