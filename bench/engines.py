@@ -58,6 +58,27 @@ def load_onnxruntime(ort: ModuleType, path: str, threads: int, inputs: Arrays) -
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return bind_onnxruntime(session, inputs)
+
+
+def provided_session(ort: ModuleType, path: str, threads: int) -> Any:
+    import lamina  # Here, so that the other engines' processes do without it.
+
+    name = "LaminaExecutionProvider"
+    if name not in (device.ep_name for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(name, lamina.onnxruntime_provider_path())
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
+    options.add_provider_for_devices(devices, {"threads": str(threads)})
+    return ort.InferenceSession(path, options, enable_fallback=False)
+
+
+def load_provided(ort: ModuleType, path: str, threads: int, inputs: Arrays) -> Run:
+    return bind_onnxruntime(provided_session(ort, path, threads), inputs)
+
+
+def bind_onnxruntime(session: Any, inputs: Arrays) -> Run:
     feeds = dict(zip((port.name for port in session.get_inputs()), inputs, strict=True))
     names = [port.name for port in session.get_outputs()]
     return lambda: session.run(names, feeds)
@@ -93,6 +114,7 @@ PEERS = [name for name in ENGINES if name != "lamina"]
 # For each engine that Lamina plugs into, how to load a model there with the plug-in.
 HOSTS = {
     "litert": load_delegated,
+    "onnxruntime": load_provided,
 }
 ENGINES |= {
     f"{host}+lamina": replace(ENGINES[host], title=f"{ENGINES[host].title} with Lamina", load=load)

@@ -12,6 +12,7 @@ import numpy as np
 
 import lamina
 from bench import gguf_file
+from bench.engines import provided_session
 from bench.report import figure, table
 from bench.suite import DECODER
 
@@ -73,6 +74,13 @@ def load_onnxruntime(threads: int) -> Step:
     return feeding_back(lambda given: session.run(None, given), session.get_inputs())
 
 
+def load_provided(threads: int) -> Step:
+    import onnxruntime
+
+    session = provided_session(onnxruntime, str(MODEL), threads)
+    return feeding_back(lambda given: session.run(None, given), session.get_inputs())
+
+
 def load_llama_cpp(threads: int) -> Step:
     import llama_cpp
 
@@ -98,6 +106,7 @@ ENGINES = {
     "Lamina": load_lamina,
     "Lamina, fed back": load_lamina_feeding_back,
     "ONNX Runtime": load_onnxruntime,
+    "ONNX Runtime with Lamina": load_provided,
     "llama.cpp": load_llama_cpp,
 }
 
