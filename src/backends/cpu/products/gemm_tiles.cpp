@@ -71,9 +71,10 @@ HWY_INLINE void multiply_row(PanelProduct& product, size_t panels, size_t panel_
     finish_tile(sums, product, place);
     steady.weights = static_cast<const std::byte*>(steady.weights) + panel_bytes;
     steady.first_channel += kVectors * kLanes;
+    // Finishing a tile reads these from the original.
+    product.weights = steady.weights;
+    product.first_channel = steady.first_channel;
   }
-  product.weights = steady.weights;
-  product.first_channel = steady.first_channel;
 }
 
 template <class Products>
