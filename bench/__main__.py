@@ -105,15 +105,14 @@ def main() -> int:
     method = Method(
         ["lamina", *arguments.peers], arguments.rounds, arguments.seconds, arguments.verbose
     )
-    threads = arguments.threads
-    results, ceiling = run_suite(models, threads, method)
+    results, ceiling = run_suite(models, arguments.threads, method)
     machine = describe_machine(method.engines, ceiling)
     tables = report.markdown(results, method.engines)
     print(machine, tables, sep="\n\n")
     generated = ""
     if arguments.models == ["*"] and generation.MODEL.exists():
         heading = "### Tokens a second, for the prompt / after it"
-        generated = f"\n{heading}\n\n{generation.measure(threads)}\n"
+        generated = f"\n{heading}\n\n{generation.measure(arguments.threads)}\n"
         print(generated)
     if arguments.write_docs:
         write_docs(machine, results, method.engines, generated)

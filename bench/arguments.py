@@ -16,8 +16,8 @@ def common_parser(command: str, description: str | None) -> argparse.ArgumentPar
     parser = argparse.ArgumentParser(command, description=description)
     add = parser.add_argument
     add("--models", nargs="+", default=["*"], metavar="PATTERN", help="names or wildcards")
-    threads = sorted({1, lamina.Model(ROOT / "examples/digits/digits.tflite").threads})
-    add("--threads", nargs="+", type=int, default=threads, metavar="N", help=f"default: {threads}")
+    counts = sorted({1, lamina.Model(ROOT / "examples/digits/digits.tflite").threads})
+    add("--threads", nargs="+", type=int, default=counts, metavar="N", help="default: %(default)s")
     add("--rounds", type=int, default=16, help="turns that each engine gets (default: 16)")
     add("--seconds", type=float, default=0.06, help="the length of a turn (default: 0.06)")
     add("--verbose", action="store_true", help="show what the engines print, and why they fail")

@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "lamina/layers/movement.h"
-#include "lamina/layers/structural.h"
 #include "lamina/text.h"
 
 namespace lamina::hosts {
@@ -16,15 +15,17 @@ namespace {
 constexpr double kTriflingWork = 1024;
 
 double work_of(const LayerReport& layer) {
+  constexpr double kUntold = std::numeric_limits<double>::infinity();
+  // A report lists the layers of one turn, but not how many turns there will be.
+  if (layer.type == "While") return kUntold;
   if (!layer.operation || layer.operation->layer().is<Reshape>()) return 0;
-  return layer.operation->is_static() ? layer.operation->work()
-                                      : std::numeric_limits<double>::infinity();
+  return layer.operation->is_static() ? layer.operation->work() : kUntold;
 }
 
 std::string refusals_of(const LayerReport& layer) {
   if (const StandIn* unknown =
           layer.operation ? layer.operation->layer().get_if<StandIn>() : nullptr) {
-    return unknown->reason.empty() ? "Lamina does not know this operator" : unknown->reason;
+    return reason_for(*unknown);
   }
   std::vector<std::string> texts;
   for (const Support& answer : layer.refusals) {
@@ -34,6 +35,10 @@ std::string refusals_of(const LayerReport& layer) {
 }
 
 }  // namespace
+
+std::string reason_for(const StandIn& unknown) {
+  return unknown.reason.empty() ? "Lamina does not know this operator" : unknown.reason;
+}
 
 Options with_last_resort(Options options) {
   if (std::ranges::count(options.backends, "CpuRef") == 0) options.backends.emplace_back("CpuRef");
@@ -58,8 +63,9 @@ std::vector<Objection> objections(const Report& plan, const HostOptions& options
   return found;
 }
 
-std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options) {
-  double work = 0;
+std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options,
+                                                double overhead) {
+  double work = overhead;
   for (const LayerReport& layer : plan.layers) work += work_of(layer);
   if (work >= options.min_partition_work || !options.fallback) return std::nullopt;
   return fmt::format("its partition would have {:.0f} units of work; min-partition-work is {:.0f}",

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/host_options.h"
+#include "lamina/layers/structural.h"
 #include "lamina/report.h"
 
 namespace lamina::hosts {
@@ -19,6 +20,9 @@ struct Objection {
   std::string reason;
 };
 
+/// Why an importer could not translate a node.
+std::string reason_for(const StandIn& unknown);
+
 /// Ends the list of backends with CpuRef. A node that was taken cannot be given back, so something
 /// must run it if a later shape is refused.
 Options with_last_resort(Options options);
@@ -28,7 +32,9 @@ Options with_last_resort(Options options);
 std::vector<Objection> objections(const Report& plan, const HostOptions& options);
 
 /// Why a partition gains less than it costs to cut the host's graph there; nothing if it is worth
-/// that. The whole of a graph has no such cost, so do not ask about it.
-std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options);
+/// that. The whole of a graph has no such cost, so do not ask about it. `overhead` is the work that
+/// the host is spared besides the layers'.
+std::optional<std::string> not_worth_a_boundary(const Report& plan, const HostOptions& options,
+                                                double overhead = 0);
 
 }  // namespace lamina::hosts

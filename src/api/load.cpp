@@ -57,6 +57,14 @@ Tensor owning(const Tensor& bytes) {
 
 }  // namespace
 
+Graph read_tflite_graph(std::span<const std::byte> bytes, std::span<const Tensor> external,
+                        const Options& options) {
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    return tflite::import_model({bytes, nullptr}, options, external);
+  });
+}
+
 Graph read_graph(const std::string& path, const Options& options) {
   return api_call(kReading, [&] {
     const ImportScope scope(options.limits);
@@ -71,6 +79,15 @@ Graph read_graph(std::span<const std::byte> bytes, const Options& options,
     const ImportScope scope(options.limits);
     onnx::ExternalFiles none(std::span<const ExternalPart>{});
     return import_either({bytes, std::move(owner)}, options, none);
+  });
+}
+
+Graph read_onnx_graph(std::span<const std::byte> bytes, const ExternalConstants& external,
+                      const Options& options) {
+  return api_call(kReading, [&] {
+    const ImportScope scope(options.limits);
+    onnx::ExternalFiles supplied(external);
+    return onnx::import_model({bytes, nullptr}, options, supplied);
   });
 }
 
