@@ -85,7 +85,9 @@ class NpuContext final : public DeviceContext {
 class NpuWorkload final : public Workload {
  public:
   explicit NpuWorkload(std::shared_ptr<const Tensor> program)
-      : program_(std::move(program)), on_chip_(allocate_on_chip(program_->bytes().size())) {
+      : program_(std::move(program)), on_chip_(npu::allocate(program_->bytes().size())) {
+    // `OutOfMemory` would end the load. This sends the region to the next backend.
+    if (!on_chip_) throw BackendError("the chip has no room for the program");
     std::memcpy(on_chip_.get(), program_->data(), program_->bytes().size());
   }
 

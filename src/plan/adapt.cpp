@@ -20,6 +20,8 @@ struct Offer {
   const Backend* backend = nullptr;
   std::optional<Adaptation> form{};
   std::string reason{};
+  /// Its neighbours' changes that it cannot add to its present form.
+  Changes declined = 0;
 
   Changes changes() const { return form ? form->changes : 0; }
 };
@@ -66,11 +68,13 @@ void spread_changes(std::span<Offer> offers, Adapter& adapter, const Graph& grap
       Offer& offer = offers[index];
       const Node& node = graph.nodes()[index];
       if (offer.backend != offers[leader].backend) continue;
-      for (Changes missing = shareable(offers[leader].changes()) & ~offer.changes(); missing != 0;
-           missing &= missing - 1) {
+      for (Changes missing =
+               shareable(offers[leader].changes()) & ~offer.changes() & ~offer.declined;
+           missing != 0; missing &= missing - 1) {
         const Changes change = Changes{1} << std::countr_zero(missing);
         if (!is_indifferent(node.layer, change)) continue;
         auto form = adapter.find(*offer.backend, graph, node, shareable(offer.changes()) | change);
+        offer.declined = form ? 0 : offer.declined | change;
         if (!form) continue;
         offer.form = std::move(form);
         if (offer.reason.empty()) offer.reason = "like its neighbours";
@@ -144,7 +148,7 @@ AdaptationNotes adapt(Graph& graph, std::span<const Placement> placements, Const
   AdaptationNotes notes;
   std::unordered_map<TensorId, const Graph*> forms;
   for (size_t index = 0; index < offers.size(); ++index) {
-    const auto& [backend, form, reason] = offers[index];
+    const auto& [backend, form, reason, declined] = offers[index];
     if (!form) continue;
     const Node& node = graph.nodes()[index];
     forms[node.outputs[0]] = &form->graph;

@@ -98,8 +98,11 @@ bool add_losses(Losses& losses, const Graph& graph, const Assignment& assignment
   bool has_added = false;
   for (size_t index = 0; index < assignment.placements.size(); ++index) {
     const Node& node = graph.nodes()[index];
-    const std::optional<Support>& loss = assignment.placements[index].loss;
-    if (!loss || node.is_conversion || !assignment.notes.contains(node.name)) continue;
+    const Placement& placement = assignment.placements[index];
+    const std::optional<Support>& loss = placement.loss;
+    if (!loss || node.is_conversion) continue;
+    const bool was_refused_since = placement.refusals.back().backend != loss->backend;
+    if (!was_refused_since && !assignment.notes.contains(node.name)) continue;
     std::vector<Support>& known = losses[node.name];
     if (std::ranges::count(known, loss->backend, &Support::backend) > 0) continue;
     known.push_back(*loss);

@@ -42,8 +42,8 @@ using Losses = std::unordered_map<std::string, std::vector<Support>>;
 /// adapt any, `unadapted` gets the graph as it was.
 Assignment assign(Graph& graph, ConstantFolder& folder, const PlanContext& context,
                   const Losses& losses = {}, Graph* unadapted = nullptr);
-/// Adds the adapted layers that have moved, since their form may not suit the next backend. Returns
-/// whether there were any.
+/// Adds the layers that have moved in a form that may not suit the next backend: they were adapted,
+/// or it has refused them. Returns whether there were any.
 bool add_losses(Losses& losses, const Graph& graph, const Assignment& assignment);
 
 /// Moves layers on from each `AllOrNothing` backend that has only some of them. `is_whole_model`

@@ -132,6 +132,8 @@ bool return_islands(const Graph& graph, std::span<Placement> placements,
       const Backend* neighbour = backend_of(regions[other]);
       if (neighbour == nullptr || has_own_memory(neighbour) || !asked.insert(neighbour).second)
         continue;
+      const bool is_listed = context.position_of(*neighbour) < context.backends.size();
+      if (!is_listed && !std::ranges::all_of(nodes, &Node::is_conversion)) continue;
       // Even a device that took no time for the work itself would lose.
       const std::optional<double> seconds = seconds_on(*neighbour, graph, nodes, placed);
       if (!seconds || *seconds >= overhead) continue;

@@ -48,10 +48,18 @@ StepRecord record(const Graph& graph, const Step& step, const Backend& backend) 
   return record;
 }
 
+/// What one try at a plan leaves for the next.
+struct Attempts {
+  /// The next may draw many of the same regions, whose programs must not be made again.
+  std::vector<Work> works;
+  /// Why a backend failed to compile a layer that no other took as it stood.
+  std::exception_ptr failure;
+};
+
 /// Records a failure to compile as that backend's refusal, and asks the next ones. Call it from the
-/// handler: if nobody is left, the failure is passed on.
+/// handler.
 void move_on(const Region& region, std::span<Placement> placements, const std::string& backend,
-             const std::exception& failure, const PlanContext& context) {
+             const std::exception& failure, Attempts& earlier, const PlanContext& context) {
   const std::string cause = printable(failure.what());
   const Refusal refusal{"compile",
                         "its region",
@@ -61,7 +69,12 @@ void move_on(const Region& region, std::span<Placement> placements, const std::s
   for (size_t index = 0; index < placements.size(); ++index) {
     placements[index].move_on({backend, {refusal}});
     place(placements[index], region.graph, region.nodes[index], context);
-    if (!is_placed(placements[index])) rethrow_with_context(backend + " failed to compile");
+  }
+  try {
+    if (!std::ranges::all_of(placements, is_placed))
+      rethrow_with_context(backend + " failed to compile");
+  } catch (...) {
+    earlier.failure = std::current_exception();
   }
 }
 
@@ -83,7 +96,7 @@ bool hand_back(const Region& region, std::span<Placement> placements, const std:
 }
 
 /// Nothing if a region had to move to another backend, so that the regions must be drawn again.
-std::optional<std::vector<Work>> compile(Description& plan, std::vector<Work>& earlier,
+std::optional<std::vector<Work>> compile(Description& plan, Attempts& earlier,
                                          const PlanContext& context) {
   const Graph& graph = plan.graph;
   const std::span<Placement> placements = plan.assignment.placements;
@@ -103,7 +116,7 @@ std::optional<std::vector<Work>> compile(Description& plan, std::vector<Work>& e
       }
     } catch (const HandBack& request) {
       if (!hand_back(region, placements.subspan(first, count), backend.id(), request, context))
-        move_on(region, placements.subspan(first, count), backend.id(), request, context);
+        move_on(region, placements.subspan(first, count), backend.id(), request, earlier, context);
       moved = true;
     } catch (const Cancelled&) {
       throw;
@@ -115,13 +128,12 @@ std::optional<std::vector<Work>> compile(Description& plan, std::vector<Work>& e
           fmt::format("compiling for {} from {} on", backend.id(), describe(region.nodes[0])));
     } catch (const std::exception& failure) {
       rethrow_if_out_of_memory();
-      move_on(region, placements.subspan(first, count), backend.id(), failure, context);
+      move_on(region, placements.subspan(first, count), backend.id(), failure, earlier, context);
       moved = true;
     }
   }
   if (!moved) return works;
-  // The next try may draw many of the same regions, whose programs must not be made again.
-  std::ranges::move(works, std::back_inserter(earlier));
+  earlier.works = std::move(works);
   return std::nullopt;
 }
 
@@ -139,8 +151,7 @@ void require_room_for_ends(const Graph& graph, const Limits& limits) {
 
 /// Draws the regions and compiles them. Nothing if some layer has no backend.
 std::optional<std::vector<Work>> build_regions(Description& plan, bool is_whole_model,
-                                               std::vector<Work>& earlier,
-                                               const PlanContext& context) {
+                                               Attempts& earlier, const PlanContext& context) {
   Graph& graph = plan.graph;
   std::vector<Placement>& placements = plan.assignment.placements;
   std::optional<std::vector<Work>> works;
@@ -159,15 +170,18 @@ std::optional<std::vector<Work>> build_regions(Description& plan, bool is_whole_
 std::optional<std::vector<Work>> assign_and_build(Description& plan, bool is_whole_model,
                                                   ConstantFolder& folder, Reuse reuse,
                                                   const PlanContext& context) {
-  std::vector<Work> earlier;
+  Attempts earlier;
   for (Losses losses;;) {
     Graph unadapted;
     plan.assignment = assign(plan.graph, folder, context, losses, &unadapted);
     if (reuse == Reuse::None) GraphEditor(plan.graph).drop_unused_tensors();
     std::optional<std::vector<Work>> works = build_regions(plan, is_whole_model, earlier, context);
-    if (!add_losses(losses, plan.graph, plan.assignment)) return works;
-    if (works) std::ranges::move(*works, std::back_inserter(earlier));
-    plan.graph = std::move(unadapted);
+    if (!context.adapt || !add_losses(losses, plan.graph, plan.assignment)) {
+      if (!works && earlier.failure) std::rethrow_exception(earlier.failure);
+      return works;
+    }
+    if (works) earlier.works = std::move(*works);
+    if (!plan.assignment.notes.empty()) plan.graph = std::move(unadapted);
   }
 }
 

@@ -289,6 +289,7 @@ std::unique_ptr<Workload> Replanner::resize(size_t step, std::span<const Node> n
     if (work.infos.emplace_back(&work.graph.info(output))->elements() == 0) return nullptr;
   }
   const std::span infos(work.infos);
+  const Turn turn = wait_for_turn(*record.backend);
   return earlier->resized(
       {infos.first(record.inputs.size()), infos.last(record.outputs.size()), context.threads});
 }

@@ -24,7 +24,8 @@ class Scheduler {
         graph_(graph),
         room_(room),
         context_(context),
-        is_threaded_(context.threads > 1),
+        shares_scratch_(context.threads > 1 ||
+                        std::ranges::any_of(description.steps, &StepRecord::is_on_device)),
         output_bytes_(output_bytes(graph)),
         storage_(graph.tensor_count()) {}
 
@@ -35,7 +36,7 @@ class Scheduler {
     }
     for (size_t index = 0; index < steps.size(); ++index) trace(steps[index], index);
     for (size_t index = 0; index < graph_.outputs().size(); ++index) place_output(index);
-    if (is_threaded_) keep_lines_with_cores();
+    if (shares_scratch_) reserve_shared_scratch();
     for (size_t index = 0; index < steps.size(); ++index) {
       try {
         if (!steps[index].is_view) add_call(steps[index], index);
@@ -128,12 +129,14 @@ class Scheduler {
 
   void release(size_t offset, size_t bytes) { arena_.release(offset, with_red_zone(bytes)); }
 
-  /// All workloads get the same scratch, at the start, so each thread finds its part in its cache.
-  void keep_lines_with_cores() {
+  /// All workloads get the same scratch, at the start. Each thread then finds its part in its
+  /// cache, and no workload writes over a tensor whose upload is still in a device's queue.
+  void reserve_shared_scratch() {
     constexpr size_t kSpareBytes = size_t{4} << 20U;
     size_t scratch = 0;
     for (const size_t bytes : room_.scratch) scratch = std::max(scratch, bytes);
-    arena_ = ArenaLayout(std::min(scratch + kSpareBytes, context_.limits.memory_bytes / 4));
+    if (context_.threads > 1)
+      arena_ = ArenaLayout(std::min(scratch + kSpareBytes, context_.limits.memory_bytes / 4));
     allocate(scratch);
   }
 
@@ -178,7 +181,7 @@ class Scheduler {
     Call call{index, schedule_.locations.size(), step.inputs.size(), step.outputs.size()};
     call.backend = context_.position_of(*step.backend);
     step.is_on_device ? add_device_operands(step, index, call) : add_host_operands(step);
-    const size_t scratch_bytes = is_threaded_ ? 0 : room_.scratch[index];
+    const size_t scratch_bytes = shares_scratch_ ? 0 : room_.scratch[index];
     call.scratch_offset = allocate(scratch_bytes);
     release(call.scratch_offset, scratch_bytes);
     schedule_.calls.push_back(call);
@@ -207,7 +210,7 @@ class Scheduler {
   const Graph& graph_;
   const Room& room_;
   const PlanContext& context_;
-  bool is_threaded_;
+  bool shares_scratch_;
   size_t output_bytes_;
   std::vector<Storage> storage_;
   ArenaLayout arena_;

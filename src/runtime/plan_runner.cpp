@@ -107,6 +107,8 @@ void PlanRunner::change_plan(Block& block, Frame& frame, Arguments arguments) {
                        others + layers),
            "layers", limits().layers);
   }
+  // The old plan's workloads may go with it, and must not be in a queue then.
+  if (frame.plan) devices_.wait();
   frame.adopt(std::move(plan), arguments);
   frame.share = {planned_layers_, layers};
 }

@@ -7,7 +7,6 @@
 
 #include "core/errors.h"
 #include "core/watch.h"
-#include "sdk/turns.h"
 
 namespace lamina {
 namespace {
@@ -30,13 +29,14 @@ DeviceLink::DeviceLink(const Backend& backend) : backend_(&backend) {
 }
 
 void DeviceLink::take_turn() {
-  if (backend_->takes_turns() && !held_turn_) held_turn_ = std::unique_lock(*turn_of(*backend_));
+  if (!held_turn_) held_turn_ = wait_for_turn(*backend_);
 }
 
 DeviceContext* DeviceLink::enter() {
   if (queued_ >= kLongestQueue) wait();
   take_turn();
   ++queued_;
+  if (timed_since_ && *timed_since_ != epoch_) stop_timing();  // The observed run failed.
   return context_.get();
 }
 
@@ -148,7 +148,16 @@ void DeviceLink::hand_to_host(DeviceBuffer& imported) {
 void DeviceLink::begin_observing() {
   wait();
   traffic_ = {};
-  if (context_) context().set_timed(true);
+  if (!context_) return;
+  context().set_timed(true);
+  timed_since_ = epoch_;
+}
+
+std::vector<DeviceTiming> DeviceLink::stop_timing() {
+  timed_since_.reset();
+  std::vector<DeviceTiming> timings = context_->take_timings();
+  context_->set_timed(false);
+  return timings;
 }
 
 std::vector<DeviceTiming> DeviceLink::end_observing(Traffic& traffic) {
@@ -159,8 +168,8 @@ std::vector<DeviceTiming> DeviceLink::end_observing(Traffic& traffic) {
   traffic = traffic_;
   traffic.waits += traffic.downloads > 0 || backend_->takes_turns() ? 1 : 0;
   wait();
-  std::vector<DeviceTiming> timings = context().take_timings();
-  context_->set_timed(false);
+  enter();
+  std::vector<DeviceTiming> timings = stop_timing();
   wait();
   return timings;
 }
@@ -200,6 +209,7 @@ DeviceBuffer& Residence::buffer_on(const std::shared_ptr<DeviceLink>& link) {
     if (link_) link_->wait();
     block_ = {};
     on_device_since_.reset();
+    is_imported_ = false;
     link_ = link;
     if (shared_.bytes > 0) block_ = {link->import(shared_), shared_.bytes};
     is_imported_ = block_.buffer != nullptr;

@@ -2,12 +2,12 @@
 
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "lamina/backend/backend.h"
 #include "lamina/session.h"
+#include "sdk/turns.h"
 
 namespace lamina {
 
@@ -60,16 +60,19 @@ class DeviceLink {
  private:
   DeviceContext& context();
   void take_turn();
+  std::vector<DeviceTiming> stop_timing();
 
   /// A tensor that it holds may outlive the model.
   std::shared_ptr<const Backend> owned_;
   const Backend* backend_;
-  std::unique_lock<std::mutex> held_turn_;
+  Turn held_turn_;
   std::unique_ptr<DeviceContext> context_;
   std::vector<DeviceBlock> pool_;
   /// How often it has been entered since the last wait.
   size_t queued_ = 0;
   size_t epoch_ = 0;
+  /// The epoch in which the device was told to time its work, while it does.
+  std::optional<size_t> timed_since_;
   bool uses_host_memory_ = false;
   Traffic traffic_;
   std::exception_ptr failure_;

@@ -98,6 +98,32 @@ TEST(Adaptation, ALayerThatIsHandedBackGoesOnInItsOwnForm) {
   expect_same_results(graph, options, 1e-5);
 }
 
+TEST(Adaptation, ASmallRegionIsNotMovedToABackendThatOnlyConverts) {
+  const ChoosyBackend npu("Npu", is_signed_or_moves, {}, {}, {},
+                          {.seconds_per_region = 1, .seconds_per_copied_byte = 1});
+  const Graph graph = network({{1, 4, 5, 3}, DataType::UInt8, {0.05F, 100}}, Layout::ChannelsLast);
+  expect_same_results(graph, on({"Npu"}), 0);
+}
+
+TEST(Adaptation, ARegionThatFailsToCompileGoesOnInAFormThatTheNextBackendTakes) {
+  const auto fail = [](const Region&, const Backend&) -> std::vector<Step> {
+    throw BackendError("no room");
+  };
+  const auto is_signed = [](const Operation& operation) {
+    return operation.output().type == DataType::Int8 && is_signed_or_moves(operation);
+  };
+  const auto is_unsigned = [](const Operation& operation) {
+    return operation.input(0).type == DataType::UInt8 && operation.output().type == DataType::UInt8;
+  };
+  const ChoosyBackend broken("Broken", is_signed, fail);
+  const ChoosyBackend other("Other", is_unsigned);
+  // The first has the model adapted for the broken backend, and the second for the other.
+  for (const DataType type : {DataType::UInt8, DataType::Int8}) {
+    const Graph graph = network({{1, 4, 5, 3}, type, {0.05F, 100}}, Layout::ChannelsLast);
+    expect_same_results(graph, on({"Broken", "Other"}), 0);
+  }
+}
+
 TEST(Adaptation, AQuerySaysInWhichFormTheBackendTakesALayer) {
   const ChoosyBackend npu("Npu", is_signed_or_moves);
   const LayerSupport support("Npu");

@@ -61,6 +61,15 @@ TEST_F(OnADevice, ARegionUploadsDownloadsAndWaitsOnceAndSharesItsBuffers) {
   EXPECT_EQ(log.opened, 1);
 }
 
+TEST_F(OnADevice, NoStepWritesOverATensorThatWaitsToBeUploaded) {
+  Graph graph;
+  const TensorId whole = graph.add(Floor{}, {graph.add_input("x", {{2}})});
+  graph.add_output("y", doubled(graph, doubled(graph, whole)));
+  Options options = on({"Device", "CpuRef"});
+  options.threads = 1;
+  EXPECT_THAT(run(graph, {floats({2}, {1.5, -2.5})}, options), ElementsAre(4, -12));
+}
+
 TEST_F(OnADevice, ATensorStaysThereWhileTheHostWorksOnAnother) {
   Graph graph;
   const TensorId twice = doubled(graph, graph.add_input("x", {{2}}));

@@ -11,16 +11,19 @@ namespace {
 class Choosy final : public Backend {
  public:
   Choosy(const std::string& id, const StandardCapabilities& capabilities,
-         ChoosyBackend::Choice takes, ChoosyBackend::Compile compile, ChoosyBackend::Open open)
+         ChoosyBackend::Choice takes, ChoosyBackend::Compile compile, ChoosyBackend::Open open,
+         const Costs& costs)
       : Backend(id, capabilities.list(), {}),
         reference_(create_backend(
             "CpuRef",
             std::vector<Setting>{{"Rounding", std::string(to_string(capabilities.rounding))}})),
         takes_(std::move(takes)),
         compile_(std::move(compile)),
-        open_(std::move(open)) {}
+        open_(std::move(open)),
+        costs_(costs) {}
 
   std::unique_ptr<DeviceContext> open() const override { return open_ ? open_() : nullptr; }
+  Costs costs() const override { return costs_; }
   std::vector<Step> compile(const Region& region) const override {
     return compile_ ? compile_(region, *reference_) : reference_->compile(region);
   }
@@ -35,6 +38,7 @@ class Choosy final : public Backend {
   ChoosyBackend::Choice takes_;
   ChoosyBackend::Compile compile_;
   ChoosyBackend::Open open_;
+  Costs costs_;
 };
 
 struct MockBuffer final : DeviceBuffer {
@@ -102,7 +106,9 @@ class QueuedWorkload final : public Workload {
 
   bool uses_device_memory() const override { return true; }
   bool is_view() const override { return inner_->is_view(); }
+  size_t scratch_bytes() const override { return sizeof(uint64_t); }
   void run(const RunContext& context) const override {
+    std::memset(context.scratch, 0x7F, scratch_bytes());  // As a driver's list of arguments would.
     std::vector<const void*> inputs;
     for (size_t slot = 0; slot < context.inputs.size(); ++slot) {
       const auto* buffer = context.input_buffer<MockBuffer>(slot);
@@ -132,10 +138,10 @@ std::vector<Step> queued_steps(const Region& region, const Backend& reference) {
 }  // namespace
 
 ChoosyBackend::ChoosyBackend(std::string id, Choice takes, Compile compile, Open open,
-                             const StandardCapabilities& capabilities)
+                             const StandardCapabilities& capabilities, const Costs& costs)
     : id_(std::move(id)) {
   const auto backend = std::make_shared<Choosy>(id_, capabilities, std::move(takes),
-                                                std::move(compile), std::move(open));
+                                                std::move(compile), std::move(open), costs);
   register_backend({id_, {}, [backend](std::span<const Setting>) { return backend; }});
 }
 

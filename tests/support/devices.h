@@ -18,7 +18,8 @@ class ChoosyBackend {
   using Open = std::function<std::unique_ptr<DeviceContext>()>;
 
   ChoosyBackend(std::string id, Choice takes, Compile compile = {}, Open open = {},
-                const StandardCapabilities& capabilities = {.non_const_weights = true});
+                const StandardCapabilities& capabilities = {.non_const_weights = true},
+                const Costs& costs = {});
   ChoosyBackend(const ChoosyBackend&) = delete;
   ChoosyBackend& operator=(const ChoosyBackend&) = delete;
   ~ChoosyBackend();

@@ -17,7 +17,7 @@ extern "C" {
 #endif
 
 /* Raised whenever the layout or the meaning of anything below changes. */
-enum { LAMINA_TABLE_VERSION = 2 };
+enum { LAMINA_TABLE_VERSION = 3 };
 
 typedef struct lamina_table_text {
   const char* data;

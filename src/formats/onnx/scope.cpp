@@ -60,6 +60,8 @@ std::optional<CustomAttribute::Value> custom_value(const Attribute& attribute) {
   constexpr size_t kMostElements = size_t{1} << 16U;
   if (kind != Tensor || !tensor.data || tensor.data.info().elements() > kMostElements)
     return std::nullopt;
+  // Each call of a function makes its own copy, so each KiB counts as a layer.
+  Allowance::spend(Allowance::Kind::Layers, tensor.data.info().elements() * sizeof(double) / 1024);
   if (is_float(tensor.data.info().type)) return tensor.data.value().to_reals();
   return tensor.data.value().to_integers();
 }

@@ -63,7 +63,8 @@ void create(Call* caller, const lamina_table* table, lamina_table_values options
 std::vector<Refusal> refusals_of(const Backend& backend, const lamina_table_graph& graph) {
   const lamina_table_layer& layer = graph.layers[0];
   const std::string type = from_text(layer.type);
-  if (std::ranges::count(layer_types(), type, &LayerType::name) == 0)
+  static const std::vector<const LayerType*> known = layer_types();
+  if (std::ranges::count(known, type, &LayerType::name) == 0)
     return {{"layer",
              "the layer",
              type,

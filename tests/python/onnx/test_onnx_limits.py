@@ -197,14 +197,17 @@ def test_layers_that_operators_expand_to_count_across_branches():
         load(branches(10), limits=limits).run(ONE | TRUE)
 
 
-@pytest.mark.parametrize("part", ["name", "attribute"])
+@pytest.mark.parametrize("part", ["name", "attribute", "tensor"])
 def test_a_long_part_cannot_be_copied_without_bound(part):
     proto = functions_that_double(7)
     lamina.Model(proto.SerializeToString(), limits=lamina.Limits(layers=5000))
     if part == "name":
         proto.graph.node[0].name = "n" * 100_000
     else:
-        proto.functions[-1].node[0].attribute.append(helper.make_attribute("a", [1] * 10_000))
+        values = [1] * 10_000
+        if part == "tensor":
+            values = onnx.numpy_helper.from_array(np.array(values, np.int8))
+        proto.functions[-1].node[0].attribute.append(helper.make_attribute("a", values))
     with pytest.raises(lamina.LimitExceeded, match=r"Limits\.layers"):
         load(proto, limits=lamina.Limits(layers=5000))
 

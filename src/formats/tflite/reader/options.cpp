@@ -118,7 +118,7 @@ class AttributeReader {
   }
 
   std::optional<CustomAttribute::Value> read_list(const auto& list) {
-    spend(list.size());
+    spend(list.size() * sizeof(double));
     std::vector<int64_t> integers;
     std::vector<double> reals;
     std::vector<std::string> texts;
