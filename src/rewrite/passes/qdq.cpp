@@ -51,6 +51,8 @@ class Group {
   }
 
  private:
+  static constexpr double kRounding = 1 - 0x1p-20;
+
   TensorId build(const Node& node, std::vector<TensorId> inputs) {
     return graph_.graph().add(node.layer, std::move(inputs), {node.name, {target_.quantization}});
   }
@@ -78,9 +80,34 @@ class Group {
     if (room < 0) return kAbsent;
     const TensorId bias = input_of(node, 2);
     if (bias == kAbsent) return build(node, {input, weights});
-    const TensorId stored =
-        stored_bias(bias, graph_.info(input).quantization.scale(), scales, room);
-    return stored != kAbsent ? build(node, {input, weights, stored}) : kAbsent;
+    const TensorId source = stored_form(graph_, bias) != kAbsent ? stored_form(graph_, bias) : bias;
+    if (!graph_.is_constant(source)) return kAbsent;
+    const float input_scale = graph_.info(input).quantization.scale();
+    const Quantization coarser = scales_for_bias(source, input_scale, graph_.info(weights), room);
+    const TensorId stored = stored_bias(source, input_scale, coarser, room);
+    if (stored == kAbsent) return kAbsent;
+    if (coarser == scales) return build(node, {input, weights, stored});
+    const Quantize rescale{graph_.info(weights).type, coarser};
+    return build(node, {input, add_layer(rescale, {graph_[weights]}).id(), stored});
+  }
+
+  /// Quantisers give a dead channel so fine a scale that its bias all but fills int32. Such a scale
+  /// is doubled, if that cannot move a result by more than a small part of a step.
+  Quantization scales_for_bias(TensorId bias, float input_scale, const TensorInfo& weights,
+                               double room) const {
+    const Quantization& own = weights.quantization;
+    if (!own.is_per_axis() || graph_.info(bias).elements() != own.scales().size()) return own;
+    // Each weight moves by at most one of its old steps.
+    const double most_units = (INT32_MAX - room) / static_cast<double>(largest_centred(weights));
+    const std::vector<double> values = graph_.graph().constant(bias).value().to_reals();
+    std::vector<float> scales(own.scales().begin(), own.scales().end());
+    for (size_t channel = 0; channel < scales.size(); ++channel) {
+      const double unit = scales[channel] * input_scale;
+      if (std::abs(values[channel]) >= kRounding * room * unit &&
+          most_units * unit <= target_.quantization.scale() / 64)
+        scales[channel] *= 2;
+    }
+    return {std::move(scales), {own.zero_points().begin(), own.zero_points().end()}, own.axis()};
   }
 
   /// What the largest possible sum of products leaves of int32. The float layer does not wrap, so
@@ -101,25 +128,22 @@ class Group {
 
   /// The bias in the sum's own units, since it is added as stored; or `kAbsent` if those cannot
   /// hold it to within the output's step, or it passes `room` of them.
-  TensorId stored_bias(TensorId bias, float input_scale, const Quantization& weights, double room) {
+  TensorId stored_bias(TensorId source, float input_scale, const Quantization& weights,
+                       double room) {
     std::vector<float> units(weights.scales().begin(), weights.scales().end());
     for (float& unit : units) unit *= input_scale;
     if (!std::ranges::all_of(units, [](float unit) { return std::isnormal(unit); })) return kAbsent;
     const Quantization in_units(std::move(units), {}, 0);
-    const TensorId stored = stored_form(graph_, bias);
-    const TensorId source = stored != kAbsent ? stored : bias;
-    if (!graph_.is_constant(source)) return kAbsent;
     const std::vector<double> values = graph_.graph().constant(source).value().to_reals();
-    const bool is_in_units = stored != kAbsent && graph_.info(stored).type == DataType::Int32 &&
-                             graph_.info(stored).quantization == in_units;
-    constexpr double kRounding = 1 - 0x1p-20;
+    const bool is_in_units =
+        graph_.info(source).type == DataType::Int32 && graph_.info(source).quantization == in_units;
     for (size_t channel = 0; channel < values.size(); ++channel) {
       const double unit = in_units.scale(channel);
       const bool fits = std::abs(values[channel]) < kRounding * room * unit;
       const double error = is_in_units ? 0 : std::abs(std::remainder(values[channel], unit));
       if (!fits || error > target_.quantization.scale() / 2) return kAbsent;
     }
-    if (is_in_units) return stored;
+    if (is_in_units) return source;
     return add_layer(Quantize{DataType::Int32, in_units}, {graph_[source]}).id();
   }
 

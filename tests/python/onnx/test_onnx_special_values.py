@@ -131,3 +131,25 @@ def test_a_qdq_product_is_fused_only_if_its_sum_cannot_wrap(bias, fuses):
     ]
     session = assert_matches(model(nodes, {"x": x}, constants=constants), {"x": x})
     assert ("Quantize" not in layer_types(session)) == fuses
+
+
+def test_a_dead_channel_whose_bias_fills_int32_does_not_keep_its_layer_in_floats():
+    x = np.int8([[127] * 8, [-128] * 8])
+    constants = {
+        "w": np.int8([[127, 3]] * 8),
+        "b": np.int32([2**31 - 9, 5]),
+        "one": np.float32(1),
+        "scales": np.float32([2**-25, 2**-6]),
+        "zero": np.int8(0),
+    }
+    nodes = [
+        node("DequantizeLinear", ["x", "one"], ["real_x"]),
+        node("DequantizeLinear", ["w", "scales"], ["real_w"], axis=1),
+        node("DequantizeLinear", ["b", "scales"], ["real_b"], axis=0),
+        node("Gemm", ["real_x", "real_w", "real_b"], ["sum"]),
+        node("QuantizeLinear", ["sum", "one", "zero"], ["y"]),
+    ]
+    session = load(model(nodes, {"x": x}, constants=constants))
+    # The first channel is 64 give or take 0.004, and the second (24 x + 5) / 64.
+    assert session.run({"x": x})[0].tolist() == [[64, 48], [64, -48]]
+    assert "Quantize" not in layer_types(session)
