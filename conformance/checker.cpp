@@ -115,6 +115,10 @@ class Trial {
       check_promise(either_of(shapes_, *grown_), *grown_, accepted_grown);
       if (!accepted_grown || grown.adaptation != answer.adaptation) grown_.reset();
     }
+    if (grown_ && !answer.adaptation.empty()) {
+      // A form that depends on the extents promises nothing for a model that leaves them open.
+      if (!ask(with_shapes(case_.graph, either_of(shapes_, *grown_)))) grown_.reset();
+    }
     if (!accepted) {
       expect_refusal_to_build();
       return false;
@@ -145,6 +149,7 @@ class Trial {
     const bool judges_outputs = is_region && latitude_.rounding == Rounding::Lamina;
     if (comparison.first_divergence || (judges_outputs && comparison.first_wrong_output))
       throw Violation(fmt::format("{}, with threads={}", verdict(comparison), options_.threads));
+    if (latitude_.rounding != Rounding::Lamina) require_same_unguarded();
     return std::ranges::any_of(comparison.workloads, [&](const WorkloadComparison& each) {
       return each.workload.backend == backend_.id();
     });
@@ -159,6 +164,19 @@ class Trial {
   }
 
  private:
+  /// Cutting and guarding wait after each step, which would hide a fault in the queue.
+  void require_same_unguarded() {
+    const Model model(case_.tested(), options_);
+    const std::vector<Tensor> inputs = case_.draw_inputs(shapes_, 0);
+    const std::vector<Tensor> guarded = Session(model).run(inputs);
+    guard_.end.reset();
+    const std::vector<Tensor> queued = Session(model).run(inputs);
+    for (size_t i = 0; i < queued.size(); ++i) {
+      if (!std::ranges::equal(queued[i].bytes(), guarded[i].bytes()))
+        throw Violation(fmt::format("output {} changes when its steps are not waited for", i));
+    }
+  }
+
   Support ask(const Graph& graph) const {
     Support answer = backend_.check(only_layer(graph));
     for (const Refusal& refusal : answer.refusals) {

@@ -136,7 +136,10 @@ class Campaign {
  private:
   void fill(size_t quota) {
     visit_tasks([&](size_t task, Checker& checker) {
-      tasks_[task].advance(progress_[task], checker, options_, quota);
+      // A backend with few layers gets many cases of each, but as many chains would take an hour.
+      const bool is_extra = tasks_[task].generator->layer == nullptr && options_.layer.empty();
+      tasks_[task].advance(progress_[task], checker, options_,
+                           is_extra ? std::min(quota, 2 * options_.cases_per_type) : quota);
     });
   }
 

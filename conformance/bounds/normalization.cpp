@@ -124,7 +124,10 @@ Reals batch_normalization_bound(Analysis& analysis) {
     const double gain = of_channel(4) / std::sqrt(of_channel(2) + layer.epsilon);
     const double terms = gain * (std::abs(analysis.x[0][i]) + of_channel(1)) + of_channel(3);
     analysis.intermediates.push_back(std::max(terms, gain));
-    bound[i] = rounding * terms + gain * analysis.errors[0][i];
+    // A gain that is worked out first, and is subnormal, has fewer digits.
+    const double underflow =
+        std::numeric_limits<float>::denorm_min() * (std::abs(analysis.x[0][i]) + of_channel(1));
+    bound[i] = rounding * terms + underflow + gain * analysis.errors[0][i];
   }
   return bound;
 }

@@ -40,11 +40,11 @@ std::vector<const LayerType*> layer_types() {
 }
 
 const LayerType& layer_type(std::string_view name) {
-  std::vector<std::string> known;
-  for (const LayerType* type : layer_types()) {
-    if (type->name == name) return *type;
-    known.emplace_back(type->name);
+  for (const CatalogEntry* entry = first_entry; entry != nullptr; entry = entry->next) {
+    if (entry->type().name == name) return entry->type();
   }
+  std::vector<std::string> known;
+  for (const LayerType* type : layer_types()) known.emplace_back(type->name);
   throw InvalidArgument(
       fmt::format("there is no layer {}; the layers are {}", quote(name), join(known)));
 }

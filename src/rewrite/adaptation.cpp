@@ -35,6 +35,11 @@ struct Way {
   bool works_at_any_size = false;
 };
 
+/// A power's spelling depends on its exponent's value, which a query cannot see.
+Replacement respell(Rewriter& graph, const Node& node) {
+  return node.layer.is<ElementwiseBinary>() ? std::nullopt : canonicalize(graph, node);
+}
+
 /// They apply in this order, so every layer's conversions nest alike, and its neighbours' cancel.
 constexpr std::array kWays = {
     Way{"as int8", as_signed, is_sign_change, true},
@@ -45,7 +50,7 @@ constexpr std::array kWays = {
     Way{"as plain float layers", expand_compressed},
     Way{"with its weights transposed", transpose_weights, nullptr, true},
     Way{"as a fully connected layer", use_fully_connected},
-    Way{"in its usual spelling", canonicalize},
+    Way{"in its usual spelling", respell},
     Way{"as a clamp", relu_as_clamp, nullptr, true},
     Way{"as a pooling", reduction_as_pooling, is_plain_reshape},
     Way{"with its padding apart", pad_apart},
@@ -194,8 +199,12 @@ bool Adapter::apply(const Backend& backend, Graph& trial, size_t way, bool to_al
     return outputs;
   };
   if (!editor.sweep(change, rewriting_room(trial, limits_))) return false;
-  editor.sweep([&](const Node& piece) { return folder_.fold(trial, piece); },
-               rewriting_room(trial, limits_));
+  // Not what follows from shapes alone, or a yes for unknown extents would not hold for real ones.
+  const auto fold = [&](const Node& piece) -> Replacement {
+    const auto is_known = [&](TensorId input) { return input == kAbsent || trial.constant(input); };
+    return std::ranges::all_of(piece.inputs, is_known) ? folder_.fold(trial, piece) : std::nullopt;
+  };
+  editor.sweep(fold, rewriting_room(trial, limits_));
   return true;
 }
 

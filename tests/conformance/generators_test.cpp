@@ -105,6 +105,7 @@ double share_noticed(const Generator& generator, double error) {
 TEST(Bounds, LeaveNoRoomForHalfPrecision) {
   // Float16 rounds by up to 5e-4. Bounds add up along a chain, so those are wider.
   for (const Generator& generator : generators()) {
+    if (generator.is_region) continue;  // Each of its layers is judged alone.
     EXPECT_GE(share_noticed(generator, generator.layer != nullptr ? 5e-5 : 5e-4), 0.6)
         << generator.name;
   }
@@ -142,7 +143,8 @@ TEST(Bounds, TellNaNAndInfinityFromNumbers) {
 
 TEST(Generators, GiveEveryFloatLayerAndChainEachKindOfSpecialValue) {
   for (const Generator& generator : generators()) {
-    if (!contains(generator.kinds, kFloat)) continue;
+    // In a long region, one special value would spread over all the results.
+    if (!contains(generator.kinds, kFloat) || generator.is_region) continue;
     std::set<int> found;
     constexpr int kHuge = -1;
     for (size_t index = 0; index < 200 && found.size() < 4; ++index) {

@@ -22,8 +22,8 @@ Values plain_dynamic_quantization(Value x) {
   const Integers all = axis_range(0, x.rank());
   const Value low = minimum(reduce(ReduceOperation::Min, x, all), 0);
   const Value range = maximum(reduce(ReduceOperation::Max, x, all), 0) - low;
-  const Value scale =
-      where(equal(range, 0), 1, maximum(range / 255, std::numeric_limits<float>::min()));
+  const Value step = (range / 255) + (range * 0);  // NaN if the range is infinite.
+  const Value scale = where(equal(range, 0), 1, maximum(step, std::numeric_limits<float>::min()));
   const Value zero = unary(UnaryOperation::Round, 0 - (low / scale));
   return {cast(unary(UnaryOperation::Round, x / scale) + zero, DataType::UInt8), scale,
           cast(zero, DataType::UInt8)};

@@ -18,13 +18,21 @@ Replacement pad_ahead_of(Rewriter& graph, const Node& node) {
   const size_t height = original->layout == Layout::ChannelsLast ? 1 : 2;
   const size_t weights_height = node.layer.is<DepthwiseConvolution2d>() ? 1 : height;
   Pad pad{Integers(4), Integers(4)};
+  double cells = 1;
+  double padded_cells = 1;
   for (size_t axis = 0; axis < 2; ++axis) {
     const WindowAxis window =
         window_axis(*original, axis, graph.shape(node.inputs[0])[height + axis],
                     graph.shape(node.inputs[1])[weights_height + axis]);
     pad.before[height + axis] = window.pad_before;
     pad.after[height + axis] = window.pad_after;
+    const auto extent = static_cast<double>(graph.shape(node.inputs[0])[height + axis]);
+    cells *= extent;
+    padded_cells *= extent + static_cast<double>(window.pad_before + window.pad_after);
   }
+  // The layer itself never stores its padding, which may come to gigabytes.
+  constexpr double kSpareCells = 1 << 16U;
+  if (padded_cells > (16 * cells) + kSpareCells) return std::nullopt;
   const bool pads = pad.before != Integers(4) || pad.after != Integers(4);
   if (!pads && original->padding == Padding::Explicit) return std::nullopt;
   Convolution layer = *original;

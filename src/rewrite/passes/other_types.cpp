@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lamina/layers/conversion.h"
+#include "lamina/layers/indexing.h"
 #include "lamina/layers/structural.h"
 
 namespace lamina {
@@ -35,9 +36,10 @@ Replacement without_type(Rewriter& graph, const Node& node, DataType unwanted) {
   const auto is_plain = [&](const TensorInfo& info) {
     return is_unwanted(info) && !info.is_quantized();
   };
-  // A cast goes by the stored values.
+  // A cast goes by the stored values, and `Unique` pads with a stored 0.
   const bool ignores_scales =
-      node.layer.type().converts_type && !node.layer.is<Quantize>() && !node.layer.is<Dequantize>();
+      node.layer.is<Unique>() || (node.layer.type().converts_type && !node.layer.is<Quantize>() &&
+                                  !node.layer.is<Dequantize>());
   if (!can_take_converted_inputs(node.layer) || ignores_scales ||
       !has_tensor(graph.graph(), node, is_unwanted) || has_tensor(graph.graph(), node, is_plain))
     return std::nullopt;

@@ -122,10 +122,10 @@ def test_a_rejected_model_stays_closed(client, writes):
 
 def far_dilated():
     """A convolution that is dilated further than CpuAcc allows."""
-    cell = operand("TENSOR_FLOAT32", [1, 1, 1, 1])
-    operands = [cell, operand("TENSOR_FLOAT32", [1], [0]), operand("INT32", data=[1])]
+    cells = operand("TENSOR_FLOAT32", [1, 2, 1, 1])
+    operands = [cells, operand("TENSOR_FLOAT32", [1], [0]), operand("INT32", data=[1])]
     operands += [operand("INT32", data=[0]), operand("BOOL", data=[0])]
-    operands += [operand("INT32", data=[1000]), cell]
+    operands += [operand("INT32", data=[1000]), cells]
     return operands, ("CONV_2D", [0, 0, 1, 2, 2, 2, 3, 4, 5, 5], [6])
 
 

@@ -62,6 +62,7 @@ def test_it_conforms(command):
 
 def test_a_second_process_does_not_compile(command, tmp_path):
     run = ["run", ROOT / "examples/digits/digits.tflite", "-i", ROOT / "examples/digits/seven.png"]
+    run += ["--pin", "Convolution2d=SimNpu"]
     first, first_log = command(*run, "--weight-cache", tmp_path)
     second, second_log = command(*run, "--weight-cache", tmp_path)
     assert "SimNpu compiles" in first_log
