@@ -1,4 +1,4 @@
-"""Follows the first half of docs/writing-a-backend.md in an empty folder, against an installed Lamina."""
+"""Follows the first half of docs/writing-a-backend.md, against an installed Lamina."""
 
 import os
 import re
@@ -39,7 +39,8 @@ IN_A_LOOP = """
 model = onnx.parser.parse_model('''
     <ir_version: 10, opset_import: ["" : 17, "example" : 1]>
     cubes (int64 turns, float[length] x) => (float[length] y) {
-        y = Loop(turns, "", x) <body = turn (int64 i, bool go, float[length] a) => (bool on, float[length] b) {
+        y = Loop(turns, "", x)
+        <body = turn (int64 i, bool go, float[length] a) => (bool on, float[length] b) {
             on = Identity(go)
             cubed = example.Cube(a)
             b = Neg(cubed)
@@ -75,8 +76,10 @@ tensors = [made(schema.TensorT, name=name, shape=[1], shapeSignature=[-1]) for n
 options = list(flexbuffers.Dumps({"axes": [1, 2], "factor": 0.5, "mode": "fast"}))
 cube = made(schema.OperatorT, inputs=[0], outputs=[1], customOptions=options)
 graph = made(schema.SubGraphT, tensors=tensors, inputs=[0], outputs=[1], operators=[cube])
-code = made(schema.OperatorCodeT, deprecatedBuiltinCode=32, builtinCode=32, customCode="example.Cube")
-model = made(schema.ModelT, version=3, operatorCodes=[code], subgraphs=[graph], buffers=[schema.BufferT()])
+code = made(schema.OperatorCodeT, deprecatedBuiltinCode=32, builtinCode=32)
+code.customCode = "example.Cube"
+model = made(schema.ModelT, version=3, operatorCodes=[code], subgraphs=[graph])
+model.buffers = [schema.BufferT()]
 builder = flatbuffers.Builder()
 builder.Finish(model.Pack(builder), b"TFL3")
 session = lamina.load(bytes(builder.Output()), "Mine")
