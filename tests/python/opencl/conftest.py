@@ -5,9 +5,9 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def faulty_library(tmp_path_factory):
-    library = tmp_path_factory.mktemp("opencl") / "libfaulty.so"
-    source = Path(__file__).with_name("faulty_opencl.c")
+def mock_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("opencl") / "libmock.so"
+    source = Path(__file__).with_name("mock_opencl.c")
     link = ["-Wl,--no-as-needed", "-l:libOpenCL.so.1"]
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, *link], check=True)
     return library
@@ -21,6 +21,6 @@ def private_caches(build, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def faulty(faulty_library, monkeypatch):
-    """Processes that the test starts reach OpenCL through `faulty_opencl.c`."""
-    monkeypatch.setenv("LAMINA_OPENCL_LIBRARY", str(faulty_library))
+def mock(mock_library, monkeypatch):
+    """Processes that the test starts reach OpenCL through `mock_opencl.c`."""
+    monkeypatch.setenv("LAMINA_OPENCL_LIBRARY", str(mock_library))

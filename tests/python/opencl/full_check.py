@@ -1,5 +1,6 @@
 """GpuAcc's long checks, which `make check-gpu` runs."""
 
+import subprocess
 import time
 
 import pytest
@@ -17,6 +18,8 @@ ONE_REGION = [
     "hand_landmark_lite",
     "selfie_segmentation",
 ]
+TILES = ["128x128", "128x64", "64x64", "32x32", "1x64", "8x8", "4x8", "1x8"]
+PRODUCTS = ["Convolution2d", "TransposeConvolution2d", "BatchMatMul", "CompressedFullyConnected"]
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +31,20 @@ def test_conformance(build):
     report = conform(build)
     print(f"\n{report['accepted']} cases accepted, {report['refused']} refused")
     assert report["accepted"] >= 1000
+
+
+@pytest.mark.parametrize("is_fast", ["false", "true"])
+@pytest.mark.parametrize("tile", TILES)
+def test_each_tile_conforms(build, tile, is_fast):
+    options = [f"--option=GpuAcc.Tile={tile}", f"--option=GpuAcc.FastMathEnabled={is_fast}"]
+    for layer in PRODUCTS:
+        assert conform(build, "--layer", layer, "--cases", "0", *options)["accepted"] >= 20
+
+
+def test_mobilenet_uploads_downloads_and_waits_once(build, corpus):
+    model = corpus / "models/mobilenet_v2_int8/model.tflite"
+    command = [build / "bin/lamina", "profile", model, "--backends", "GpuAcc"]
+    assert "1 upload, 1 download and 1 wait" in subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize("name", test_corpus.folders("models", "cases"))

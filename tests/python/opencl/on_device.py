@@ -20,7 +20,7 @@ def in_new_process(function, *arguments, **keywords):
 
 
 class Driver:
-    """The variables of `faulty_opencl.c`, as attributes."""
+    """The variables of `mock_opencl.c`, as attributes."""
 
     def __getattr__(self, name):
         return _variable(name).value
@@ -30,7 +30,8 @@ class Driver:
 
 
 def _variable(name):
-    return ctypes.c_int.in_dll(ctypes.CDLL(os.environ["LAMINA_OPENCL_LIBRARY"]), name)
+    kind = {"held_bytes": ctypes.c_long, "last_kernel": ctypes.c_char * 64}.get(name, ctypes.c_int)
+    return kind.in_dll(ctypes.CDLL(os.environ["LAMINA_OPENCL_LIBRARY"]), name)
 
 
 driver = Driver()
@@ -48,6 +49,13 @@ def three_tables():
 
 def check_three_tables(session, x=BYTES):
     assert_array_equal(session.run([x])[0], -np.minimum(abs(x.astype(int)), 127))
+
+
+def be_a_phone(megabytes=32):
+    driver.reported_memory = driver.real_memory = megabytes << 20
+    driver.largest_allocation = megabytes << 18
+    driver.largest_group = 128
+    driver.embedded = driver.has_local_memory = 1
 
 
 def load(graph, backends="GpuAcc", **options):

@@ -7,7 +7,7 @@ from on_device import check_three_tables, driver, in_new_process, load, three_ta
 
 import lamina
 
-pytestmark = pytest.mark.usefixtures("faulty")
+pytestmark = pytest.mark.usefixtures("mock")
 
 
 def compilations(**options):

@@ -55,6 +55,30 @@ def test_the_device_is_chosen_by_number_or_name():
     in_new_process(choose_devices)
 
 
+def pass_over_unusable_devices():
+    driver.lists_old_device = driver.embedded = 1
+    check_three_tables(load(three_tables()))
+    assert "'Old' lacks OpenCL C 1.2" in lamina.LayerSupport("GpuAcc", {"Device": "0"}).reason
+    driver.embedded = 2
+    reason = lamina.LayerSupport("GpuAcc", {"Device": ""}).reason
+    assert "lacks OpenCL C 1.2" in reason and "lacks 64-bit integers" in reason
+
+
+def test_a_device_is_judged_by_its_features_and_an_old_one_hides_nothing(mock):
+    in_new_process(pass_over_unusable_devices)
+
+
+@pytest.mark.parametrize("name", ["libOpenCL.so", "libmali.so"])
+def test_a_vendors_library_is_found(name, build, tmp_path, monkeypatch):
+    loader = subprocess.check_output(["cc", "-print-file-name=libOpenCL.so.1"], text=True).strip()
+    for broken in {"libOpenCL.so.1", "libOpenCL.so"} - {name}:
+        (tmp_path / broken).touch()
+    (tmp_path / name).symlink_to(loader)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    command = [build / "bin/lamina", "backends", "--backends", "GpuAcc"]
+    assert "MaxTensorElements" in subprocess.check_output(command, text=True)
+
+
 def meet_small_limits():
     driver.largest_allocation = 4032
     driver.largest_group = 48
@@ -73,7 +97,7 @@ def meet_small_limits():
     assert "lacks work-groups of 32" in lamina.LayerSupport("GpuAcc", {"Device": "0"}).reason
 
 
-def test_answers_and_launches_follow_the_devices_limits(faulty):
+def test_answers_and_launches_follow_the_devices_limits(mock):
     in_new_process(meet_small_limits)
 
 
@@ -89,7 +113,7 @@ def count_traffic():
     assert driver.constants == 2
 
 
-def test_a_region_waits_once_and_constants_are_uploaded_once(faulty):
+def test_a_region_waits_once_and_constants_are_uploaded_once(mock):
     in_new_process(count_traffic)
 
 
@@ -104,17 +128,8 @@ def fail_the_second_launch():
         check_three_tables(session)
 
 
-def test_a_device_error_names_the_layer_and_the_session_recovers(faulty):
+def test_a_device_error_names_the_layer_and_the_session_recovers(mock):
     in_new_process(fail_the_second_launch)
-
-
-def run_out_of_memory():
-    driver.refuses_memory = 1
-    assert "CL_MEM_OBJECT_ALLOCATION_FAILURE" in run_without_a_device()
-
-
-def test_a_region_that_finds_no_memory_moves_to_the_next_backend(faulty):
-    in_new_process(run_out_of_memory)
 
 
 def run_on_many_threads():

@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <optional>
+#include <vector>
 
 #include "lamina/error.h"
 #include "lamina/text.h"
@@ -16,25 +18,41 @@ namespace {
 /// The process that loaded the library; 0 until one has.
 std::atomic<pid_t> owner = 0;
 
-bool is_inherited() { return owner != 0 && owner != getpid(); }
-
-[[noreturn]] void throw_load_error() {
-  throw BackendError("the OpenCL library cannot be loaded: " + printable(dlerror()));
-}
-
-/// The library is never closed, since its drivers' threads outlive their contexts.
-Api load() {
-  const char* named = secure_getenv("LAMINA_OPENCL_LIBRARY");
-  void* library = dlopen(named != nullptr && *named != '\0' ? named : "libOpenCL.so.1", RTLD_NOW);
-  if (library == nullptr) throw_load_error();
+/// Nothing if the library or one of its functions is missing; `dlerror` then says which. It is
+/// never closed, since its drivers' threads outlive their contexts.
+std::optional<Api> open_library(const char* file) {
+  void* library = dlopen(file, RTLD_NOW);
+  if (library == nullptr) return std::nullopt;
   Api api{};
 #define LAMINA_LOAD(name)                                                      \
   api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, "cl" #name)); \
-  if (api.name == nullptr) throw_load_error();
+  if (api.name == nullptr) return std::nullopt;
   LAMINA_OPENCL_FUNCTIONS(LAMINA_LOAD)
 #undef LAMINA_LOAD
-  owner = getpid();
   return api;
+}
+
+/// Vendors' images often have the driver alone, or beside a loader that does not know of it.
+std::vector<const char*> library_names() {
+  const char* named = secure_getenv("LAMINA_OPENCL_LIBRARY");
+  if (named != nullptr && *named != '\0') return {named};
+  return {"libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so", "libPVROCL.so"};
+}
+
+Api load() {
+  std::string reason;
+  for (const char* file : library_names()) {
+    const std::optional<Api> api = open_library(file);
+    if (!api) {
+      if (reason.empty()) reason = "the OpenCL library cannot be loaded: " + printable(dlerror());
+      continue;
+    }
+    owner = getpid();
+    cl_uint platforms = 0;
+    if (api->GetPlatformIDs(0, nullptr, &platforms) == CL_SUCCESS && platforms > 0) return *api;
+    reason = "no OpenCL driver is installed";
+  }
+  throw BackendError(reason);
 }
 
 /// Names the errors that a correct program can meet.
@@ -65,6 +83,8 @@ const Api& cl() {
   return api;
 }
 
+bool is_inherited() { return owner != 0 && owner != getpid(); }
+
 void require_own_driver() {
   if (!is_inherited()) return;
   throw BackendError(
@@ -74,7 +94,9 @@ void require_own_driver() {
 
 void check(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;
-  throw BackendError(fmt::format("{} failed with {}", action, status_name(status)));
+  const std::string message = fmt::format("{} failed with {}", action, status_name(status));
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE) throw OutOfMemory(message);
+  throw BackendError(message);
 }
 
 void Release::operator()(cl_command_queue queue) const {

@@ -14,11 +14,12 @@ namespace lamina::opencl {
 // clang-format off
 #define LAMINA_OPENCL_FUNCTIONS(X)                                                                \
   X(BuildProgram) X(CreateBuffer) X(CreateCommandQueue) X(CreateContext) X(CreateKernel)          \
-  X(CreateProgramWithBinary) X(CreateProgramWithSource) X(EnqueueNDRangeKernel)                   \
-  X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(Finish) X(GetDeviceIDs) X(GetDeviceInfo)           \
-  X(GetEventInfo) X(GetKernelWorkGroupInfo) X(GetPlatformIDs) X(GetProgramBuildInfo)              \
-  X(GetProgramInfo) X(ReleaseCommandQueue) X(ReleaseContext) X(ReleaseEvent) X(ReleaseKernel)     \
-  X(ReleaseMemObject) X(ReleaseProgram) X(SetKernelArg)
+  X(CreateProgramWithBinary) X(CreateProgramWithSource) X(EnqueueCopyBuffer) X(EnqueueMapBuffer)  \
+  X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) X(EnqueueUnmapMemObject) X(EnqueueWriteBuffer)     \
+  X(Finish) X(Flush) X(GetDeviceIDs) X(GetDeviceInfo) X(GetEventInfo) X(GetEventProfilingInfo)    \
+  X(GetKernelWorkGroupInfo) X(GetPlatformIDs) X(GetProgramBuildInfo) X(GetProgramInfo)            \
+  X(ReleaseCommandQueue) X(ReleaseContext) X(ReleaseEvent) X(ReleaseKernel) X(ReleaseMemObject)   \
+  X(ReleaseProgram) X(SetKernelArg)
 // clang-format on
 
 struct Api {
@@ -27,14 +28,17 @@ struct Api {
 #undef LAMINA_DECLARE
 };
 
-/// Throws BackendError if the library cannot be loaded, or as `require_own_driver` does.
+/// Throws BackendError if no library with a driver can be loaded, or as `require_own_driver` does.
 const Api& cl();
 
-/// A driver's threads and locks do not survive `fork`, so using it in a child could hang. Throws
-/// BackendError if it was a parent of this process that loaded the library.
+/// A driver's threads and locks do not survive `fork`, so using it in a child could hang. This
+/// says whether it was a parent of this process that loaded the library.
+bool is_inherited();
+/// Throws BackendError if so.
 void require_own_driver();
 
-/// Throws BackendError, "`action` failed with CL_OUT_OF_RESOURCES", unless `status` is success.
+/// Throws BackendError, "`action` failed with CL_OUT_OF_RESOURCES", unless `status` is success. For
+/// a buffer that found no room, it throws OutOfMemory instead.
 void check(cl_int status, std::string_view action);
 
 /// Does nothing in a forked child.

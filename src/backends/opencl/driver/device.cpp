@@ -3,25 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <vector>
 
 #include "core/strings.h"
 #include "lamina/error.h"
-#include "opencl/kernels/arguments.h"
 
 namespace lamina::opencl {
 namespace {
-
-constexpr size_t kSlackBytes = kTileChannels * sizeof(float);
-/// Kernels index with 32-bit integers, and add two offsets without a check.
-constexpr cl_ulong kMostIndexed = cl_ulong{1} << 30;
-
-std::string text_of(cl_device_id device, cl_device_info property) {
-  const std::string bytes = query_bytes(cl().GetDeviceInfo, device, property);
-  return printable(bytes.substr(0, bytes.find('\0')));
-}
 
 /// Calls a `clGet...IDs` function. Its way of saying that there are none is to fail.
 template <class Id, class Function, class... Arguments>
@@ -38,10 +27,8 @@ std::vector<cl_device_id> all_devices() {
   // Drivers start here, and some cannot do so on two threads at once.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  const auto platforms = list<cl_platform_id>(api.GetPlatformIDs);
-  if (platforms.empty()) throw BackendError("no OpenCL driver is installed");
   std::vector<cl_device_id> devices;
-  for (cl_platform_id platform : platforms) {
+  for (cl_platform_id platform : list<cl_platform_id>(api.GetPlatformIDs)) {
     const auto own = list<cl_device_id>(api.GetDeviceIDs, platform, CL_DEVICE_TYPE_ALL);
     devices.insert(devices.end(), own.begin(), own.end());
   }
@@ -54,74 +41,73 @@ bool is_gpu(cl_device_id device) {
   return (type & CL_DEVICE_TYPE_GPU) != 0;
 }
 
-cl_device_id choose(const std::string& choice) {
-  const std::vector<cl_device_id> devices = all_devices();
-  if (choice.empty()) {
-    const auto gpu = std::ranges::find_if(devices, is_gpu);
-    return gpu != devices.end() ? *gpu : devices[0];
-  }
+/// GPUs come first.
+std::vector<cl_device_id> matching_devices(const std::string& choice) {
   // A single digit is in most names, so it never counts as part of one.
   const bool is_number = choice.size() == 1 && choice[0] >= '0' && choice[0] <= '9';
+  std::vector<cl_device_id> matches;
   std::vector<std::string> known;
-  for (size_t index = 0; index < devices.size(); ++index) {
-    const std::string name = text_of(devices[index], CL_DEVICE_NAME);
-    if (is_number ? choice == std::to_string(index) : name.find(choice) != std::string::npos) {
-      return devices[index];
-    }
-    known.push_back(fmt::format("{} ({})", index, name));
+  for (cl_device_id device : all_devices()) {
+    const std::string name = name_of(device);
+    if (is_number ? choice == std::to_string(known.size()) : name.find(choice) != std::string::npos)
+      matches.push_back(device);
+    known.push_back(fmt::format("{} ({})", known.size(), name));
   }
-  throw InvalidArgument(
-      fmt::format("GpuAcc's Device is {}; the devices are {}", quote(choice), join(known)));
-}
-
-size_t largest_group_of(cl_device_id device) {
-  const std::string extents =
-      query_bytes(cl().GetDeviceInfo, device, CL_DEVICE_MAX_WORK_ITEM_SIZES);
-  size_t first = 0;
-  std::memcpy(&first, extents.data(), std::min(extents.size(), sizeof first));
-  return std::min(first, query<size_t>(cl().GetDeviceInfo, device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
-}
-
-/// Counts four bytes an element whatever the type, since the tables of a quantised layer take that.
-int64_t most_elements_of(cl_device_id device) {
-  const auto bytes = query<cl_ulong>(cl().GetDeviceInfo, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
-  return static_cast<int64_t>(std::min((bytes - kSlackBytes) / sizeof(float), kMostIndexed));
-}
-
-/// The full profile promises 64-bit integers, rounding to nearest, infinities and a compiler.
-void require_fit(cl_device_id device, const std::string& name, size_t largest_group) {
-  const auto require = [&](bool holds, std::string_view what) {
-    if (!holds) throw BackendError(fmt::format("device {} lacks {}", quote(name), what));
-  };
-  const std::string version = text_of(device, CL_DEVICE_OPENCL_C_VERSION);
-  require(version >= "OpenCL C 1.2", "OpenCL C 1.2");
-  require(text_of(device, CL_DEVICE_PROFILE) == "FULL_PROFILE", "OpenCL's full profile");
-  require(largest_group >= kLargestTeam, fmt::format("work-groups of {}", int{kLargestTeam}));
+  if (matches.empty()) {
+    throw InvalidArgument(
+        fmt::format("GpuAcc's Device is {}; the devices are {}", quote(choice), join(known)));
+  }
+  std::ranges::stable_partition(matches, is_gpu);
+  return matches;
 }
 
 }  // namespace
 
-Device::Device(const std::string& choice)
-    : id_(choose(choice)),
-      name_(text_of(id_, CL_DEVICE_NAME)),
-      identity_(fmt::format("{}\n{}\n{}\n{}", name_, text_of(id_, CL_DEVICE_VENDOR),
-                            text_of(id_, CL_DEVICE_VERSION), text_of(id_, CL_DRIVER_VERSION))),
-      largest_group_(largest_group_of(id_)),
-      most_elements_(most_elements_of(id_)) {
-  require_fit(id_, name_, largest_group_);
-  context_ = create("opening the device", cl().CreateContext, nullptr, 1U, &id_, nullptr, nullptr);
+Device Device::open(const std::string& choice) {
+  std::vector<std::string> reasons;
+  for (cl_device_id device : matching_devices(choice)) {
+    try {
+      return Device(device);
+    } catch (const BackendError& error) {
+      reasons.emplace_back(error.what());
+    }
+  }
+  throw BackendError(join(reasons));
 }
 
-Handle<cl_mem> Device::allocate(size_t bytes) const {
-  return create(fmt::format("allocating {} bytes on the device", bytes), cl().CreateBuffer,
-                context(), CL_MEM_READ_WRITE, bytes + kSlackBytes, nullptr);
+Device::Device(cl_device_id id)
+    : id_(id),
+      traits_(traits_of(id)),
+      budget_(&Budget::of(id, traits_.memory_bytes)),
+      context_(create("opening device " + quote(traits_.name), cl().CreateContext, nullptr, 1U,
+                      &id_, nullptr, nullptr)) {}
+
+Buffer Device::allocate(size_t bytes) const {
+  Budget::Claim claim = budget_->claim(Budget::Use::Session, bytes + kSlackBytes);
+  return {std::move(claim),
+          create(fmt::format("allocating {} bytes on the device", bytes), cl().CreateBuffer,
+                 context(), CL_MEM_READ_WRITE, bytes + kSlackBytes, nullptr),
+          bytes};
 }
 
-Handle<cl_mem> Device::upload(std::span<const std::byte> bytes) const {
+Buffer Device::upload(std::span<const std::byte> bytes) const {
+  Budget::Claim claim = budget_->claim(Budget::Use::Constant, bytes.size() + kSlackBytes);
   std::vector<std::byte> padded(bytes.size() + kSlackBytes);
   std::ranges::copy(bytes, padded.begin());
-  return create(fmt::format("uploading {} bytes to the device", bytes.size()), cl().CreateBuffer,
-                context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, padded.size(), padded.data());
+  return {std::move(claim),
+          create(fmt::format("uploading {} bytes to the device", bytes.size()), cl().CreateBuffer,
+                 context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, padded.size(), padded.data()),
+          bytes.size()};
+}
+
+std::optional<Buffer> Device::import(const SharedMemory& shared) const {
+  const size_t alignment = traits_.import_alignment;
+  if (alignment == 0 || reinterpret_cast<uintptr_t>(shared.address) % alignment != 0)
+    return std::nullopt;
+  Handle<cl_mem> memory(cl().CreateBuffer(context(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                                          shared.bytes, shared.address, nullptr));
+  if (!memory) return std::nullopt;
+  return Buffer{{}, std::move(memory), shared.bytes};
 }
 
 }  // namespace lamina::opencl

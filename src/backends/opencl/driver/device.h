@@ -1,42 +1,51 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "lamina/backend/device.h"
 #include "opencl/driver/api.h"
+#include "opencl/driver/budget.h"
+#include "opencl/driver/traits.h"
 
 namespace lamina::opencl {
+
+struct Buffer {
+  Budget::Claim claim;
+  Handle<cl_mem> memory;
+  size_t bytes = 0;
+
+  /// The caller's own memory costs the device nothing, and has no slack.
+  bool is_imported() const { return !claim; }
+};
 
 /// One OpenCL device and a context on it. Safe to use from any thread.
 class Device {
  public:
-  /// `choice` is a device's number or part of its name; if empty, the first GPU, or else the first
-  /// device. Throws BackendError if there is none or it is unfit, and InvalidArgument if the choice
-  /// matches none.
-  explicit Device(const std::string& choice);
+  /// `choice` is a device's number or part of its name, or empty for any. Of those that it matches,
+  /// this opens the first usable GPU, or else the first usable device. Throws BackendError if none
+  /// is usable, and InvalidArgument if the choice matches none.
+  static Device open(const std::string& choice);
 
   cl_device_id id() const { return id_; }
   cl_context context() const { return context_.get(); }
-  const std::string& name() const { return name_; }
-  /// Whatever a compiled program depends on: the device, its driver and their versions.
-  const std::string& identity() const { return identity_; }
-  /// The most work-items along the first axis of a work-group.
-  size_t largest_group() const { return largest_group_; }
-  /// The most elements in a tensor.
-  int64_t most_elements() const { return most_elements_; }
+  const DeviceTraits& traits() const { return traits_; }
+  Budget& budget() const { return *budget_; }
 
-  /// Both add slack, so that a kernel may load a whole vector from the last element.
-  Handle<cl_mem> allocate(size_t bytes) const;
-  Handle<cl_mem> upload(std::span<const std::byte> bytes) const;
+  /// For a session and for a constant. Both add slack, and throw OutOfMemory if there is no room.
+  Buffer allocate(size_t bytes) const;
+  Buffer upload(std::span<const std::byte> bytes) const;
+  /// Nothing if the device cannot use the memory where it lies.
+  std::optional<Buffer> import(const SharedMemory& shared) const;
 
  private:
+  explicit Device(cl_device_id id);
+
   cl_device_id id_;
-  std::string name_;
-  std::string identity_;
-  size_t largest_group_;
-  int64_t most_elements_;
+  DeviceTraits traits_;
+  Budget* budget_;
   Handle<cl_context> context_;
 };
 

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "lamina/error.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/reduction.h"
 #include "lamina/text.h"
+#include "opencl/kernels/arguments.h"
 #include "opencl/kernels/sources.h"
 
 namespace lamina::opencl {
@@ -45,8 +47,11 @@ std::string expanded_source(std::string_view name) {
   return text;
 }
 
-std::string build_options(size_t element_size) {
-  return fmt::format("-cl-std=CL1.2 -w -DELEMENT_SIZE={}", element_size);
+std::string build_options(const ProgramId& id) {
+  // Compilers declare the integer dot product only from OpenCL C 3.0 on.
+  const bool needs_3 = id.macros.find(kDotProductMacro) != std::string::npos;
+  return fmt::format("-cl-std=CL{} -w -DELEMENT_SIZE={}{}", needs_3 ? "3.0" : "1.2",
+                     id.element_size, id.macros);
 }
 
 std::string binary_of(cl_program program) {
@@ -59,12 +64,17 @@ std::string binary_of(cl_program program) {
 
 }  // namespace
 
-std::string ProgramId::key() const { return fmt::format("{}/{}", kernel, element_size); }
+std::string ProgramId::key() const { return fmt::format("{}/{}{}", kernel, element_size, macros); }
+
+Handle<cl_kernel> Program::make_kernel() const {
+  const std::string name(id.kernel);
+  return create("creating kernel " + name, cl().CreateKernel, handle.get(), name.c_str());
+}
 
 std::string cache_identity(const Device& device) {
-  std::string sources = build_options(0) + enum_definitions();
+  std::string sources = build_options({}) + enum_definitions();
   for (const SourceFile& file : source_files()) sources += file.text;
-  return fmt::format("{}\n{:016x}", device.identity(), checksum(sources));
+  return fmt::format("{}\n{:016x}", device.traits().identity, checksum(sources));
 }
 
 Programs::Programs(const Device& device, const std::string& cache_directory)
@@ -72,16 +82,18 @@ Programs::Programs(const Device& device, const std::string& cache_directory)
       uses_disk_(!cache_directory.empty()),
       binaries_(cache_directory, "programs", cache_identity(device)) {}
 
-Handle<cl_kernel> Programs::make_kernel(const ProgramId& id) {
+const Program& Programs::get(const ProgramId& id) {
   const std::scoped_lock lock(mutex_);
-  Handle<cl_program>& program = built_[id];
-  if (!program) program = from_cache(id);
-  if (!program) {
-    program = from_source(id);
-    unsaved_.insert(id);
-  }
-  const std::string name(id.kernel);
-  return create("creating kernel " + name, cl().CreateKernel, program.get(), name.c_str());
+  if (const auto known = built_.find(id); known != built_.end()) return known->second;
+  Program program{id, from_cache(id)};
+  const bool is_new = !program.handle;
+  if (is_new) program.handle = from_source(id);
+  const auto own_limit = query<size_t>(cl().GetKernelWorkGroupInfo, program.make_kernel().get(),
+                                       device_.id(), CL_KERNEL_WORK_GROUP_SIZE);
+  program.largest_group =
+      std::bit_floor(std::min({own_limit, device_.traits().largest_group, size_t{kLargestGroup}}));
+  if (is_new) unsaved_.insert(id);
+  return built_.emplace(id, std::move(program)).first->second;
 }
 
 bool Programs::is_unsaved(const ProgramId& id) {
@@ -98,7 +110,8 @@ void Programs::save(const std::set<ProgramId>& ids) {
   const std::scoped_lock lock(mutex_);
   CacheFile::Entries entries;
   for (const ProgramId& id : ids) {
-    if (uses_disk_ && unsaved_.erase(id) > 0) entries[id.key()] = binary_of(built_.at(id).get());
+    if (uses_disk_ && unsaved_.erase(id) > 0)
+      entries[id.key()] = binary_of(built_.at(id).handle.get());
   }
   if (!entries.empty()) binaries_.add(std::move(entries));
 }
@@ -134,8 +147,7 @@ Handle<cl_program> Programs::from_source(const ProgramId& id) const {
 
 cl_int Programs::build(cl_program program, const ProgramId& id) const {
   cl_device_id device = device_.id();
-  return cl().BuildProgram(program, 1, &device, build_options(id.element_size).c_str(), nullptr,
-                           nullptr);
+  return cl().BuildProgram(program, 1, &device, build_options(id).c_str(), nullptr, nullptr);
 }
 
 }  // namespace lamina::opencl

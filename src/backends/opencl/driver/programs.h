@@ -13,15 +13,28 @@
 
 namespace lamina::opencl {
 
-/// A program holds one kernel, named after its file, for one size of element. Shapes are arguments,
-/// so there are few programs, and a model compiles only those that it uses.
+inline constexpr std::string_view kDotProductMacro = " -DDOT_PRODUCT";
+
+/// A program holds one kernel, named after its file, for one size of element and of tile. Shapes
+/// are arguments, so there are few programs, and a model compiles only those that it uses.
 struct ProgramId {
   std::string_view kernel;
   size_t element_size;
+  /// The macros that the file asks for: " -DTILE_PIXELS=4".
+  std::string macros{};
 
   auto operator<=>(const ProgramId&) const = default;
-  /// "product/4".
+  /// "product/4 -DTILE_PIXELS=4".
   std::string key() const;
+};
+
+struct Program {
+  ProgramId id;
+  Handle<cl_program> handle;
+  /// A power of two. A kernel that takes many registers gets less than the device's limit.
+  size_t largest_group = 0;
+
+  Handle<cl_kernel> make_kernel() const;
 };
 
 /// Identifies what is cached for this device with this version's kernels.
@@ -33,8 +46,9 @@ class Programs {
   /// Without a directory, nothing is kept on disk.
   Programs(const Device& device, const std::string& cache_directory);
 
-  /// Throws BackendError, with the compiler's log, if the program does not build.
-  Handle<cl_kernel> make_kernel(const ProgramId& id);
+  /// It lasts as long as this object. Throws BackendError, with the compiler's log, if it does not
+  /// build.
+  const Program& get(const ProgramId& id);
   /// Whether `save` would write the program.
   bool is_unsaved(const ProgramId& id);
   /// Has `save` write the program again.
@@ -51,7 +65,7 @@ class Programs {
   bool uses_disk_;
   CacheFile binaries_;
   std::mutex mutex_;
-  std::map<ProgramId, Handle<cl_program>> built_;
+  std::map<ProgramId, Program> built_;
   std::set<ProgramId> unsaved_;
 };
 

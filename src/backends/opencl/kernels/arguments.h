@@ -9,9 +9,18 @@ namespace lamina::opencl {
 #endif
 
 enum {
-  /// A tile of 4 pixels by 8 channels takes 32 registers, and 128 multiply-adds for 8 vector loads.
-  kTilePixels = 4,
+  /// The width of a work-item's tile. With 4 pixels, a tile takes 32 registers, and 128
+  /// multiply-adds for 8 vector loads.
   kTileChannels = 8,
+  /// The cells of depth that a work-group holds in local memory at a time. For 128 by 128 results
+  /// they take 16 KB, half of what the full profile promises.
+  kStagedCells = 16,
+  /// A work-group of attention takes 4 queries, and a key for each of its work-items at a time.
+  kAttentionQueries = 4,
+  kAttentionGroup = 32,
+  kLargestHead = 256,
+  /// The values of a row that `ByBlock` gives one scale.
+  kRoundedBlock = 32,
   /// Two for each axis of a shape.
   kMostLoops = 16,
   /// The most work-items that share one line of a reduction. No work-group is smaller.
@@ -47,6 +56,14 @@ struct Axis {
   int pad_after;
 };
 
+/// Of `activation` and `operation`, one is -1. Floor has neither.
+struct UnaryArguments {
+  int activation;
+  int operation;
+  float a;
+  float b;
+};
+
 /// What becomes of a sum of products on its way to the output.
 struct Epilogue {
   /// With a residual: how the sum would have been stored, and the factors of the two terms.
@@ -54,7 +71,7 @@ struct Epilogue {
   struct Format residual;
   float sum_factor;
   float residual_factor;
-  int hard_swish;
+  struct UnaryArguments function;
   struct Format output;
 };
 
@@ -63,6 +80,8 @@ struct FilterArguments {
   struct Axis y;
   struct Axis x;
   int transposed;
+  /// Whether each pixel of the output reads the same one of the input, and no other.
+  int is_pointwise;
   /// Of the output, over all samples.
   int pixels;
   int input_channels;
@@ -74,7 +93,34 @@ struct FilterArguments {
   struct Loops batches;
   struct Format input;
   int weight_flip;
+  /// For compressed weights: the depth that shares a scale, and whether 16 bits are a bfloat16.
+  int block;
+  int is_bfloat;
   struct Epilogue epilogue;
+};
+
+/// Rows of `depth` floats, in which each `span` share a scale.
+struct RoundingArguments {
+  int depth;
+  int span;
+};
+
+struct AttentionArguments {
+  int queries;
+  int keys;
+  int depth;
+  int width;
+  /// The heads of the query that share one of the key.
+  int sharing;
+  float scale;
+  int causal;
+  int window;
+  float softcap;
+  int zeroes_nan;
+  /// Over the heads of the mask, and its strides within one.
+  struct Loops mask_heads;
+  int mask_query_stride;
+  int mask_key_stride;
 };
 
 struct PoolingArguments {
@@ -105,14 +151,6 @@ struct BilinearArguments {
   float factor;
   struct Format input;
   struct Format output;
-};
-
-/// Of `activation` and `operation`, one is -1. Floor has neither.
-struct UnaryArguments {
-  int activation;
-  int operation;
-  float a;
-  float b;
 };
 
 struct BinaryArguments {

@@ -1,9 +1,10 @@
 // What every kernel starts from. A program is built for one ELEMENT_SIZE: 4 for float32, 2 for
 // float16, which is computed in float32 and so needs no extension, and 1 for quantised bytes.
 //
-// A kernel's first argument is the number of work-items that have work, and any work-group size
-// that is a power of two from kLargestTeam to kLargestGroup gives the same results. Buffers end in
-// enough slack for a vector load from their last element.
+// A kernel's first argument is the number of work-items that have work, and with none it touches no
+// buffer. Unless it requires one size of work-group, any power of two from kLargestTeam to
+// kLargestGroup gives the same results. Buffers end in enough slack for a vector load from their
+// last element, if the host has marked them as `in_vectors`.
 
 #include "arguments.h"
 
@@ -36,6 +37,8 @@ typedef float8 Number8;
 
 /// The grid is folded into rows, since some devices allow few work-groups along one axis.
 int item_index(void) { return (int)(get_global_id(1) * get_global_size(0) + get_global_id(0)); }
+
+int group_index(void) { return (int)(get_group_id(1) * get_num_groups(0) + get_group_id(0)); }
 
 int divide_rounding_up(int count, int step) { return (count + step - 1) / step; }
 
@@ -147,6 +150,8 @@ void store(global Element* data, int at, float v, struct Format f) {
 void store_whole8(global Element* data, int at, float8 v, struct Format f) {
   WRITE_8(data, at, settle8(v, f));
 }
+
+float8 add8(float8 a, float8 b) { return a + b; }
 
 float8 multiply_add8(float8 x, float8 weights, float8 sum) { return sum + x * weights; }
 

@@ -1,6 +1,11 @@
-// Moves elements along strides: transposes, slices, concatenation and the like.
+// Moves elements along strides: transposes, slices, concatenation and the like. With WIDE, it moves
+// 16 bytes as one element.
 
 #include "common.cl"
+
+#if WIDE
+#define Bits uint4
+#endif
 
 kernel void copy(int items, struct Loops loops, global Bits* restrict output,
                  global const Bits* input) {

@@ -1,41 +1,116 @@
-// The frame of the convolutions and matrix products. A work-item keeps a tile of 4 pixels by 8
-// channels in registers. Neighbours take neighbouring channels, so that they read the weights and
-// write the output in one piece, and read the same input. Weights are [tap, depth, channel].
+// The frame of the convolutions and matrix products. A work-item keeps a tile of TILE_PIXELS (1, 4
+// or 8) by 8 channels in registers. Neighbours take neighbouring channels, so that they read the
+// weights and write the output in one piece, and read the same input.
 
 #include "common.cl"
+#include "weights.cl"
+
+typedef float8 Real;
+#include "activation.cl"
+
+// A call, or a loop over the pixels, might move the tile from registers to memory.
+#define INLINED static inline __attribute__((always_inline))
+#if TILE_PIXELS == 8
+#define EACH_PIXEL(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
+#define LANES (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+typedef int8 Ints;
+#elif TILE_PIXELS == 4
+#define EACH_PIXEL(DO) DO(0) DO(1) DO(2) DO(3)
+#define LANES (int4)(0, 1, 2, 3)
+typedef int4 Ints;
+#else
+#define EACH_PIXEL(DO) DO(0)
+#define LANES (int2)(0, 0)
+typedef int2 Ints;
+#endif
+
+#if QUANTIZED
+typedef int Bias;
+#else
+typedef Element Bias;
+#endif
+
+/// From `bias` on, the buffers may be null.
+#define FILTER_PARAMETERS                                                                        \
+  int items, struct FilterArguments p, global Element* restrict output,                          \
+      global const Element* input, global const Weight* filter, global const Bias* bias,         \
+      global const Element* residual, global const Element* slopes, global const short* zeros,   \
+      global const float* scales
 
 struct Tile {
-  Number8 pixel0;
-  Number8 pixel1;
-  Number8 pixel2;
-  Number8 pixel3;
+  Number8 sums[TILE_PIXELS];
 };
 
-/// One tap's weights for the tile's channels.
-struct Weights {
-  global const Element* data;
-  int stride;
-  struct Format format;
-  Number8 zeros;
+/// Where a tile lies.
+struct Place {
+  int group;
+  /// Within the group, and over all groups.
+  int column;
+  int channel;
+  int first_pixel;
+  /// The offsets of its matrices.
+  int3 batch;
 };
 
-Number8 weights_at(const struct Weights* weights, int depth) {
-  const Number8 stored = load8(weights->data, depth * weights->stride, weights->format);
-#if QUANTIZED
-  return stored - weights->zeros;
-#else
-  return stored;
-#endif
+/// The output is cut into blocks of `rows` by `columns` tiles, and this is one tile of a block.
+struct Place place_of(const struct FilterArguments* p, int block, int rows, int columns, int row,
+                      int column) {
+  const int per_group = divide_rounding_up(p->columns, columns * kTileChannels);
+  const int across = p->groups * per_group;
+  const int down = divide_rounding_up(p->pixels, rows * TILE_PIXELS);
+  struct Place place;
+  place.group = block % across / per_group;
+  place.column = (block % across % per_group * columns + column) * kTileChannels;
+  // A tile beyond the last channel stores nothing, and loads what the group's first does.
+  place.channel = place.group * p->columns + (place.column < p->columns ? place.column : 0);
+  place.first_pixel = (block / across % down * rows + row) * TILE_PIXELS;
+  place.batch = offsets_at(&p->batches, block / across / down);
+  return place;
 }
 
-/// The including file's part. `at` is each pixel's offset in `input`, or negative in the padding.
-void add_tap(struct Tile* tile, global const Element* input, int4 at, int group, int channel,
-             const struct Weights* weights, const struct FilterArguments* p);
+struct Weights weights_of(const struct FilterArguments* p, const struct Place* place,
+                          global const Weight* filter, global const short* zeros,
+                          global const float* scales) {
+  struct Weights weights;
+  const struct Format format = {p->weight_flip, 0, 0, 0};
+  weights.format = format;
+#if CODE_BITS
+  const int per_weight = CODE_BITS == 4 ? 2 : 1;
+  weights.data = filter + place->channel / per_weight;
+  weights.stride = divide_rounding_up(p->columns, kTileChannels) * kTileChannels / per_weight;
+  weights.is_bfloat = p->is_bfloat;
+  weights.block_zeros = zeros + place->channel;
+  weights.block_scales = scales + place->channel;
+#else
+  weights.data = filter + place->batch.z + place->channel;
+  weights.stride = p->groups * p->columns;
+#endif
+#if QUANTIZED
+  weights.zeros = convert_int8(vload8(0, zeros + place->channel));
+#endif
+  return weights;
+}
 
-/// The input cells that a tap brings to four output cells; -1 where it brings none.
-int4 sources(struct Axis axis, int transposed, int4 cells, int tap) {
+struct Pixels {
+  Ints samples;
+  Ints ys;
+  Ints xs;
+};
+
+/// Any beyond the end repeat the last.
+struct Pixels pixels_at(const struct FilterArguments* p, Ints numbers) {
+  numbers = min(numbers, (Ints)(p->pixels - 1));
+  const Ints rows = numbers / p->x.output;
+  const Ints samples = rows / p->y.output;
+  const struct Pixels pixels = {samples, rows - samples * p->y.output,
+                                numbers - rows * p->x.output};
+  return pixels;
+}
+
+/// The input cells that a tap brings to output cells; -1 where it brings none.
+Ints sources(struct Axis axis, int transposed, Ints cells, int tap) {
   const int offset = tap * axis.dilation - axis.pad_before;
-  int4 from;
+  Ints from;
   if (transposed) {
     from = (cells - offset) / axis.stride;
     from = from * axis.stride == cells - offset ? from : -1;
@@ -45,73 +120,51 @@ int4 sources(struct Axis axis, int transposed, int4 cells, int tap) {
   return from >= 0 && from < axis.input ? from : -1;
 }
 
-/// `bias` is int32 for quantised data. The last four buffers, and `bias`, may be null.
-kernel void FILTER_KERNEL(int items, struct FilterArguments p, global Element* restrict output,
-                          global const Element* input, global const Element* filter,
+/// The offsets in the input of such cells; -1 in the padding.
+Ints input_offsets(const struct FilterArguments* p, Ints samples, Ints y, Ints x) {
+  return (y | x) < 0 ? -1 : ((samples * p->y.input + y) * p->x.input + x) * p->input_channels;
+}
+
+void fill(struct Tile* tile, Number8 value) {
+#define FILL(i) tile->sums[i] = value;
+  EACH_PIXEL(FILL)
+}
+
+Number8 bias_at(global const Bias* bias, int channel) {
+  if (!bias) return 0;
 #if QUANTIZED
-                          global const int* bias,
+  return vload8(0, bias + channel);
 #else
-                          global const Element* bias,
+  return READ_N(8, bias, channel);
 #endif
-                          global const Element* residual, global const Element* slopes,
-                          global const int* weight_zeros, global const float* scales) {
-  const int item = item_index();
-  if (item >= items) return;
-  const int channels = p.groups * p.columns;
-  const int tiles_per_group = divide_rounding_up(p.columns, kTileChannels);
-  const int tiles_across = p.groups * tiles_per_group;
-  const int tiles_down = divide_rounding_up(p.pixels, kTilePixels);
-  const int group = item % tiles_across / tiles_per_group;
-  const int column = item % tiles_across % tiles_per_group * kTileChannels;
-  const int channel = group * p.columns + column;
-  const int first_pixel = item / tiles_across % tiles_down * kTilePixels;
-  const int3 batch = offsets_at(&p.batches, item / tiles_across / tiles_down);
+}
 
-  // A tile that hangs over the end repeats the last pixel.
-  const int4 pixels = min(first_pixel + (int4)(0, 1, 2, 3), p.pixels - 1);
-  const int4 rows = pixels / p.x.output;
-  const int4 samples = rows / p.y.output;
-  const int4 xs = pixels - rows * p.x.output;
-  const int4 ys = rows - samples * p.y.output;
-
-  struct Weights weights = {filter + batch.z + channel, channels, {p.weight_flip, 0, 0, 0}, 0};
-  Number8 start = 0;
+/// Applies the epilogue to the sums, and stores them.
+INLINED void finish(struct Tile* tile, const struct FilterArguments* p, const struct Place* place,
+                    global Element* output, global const Element* residual,
+                    global const Element* slopes, global const float* scales) {
+  const struct Epilogue* e = &p->epilogue;
+  const int end = place->column < p->columns ? min(place->first_pixel + TILE_PIXELS, p->pixels) : 0;
+  for (int pixel = place->first_pixel; pixel < end; ++pixel) {
+    const int at = place->batch.x + pixel * p->groups * p->columns + place->channel;
+    float8 v = convert_float8(tile->sums[0]);
 #if QUANTIZED
-  weights.zeros = vload8(0, weight_zeros + channel);
-  if (bias) start = vload8(0, bias + channel);
-#else
-  if (bias) start = READ_N(8, bias, channel);
-#endif
-  struct Tile tile = {start, start, start, start};
-
-  for (int tap_y = 0; tap_y < p.y.size; ++tap_y) {
-    const int4 y = sources(p.y, p.transposed, ys, tap_y);
-    for (int tap_x = 0; tap_x < p.x.size; ++tap_x, weights.data += p.depth * channels) {
-      const int4 x = sources(p.x, p.transposed, xs, tap_x);
-      const int4 at = ((samples * p.y.input + y) * p.x.input + x) * p.input_channels;
-      add_tap(&tile, input + batch.y, (y | x) < 0 ? -1 : at, group, channel, &weights, &p);
-    }
-  }
-
-  const int end_pixel = min(first_pixel + kTilePixels, p.pixels);
-  for (int pixel = first_pixel; pixel < end_pixel; ++pixel) {
-    const int at = batch.x + pixel * channels + channel;
-    float8 v = convert_float8(tile.pixel0);
-#if QUANTIZED
-    v *= vload8(0, scales + channel);
+    v *= vload8(0, scales + place->channel);
 #endif
     if (residual) {
-      v = settle8(v, p.epilogue.sum) * p.epilogue.sum_factor +
-          convert_float8(load8(residual, at, p.epilogue.residual)) * p.epilogue.residual_factor;
+      v = settle8(v, e->sum) * e->sum_factor +
+          convert_float8(load8(residual, at, e->residual)) * e->residual_factor;
     }
 #if !QUANTIZED
-    if (slopes) v = v < 0.0f ? v * READ_N(8, slopes, channel) : v;
-    if (p.epilogue.hard_swish) v *= clamp(v + 3.0f, 0.0f, 6.0f) * (1.0f / 6);
+    if (slopes) v = v < 0.0f ? v * READ_N(8, slopes, place->channel) : v;
+#if ANY_ACTIVATION
+    v = activate(e->function.activation, v, e->function.a, e->function.b);
+#else
+    if (e->function.activation >= 0) v = hard_swish(v);
 #endif
-    store8(output, at, v, p.columns - column, p.epilogue.output);
-    // Indexing the pixels instead would move the tile from registers to memory.
-    tile.pixel0 = tile.pixel1;
-    tile.pixel1 = tile.pixel2;
-    tile.pixel2 = tile.pixel3;
+#endif
+    store8(output, at, v, p->columns - place->column, e->output);
+#define MOVE_UP(i) tile->sums[i] = tile->sums[i + 1 < TILE_PIXELS ? i + 1 : i];
+    EACH_PIXEL(MOVE_UP)
   }
 }

@@ -1,37 +1,13 @@
 // Functions of one float.
 
-#include "common.cl"
+#include "elementwise.cl"
+#include "activation.cl"
 
-float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
-
-/// NaN passes, as it does through a fused clamp, and `high` wins if the bounds cross.
-float bounded(float x, float low, float high) { return isnan(x) ? x : fmin(fmax(x, low), high); }
-
-float activate(int function, float x, float a, float b) {
-  switch (function) {
-    case ActivationFunction_Relu: return bounded(x, 0, INFINITY);
-    case ActivationFunction_Clamp: return bounded(x, a, b);
-    case ActivationFunction_LeakyRelu: return x > 0 ? x : a * x;
-    case ActivationFunction_Elu: return x > 0 ? x : a * expm1(x);
-    case ActivationFunction_Linear: return a * x + b;
-    case ActivationFunction_Sigmoid: return sigmoid(x);
-    case ActivationFunction_HardSigmoid: return bounded(a * x + b, 0, 1);
-    case ActivationFunction_Tanh: return tanh(x);
-    case ActivationFunction_ScaledTanh: return a * tanh(b * x);
-    case ActivationFunction_Softplus: return fmax(x, 0.0f) + log1p(exp(-fabs(x)));
-    case ActivationFunction_Swish: return x * sigmoid(x);
-    case ActivationFunction_HardSwish: return x * (clamp(x + 3.0f, 0.0f, 6.0f) * (1.0f / 6));
-    case ActivationFunction_Gelu: return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F));
-    default:  // GeluTanh, by 1 + tanh(t) = 2 * sigmoid(2 * t).
-      return x * sigmoid(M_2_SQRTPI_F * M_SQRT2_F * (x + 0.044715f * x * x * x));
-  }
-}
-
-float operate(int operation, float x) {
+Real operate(int operation, Real x) {
   switch (operation) {
     case UnaryOperation_Abs: return fabs(x);
     case UnaryOperation_Neg: return -x;
-    case UnaryOperation_Sign: return x > 0 ? 1.0f : x < 0 ? -1.0f : x;
+    case UnaryOperation_Sign: return x > 0.0f ? (Real)1 : x < 0.0f ? (Real)-1 : x;
     case UnaryOperation_Square: return x * x;
     case UnaryOperation_Sqrt: return sqrt(x);
     case UnaryOperation_Rsqrt: return rsqrt(x);
@@ -49,7 +25,8 @@ kernel void unary(int items, struct UnaryArguments p, global Element* restrict o
                   global const Element* input) {
   const int item = item_index();
   if (item >= items) return;
-  const float x = READ(input, item);
-  WRITE(output, item,
-        p.activation >= 0 ? activate(p.activation, x, p.a, p.b) : operate(p.operation, x));
+  const struct Format plain = {0, 0, -INFINITY, INFINITY};
+  const Real x = load_reals(input, item * (int)(sizeof(Real) / sizeof(float)), 1, plain);
+  const Real y = p.activation >= 0 ? activate(p.activation, x, p.a, p.b) : operate(p.operation, x);
+  STORE_REALS(output, item, y, plain);
 }

@@ -10,6 +10,12 @@
 namespace lamina::opencl {
 namespace {
 
+/// A kernel on the frame of kernels/elementwise.cl.
+Variant elementwise(std::string_view kernel, const TensorInfo& output, bool is_wide) {
+  return {{kernel, size_of(output.type), is_wide ? " -DWIDE" : ""},
+          output.elements() / (is_wide ? kTileChannels : 1)};
+}
+
 void lower_lookup(Builder& builder) {
   const Operation& operation = builder.operation();
   builder.look_up(lookup_table(operation), operation.output().shape.elements(), builder.input(0),
@@ -26,7 +32,7 @@ void lower_unary(Builder& builder) {
   } else if (const auto* unary = layer.get_if<ElementwiseUnary>()) {
     arguments.operation = static_cast<int>(unary->operation);
   }
-  builder.launch("unary", output.type, output.shape.elements(), arguments,
+  builder.launch({elementwise("unary", output, output.elements() % kTileChannels == 0)}, arguments,
                  {builder.output(), builder.input(0)});
 }
 
@@ -50,7 +56,10 @@ void lower_binary(Builder& builder) {
       .a = format_of(operation.input(0)),
       .b = format_of(operation.input(1)),
       .output = fuse_clamps(builder)};
-  builder.launch("binary", output.type, output.shape.elements(), arguments,
+  const bool divides =
+      output.is_quantized() && !works_in_steps && binary->operation != BinaryOperation::Mul;
+  const bool is_wide = !divides && arguments.loops.count[0] % kTileChannels == 0;
+  builder.launch({elementwise("binary", output, is_wide)}, arguments,
                  {builder.output(), builder.input(0), builder.input(1)});
 }
 

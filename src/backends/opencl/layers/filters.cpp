@@ -1,71 +1,12 @@
 // Convolutions and matrix products.
 
-#include "core/checked.h"
-#include "lamina/backend/quantized.h"
 #include "lamina/layers/convolution.h"
 #include "lamina/layers/matrix.h"
-#include "opencl/layers/fusion.h"
+#include "opencl/layers/filter_launch.h"
 #include "opencl/layers/table.h"
 
 namespace lamina::opencl {
 namespace {
-
-struct Filter {
-  std::string_view kernel = "product";
-  std::array<WindowAxis, 2> axes{{{.input = 1, .output = 1}, {.input = 1, .output = 1}}};
-  bool transposed = false;
-  int64_t input_channels = 0;
-  int64_t groups = 1;
-  /// The input channels that one output channel reads.
-  int64_t depth = 0;
-  int64_t batch_count = 1;
-  Walk batches{};
-  ValueId input = kNoValue;
-  /// As [tap, depth, output channel].
-  ValueId weights = kNoValue;
-};
-
-/// For each output channel, the weights' zero point and the factor to the output's units.
-std::pair<ValueId, ValueId> channel_tables(Builder& builder) {
-  const Operation& operation = builder.operation();
-  if (!operation.output().is_quantized()) return {kNoValue, kNoValue};
-  const Quantization& weights = operation.input(1).quantization;
-  const int flip = format_of(operation.input(1)).flip;
-  std::vector<int32_t> zeros;
-  std::vector<float> scales;
-  for (size_t channel = 0; std::cmp_less(channel, operation.output().shape.back()); ++channel) {
-    zeros.push_back(weights.zero_point(channel) + flip);
-    scales.push_back(product_scale(operation.input(0).quantization.scale(), weights.scale(channel),
-                                   operation.output().quantization.scale()));
-  }
-  return {builder.table(zeros), builder.table(scales)};
-}
-
-void launch(Builder& builder, const Filter& filter) {
-  const Operation& operation = builder.operation();
-  const TensorInfo& output = operation.output();
-  const int64_t columns = output.shape.back() / filter.groups;
-  const int64_t pixels = output.shape.elements() / output.shape.back() / filter.batch_count;
-  const FusedEpilogue fused = fuse_epilogue(builder);
-  const FilterArguments arguments{.y = axis_of(filter.axes[0]),
-                                  .x = axis_of(filter.axes[1]),
-                                  .transposed = filter.transposed ? 1 : 0,
-                                  .pixels = static_cast<int>(pixels),
-                                  .input_channels = static_cast<int>(filter.input_channels),
-                                  .groups = static_cast<int>(filter.groups),
-                                  .depth = static_cast<int>(filter.depth),
-                                  .columns = static_cast<int>(columns),
-                                  .batches = loops_of(filter.batches),
-                                  .input = format_of(operation.input(0)),
-                                  .weight_flip = format_of(operation.input(1)).flip,
-                                  .epilogue = fused.epilogue};
-  const int64_t tiles = filter.batch_count * divide_rounding_up<int64_t>(pixels, kTilePixels) *
-                        filter.groups * divide_rounding_up<int64_t>(columns, kTileChannels);
-  const auto [zeros, scales] = channel_tables(builder);
-  builder.launch(filter.kernel, output.type, tiles, arguments,
-                 {builder.output(), filter.input, filter.weights, builder.input(2), fused.residual,
-                  fused.slopes, zeros, scales});
-}
 
 /// Input `slot` as a stack of matrices of `rows` by `columns`, each transposed.
 ValueId transposed(Builder& builder, size_t slot, int64_t rows, int64_t columns) {
@@ -102,13 +43,14 @@ template <class T>
 void lower_convolution(Builder& builder) {
   const Operation& operation = builder.operation();
   const Shape& weights = operation.input(1).shape;
-  launch(builder, {.axes = axes_of<T>(operation),
-                   .transposed = std::is_same_v<T, TransposeConvolution2d>,
-                   .input_channels = operation.input(0).shape.back(),
-                   .groups = operation.as<T>().groups,
-                   .depth = weights.back(),
-                   .input = builder.input(0),
-                   .weights = transposed(builder, 1, weights[0], weights.elements(1, 4))});
+  launch_filter(builder, {.axes = axes_of<T>(operation),
+                          .transposed = std::is_same_v<T, TransposeConvolution2d>,
+                          .input_channels = operation.input(0).shape.back(),
+                          .groups = operation.as<T>().groups,
+                          .depth = weights.back(),
+                          .input = builder.input(0),
+                          .weights = transposed(builder, 1, weights[0], weights.elements(1, 4)),
+                          .weight_channel_axis = 0});
 }
 
 /// With several outputs for each input channel, it is a convolution with a group for each.
@@ -116,25 +58,27 @@ void lower_depthwise(Builder& builder) {
   const Operation& operation = builder.operation();
   const int64_t channels = operation.input(0).shape.back();
   const bool multiplies = operation.output().shape.back() != channels;
-  launch(builder, {.kernel = multiplies ? "product" : "depthwise",
-                   .axes = axes_of<DepthwiseConvolution2d>(operation),
-                   .input_channels = channels,
-                   .groups = multiplies ? channels : 1,
-                   .depth = 1,
-                   .input = builder.input(0),
-                   .weights = builder.input(1)});
+  launch_filter(builder, {.is_depthwise = !multiplies,
+                          .axes = axes_of<DepthwiseConvolution2d>(operation),
+                          .input_channels = channels,
+                          .groups = multiplies ? channels : 1,
+                          .depth = 1,
+                          .input = builder.input(0),
+                          .weights = builder.input(1)});
 }
 
 void lower_fully_connected(Builder& builder) {
   const Operation& operation = builder.operation();
   const int64_t depth = operation.input(0).shape.back();
-  launch(builder,
-         {.input_channels = depth,
-          .depth = depth,
-          .input = builder.input(0),
-          .weights = operation.as<FullyConnected>().inputs_major
-                         ? builder.input(1)
-                         : transposed(builder, 1, operation.output().shape.back(), depth)});
+  const bool inputs_major = operation.as<FullyConnected>().inputs_major;
+  launch_filter(
+      builder,
+      {.input_channels = depth,
+       .depth = depth,
+       .input = builder.input(0),
+       .weights = inputs_major ? builder.input(1)
+                               : transposed(builder, 1, operation.output().shape.back(), depth),
+       .weight_channel_axis = inputs_major ? 1 : 0});
 }
 
 /// Over the matrices of the output and of the two factors, which broadcast.
@@ -160,14 +104,16 @@ void lower_batch_matmul(Builder& builder) {
   const Shape& output = operation.output().shape;
   const int64_t rows = output[output.rank() - 2];
   const int64_t depth = layer.transpose_a ? a[a.rank() - 2] : a.back();
-  launch(builder,
-         {.input_channels = depth,
-          .depth = depth,
-          .batch_count = output.elements(0, output.rank() - 2),
-          .batches = batch_walk(operation),
-          .input = layer.transpose_a ? transposed(builder, 0, depth, rows) : builder.input(0),
-          .weights =
-              layer.transpose_b ? transposed(builder, 1, output.back(), depth) : builder.input(1)});
+  launch_filter(
+      builder,
+      {.input_channels = depth,
+       .depth = depth,
+       .batch_count = output.elements(0, output.rank() - 2),
+       .batches = batch_walk(operation),
+       .input = layer.transpose_a ? transposed(builder, 0, depth, rows) : builder.input(0),
+       .weights =
+           layer.transpose_b ? transposed(builder, 1, output.back(), depth) : builder.input(1),
+       .weight_channel_axis = operation.input(1).shape.rank() - (layer.transpose_b ? 2 : 1)});
 }
 
 template <class T>

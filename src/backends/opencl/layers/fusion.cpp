@@ -46,9 +46,11 @@ void fuse_float_activation(Builder& builder, FusedEpilogue& fused) {
   if (layer.is<Prelu>() && has_slope_for_each_channel(next->operation)) {
     fused.slopes = builder.other_input(*next);
     if (fused.slopes == kNoValue) return;
-  } else if (layer.is<Activation>() &&
-             layer.as<Activation>().function == ActivationFunction::HardSwish) {
-    fused.epilogue.hard_swish = 1;
+  } else if (const auto* activation = layer.get_if<Activation>()) {
+    fused.epilogue.function = {static_cast<int>(activation->function), -1, activation->a,
+                               activation->b};
+    // The others would slow the building of every product's program.
+    if (activation->function != ActivationFunction::HardSwish) fused.macros = " -DANY_ACTIVATION";
   } else {
     return;
   }
@@ -74,6 +76,7 @@ Format fuse_clamps(Builder& builder) {
 
 FusedEpilogue fuse_epilogue(Builder& builder) {
   FusedEpilogue fused;
+  fused.epilogue.function.activation = -1;
   fused.epilogue.output = fuse_clamps(builder);
   fuse_residual(builder, fused);
   fuse_float_activation(builder, fused);

@@ -119,7 +119,7 @@ void lower_pooling(Builder& builder) {
                                    .output = format_of(output)};
   const int64_t tiles = divide_rounding_up<int64_t>(output.shape.back(), kTileChannels);
   builder.launch("pooling", output.type, output.shape.elements(0, 3) * tiles, arguments,
-                 {builder.output(), builder.input(0)});
+                 {builder.output(), builder.in_vectors(builder.input(0), output.shape.back())});
 }
 
 /// The sum of this many bytes fits in 32 bits.

@@ -92,7 +92,8 @@ void lower_bilinear(Builder& builder) {
       .output = format_of(output)};
   const int64_t tiles = divide_rounding_up<int64_t>(output.shape[3], kTileChannels);
   builder.launch("bilinear", output.type, output.shape.elements(0, 3) * tiles, arguments,
-                 {builder.output(), builder.input(0), builder.table(samples)});
+                 {builder.output(), builder.in_vectors(builder.input(0), output.shape[3]),
+                  builder.table(samples)});
 }
 
 void lower_resize(Builder& builder) {

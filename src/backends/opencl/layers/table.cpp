@@ -43,6 +43,8 @@ Rule has_element_type(SlotRef slot) {
 }  // namespace
 
 LayerTable::LayerTable(int64_t most_elements) : most_elements_(most_elements) {
+  add_attention_layers(*this);
+  add_compressed_layers(*this);
   add_elementwise_layers(*this);
   add_filter_layers(*this);
   add_movement_layers(*this);

@@ -49,6 +49,8 @@ std::vector<Rule> operator+(std::vector<Rule> rules, const std::vector<Rule>& mo
 
 Axis axis_of(const WindowAxis& axis);
 
+void add_attention_layers(LayerTable& table);
+void add_compressed_layers(LayerTable& table);
 void add_elementwise_layers(LayerTable& table);
 void add_filter_layers(LayerTable& table);
 void add_movement_layers(LayerTable& table);

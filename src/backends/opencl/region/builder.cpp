@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/checked.h"
 #include "core/constant_keys.h"
 #include "graph/nodes.h"
 
@@ -19,6 +20,23 @@ int64_t turns_of(const Walk& walk) {
   int64_t turns = walk.is_empty() ? 0 : walk.row().count;
   for (const Walk::Loop& loop : walk.outer()) turns *= loop.count;
   return turns;
+}
+
+constexpr size_t kWideCopyBytes = 16;
+
+/// A copy's loops over runs of `length` elements, if all of it lies in such runs, aligned.
+std::optional<Loops> in_runs(Loops loops, int length) {
+  bool is_whole = loops.strides[0][0] == 1 && loops.strides[0][1] == 1;
+  const auto divide = [&](int& number) {
+    is_whole = is_whole && number % length == 0;
+    number /= length;
+  };
+  divide(loops.count[0]);
+  for (size_t tensor = 0; tensor < 2; ++tensor) {
+    divide(loops.origin[tensor]);
+    for (int loop = 1; loop < loops.depth; ++loop) divide(loops.strides[loop][tensor]);
+  }
+  return is_whole ? std::optional(loops) : std::nullopt;
 }
 
 }  // namespace
@@ -47,8 +65,8 @@ Loops loops_of(const Walk& walk) {
   return loops;
 }
 
-Builder::Builder(const Region& region, const Device& device)
-    : region_(region), device_(device), fused_(region.nodes.size()) {
+Builder::Builder(const Region& region, const Device& device, const KernelOptions& options)
+    : region_(region), device_(device), options_(options), fused_(region.nodes.size()) {
   for (const Node& node : region.nodes) {
     for (const TensorId tensor : node.inputs) {
       ++uses_[tensor].readers_here;
@@ -66,23 +84,33 @@ bool Builder::advance() {
   return true;
 }
 
-Recipe Builder::finish(Step& step) {
-  step.inputs = inputs_;
-  for (const Node& node : region_.nodes) {
-    for (const TensorId tensor : node.outputs) {
-      if (region_.readers(tensor) == uses_[tensor].readers_here) continue;
-      step.outputs.push_back(tensor);
-      recipe_.outputs.push_back(value_of(tensor));
-    }
-  }
-  assign_buffers(recipe_);
+Recipe Builder::finish() {
+  for (const TensorId tensor : region_.inputs()) recipe_.inputs.push_back(value_of(tensor));
+  for (const TensorId tensor : region_.outputs()) recipe_.outputs.push_back(value_of(tensor));
+  assign_homes(recipe_);
   return std::move(recipe_);
 }
 
-template <class Make>
-ValueId Builder::shared_constant(const std::string& key, size_t bytes, const Make& make) {
-  recipe_.values.push_back({bytes, region_.weights.get(key, make)});
+ValueId Builder::shared_constant(const std::string& key, const std::function<Buffer()>& make) {
+  std::shared_ptr<const Buffer> buffer = region_.weights.get(key, make);
+  recipe_.values.push_back({buffer->bytes, std::move(buffer)});
   return static_cast<ValueId>(recipe_.values.size() - 1);
+}
+
+ConstantData Builder::constant(size_t slot) const {
+  return operation_->has_input(slot) ? region_.graph.constant(node_->inputs[slot]) : ConstantData();
+}
+
+std::string Builder::packing_key(std::string_view format,
+                                 std::initializer_list<size_t> slots) const {
+  std::vector<ConstantData> sources;
+  for (const size_t slot : slots) sources.push_back(constant(slot));
+  return weight_key("packed", WeightCache::key_of(format, sources));
+}
+
+ValueId Builder::in_vectors(ValueId value, int64_t channels) {
+  if (value != kNoValue && channels % kTileChannels != 0) recipe_.values[value].needs_slack = true;
+  return value;
 }
 
 ValueId Builder::temporary(size_t bytes) {
@@ -92,24 +120,18 @@ ValueId Builder::temporary(size_t bytes) {
 
 ValueId Builder::upload(std::span<const std::byte> bytes) {
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return shared_constant(weight_key("table", content), bytes.size(),
-                         [&] { return device_.upload(bytes); });
+  return shared_constant(weight_key("table", content), [&] { return device_.upload(bytes); });
 }
 
 ValueId Builder::value_of(TensorId tensor) {
   Use& use = uses_[tensor];
   if (use.value != kNoValue) return use.value;
-  const size_t bytes = region_.graph.info(tensor).bytes();
   if (const ConstantData& constant = region_.graph.constant(tensor)) {
-    use.value = shared_constant(weight_key("as it is", constant.key()), bytes,
+    use.value = shared_constant(weight_key("as it is", constant.key()),
                                 [&] { return device_.upload(constant.value().bytes()); });
     return use.value;
   }
-  use.value = temporary(bytes);
-  if (!use.is_made_here) {
-    inputs_.push_back(tensor);
-    recipe_.inputs.push_back(use.value);
-  }
+  use.value = temporary(region_.graph.info(tensor).bytes());
   return use.value;
 }
 
@@ -128,7 +150,7 @@ ValueId Builder::rearranged(size_t slot, const Walk& walk) {
   }
   const Loops loops = loops_of(walk);
   const std::string_view order(reinterpret_cast<const char*>(&loops), sizeof loops);
-  return shared_constant(weight_key(order, constant.key()), info.bytes(), [&] {
+  return shared_constant(weight_key(order, constant.key()), [&] {
     std::vector<std::byte> bytes(info.bytes());
     copy_elements(walk, size_of(info.type), constant.value().data(), bytes.data());
     return device_.upload(bytes);
@@ -163,22 +185,26 @@ void Builder::fuse(const Follower& follower) {
 }
 
 void Builder::copy(const Walk& walk, DataType type, ValueId from, ValueId to) {
-  launch("copy", type, turns_of(walk), loops_of(walk), {to, from});
+  const auto per_item = static_cast<int>(kWideCopyBytes / size_of(type));
+  if (const std::optional<Loops> wide = in_runs(loops_of(walk), per_item)) {
+    launch({{{"copy", 1, " -DWIDE"}, static_cast<size_t>(turns_of(walk) / per_item)}}, *wide,
+           {to, from});
+  } else {
+    launch("copy", type, turns_of(walk), loops_of(walk), {to, from});
+  }
 }
 
 void Builder::look_up(const std::array<uint8_t, 256>& bytes, int64_t count, ValueId from,
                       ValueId to) {
-  add_launch("lookup", DataType::UInt8, count, {}, {to, from, table(bytes)});
+  launch("lookup", DataType::UInt8, divide_rounding_up<int64_t>(count, 4), static_cast<int>(count),
+         {to, from, table(bytes)});
 }
 
-void Builder::add_launch(std::string_view kernel, DataType type, int64_t items,
-                         std::string arguments, std::vector<ValueId> operands) {
-  if (items == 0) return;
-  recipe_.launches.push_back({{kernel, size_of(type)},
-                              static_cast<size_t>(items),
-                              std::move(arguments),
-                              std::move(operands),
-                              describe(*node_)});
+void Builder::add_launch(std::vector<Variant> variants, std::string arguments,
+                         std::vector<ValueId> operands) {
+  if (variants[0].items == 0) return;
+  recipe_.launches.push_back(
+      {std::move(variants), std::move(arguments), std::move(operands), describe(*node_)});
 }
 
 }  // namespace lamina::opencl

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -17,6 +18,13 @@ namespace lamina::opencl {
 Format format_of(const TensorInfo& info);
 Loops loops_of(const Walk& walk);
 
+/// What the backend's options say of kernels.
+struct KernelOptions {
+  /// The name of the tile that all products use; empty to choose for each.
+  std::string tile;
+  bool multiplies_halves = false;
+};
+
 /// Writes a region's recipe, a layer at a time.
 class Builder {
  public:
@@ -28,18 +36,34 @@ class Builder {
     size_t slot;
   };
 
-  Builder(const Region& region, const Device& device);
+  Builder(const Region& region, const Device& device, const KernelOptions& options);
 
   /// Turns to the next layer that has not been fused into another; false if there is none.
   bool advance();
-  /// Also fills in the step's tensors.
-  Recipe finish(Step& step);
+  /// The place of that layer in the region.
+  size_t position() const { return next_ - 1; }
+  Recipe finish();
 
+  const DeviceTraits& device() const { return device_.traits(); }
+  const KernelOptions& options() const { return options_; }
   const Operation& operation() const { return *operation_; }
   /// `kNoValue` if the input is absent.
   ValueId input(size_t slot);
   /// The input's elements in the order of a walk to a dense tensor. A constant is rearranged once.
   ValueId rearranged(size_t slot, const Walk& walk);
+  /// Tests false if the input is absent or arrives at run time.
+  ConstantData constant(size_t slot) const;
+  /// The vector that `make()` derives from the layer's constants, once for all plans of the model.
+  /// `format` must tell apart all else that it depends on.
+  template <class Make>
+  ValueId packed(std::string_view format, std::initializer_list<size_t> slots, const Make& make) {
+    return shared_constant(packing_key(format, slots), [&] {
+      const auto values = make();
+      return device_.upload(std::as_bytes(std::span(values)));
+    });
+  }
+  /// Marks a value whose rows of `channels` a kernel loads in whole vectors, and returns it.
+  ValueId in_vectors(ValueId value, int64_t channels);
   ValueId temporary(size_t bytes);
   template <class T>
   ValueId table(const T& values) {
@@ -61,7 +85,13 @@ class Builder {
   template <class Arguments>
   void launch(std::string_view kernel, DataType type, int64_t items, const Arguments& arguments,
               std::vector<ValueId> operands) {
-    add_launch(kernel, type, items, {reinterpret_cast<const char*>(&arguments), sizeof arguments},
+    launch({{{kernel, size_of(type)}, static_cast<size_t>(items)}}, arguments, std::move(operands));
+  }
+  /// Runs one of several kernels that do the same. The likeliest to be fastest come first.
+  template <class Arguments>
+  void launch(std::vector<Variant> variants, const Arguments& arguments,
+              std::vector<ValueId> operands) {
+    add_launch(std::move(variants), {reinterpret_cast<const char*>(&arguments), sizeof arguments},
                std::move(operands));
   }
   void copy(const Walk& walk, DataType type, ValueId from, ValueId to);
@@ -77,15 +107,15 @@ class Builder {
 
   ValueId value_of(TensorId tensor);
   ValueId upload(std::span<const std::byte> bytes);
-  template <class Make>
-  ValueId shared_constant(const std::string& key, size_t bytes, const Make& make);
-  void add_launch(std::string_view kernel, DataType type, int64_t items, std::string arguments,
+  std::string packing_key(std::string_view format, std::initializer_list<size_t> slots) const;
+  ValueId shared_constant(const std::string& key, const std::function<Buffer()>& make);
+  void add_launch(std::vector<Variant> variants, std::string arguments,
                   std::vector<ValueId> operands);
 
   const Region& region_;
   const Device& device_;
+  const KernelOptions& options_;
   Recipe recipe_;
-  std::vector<TensorId> inputs_;
   std::unordered_map<TensorId, Use> uses_;
   std::vector<bool> fused_;
   size_t next_ = 0;

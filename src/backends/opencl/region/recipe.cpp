@@ -30,36 +30,60 @@ class BufferPool {
   std::multimap<size_t, size_t> idle_;
 };
 
+/// A session's regions share its buffers by number, so their large ones should coincide.
+void put_largest_first(Recipe& recipe) {
+  std::multimap<size_t, size_t, std::greater<>> by_size;
+  for (const size_t bytes : recipe.scratch_bytes) by_size.emplace(bytes, by_size.size());
+  std::vector<size_t> numbers(by_size.size());
+  recipe.scratch_bytes.clear();
+  for (const auto& [bytes, buffer] : by_size) {
+    numbers[buffer] = recipe.scratch_bytes.size();
+    recipe.scratch_bytes.push_back(bytes);
+  }
+  for (Value& value : recipe.values) {
+    if (value.scratch) value.scratch = numbers[*value.scratch];
+  }
+}
+
 }  // namespace
 
-void assign_buffers(Recipe& recipe) {
-  const auto needs_buffer = [&](ValueId id) {
-    return id != kNoValue && !recipe.values[id].constant;
-  };
-  std::vector<size_t> uses_left(recipe.values.size());
-  for (const Launch& launch : recipe.launches) {
-    for (const ValueId id : launch.operands) {
-      if (needs_buffer(id)) ++uses_left[id];
+void assign_homes(Recipe& recipe) {
+  std::vector<Value>& values = recipe.values;
+  size_t port = 0;
+  for (const std::vector<ValueId>* ports : {&recipe.inputs, &recipe.outputs}) {
+    for (const ValueId id : *ports) {
+      if (!values[id].constant && !values[id].port) values[id].port = port;
+      ++port;
     }
   }
-  for (const ValueId id : recipe.outputs) ++uses_left[id];
+  const auto is_scratch = [&](ValueId id) {
+    return id != kNoValue && !values[id].constant && !values[id].port;
+  };
+  std::vector<size_t> uses_left(values.size());
+  for (const Launch& launch : recipe.launches) {
+    for (const ValueId id : launch.operands) {
+      if (is_scratch(id)) ++uses_left[id];
+    }
+  }
 
-  BufferPool pool(recipe.buffer_bytes);
-  std::vector<bool> placed(recipe.values.size());
-  const auto place = [&](const std::vector<ValueId>& ids) {
-    for (const ValueId id : ids) {
-      if (!needs_buffer(id) || placed[id]) continue;
-      placed[id] = true;
-      recipe.values[id].buffer = pool.take(recipe.values[id].bytes);
-    }
-  };
-  place(recipe.inputs);
+  BufferPool pool(recipe.scratch_bytes);
   for (const Launch& launch : recipe.launches) {
-    place(launch.operands);
     for (const ValueId id : launch.operands) {
-      if (needs_buffer(id) && --uses_left[id] == 0) pool.give_back(recipe.values[id].buffer);
+      if (is_scratch(id) && !values[id].scratch) values[id].scratch = pool.take(values[id].bytes);
+    }
+    for (const ValueId id : launch.operands) {
+      if (is_scratch(id) && --uses_left[id] == 0) pool.give_back(values[id].scratch.value_or(0));
     }
   }
+  put_largest_first(recipe);
+}
+
+size_t Recipe::working_bytes() const {
+  size_t bytes = 0;
+  for (const size_t own : scratch_bytes) bytes += own + kSlackBytes;
+  for (const ValueId id : inputs) bytes += values[id].bytes + kSlackBytes;
+  for (const ValueId id : outputs) bytes += values[id].bytes + kSlackBytes;
+  return bytes;
 }
 
 }  // namespace lamina::opencl

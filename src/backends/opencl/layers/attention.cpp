@@ -1,0 +1,83 @@
+#include "lamina/layers/attention.h"
+
+#include <algorithm>
+
+#include "core/checked.h"
+#include "opencl/layers/table.h"
+
+namespace lamina::opencl {
+namespace {
+
+constexpr size_t kMaskSlot = 3;
+constexpr size_t kLengthsSlot = 4;
+
+/// Along one of the output's axes; 0 where the mask is broadcast or absent.
+int64_t mask_stride(const Operation& operation, size_t axis) {
+  if (!operation.has_input(kMaskSlot)) return 0;
+  const Shape& mask = operation.input(kMaskSlot).shape;
+  const size_t own = axis + mask.rank() - operation.output().shape.rank();
+  return own < mask.rank() && mask[own] != 1 ? stride_of(mask, own) : 0;
+}
+
+void lower_attention(Builder& builder) {
+  const Operation& operation = builder.operation();
+  const auto& layer = operation.as<Attention>();
+  const Shape& output = operation.output().shape;
+  const Shape& key = operation.input(1).shape;
+  const size_t rows = output.rank() - 2;
+  const int64_t heads = output.elements(0, rows);
+  Walk mask_heads;
+  for (size_t axis = 0; axis < rows; ++axis)
+    mask_heads.loop(output[axis], {mask_stride(operation, axis)});
+  const AttentionArguments arguments{
+      .queries = static_cast<int>(output[rows]),
+      .keys = static_cast<int>(key[rows]),
+      .depth = static_cast<int>(key.back()),
+      .width = static_cast<int>(output.back()),
+      .sharing = static_cast<int>(heads / key.elements(0, rows)),
+      .scale = layer.scale,
+      .causal = layer.causal ? 1 : 0,
+      .window = static_cast<int>(std::min<int64_t>(layer.window, std::max<int64_t>(key[rows], 1))),
+      .softcap = layer.softcap,
+      .zeroes_nan = layer.zeroes_nan ? 1 : 0,
+      .mask_heads = loops_of(mask_heads),
+      .mask_query_stride = static_cast<int>(mask_stride(operation, rows)),
+      .mask_key_stride = static_cast<int>(mask_stride(operation, rows + 1))};
+  const auto groups =
+      static_cast<size_t>(heads * divide_rounding_up<int64_t>(output[rows], kAttentionQueries));
+  const Variant variant{
+      {"attention", size_of(operation.output().type)}, groups * kAttentionGroup, kAttentionGroup};
+  builder.launch({variant}, arguments,
+                 {builder.output(), builder.input(0), builder.input(1), builder.input(2),
+                  builder.input(kMaskSlot)});
+}
+
+/// A kernel has no way to fail the run for a length that is out of range.
+std::optional<Refusal> has_no_lengths(const Operation& operation) {
+  if (!operation.has_input(kLengthsSlot)) return std::nullopt;
+  return Refusal{"input", input(kLengthsSlot).name(), "present", {"no lengths"}};
+}
+
+/// Their work-items must be counted in 32 bits.
+std::optional<Refusal> has_few_queries(const Operation& operation) {
+  constexpr int64_t kMostQueries = (int64_t{1} << 30) / kAttentionGroup;
+  const Shape& query = operation.input(0).shape;
+  if (!query.is_static() || query.elements(0, query.rank() - 1) <= kMostQueries)
+    return std::nullopt;
+  return Refusal{"size",
+                 input(0).name(),
+                 "of shape " + to_string(query),
+                 {"up to " + std::to_string(kMostQueries) + " queries"}};
+}
+
+}  // namespace
+
+void add_attention_layers(LayerTable& table) {
+  table.add<Attention>(
+      takes_floats() + std::vector<Rule>{has_no_lengths, has_few_queries,
+                                         extent_at_most(input(0), -1, kLargestHead),
+                                         extent_at_most(input(2), -1, kLargestHead)},
+      lower_attention);
+}
+
+}  // namespace lamina::opencl

@@ -1,0 +1,96 @@
+"""Keeping within a small device's memory, and keeping tensors on the device."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from on_device import be_a_phone, check_three_tables, driver, in_new_process, load, three_tables
+
+import lamina
+
+pytestmark = pytest.mark.usefixtures("mock")
+MEGABYTE = 1 << 20
+
+
+def doublings(count):
+    graph = lamina.Graph()
+    x = graph.add_input("x", lamina.TensorInfo([None]))
+    for _ in range(count):
+        x = graph.add(lamina.ElementwiseBinary("Add"), [x, x])
+    graph.add_output("y", x)
+    return graph
+
+
+def run_forty_shapes():
+    be_a_phone()
+    session = load(doublings(3))
+    for extra in np.random.default_rng(4).permutation(40):
+        x = np.arange(MEGABYTE + 64 * extra, dtype=np.float32)
+        assert_array_equal(session.run([x])[0], 8 * x)
+    # The input, the output and two buffers between.
+    assert driver.held_bytes < 17 * MEGABYTE
+    del session
+    assert driver.held_bytes == 0
+
+
+def test_forty_shapes_of_4_mb_run_in_32_mb():
+    in_new_process(run_forty_shapes)
+
+
+def add_large_constants():
+    be_a_phone()
+    graph = lamina.Graph()
+    y = graph.add_input("x", lamina.TensorInfo([MEGABYTE]))
+    for term in range(8):
+        constant = graph.add_constant(np.full(MEGABYTE, term, np.float32))
+        y = graph.add(lamina.ElementwiseBinary("Add"), [y, constant], name=f"add{term}")
+    graph.add_output("y", y)
+    session = load(graph, "GpuAcc,CpuRef")
+    assert_array_equal(session.run([np.ones(MEGABYTE, np.float32)])[0], 29)
+    first, *_, last = (layer for layer in session.explain().layers if layer.name.startswith("add"))
+    assert (first.backend, last.backend) == ("GpuAcc", "CpuRef")
+    assert "the device has no room" in last.refusals[0].refusals[0].text
+
+
+def test_the_layers_that_do_not_fit_fall_back_with_a_reason():
+    in_new_process(add_large_constants)
+
+
+def have_memory_refused():
+    driver.refuses_memory = 1
+    session = load(three_tables(), "GpuAcc,CpuRef")
+    check_three_tables(session)
+    (refusal,) = session.explain().layers[0].refusals[0].refusals
+    assert "CL_MEM_OBJECT_ALLOCATION_FAILURE" in refusal.text
+
+
+def test_a_region_that_finds_no_memory_moves_to_the_next_backend():
+    in_new_process(have_memory_refused)
+
+
+def lose_memory_to_another_process():
+    be_a_phone()
+    session = load(doublings(3))
+    large, small = np.ones(MEGABYTE, np.float32), np.ones(100, np.float32)
+    session.run([large])
+    driver.real_memory = MEGABYTE
+    assert_array_equal(session.run([small])[0], 8)
+    with pytest.raises(lamina.OutOfMemory, match="CL_MEM_OBJECT_ALLOCATION_FAILURE"):
+        session.run([large])
+    assert_array_equal(session.run([small])[0], 8)
+
+
+def test_a_late_failure_to_allocate_frees_the_buffers_and_tries_again():
+    in_new_process(lose_memory_to_another_process)
+
+
+def test_imported_memory_is_mapped_and_not_copied(build, root, tmp_path):
+    program = tmp_path / "imported_memory"
+    source = Path(__file__).with_name("imported_memory.cpp")
+    link = [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-llamina"]
+    subprocess.run(
+        ["c++", "-std=c++20", f"-I{root}/include", source, "-o", program, *link], check=True
+    )
+    subprocess.run([program], check=True)
