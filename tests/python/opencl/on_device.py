@@ -62,6 +62,22 @@ def load(graph, backends="GpuAcc", **options):
     return lamina.load(graph, backends, 1, simplify=False, backend_options={"GpuAcc": options})
 
 
+def multiply(x, weights, function=None, **options):
+    graph = lamina.Graph()
+    source = graph.add_input("x", lamina.TensorInfo(x.shape))
+    y = graph.add(lamina.FullyConnected(), [source, graph.add_constant(weights)])
+    graph.add_output("y", graph.add(lamina.Activation(function), [y]) if function else y)
+    session = load(graph, **options)
+    assert session.explain().workloads[0].kernel == "opencl_x1"
+    return session.run([x])[0]
+
+
+def whole_numbers(rows, depth, columns):
+    """Factors whose product is exact in any order, even in half precision."""
+    random = np.random.default_rng(3)
+    return (random.integers(-4, 5, (n, depth)).astype(np.float32) for n in (rows, columns))
+
+
 def conform(build, *arguments):
     """The report of a run of the conformance kit, which must be clean."""
     command = [build / "bin/lamina", "conform", "GpuAcc", "--json", "--timeout", "300", *arguments]

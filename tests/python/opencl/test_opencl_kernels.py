@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from on_device import be_a_phone, conform, driver, in_new_process, load
+from on_device import be_a_phone, conform, driver, in_new_process, load, multiply, whole_numbers
 
 import lamina
 
@@ -80,25 +80,11 @@ def test_an_epilogue_is_fused_as_far_as_nothing_else_reads_it():
     assert in_new_process(run_a_residual_block, exposes_sum=True) == "opencl_x2"
 
 
-def multiply(x, weights, function=None, **options):
-    graph = lamina.Graph()
-    source = graph.add_input("x", lamina.TensorInfo(x.shape))
-    y = graph.add(lamina.FullyConnected(), [source, graph.add_constant(weights)])
-    graph.add_output("y", graph.add(lamina.Activation(function), [y]) if function else y)
-    session = load(graph, **UNSAVED, **options)
-    assert session.explain().workloads[0].kernel == "opencl_x1"
-    return session.run([x])[0]
-
-
-def whole_numbers(rows, depth, columns):
-    """Factors whose product is exact in any order, even in half precision."""
-    random = np.random.default_rng(3)
-    return (random.integers(-4, 5, (n, depth)).astype(np.float32) for n in (rows, columns))
-
-
 def fuse_a_sigmoid():
     x, weights = whole_numbers(5, 3, 9)
-    assert_allclose(multiply(x, weights, "Sigmoid"), 1 / (1 + np.exp(-x @ weights.T)), rtol=1e-6)
+    assert_allclose(
+        multiply(x, weights, "Sigmoid", **UNSAVED), 1 / (1 + np.exp(-x @ weights.T)), rtol=1e-6
+    )
 
 
 def test_any_activation_is_fused():
@@ -109,7 +95,7 @@ def multiply_on_a_phone():
     be_a_phone()
     for rows, kernel, group in [(250, b"tiled_product", 128), (1, b"sliced_product", 128)]:
         x, weights = whole_numbers(rows, 70, 123)
-        assert_array_equal(multiply(x, weights), x @ weights.T)
+        assert_array_equal(multiply(x, weights, **UNSAVED), x @ weights.T)
         assert (driver.last_kernel, driver.last_group) == (kernel, group)
     with pytest.raises(lamina.InvalidArgument, match="'3x3'; the tiles are 128x128, "):
         multiply(x, weights, Tile="3x3")

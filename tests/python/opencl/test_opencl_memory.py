@@ -86,6 +86,52 @@ def test_a_late_failure_to_allocate_frees_the_buffers_and_tries_again():
     in_new_process(lose_memory_to_another_process)
 
 
+def transfers_of(session, inputs):
+    driver.writes = driver.reads = 0
+    return session.run(inputs)[0], driver.writes, driver.reads
+
+
+def keep_a_total():
+    graph = lamina.Graph()
+    total = graph.add_state("total", np.zeros(8, np.float32))
+    x = graph.add_input("x", lamina.TensorInfo([8]))
+    graph.update_state(total, graph.add(lamina.ElementwiseBinary("Add"), [total, x]))
+    graph.add_output("y", graph.add(lamina.ElementwiseBinary("Add"), [total, total]))
+    session = load(graph)
+    ones = [np.ones(8, np.float32)]
+    session.run(ones)
+    for runs in range(1, 4):
+        y, *transfers = transfers_of(session, ones)
+        assert_array_equal(y, 2 * runs)
+        assert transfers == [1, 1]
+
+
+def test_state_stays_on_the_device_between_runs():
+    in_new_process(keep_a_total)
+
+
+def double_in_a_loop():
+    add = lamina.ElementwiseBinary("Add")
+    counter = lamina.TensorInfo([], "int64")
+    ports = {"count": counter, "x": lamina.TensorInfo([8]), "limit": counter}
+    condition, body, graph = lamina.Graph(), lamina.Graph(), lamina.Graph()
+    count, _, limit = (condition.add_input(*port) for port in ports.items())
+    condition.add_output("more", condition.add(lamina.Comparison("Less"), [count, limit]))
+    count, x, _ = (body.add_input(*port) for port in ports.items())
+    body.add_output("count", body.add(add, [count, body.add_constant(np.int64(1))]))
+    body.add_output("x", body.add(add, [x, x], name="double"))
+    start = [graph.add_input(*port) for port in ports.items()]
+    graph.add_output("y", graph.add_multi(lamina.While(condition, body, carried=2), start)[1])
+    session = lamina.load(graph, "GpuAcc,CpuRef", 1, pins={"double": "GpuAcc"})
+    y, *transfers = transfers_of(session, [np.int64(0), np.ones(8, np.float32), np.int64(10)])
+    assert_array_equal(y, 1024)
+    assert transfers == [1, 1]
+
+
+def test_a_tensor_stays_on_the_device_between_the_turns_of_a_loop():
+    in_new_process(double_in_a_loop)
+
+
 def test_imported_memory_is_mapped_and_not_copied(build, root, tmp_path):
     program = tmp_path / "imported_memory"
     source = Path(__file__).with_name("imported_memory.cpp")

@@ -24,9 +24,11 @@ float4 score_of(local const float4* queries, global const Element* key,
   return p->softcap > 0 ? p->softcap * tanh(sum / p->softcap) : sum;
 }
 
-/// Stores one column of the first `count` queries.
-void write_lanes(global Element* output, int width, int count, float4 v) {
-  for (int i = 0; i < count; ++i, v = v.s1230) WRITE(output, i * width, v.s0);
+/// What weights of zero make of a column of values, which is NaN if one of those is not finite.
+float weightless_sum(global const Element* column, int width, int begin, int end) {
+  float sum = 0;
+  for (int k = begin; k < end; ++k) sum += 0.0f * READ(column, k * width);
+  return sum;
 }
 
 /// `mask` may be null.
@@ -92,13 +94,21 @@ kernel __attribute__((reqd_work_group_size(kAttentionGroup, 1, 1))) void attenti
     }
   }
 
-  const int4 gives_zeros = p.zeroes_nan ? !(total > 0.0f) : end <= begin;
   output += (head * p.queries + first) * p.width;
-#define FINISH(j)                                                         \
-  if (member + j * kAttentionGroup < p.width) {                           \
-    write_lanes(output + member + j * kAttentionGroup, p.width,           \
-                min(p.queries - first, (int)kAttentionQueries),           \
-                gives_zeros ? 0.0f : sums[j] / total);                    \
+  // PoCL 3.1 miscompiles these loops unless all members take the same turns.
+  for (int start = 0; start < p.width; start += kAttentionGroup) {
+    const int column = min(start + member, p.width - 1);
+    float4 v = sums[0] / total;
+    int4 weightless = p.zeroes_nan ? !(total > 0.0f) : end <= begin;
+    int4 from = begin;
+    int4 to = end;
+    for (int i = 0; i < min(p.queries - first, (int)kAttentionQueries); ++i) {
+      if (weightless.s0) v.s0 = weightless_sum(value + column, p.width, from.s0, to.s0);
+      if (column == start + member) WRITE(output, i * p.width + column, v.s0);
+      v = v.s1230, weightless = weightless.s1230, from = from.s1230, to = to.s1230;
+    }
+    // Indexing the sums instead would move them from registers to memory.
+#define MOVE_UP(j) sums[j] = sums[j < 7 ? j + 1 : j];
+    EACH_COLUMN(MOVE_UP)
   }
-  EACH_COLUMN(FINISH)
 }

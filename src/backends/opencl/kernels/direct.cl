@@ -3,10 +3,15 @@
 #include "filter.cl"
 
 Number8 add_four(Number8 sum, Number4 x, Number8 w0, Number8 w1, Number8 w2, Number8 w3) {
+#if CODE_BITS
+  // Terms that take few values round alike, so their errors add up. This rounds the sum less often.
+  return sum + (x.s0 * w0 + x.s1 * w1 + x.s2 * w2 + x.s3 * w3);
+#else
   sum = multiply_add8(x.s0, w0, sum);
   sum = multiply_add8(x.s1, w1, sum);
   sum = multiply_add8(x.s2, w2, sum);
   return multiply_add8(x.s3, w3, sum);
+#endif
 }
 
 /// One tap's depth from `k` to `end`. `at` is each pixel's offset in `input`, or -1.

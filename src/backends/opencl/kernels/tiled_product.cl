@@ -65,10 +65,10 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void tiled_produc
   struct Weights weights = weights_of(&p, &place, filter, zeros, scales);
 
   struct Tile tile;
+  fill(&tile, 0);
   struct Partial partial = {{0}};
   float8 factors = 1;
 #if HALVES
-  fill(&tile, 0);
   // These are powers of two, so negating the exponent inverts one exactly.
   const float8 units = vload8(0, scales + place.channel);
   factors = as_float8(0x7F000000 - as_int8(units));
@@ -97,8 +97,8 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void tiled_produc
            (Cell8)(staged[c][0][column], staged[c][1][column]));
         ADD_CELL(cell) ADD_CELL(cell + 1) ADD_CELL(cell + 2) ADD_CELL(cell + 3)
       }
-#if HALVES
-      // A long sum would lose its small terms in half precision.
+#if HALVES || CODE_BITS
+      // A long sum would lose its small terms in half precision, or round them all alike.
 #define WIDEN(i) tile.sums[i] += convert_float8(partial.sums[i]), partial.sums[i] = 0;
       EACH_PIXEL(WIDEN)
 #endif
@@ -124,7 +124,7 @@ kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void tiled_produc
                                      (partial.inputs[i] - input_zero * partial.count));
   EACH_PIXEL(RESTORE)
 #else
-#define RESTORE(i) tile.sums[i] = add8(partial.sums[i], start);
+#define RESTORE(i) tile.sums[i] = add8(CODE_BITS ? tile.sums[i] : partial.sums[i], start);
   EACH_PIXEL(RESTORE)
 #endif
   finish(&tile, &p, &place, output, residual, slopes, scales);

@@ -1,6 +1,10 @@
 // A filter's weights, which are [tap, depth, channel]. They have the data's type, unless CODE_BITS
 // is 4 or 8, for unsigned codes, or 16, for short floats. Rows of those are whole tiles long.
 
+#ifndef CODE_BITS
+#define CODE_BITS 0
+#endif
+
 #if CODE_BITS == 16
 typedef ushort Weight;
 #elif CODE_BITS
