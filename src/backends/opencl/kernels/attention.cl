@@ -25,9 +25,10 @@ float4 score_of(local const float4* queries, global const Element* key,
 }
 
 /// What weights of zero make of a column of values, which is NaN if one of those is not finite.
+/// Some compilers would take a product with zero to be zero.
 float weightless_sum(global const Element* column, int width, int begin, int end) {
   float sum = 0;
-  for (int k = begin; k < end; ++k) sum += 0.0f * READ(column, k * width);
+  for (int k = begin; k < end; ++k) sum = isfinite(READ(column, k * width)) ? sum : NAN;
   return sum;
 }
 

@@ -13,6 +13,7 @@
 #define LESSER(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
 #include "enums.h"
 
+#define INLINED static inline __attribute__((always_inline))
 #define QUANTIZED (ELEMENT_SIZE == 1)
 
 #if QUANTIZED
@@ -157,8 +158,8 @@ float8 multiply_add8(float8 x, float8 weights, float8 sum) { return sum + x * we
 
 #endif
 
-/// Stores the first `count` lanes.
-void store8(global Element* data, int at, float8 v, int count, struct Format f) {
+/// Stores the first `count` lanes. As a call, it can hang a kernel with barriers on PoCL 3.1.
+INLINED void store8(global Element* data, int at, float8 v, int count, struct Format f) {
   if (count >= 8) {
     store_whole8(data, at, v, f);
     return;

@@ -9,7 +9,6 @@ typedef float8 Real;
 #include "activation.cl"
 
 // A call, or a loop over the pixels, might move the tile from registers to memory.
-#define INLINED static inline __attribute__((always_inline))
 #if TILE_PIXELS == 8
 #define EACH_PIXEL(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
 #define LANES (int8)(0, 1, 2, 3, 4, 5, 6, 7)

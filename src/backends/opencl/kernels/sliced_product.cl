@@ -1,4 +1,4 @@
-// A filter with few pixels, whose tiles alone would leave the device idle. A work-group takes
+// A pointwise filter with few pixels, whose tiles would leave the device idle. A work-group takes
 // GROUP_COLUMNS tiles of one pixel, and each of its GROUP_ROWS rows sums a slice of the depth.
 
 #include "direct.cl"
@@ -10,18 +10,20 @@ kernel __attribute__((reqd_work_group_size(GROUP_ROWS * GROUP_COLUMNS, 1, 1))) v
   if (block >= items / (GROUP_ROWS * GROUP_COLUMNS)) return;
   const int slice = (int)get_local_id(0) / GROUP_COLUMNS;
   const int column = (int)get_local_id(0) % GROUP_COLUMNS;
-  const struct Place place = place_of(&p, block, 1, GROUP_COLUMNS, 0, column);
+  struct Place place = place_of(&p, block, 1, GROUP_COLUMNS, 0, column);
   const int length = divide_rounding_up(p.depth, 4 * GROUP_ROWS) * 4;
 
   struct Tile tile;
   fill(&tile, 0);
-  add_directly(&tile, &p, &place, input, weights_of(&p, &place, filter, zeros, scales),
-               slice * length, min((slice + 1) * length, p.depth));
+  struct Weights weights = weights_of(&p, &place, filter, zeros, scales);
+  add_tap(&tile, input + place.batch.y + place.group * p.depth,
+          (Ints)(place.first_pixel * p.input_channels & INT_MAX), slice * length,
+          min((slice + 1) * length, p.depth), &weights, &p);
   sums[slice][column] = tile.sums[0];
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (slice == 0) {
-    tile.sums[0] = bias_at(bias, place.channel);
-    for (int i = 0; i < GROUP_ROWS; ++i) tile.sums[0] = add8(tile.sums[0], sums[i][column]);
-    finish(&tile, &p, &place, output, residual, slopes, scales);
-  }
+  tile.sums[0] = bias_at(bias, place.channel);
+  for (int i = 0; i < GROUP_ROWS; ++i) tile.sums[0] = add8(tile.sums[0], sums[i][column]);
+  // Only the first slice stores.
+  if (slice > 0) place.column = p.columns;
+  finish(&tile, &p, &place, output, residual, slopes, scales);
 }

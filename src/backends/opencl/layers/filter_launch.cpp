@@ -101,6 +101,7 @@ void launch_filter(Builder& builder, const Filter& filter) {
       .columns = columns,
       .depth = filter.depth,
       .is_depthwise = filter.is_depthwise,
+      .is_pointwise = arguments.is_pointwise != 0,
       .element_size = size_of(output.type),
       .macros = fused.macros + (filter.coding ? fmt::format(" -DCODE_BITS={}", coding.bits) : ""),
       .staging_macros = std::string(tables.staging_macros)};

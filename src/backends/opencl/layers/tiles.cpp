@@ -57,6 +57,7 @@ constexpr std::array kTilings{Tiling{Method::Staged, 8, 16, 16}, Tiling{Method::
 bool can_run(const Tiling& tiling, const Products& products, const DeviceTraits& device) {
   constexpr int64_t kMostItems = int64_t{1} << 30;
   if (tiling.method == Method::Direct) return true;
+  if (tiling.method == Method::Sliced && !products.is_pointwise) return false;
   return !products.is_depthwise && std::cmp_less_equal(tiling.group(), device.largest_group) &&
          tiling.local_bytes() <= device.local_bytes &&
          tiling.blocks(products) * tiling.group() <= kMostItems;

@@ -17,6 +17,7 @@ struct Products {
   int64_t columns;
   int64_t depth;
   bool is_depthwise;
+  bool is_pointwise;
   size_t element_size;
   /// For every variant, and for those that stage their operands in local memory.
   std::string macros;
