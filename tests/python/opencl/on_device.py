@@ -20,7 +20,7 @@ def in_new_process(function, *arguments, **keywords):
 
 
 class Driver:
-    """The variables of `faulty_opencl.c`, as attributes."""
+    """The variables of `mock_opencl.c`, as attributes."""
 
     def __getattr__(self, name):
         return _variable(name).value
@@ -30,7 +30,8 @@ class Driver:
 
 
 def _variable(name):
-    return ctypes.c_int.in_dll(ctypes.CDLL(os.environ["LAMINA_OPENCL_LIBRARY"]), name)
+    kind = {"held_bytes": ctypes.c_long, "last_kernel": ctypes.c_char * 64}.get(name, ctypes.c_int)
+    return kind.in_dll(ctypes.CDLL(os.environ["LAMINA_OPENCL_LIBRARY"]), name)
 
 
 driver = Driver()
@@ -50,8 +51,31 @@ def check_three_tables(session, x=BYTES):
     assert_array_equal(session.run([x])[0], -np.minimum(abs(x.astype(int)), 127))
 
 
+def be_a_phone(megabytes=32):
+    driver.reported_memory = driver.real_memory = megabytes << 20
+    driver.largest_allocation = megabytes << 18
+    driver.largest_group = 128
+    driver.embedded = driver.has_local_memory = 1
+
+
 def load(graph, backends="GpuAcc", **options):
     return lamina.load(graph, backends, 1, simplify=False, backend_options={"GpuAcc": options})
+
+
+def multiply(x, weights, function=None, **options):
+    graph = lamina.Graph()
+    source = graph.add_input("x", lamina.TensorInfo(x.shape))
+    y = graph.add(lamina.FullyConnected(), [source, graph.add_constant(weights)])
+    graph.add_output("y", graph.add(lamina.Activation(function), [y]) if function else y)
+    session = load(graph, **options)
+    assert session.explain().workloads[0].kernel == "opencl_x1"
+    return session.run([x])[0]
+
+
+def whole_numbers(rows, depth, columns):
+    """Factors whose product is exact in any order, even in half precision."""
+    random = np.random.default_rng(3)
+    return (random.integers(-4, 5, (n, depth)).astype(np.float32) for n in (rows, columns))
 
 
 def conform(build, *arguments):

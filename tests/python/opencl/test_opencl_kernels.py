@@ -3,8 +3,9 @@
 import re
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from on_device import conform, in_new_process, load
+from on_device import be_a_phone, conform, driver, in_new_process, load, multiply, whole_numbers
 
 import lamina
 
@@ -77,3 +78,28 @@ def run_a_residual_block(exposes_sum):
 def test_an_epilogue_is_fused_as_far_as_nothing_else_reads_it():
     assert in_new_process(run_a_residual_block, exposes_sum=False) == "opencl_x1"
     assert in_new_process(run_a_residual_block, exposes_sum=True) == "opencl_x2"
+
+
+def fuse_a_sigmoid():
+    x, weights = whole_numbers(5, 3, 9)
+    assert_allclose(
+        multiply(x, weights, "Sigmoid", **UNSAVED), 1 / (1 + np.exp(-x @ weights.T)), rtol=1e-6
+    )
+
+
+def test_any_activation_is_fused():
+    in_new_process(fuse_a_sigmoid)
+
+
+def multiply_on_a_phone():
+    be_a_phone()
+    for rows, kernel, group in [(250, b"tiled_product", 128), (1, b"sliced_product", 128)]:
+        x, weights = whole_numbers(rows, 70, 123)
+        assert_array_equal(multiply(x, weights, **UNSAVED), x @ weights.T)
+        assert (driver.last_kernel, driver.last_group) == (kernel, group)
+    with pytest.raises(lamina.InvalidArgument, match="'3x3'; the tiles are 128x128, "):
+        multiply(x, weights, Tile="3x3")
+
+
+def test_a_device_with_local_memory_uses_it_within_its_limits(mock):
+    in_new_process(multiply_on_a_phone)
