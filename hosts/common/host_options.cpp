@@ -82,7 +82,8 @@ constexpr OptionRow kOptionRows[] = {
     {"weight-cache", [](HostOptions& options, Text text) { options.model.weight_cache = text; }},
     {"enable-fast-math",
      [](HostOptions& options, Text text) {
-       set_if_listed(options, "CpuAcc", {"FastMathEnabled", parse_switch(text)});
+       for (const char* backend : {"CpuAcc", "GpuAcc"})
+         set_if_listed(options, backend, {"FastMathEnabled", parse_switch(text)});
      }},
     {"gpu-tuning-level",
      [](HostOptions& options, Text text) {
