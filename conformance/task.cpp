@@ -54,9 +54,13 @@ void Task::check_next(Progress& progress, Checker& checker,
 void Task::advance(Progress& progress, Checker& checker, const ConformanceOptions& options,
                    size_t quota) const {
   const size_t wanted = quota * weight();
+  // Only the fewest that were asked for are worth a long search.
+  constexpr size_t kDrawsPerExtra = 8;
+  const size_t most_draws =
+      std::max(options.cases_per_type * weight() * kDrawsPerAccepted, wanted * kDrawsPerExtra);
   std::optional<bool> is_in_matrix;
   while (progress.failures == 0 && progress.accepted < wanted) {
-    if (progress.next_index >= wanted * kDrawsPerAccepted) return;
+    if (progress.next_index >= most_draws) return;
     if (progress.accepted == 0 && progress.next_index >= options.cases_per_type) {
       if (!is_in_matrix) {
         is_in_matrix =
