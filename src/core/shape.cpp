@@ -42,11 +42,10 @@ int64_t Shape::elements(size_t first, size_t last) const {
   bool unknown = false;
   for (size_t axis = first; axis < last; ++axis) {
     const int64_t extent = extents_[axis];
-    empty |= extent == 0;
-    unknown |= extent == kUnknown;
-    if (extent < kUnknown) invalid("extent {} is negative", extent);
-    if (extent > 0 &&
-        (__builtin_mul_overflow(product, extent, &product) || product > kMostElements)) {
+    if (extent <= 0) [[unlikely]] {
+      if (extent < kUnknown) invalid("extent {} is negative", extent);
+      (extent == 0 ? empty : unknown) = true;
+    } else if (__builtin_mul_overflow(product, extent, &product) || product > kMostElements) {
       invalid("shape {} has too many elements", to_string(*this));
     }
   }
