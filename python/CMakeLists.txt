@@ -10,12 +10,13 @@ if(NOT SKBUILD)
     return()
   endif()
 endif()
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+  ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(lamina_python NB_DOMAIN lamina NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+nanobind_add_module(lamina_python NB_DOMAIN lamina NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${sources})
 target_link_libraries(lamina_python PRIVATE lamina Python::NumPy)
 set_target_properties(lamina_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)

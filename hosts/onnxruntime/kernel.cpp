@@ -63,7 +63,7 @@ class Kernel::Runner {
     postponed_.clear();
     session_.run_into(inputs_, outputs_, options_);
     for (const auto& [index, memory] : postponed_)
-      std::ranges::copy(outputs_[index].bytes(), memory);
+      std::memcpy(memory, outputs_[index].data(), outputs_[index].bytes().size());
   }
 
  private:

@@ -57,7 +57,7 @@ nb::object to_array(Tensor tensor) {
   std::array<npy_intp, Shape::kMaxRank> extents{};
   std::ranges::copy(tensor.shape(), extents.begin());
   PyArray_Descr* const descriptor = descriptor_of(tensor.type());
-  Py_INCREF(descriptor);
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor));
   nb::object array = nb::steal(
       PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(tensor.shape().rank()),
                            extents.data(), nullptr, tensor.data(), NPY_ARRAY_WRITEABLE, nullptr));

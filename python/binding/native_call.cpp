@@ -1,5 +1,6 @@
 #include "native_call.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -60,7 +61,7 @@ void NativeCall::check_signals() {
   const int64_t now = coarse_milliseconds();
   if (now - last_check_ms_ < kSignalIntervalMs) return;
   last_check_ms_ = now;
-  if (gettid() == getpid()) call_python(PyErr_CheckSignals);
+  if (syscall(SYS_gettid) == getpid()) call_python(PyErr_CheckSignals);
 }
 
 void NativeCall::take_gil() { restore_thread(std::exchange(thread_, nullptr)); }

@@ -122,7 +122,7 @@ class SharedSession {
     if (!results) nb::raise_python_error();
     for (size_t i = 0; i < outputs.size(); ++i) {
       nb::object array = outputs[i].owner() ? to_array(std::move(outputs[i])) : nb::object(out[i]);
-      PyTuple_SET_ITEM(results.ptr(), i, array.release().ptr());
+      NB_TUPLE_SET_ITEM(results.ptr(), i, array.release().ptr());
     }
     nb::object named = outputs_class_(results);
     nb::setattr(named, names_attribute_, output_names_);

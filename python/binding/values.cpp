@@ -44,7 +44,7 @@ nb::object to_python(const Shape& shape) {
   nb::object extents = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(shape.rank())));
   for (Py_ssize_t axis = 0; const int64_t extent : shape) {
     nb::object item = extent == kUnknown ? nb::none() : to_python(extent);
-    PyTuple_SET_ITEM(extents.ptr(), axis++, item.release().ptr());
+    NB_TUPLE_SET_ITEM(extents.ptr(), axis++, item.release().ptr());
   }
   return extents;
 }

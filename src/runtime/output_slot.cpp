@@ -18,7 +18,8 @@ namespace {
 void prefer_small_pages(std::span<std::byte> memory) {
   if (memory.size() < kHugePage || memory.size() > 16 * kHugePage) return;
   madvise(memory.data(), memory.size(), MADV_NOHUGEPAGE);
-  madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which an older glibc does not name.
+  madvise(memory.data(), memory.size(), kPopulateWrite);
 }
 
 }  // namespace

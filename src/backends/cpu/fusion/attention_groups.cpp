@@ -61,7 +61,7 @@ class AttentionGrouper {
       layers.push_back(take(*next));
     }
     // A guard's condition may be computed after the attention, so the group runs in its place.
-    (home != nullptr ? *home : group) = {std::move(layers), std::move(fused)};
+    (home != nullptr ? *home : group) = Group{std::move(layers), std::move(fused)};
   }
 
  private:
