@@ -1,4 +1,4 @@
-.PHONY: deb models test-packages test-plugin-compilers test-ray wheel
+.PHONY: deb models test-packages test-plugin-compilers test-ray test-wheels wheel wheels
 
 PIP := .venv/bin/python -m pip --quiet
 
@@ -13,6 +13,23 @@ wheel: venv ## Build a self-contained wheel into dist/
 	  --config-settings build-dir=build/wheel \
 	  --config-settings cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+WHEEL_PROCESSORS ?= x86_64 aarch64
+WHEEL_PYTHONS := 3.10 3.11 3.12
+
+build/manylinux/ready: tools/wheels/toolchain.sh build/arm64-sysroot/unpacked
+	tools/wheels/toolchain.sh $(@D) build/arm64-sysroot $(WHEEL_PYTHONS)
+	touch $@
+
+wheels: venv build/manylinux/ready ## Build manylinux_2_28 wheels for x86-64 and AArch64 into dist/
+	rm -f dist/*.whl
+	$(PIP) install auditwheel patchelf wheel
+	for processor in $(WHEEL_PROCESSORS); do for python in $(WHEEL_PYTHONS); do \
+	  CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tools/wheels/build.sh $$processor $$python || exit; done; done
+
+test-wheels: build-all wheels build/arm64-peers/unpacked ## Install each of those and run a model, under QEMU if need be
+	@tools/install_packages.sh arm64
+	.venv/bin/pytest tests/packaging/test_wheels.py
 
 deb: build ## Build a Debian package into dist/
 	rm -f dist/*.deb
