@@ -74,7 +74,7 @@ TEST_P(BugInARegion, CompareNamesItAtAnyOfTheFirstFiftyLayers) {
 }
 
 TEST_P(BugInARegion, TheKitCatchesAndNamesIt) {
-  // LAMINA_EVERY_LAYER=1 tries all fifty, which takes a minute.
+  // LAMINA_EVERY_LAYER=1 tries all fifty, which takes some minutes.
   const size_t stride = std::getenv("LAMINA_EVERY_LAYER") != nullptr ? 1 : 38;
   for (size_t planted = 11 % stride; planted < 50; planted += stride) {
     const auto spoil = [=](size_t layer, Tensor& result) {
