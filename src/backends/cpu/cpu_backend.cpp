@@ -75,11 +75,11 @@ std::shared_ptr<const Backend> create(std::span<const Setting> options) {
         fmt::format("{}'s NumberOfThreads is {}; the most is {}", kId, threads, kMaxThreads));
   }
   const InstructionSet set = instruction_set_named(option<std::string>(options, "InstructionSet"));
-  const bool halves = option<bool>(options, "HalfPrecision") &&
+  const bool is_fast = option<bool>(options, "FastMathEnabled");
+  const bool halves = (is_fast || option<bool>(options, "HalfPrecision")) &&
                       cpu::product_kernel(set, cpu::OperandTypes::InHalves) != nullptr;
-  return std::make_shared<CpuBackend>(
-      set, cpu::HalfPrecision{halves, halves && option<bool>(options, "FastMathEnabled")},
-      static_cast<int>(threads));
+  return std::make_shared<CpuBackend>(set, cpu::HalfPrecision{halves, halves && is_fast},
+                                      static_cast<int>(threads));
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ BackendFactory cpu_backend_factory() {
           {{"FastMathEnabled", false},
            {"NumberOfThreads", uint32_t{0}},
            {"InstructionSet", std::string(name_of(cpu::default_instruction_set()))},
-           {"HalfPrecision", true}},
+           {"HalfPrecision", false}},
           create};
 }
 

@@ -54,10 +54,10 @@ def conform(lamina, *flags):
     assert report["failures"] == 0
 
 
-def outputs_of(lamina, folder, results):
+def outputs_of(lamina, folder, results, *flags):
     count = len(arrays(folder, "input"))
     inputs = [f"--input={folder}/input_{index}.npy" for index in range(count)]
-    output_of(*lamina, "run", model_path(folder), *inputs, "--threads=2", "-o", results)
+    output_of(*lamina, "run", model_path(folder), *inputs, "--threads=2", "-o", results, *flags)
     return arrays(results, "output")
 
 
@@ -113,7 +113,8 @@ def dense_model(path, weights):
     ("processor", "dtype", "option", "expected"),
     [
         ("cortex-a76", np.float16, "HalfPrecision=true", True),
-        ("cortex-a76", np.float16, "HalfPrecision=false", False),
+        ("cortex-a76", np.float16, "FastMathEnabled=false", False),
+        ("cortex-a76", np.float16, "FastMathEnabled=true", True),
         ("cortex-a53", np.float16, "FastMathEnabled=true", False),
         ("cortex-a76", np.float32, "FastMathEnabled=false", False),
         ("cortex-a76", np.float32, "FastMathEnabled=true", True),
@@ -147,7 +148,8 @@ def test_quickly_that_half_precision_loses_no_sum(
     weights = np.tile(np.array(column, np.float16)[:, None], columns)
     dense_model(tmp_path / "model.onnx", weights)
     np.save(tmp_path / "input_0.npy", np.full((7, len(column)), value, np.float16))
-    [output] = outputs_of(emulated("cortex-a76"), tmp_path, tmp_path / "results")
+    halves = "--option=CpuAcc.HalfPrecision=true"
+    [output] = outputs_of(emulated("cortex-a76"), tmp_path, tmp_path / "results", halves)
     np.testing.assert_array_equal(output, expected)
 
 
