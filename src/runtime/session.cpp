@@ -347,7 +347,14 @@ Session::Session(Model model, const SessionImpl* sharing, std::shared_ptr<Thread
 }
 
 Session::Session(Session&&) noexcept = default;
-Session& Session::operator=(Session&&) noexcept = default;
+
+Session& Session::operator=(Session&& other) noexcept {
+  // The workloads must go before the backends that made them.
+  impl_ = std::move(other.impl_);
+  model_ = std::move(other.model_);
+  return *this;
+}
+
 Session::~Session() = default;
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs, const RunOptions& options) {

@@ -4,6 +4,7 @@
 
 #include "core/float_mode.h"
 #include "core/poison.h"
+#include "lamina/backend/backend.h"
 #include "lamina/lamina.h"
 #include "support/errors.h"
 #include "support/graphs.h"
@@ -38,6 +39,32 @@ TEST(Session, NamesTheInputThatIsWrong) {
       "input 0 ('image') is float32 [1, 16, 4, 5], but the model takes float32 [1, 16, ?, 4]");
   EXPECT_ERROR(session.run({Tensor({{1, 16, 4, 4}, DataType::Int8})}), InvalidArgument, "is int8");
   EXPECT_ERROR(session.run({}), InvalidArgument, "takes 1 inputs ('image'), but 0");
+}
+
+/// Its workloads, which compute nothing, check as they end that it is still there.
+std::shared_ptr<const Backend> outlasting_backend(std::span<const Setting> /*options*/) {
+  const auto life = std::make_shared<int>();
+  KernelTable kernels;
+  kernels.add<Floor>("floor", {}, [watch = std::weak_ptr(life)](KernelContext&) {
+    const std::shared_ptr<void> end(nullptr, [watch](void*) { EXPECT_FALSE(watch.expired()); });
+    return make_workload([end](const RunContext&) {});
+  });
+  return {new Backend("Outlasting", {}, std::move(kernels)),
+          [life = life](const Backend* backend) mutable {
+            life.reset();
+            delete backend;
+          }};
+}
+
+TEST(Session, EndsItsWorkloadsBeforeTheirBackendWhenItIsAssignedTo) {
+  register_backend({"Outlasting", {{"Own", false}}, outlasting_backend});
+  Graph graph;
+  graph.add_output("y", graph.add(Floor{}, {graph.add_input("x", {{kUnknown}})}));
+  Session session{Model(
+      graph, {.backends = {"Outlasting"}, .backend_options = {{"Outlasting", {{"Own", true}}}}})};
+  unregister_backend("Outlasting");
+  session.run({random_floats({2}, 1)});
+  session = Session(Model(graph));
 }
 
 TEST(Session, RefusesOutputBuffersThatAreWrongOrOverlap) {
