@@ -13,8 +13,8 @@ namespace lamina {
 /// FileError, which names the file and the cause, on anything else.
 LAMINA_API Tensor read_npy(const std::string& path);
 
-/// Writes the stored values, so a quantised tensor gives integers. NumPy has no bfloat16, which is
-/// widened to float32. Throws FileError.
+/// Writes the stored values, so a quantised tensor gives integers. NumPy has no bfloat16 and no
+/// 4-bit integers, which are widened to float32 and to bytes. Throws FileError.
 LAMINA_API void write_npy(const std::string& path, const Tensor& tensor);
 
 }  // namespace lamina

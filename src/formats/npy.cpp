@@ -26,6 +26,14 @@ std::string type_code(DataType type) {
   return fmt::format("{}{}", kind, size_of(type));
 }
 
+/// Widens the types that NumPy lacks.
+Tensor in_numpy_type(const Tensor& tensor) {
+  if (tensor.type() == DataType::BFloat16) return tensor.converted(DataType::Float32);
+  if (bits_of(tensor.type()) >= 8) return tensor;
+  return tensor.viewed_as({tensor.shape(), tensor.type()})
+      .converted(tensor.type() == DataType::Int4 ? DataType::Int8 : DataType::UInt8);
+}
+
 DataType type_of_code(std::string_view code) {
   for (const DataType type : kDataTypes) {
     if (type != DataType::BFloat16 && code == type_code(type)) return type;
@@ -213,8 +221,7 @@ Tensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const Tensor& tensor) {
   if (!tensor) throw InvalidArgument(fmt::format("there is no tensor to write to {}", quote(path)));
-  const Tensor stored =
-      tensor.type() == DataType::BFloat16 ? tensor.converted(DataType::Float32) : tensor;
+  const Tensor stored = in_numpy_type(tensor);
   const std::string header = encode_header(stored.info());
   const size_t size = stored.info().bytes();
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "wbe"), std::fclose);

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <limits>
@@ -7,6 +8,7 @@
 #include "core/float_mode.h"
 #include "core/strings.h"
 #include "lamina/constant_data.h"
+#include "lamina/npy.h"
 #include "lamina/tensor.h"
 #include "support/errors.h"
 
@@ -25,6 +27,16 @@ TEST(Half, RoundsToNearestEven) {
   for (const auto& [value, bits] : cases) EXPECT_EQ(Half(value).bits, bits) << value;
   EXPECT_EQ(BFloat16(1 + 0x3p-8).bits, 0x3F82);
   EXPECT_TRUE(std::isnan(static_cast<float>(Half(NAN))));
+}
+
+TEST(Npy, WidensFourBitIntegers) {
+  const std::string path = testing::TempDir() + "lamina-nibbles-" + std::to_string(getpid());
+  const uint8_t pairs[] = {0xF1, 0x08};
+  write_npy(path, Tensor::borrow({{3}, DataType::Int4}, pairs));
+  EXPECT_THAT(read_npy(path).to_reals(), ElementsAre(1, -1, -8));
+  write_npy(path, Tensor::borrow({{3}, DataType::UInt4}, pairs));
+  EXPECT_THAT(read_npy(path).to_reals(), ElementsAre(1, 15, 8));
+  unlink(path.c_str());
 }
 
 TEST(Half, EveryNumberSurvivesARoundTrip) {
