@@ -98,6 +98,18 @@ class Trial {
     guard.was_handed_back = false;
   }
 
+  /// Returns whether a model that leaves the grown extents open should run as the case does.
+  bool check_grown(const Support& answer) {
+    const std::vector<Shape>& shapes = grown_.value();
+    const std::vector<Shape> open = either_of(shapes_, shapes);
+    const Support grown = ask(with_shapes(case_.graph, shapes));
+    check_promise(open, shapes_, answer.supported());
+    check_promise(open, shapes, grown.supported());
+    // A form that depends on the extents promises nothing for such a model.
+    return grown && grown.adaptation == answer.adaptation &&
+           (answer.adaptation.empty() || ask(with_shapes(case_.graph, open)));
+  }
+
   bool check_single_layer() {
     const Support answer = ask(case_.graph);
     const bool accepted = answer.supported();
@@ -108,17 +120,7 @@ class Trial {
     for (const Shape& shape : shapes_) unknown.push_back(Shape::unknown(shape.rank()));
     check_promise(unknown, shapes_, accepted);
     check_axis_sources(only_layer(with_shapes(case_.graph, unknown)), only_layer(case_.graph));
-    if (grown_) {
-      const Support grown = ask(with_shapes(case_.graph, *grown_));
-      const bool accepted_grown = grown.supported();
-      check_promise(either_of(shapes_, *grown_), shapes_, accepted);
-      check_promise(either_of(shapes_, *grown_), *grown_, accepted_grown);
-      if (!accepted_grown || grown.adaptation != answer.adaptation) grown_.reset();
-    }
-    if (grown_ && !answer.adaptation.empty()) {
-      // A form that depends on the extents promises nothing for a model that leaves them open.
-      if (!ask(with_shapes(case_.graph, either_of(shapes_, *grown_)))) grown_.reset();
-    }
+    if (grown_ && !check_grown(answer)) grown_.reset();
     if (!accepted) {
       expect_refusal_to_build();
       return false;

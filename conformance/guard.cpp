@@ -83,12 +83,26 @@ class GuardedWorkload final : public Workload {
     for (size_t slot = 0; slot < outputs.size(); ++slot) {
       std::memcpy(context.output(slot), outputs[slot], outputs_[slot].bytes);
     }
+    if (inner_->extends_input()) run_in_place(inputs, outputs, context);
   }
 
  private:
   GuardedBuffer& scratch() const { return guard_->buffers[0]; }
   GuardedBuffer& input(size_t slot) const { return guard_->buffers[1 + slot]; }
   GuardedBuffer& output(size_t slot) const { return input(inputs_.size() + slot); }
+
+  /// Runs again with the first input at the start of the output, as a key-value cache has it.
+  void run_in_place(std::vector<const void*>& inputs, const std::vector<void*>& outputs,
+                    const RunContext& first) const {
+    const size_t kept = inputs_[0].bytes;
+    if (kept > outputs_[0].bytes || std::memcmp(first.output(0), inputs[0], kept) != 0)
+      throw RunError(fmt::format("kernel {} does not extend its input, as it says", kernel_));
+    inputs[0] = std::memcpy(poisoned(output(0), outputs_[0]), inputs[0], kept);
+    inner_->run({inputs, outputs, poisoned(scratch(), {scratch_bytes(), kScratchAlignment}),
+                 first.threads, first.device});
+    if (std::memcmp(first.output(0), outputs[0], outputs_[0].bytes) != 0)
+      throw RunError(fmt::format("kernel {} gives another result in place", kernel_));
+  }
 
   /// A device's memory cannot be fenced, but it can be poisoned and read back.
   void run_on_device(const RunContext& context) const {

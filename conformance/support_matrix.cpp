@@ -21,7 +21,7 @@ The types in which each backend accepts each layer, from real queries on the cas
 
 A type is that of the layer's data: `qint8` is quantised, `int8` is not. A type in *italics* is
 accepted only with some parameters, shapes or weights; the query says which. When a model is planned, a
-refused float16 layer is offered again as float32, which this page does not count.
+refused layer is offered again in equal forms, such as float32 for float16, which this page does not count.
 
 | Group | Types |
 |---|---|

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "faulty_backend.h"
 #include "lamina/error.h"
@@ -104,6 +105,30 @@ TEST(Checker, CatchesAChangedInput) {
     *const_cast<uint8_t*>(run.input<uint8_t>(0)) ^= 1;
   };
   EXPECT_REPORTED(problems_with_floor(fault), "wrote to input 0");
+}
+
+/// Copies its input, and says that it extends it.
+struct ExtendingCopy final : Workload {
+  ExtendingCopy(size_t bytes, bool clears_first) : bytes(bytes), clears_first(clears_first) {}
+
+  bool extends_input() const override { return true; }
+  void run(const RunContext& context) const override {
+    if (clears_first) std::memset(context.output(0), 0, bytes);
+    std::memmove(context.output(0), context.input(0), bytes);
+  }
+
+  size_t bytes;
+  bool clears_first;
+};
+
+TEST(Checker, CatchesAnExtensionThatFailsInPlace) {
+  const auto problems = [](bool clears_first) {
+    return problems_with("Reshape", kFloat32Only, [=](KernelContext& context) {
+      return std::make_unique<ExtendingCopy>(context.operation().output().bytes(), clears_first);
+    });
+  };
+  EXPECT_EQ(problems(false), "");
+  EXPECT_REPORTED(problems(true), "gives another result in place");
 }
 
 TEST(Checker, CatchesAnOutputThatIsTakenToStartAsZeros) {
