@@ -9,80 +9,15 @@
 #include "graph/open_layers.h"
 #include "lamina/error.h"
 #include "lamina/layers.h"
-#include "lamina/text.h"
 #include "layers/index_geometry.h"
 #include "plan/bind.h"
 #include "plan/planner.h"
 #include "plan/reporting.h"
+#include "plan/unbound_layers.h"
 #include "rewrite/simplify.h"
 
 namespace lamina {
 namespace {
-
-void leave_to_runtime(LayerReport& layer, std::string_view type) {
-  layer = {.name = std::move(layer.name),
-           .type = printable(type),
-           .backend = std::string(kRuntime),
-           .note = "planned during the run",
-           .sources = std::move(layer.sources)};
-}
-
-/// Lists layers whose shapes are not known, as they were written.
-class UnboundLayers {
- public:
-  UnboundLayers(const Graph& graph, const PlanContext& context) : context_(context) {
-    add(graph, 0);
-  }
-
-  std::vector<LayerReport> layers;
-
- private:
-  void add(const Graph& graph, size_t depth) {
-    check_depth(depth, context_.limits);
-    if (!seen_.insert(&graph).second) return;
-    Assignment assignment;
-    for (const Node& node : graph.nodes()) assignment.placements.push_back(ask(graph, node));
-    std::vector<LayerReport> own = report_layers(graph, assignment, context_);
-    for (size_t index = 0; index < own.size(); ++index) {
-      // Known shapes or simplification may yet change a refusal, unless the operator is unknown.
-      const Layer& layer = graph.nodes()[index].layer;
-      const bool is_settled = own[index].backend && own[index].refusals.empty();
-      if (!is_settled && !is_unknown(graph.nodes()[index]))
-        leave_to_runtime(own[index], operator_name(layer));
-    }
-    append_layers(layers, own);
-    for (const Node& node : graph.nodes()) {
-      for (const Graph* inner : subgraphs(node.layer)) add(*inner, depth + 1);
-    }
-  }
-
-  bool is_unknown(const Node& node) const {
-    return is_opaque(node.layer) && !context_.inference_for(node);
-  }
-
-  Placement ask(const Graph& graph, const Node& node) const {
-    Placement placement;
-    const bool opaque = is_unknown(node);
-    if (opaque || (!node.layer.type().is_control_flow && are_ranked(graph, node.inputs))) {
-      place(placement, graph, node, context_);
-    }
-    if (!opaque || are_static(graph, node.outputs)) return placement;
-    const Refusal refusal{"shape",
-                          "an output",
-                          "of unknown shape",
-                          {"a known shape"},
-                          "neither the model nor a backend gives the shapes of its outputs"};
-    placement.backend = nullptr;
-    for (const ListedBackend& listed :
-         context_.candidates(node).subspan(placement.refusals.size())) {
-      placement.refusals.push_back({listed.id, {refusal}});
-    }
-    return placement;
-  }
-
-  const PlanContext& context_;
-  std::unordered_set<const Graph*> seen_;
-};
 
 /// One graph's layers as they would be placed, and those of the graphs that it calls.
 struct Forecast {
@@ -206,7 +141,7 @@ class Forecaster {
         leave_to_runtime(forecast_.layers[index], mark->kernel.substr(kMark.size()));
     }
     if (rest) {
-      append_layers(forecast_.layers, UnboundLayers(*rest, context).layers);
+      append_layers(forecast_.layers, unbound_layers(*rest, context));
     } else {
       forecast_.outputs.emplace();
       for (const Port& port : graph.outputs())
@@ -303,8 +238,7 @@ std::shared_ptr<const Forecast> Forecasts::of(const std::shared_ptr<const Graph>
       continue;  // A sample did not fit, or this branch is not meant for these shapes.
     }
   }
-  if (!known)
-    known = std::make_shared<const Forecast>(Forecast{UnboundLayers(*graph, context).layers});
+  if (!known) known = std::make_shared<const Forecast>(Forecast{unbound_layers(*graph, context)});
   return known;
 }
 
@@ -315,61 +249,7 @@ void flatten(const Forecast& forecast, std::vector<LayerReport>& layers,
   for (const auto& called : forecast.called) flatten(*called, layers, seen);
 }
 
-bool has_unknown_operator(const Graph& graph, std::unordered_set<const Graph*>& seen) {
-  return seen.insert(&graph).second && std::ranges::any_of(graph.nodes(), [&](const Node& node) {
-           return is_opaque(node.layer) ||
-                  std::ranges::any_of(subgraphs(node.layer), [&](const Graph* inner) {
-                    return has_unknown_operator(*inner, seen);
-                  });
-         });
-}
-
-/// Plans a block's opening, and adds the rest of it to `preview.rest`. Returns its outputs there.
-std::vector<TensorId> unfold(Block& block, std::vector<TensorId> values, Preview& preview,
-                             const PlanContext& context) {
-  Graph& rest = preview.rest;
-  std::vector<Argument> arguments;
-  for (const TensorId value : values) arguments.push_back({&rest.info(value)});
-  std::string key;
-  const std::shared_ptr<const Plan> plan = block.plan(arguments, key, context);
-  if (!plan->routine) {
-    preview.opening = plan;
-    std::vector<TensorId> outputs;
-    for (const TensorInfo& info : plan->outputs) outputs.push_back(rest.add_input("", info));
-    // What follows from the shapes may decide a branch.
-    for (const OutputCopy& copy :
-         plan->schedule ? std::span(plan->schedule->copies) : std::span<const OutputCopy>()) {
-      if (copy.from.area != Location::Area::Constant) continue;
-      const std::shared_ptr<const void>& data = plan->constants[copy.from.index];
-      outputs[copy.output] =
-          rest.add_constant(Tensor::borrow(plan->outputs[copy.output], data.get(), data));
-    }
-    return outputs;
-  }
-  const Routine& routine = *plan->routine;
-  values.resize(routine.value_count);
-  const auto pick = [&](std::span<const uint32_t> indices) {
-    std::vector<TensorId> picked;
-    for (const uint32_t index : indices) picked.push_back(values[index]);
-    return picked;
-  };
-  if (routine.has_opening) {
-    const Instruction& call = routine.instructions[0];
-    const std::vector<TensorId> outputs =
-        unfold(*call.blocks[0], pick(call.inputs), preview, context);
-    for (size_t slot = 0; slot < outputs.size(); ++slot) values[call.outputs[slot]] = outputs[slot];
-  }
-  return rest.append(routine.rest, pick(routine.rest_inputs));
-}
-
 }  // namespace
-
-Preview::Preview(Block& block, std::span<const TensorInfo> inputs, const PlanContext& context) {
-  std::vector<TensorId> values;
-  for (const TensorInfo& info : inputs) values.push_back(rest.add_input("", info));
-  for (const TensorId output : unfold(block, std::move(values), *this, context))
-    rest.add_output("", output);
-}
 
 std::vector<LayerReport> look_ahead(const Graph& rest, const PlanContext& context) {
   if (rest.nodes().empty()) return {};
@@ -379,19 +259,6 @@ std::vector<LayerReport> look_ahead(const Graph& rest, const PlanContext& contex
   std::vector<LayerReport> layers;
   std::unordered_set<const Forecast*> seen;
   flatten(*Forecasts{context}.of(std::make_shared<const Graph>(rest), inputs, 0), layers, seen);
-  return layers;
-}
-
-std::vector<LayerReport> unknown_operators(const Graph& graph, const PlanContext& context) {
-  std::unordered_set<const Graph*> seen;
-  if (!has_unknown_operator(graph, seen)) return {};
-  // Binding drops what nothing reads, and the branches that constants rule out.
-  const PlanningScope scope(context);
-  Graph bound = graph;
-  ConstantFolder folder(context);
-  lamina::bind(bound, {}, folder, context);
-  std::vector<LayerReport> layers = UnboundLayers(bound, context).layers;
-  std::erase_if(layers, [](const LayerReport& layer) { return layer.backend.has_value(); });
   return layers;
 }
 

@@ -6,6 +6,7 @@
 
 #include "graph/dim_names.h"
 #include "graph/nodes.h"
+#include "lamina/layer_type.h"
 #include "plan/block.h"
 #include "plan/loop_planner.h"
 #include "plan/timeline.h"

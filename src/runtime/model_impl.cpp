@@ -8,7 +8,9 @@
 #include "graph/editor.h"
 #include "graph/random_seed.h"
 #include "plan/demands.h"
+#include "plan/look_ahead.h"
 #include "plan/reporting.h"
+#include "plan/unbound_layers.h"
 #include "runtime/free_axes.h"
 
 namespace lamina {

@@ -9,7 +9,7 @@
 
 #include "lamina/model.h"
 #include "plan/block.h"
-#include "plan/look_ahead.h"
+#include "plan/preview.h"
 #include "runtime/cache_layout.h"
 
 namespace lamina {
