@@ -28,14 +28,6 @@ size_t parse_amount(std::string_view text) {
   return static_cast<size_t>(amount);
 }
 
-void require_backend(const std::string& id) {
-  const std::vector<std::string> known = backend_ids();
-  if (std::ranges::find(known, id) != known.end()) return;
-  std::string expected = "one of " + printable(join(known));
-  for (const PluginFailure& failure : plugin_failures()) expected += "; " + failure.message;
-  refuse_text(id, expected);
-}
-
 }  // namespace
 
 double parse_seconds(std::string_view text) {
@@ -114,13 +106,8 @@ Flag json_flag(bool& json) {
 }
 
 Flag backends_flag(std::vector<std::string>& backends, std::string help) {
-  return {"--backends", "A,B", std::move(help), [&backends](const std::string& text) {
-            backends = split(text, ',');
-            for (std::string& id : backends) {
-              id = trim(id);
-              require_backend(id);
-            }
-          }};
+  return {"--backends", "A,B", std::move(help),
+          [&backends](const std::string& text) { backends = parse_backends(text); }};
 }
 
 Flag option_flag(std::vector<BackendOptions>& options) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
-#include <sstream>
 
 #include "lamina/backend/plugin.h"
 #include "lamina/lamina.h"
@@ -27,14 +26,7 @@ void load_backends(HostOptions& /*options*/, Text folder) {
 }
 
 void set_backends(HostOptions& options, Text text) {
-  const std::vector<std::string> known = backend_ids();
-  options.model.backends.clear();
-  std::istringstream list(text + ',');
-  for (std::string id; std::getline(list >> std::ws, id, ',');) {
-    if (std::ranges::find(known, id) == known.end())
-      refuse_text(id, "one of " + printable(join(known)));
-    options.model.backends.push_back(id);
-  }
+  options.model.backends = parse_backends(text);
 }
 
 void set_threads(HostOptions& options, Text text) {

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
+#include "lamina/layers/control_flow.h"
 #include "lamina/layers/movement.h"
 #include "lamina/text.h"
 
@@ -38,6 +40,25 @@ std::string refusals_of(const LayerReport& layer) {
 
 std::string reason_for(const StandIn& unknown) {
   return unknown.reason.empty() ? "Lamina does not know this operator" : unknown.reason;
+}
+
+std::vector<Objection> untranslated(const Graph& main) {
+  std::vector<Objection> found;
+  std::set<const Graph*> seen;
+  for (std::vector<const Graph*> waiting{&main}; !waiting.empty();) {
+    const Graph* graph = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(graph).second) continue;
+    for (const Node& node : graph->nodes()) {
+      if (const auto* unknown = node.layer.get_if<StandIn>())
+        found.push_back({{node.name}, reason_for(*unknown)});
+      if (const auto* choice = node.layer.get_if<If>())
+        waiting.insert(waiting.end(), {choice->then_branch.get(), choice->else_branch.get()});
+      if (const auto* loop = node.layer.get_if<While>())
+        waiting.insert(waiting.end(), {loop->condition.get(), loop->body.get()});
+    }
+  }
+  return found;
 }
 
 Options with_last_resort(Options options) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/host_options.h"
+#include "lamina/graph.h"
 #include "lamina/layers/structural.h"
 #include "lamina/report.h"
 
@@ -22,6 +23,9 @@ struct Objection {
 
 /// Why an importer could not translate a node.
 std::string reason_for(const StandIn& unknown);
+
+/// The operators that the importer could not translate, in the graph and in all that it calls.
+std::vector<Objection> untranslated(const Graph& main);
 
 /// Ends the list of backends with CpuRef. A node that was taken cannot be given back, so something
 /// must run it if a later shape is refused.

@@ -31,26 +31,6 @@ struct Task {
   auto operator<=>(const Task&) const = default;
 };
 
-/// The operators that the importer could not translate, in the graph and in all that it calls.
-std::vector<hosts::Objection> untranslated(const Graph& main) {
-  std::vector<hosts::Objection> found;
-  std::set<const Graph*> seen;
-  for (std::vector<const Graph*> waiting{&main}; !waiting.empty();) {
-    const Graph* graph = waiting.back();
-    waiting.pop_back();
-    if (!seen.insert(graph).second) continue;
-    for (const Node& node : graph->nodes()) {
-      if (const auto* unknown = node.layer.get_if<StandIn>())
-        found.push_back({{node.name}, hosts::reason_for(*unknown)});
-      if (const auto* choice = node.layer.get_if<If>())
-        waiting.insert(waiting.end(), {choice->then_branch.get(), choice->else_branch.get()});
-      if (const auto* loop = node.layer.get_if<While>())
-        waiting.insert(waiting.end(), {loop->condition.get(), loop->body.get()});
-    }
-  }
-  return found;
-}
-
 /// A plan drops what nothing reads, but an unknown operator may be there for its side effects.
 std::vector<hosts::Objection> dropped_from(const Report& plan,
                                            std::vector<hosts::Objection> unknown) {
@@ -184,7 +164,7 @@ class Divider {
     try {
       Excerpt excerpt(graph_, subgraphs_, task.nodes, task.outputs);
       Graph graph = excerpt.read(model_options_);
-      std::vector<hosts::Objection> unknown = untranslated(graph);
+      std::vector<hosts::Objection> unknown = hosts::untranslated(graph);
       Model model(std::move(graph), model_options_);
       const Report plan = model.explain(model.trial_shapes().value_or(std::vector<Shape>()));
       if (heed(hosts::objections(plan, options_), excerpt, task) ||
@@ -229,7 +209,7 @@ class Divider {
     for (const size_t position : task.nodes) {
       try {
         const Excerpt alone(graph_, subgraphs_, {&position, 1}, graph_.nodes()[position].outputs);
-        for (const hosts::Objection& unknown : untranslated(alone.read(model_options_)))
+        for (const hosts::Objection& unknown : hosts::untranslated(alone.read(model_options_)))
           reasons_[position] = unknown.reason;
       } catch (const Error& error) {
         reasons_[position] = error.what();

@@ -176,16 +176,6 @@ class Divider {
   std::map<std::vector<size_t>, Accepted> accepted_;
 };
 
-bool has_stand_in(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    const auto* choice = node.layer.get_if<If>();
-    const auto* loop = node.layer.get_if<While>();
-    return node.layer.is<StandIn>() || (loop != nullptr && has_stand_in(*loop->body)) ||
-           (choice != nullptr &&
-            (has_stand_in(*choice->then_branch) || has_stand_in(*choice->else_branch)));
-  });
-}
-
 }  // namespace
 
 Division divide(const HostGraph& graph, const hosts::HostOptions& options, LentWeights& weights) {
@@ -202,7 +192,7 @@ bool may_take_whole(const HostGraph& control_flow, const hosts::HostOptions& opt
     return true;
   try {
     LentWeights weights;
-    return !has_stand_in(translate(control_flow, partition, weights, options.model));
+    return hosts::untranslated(translate(control_flow, partition, weights, options.model)).empty();
   } catch (const Error&) {
     return false;
   }

@@ -239,7 +239,7 @@ def load(
         signature: Which of a TFLite file's signatures to load; by default its main graph.
             `Session.for_signature` gives the others.
         simplify: Whether to fold constants and rewrite the graph before backends are asked.
-        adapt: Whether a refused layer is offered again, as float32 or taken apart.
+        adapt: Whether a refused layer is offered again in other forms that give the same result.
         backend_options: Each backend's options, as `{backend: {name: value}}`.
         pins: `{layer: backend}` sends a layer, by name or type, to one of `backends`.
         require: The backend that every layer must run on.

@@ -42,4 +42,7 @@ inline Mapping map_file(const FileDescriptor& file, size_t bytes, int flags = 0)
   return {start != MAP_FAILED ? static_cast<std::byte*>(start) : nullptr, MappingDeleter{bytes}};
 }
 
+/// Untouched pages that start at a huge page's boundary. Throws std::bad_alloc.
+Mapping map_huge_pages(size_t bytes);
+
 }  // namespace lamina

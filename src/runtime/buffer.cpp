@@ -9,24 +9,6 @@
 #include "core/system.h"
 
 namespace lamina {
-namespace {
-
-/// Untouched pages that start at a huge page's boundary.
-std::byte* map_aligned(size_t bytes) {
-  const size_t padded = bytes + kHugePage;
-  void* const mapped =
-      mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
-  const auto address = reinterpret_cast<uintptr_t>(mapped);
-  const size_t skipped = round_up(address, kHugePage) - address;
-  std::byte* const start = static_cast<std::byte*>(mapped) + skipped;
-  if (skipped > 0) munmap(mapped, skipped);
-  munmap(start + bytes, kHugePage - skipped);
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return start;
-}
-
-}  // namespace
 
 void Buffer::Unmap::operator()(std::byte* pages) const {
   unpoison(pages, bytes);
@@ -52,7 +34,7 @@ void Buffer::grow(size_t bytes) {
 }
 
 void Buffer::remap(size_t bytes) {
-  std::unique_ptr<std::byte, Unmap> larger(map_aligned(bytes), {bytes});
+  std::unique_ptr<std::byte, Unmap> larger(map_huge_pages(bytes).release(), {bytes});
   if (const size_t held = pages_ ? pages_.get_deleter().bytes : 0; held > 0 && held <= bytes) {
     unpoison(pages_.get(), held);
     if (mremap(pages_.get(), held, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger.get()) ==

@@ -1,7 +1,5 @@
 #include "weights/slabs.h"
 
-#include <new>
-
 #include "core/poison.h"
 #include "core/rounding.h"
 
@@ -27,17 +25,6 @@ Mapping split_off(Mapping& pages, size_t bytes) {
   return {start, MappingDeleter{bytes}};
 }
 
-Mapping new_slab(size_t bytes) {
-  const size_t padded = bytes + kHugePage;
-  void* start = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  Mapping pages(static_cast<std::byte*>(start), MappingDeleter{padded});
-  const auto address = reinterpret_cast<uintptr_t>(start);
-  split_off(pages, round_up(address, kHugePage) - address);
-  madvise(pages.get(), bytes, MADV_HUGEPAGE);
-  return split_off(pages, bytes);
-}
-
 }  // namespace
 
 Tensor Slabs::allocate(size_t bytes) {
@@ -55,8 +42,8 @@ Mapping Slabs::take_pages(size_t bytes) {
   total_ = saturating_add(total_, bytes);
   if (total_ <= kBytesBeforeSlabs) return {};
   bytes = round_up(bytes, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
-  if (bytes >= kSlabBytes) return new_slab(bytes);
-  if (bytes > size_of_mapping(unused_)) unused_ = new_slab(kSlabBytes);
+  if (bytes >= kSlabBytes) return map_huge_pages(bytes);
+  if (bytes > size_of_mapping(unused_)) unused_ = map_huge_pages(kSlabBytes);
   return split_off(unused_, bytes);
 }
 

@@ -161,7 +161,7 @@ int ANeuralNetworksModel_relaxComputationFloat32toFloat16(ANeuralNetworksModel* 
                                                           bool /*allow*/) {
   return guarded([&] {
     require_pointers(model);
-    model->editable();  // It only permits float16, and no backend is faster for it.
+    model->editable();  // It permits float16, and does not ask for it.
   });
 }
 

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
+#include <sstream>
 
+#include "lamina/backend/backend.h"
+#include "lamina/backend/plugin.h"
 #include "lamina/error.h"
 #include "lamina/support.h"
 #include "lamina/text.h"
@@ -44,6 +48,22 @@ bool parse_switch(std::string_view text) {
   if (text == "true" || text == "True" || text == "1") return true;
   if (text == "false" || text == "False" || text == "0") return false;
   refuse_text(text, "true or false");
+}
+
+std::string parse_backend(std::string_view text) {
+  const std::vector<std::string> known = backend_ids();
+  if (std::ranges::find(known, text) != known.end()) return std::string(text);
+  std::string expected = "one of " + printable(join(known));
+  for (const PluginFailure& failure : plugin_failures()) expected += "; " + failure.message;
+  refuse_text(text, expected);
+}
+
+std::vector<std::string> parse_backends(std::string_view text) {
+  std::vector<std::string> ids;
+  std::istringstream list(std::string(text) + ',');
+  for (std::string id; std::getline(list >> std::ws, id, ',');)
+    ids.push_back(parse_backend(id.substr(0, id.find_last_not_of(" \t") + 1)));
+  return ids;
 }
 
 Setting parse_setting(std::string_view backend, std::string_view name, std::string_view text) {

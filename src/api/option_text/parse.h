@@ -6,7 +6,9 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "lamina/settings.h"
 
@@ -29,6 +31,10 @@ int64_t parse_integer(std::string_view text, int64_t least, int64_t most);
 double parse_number(std::string_view text);
 /// "true", "True" or "1", and their opposites.
 bool parse_switch(std::string_view text);
+/// The id of a registered backend.
+std::string parse_backend(std::string_view text);
+/// Such ids, with commas and any blanks between them.
+std::vector<std::string> parse_backends(std::string_view text);
 /// Typed as the backend's option of that name is.
 Setting parse_setting(std::string_view backend, std::string_view name, std::string_view text);
 

@@ -10,6 +10,7 @@
 #include "cpu/kernels.h"
 #include "cpu/products/product_table.h"
 #include "lamina/error.h"
+#include "lamina/text.h"
 
 namespace lamina {
 namespace {
@@ -59,13 +60,13 @@ T option(std::span<const Setting> options, std::string_view name) {
 InstructionSet instruction_set_named(const std::string& name) {
   const std::vector<InstructionSet> sets = cpu::runnable_instruction_sets();
   if (sets.empty()) throw BackendError("this build has no kernels for this processor");
-  std::string names;
+  std::vector<std::string> names;
   for (const InstructionSet set : sets) {
     if (name == name_of(set)) return set;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", name_of(set));
+    names.emplace_back(name_of(set));
   }
   throw InvalidArgument(
-      fmt::format("{}'s InstructionSet is '{}'; here it can be {}", kId, name, names));
+      fmt::format("{}'s InstructionSet is {}; here it can be {}", kId, quote(name), join(names)));
 }
 
 std::shared_ptr<const Backend> create(std::span<const Setting> options) {

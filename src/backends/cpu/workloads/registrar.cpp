@@ -86,15 +86,6 @@ Rule keeps_quantization(size_t first_slot) {
   };
 }
 
-Rule field_where(const char* field, EnumNames names, const std::function<bool(size_t)>& accepts) {
-  const std::vector<std::string_view> values = names.values();
-  std::vector<std::string> accepted;
-  for (size_t value = 0; value < values.size(); ++value) {
-    if (accepts(value)) accepted.emplace_back(values[value]);
-  }
-  return field_in(field, std::move(accepted));
-}
-
 Rule covers_at_most(const char* field, int64_t (*count)(const Operation&), int64_t limit) {
   return [=](const Operation& operation) -> std::optional<Refusal> {
     const int64_t found = count(operation);

@@ -85,8 +85,6 @@ std::vector<Rule> on_16_bit_codes(std::vector<Rule> others = {});
 Rule is_channels_last();
 /// Every input from `first_slot` on is quantised as the output is.
 Rule keeps_quantization(size_t first_slot = 0);
-/// The descriptor's enumeration `field` has one of the values that `accepts` holds for.
-Rule field_where(const char* field, EnumNames names, const std::function<bool(size_t)>& accepts);
 /// `count` gives the number of elements that `field` covers, or `kUnknown`.
 Rule covers_at_most(const char* field, int64_t (*count)(const Operation&), int64_t limit);
 
