@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <future>
 
@@ -50,19 +51,35 @@ struct ANeuralNetworksEvent {
 
 namespace {
 
+/// Whether an execution is likely to end sooner than a thread could be started for it.
+bool is_brief(const ANeuralNetworksCompilation& compilation) {
+  constexpr uint64_t kThreadNanoseconds = 20'000;
+  const Definition& model = *compilation.model;
+  const auto is_fixed = [](const Operand& operand) {
+    return operand.lifetime == Lifetime::NoValue || operand.type.info.shape.is_static();
+  };
+  // The last one tells nothing if loops, branches or shapes may differ.
+  return compilation.last_nanoseconds.load(std::memory_order_relaxed) < kThreadNanoseconds &&
+         model.total_operations == model.operations.size() &&
+         std::ranges::all_of(model.operands, is_fixed);
+}
+
 /// The results are copies, so the caller may free their events.
 ANeuralNetworksEvent* start(ANeuralNetworksExecution& execution,
                             std::vector<std::shared_future<int>> awaited) {
   auto event = std::make_unique<ANeuralNetworksEvent>();
   execution.begin();
   try {
-    event->result = std::async(std::launch::async, [&execution, awaited = std::move(awaited)] {
+    const bool is_immediate = awaited.empty() && is_brief(execution.compilation);
+    const std::launch policy = is_immediate ? std::launch::deferred : std::launch::async;
+    event->result = std::async(policy, [&execution, awaited = std::move(awaited)] {
       for (const std::shared_future<int>& earlier : awaited) {
         if (earlier.get() != ANEURALNETWORKS_NO_ERROR)
           return execution.complete(ANEURALNETWORKS_OP_FAILED);
       }
       return execution.complete();
     });
+    if (is_immediate) event->result.wait();
   } catch (...) {
     execution.complete(ANEURALNETWORKS_OP_FAILED);
     throw;

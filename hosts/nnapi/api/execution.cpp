@@ -118,6 +118,7 @@ void run(ANeuralNetworksExecution& execution) {
     deliver(outputs[index], *execution.outputs[index]);
   const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
   execution.duration = static_cast<uint64_t>(taken.count());
+  execution.compilation.last_nanoseconds.store(execution.duration, std::memory_order_relaxed);
   if (std::ranges::any_of(execution.outputs, [](const auto& output) { return output->is_short; })) {
     throw Failure(ANEURALNETWORKS_OUTPUT_INSUFFICIENT_SIZE, "an output's buffer is too small");
   }

@@ -67,6 +67,8 @@ struct ANeuralNetworksCompilation {
   std::string cache_directory{};
   lamina::nnapi::State state = lamina::nnapi::State::Building;
   std::shared_ptr<lamina::nnapi::Runners> runners{};
+  /// How long the latest execution took.
+  mutable std::atomic<uint64_t> last_nanoseconds = UINT64_MAX;
 };
 
 struct ANeuralNetworksMemory {

@@ -296,6 +296,16 @@ def test_timing_needs_one_device(client, compilation, result):
     assert list(result) == Y
 
 
+def test_brief_executions_that_are_started_together_each_give_their_result(client, compilation):
+    results = np.zeros((50, 2), np.float32)
+    events = [
+        client.make("Event", "Execution_startCompute", client.bind(compilation, [X], [result]))
+        for result in results
+    ]
+    assert [api().Event_wait(event) for event in events] == [OK] * len(events)
+    assert results.tolist() == [Y] * len(events)
+
+
 def test_executions_wait_for_a_fence_and_for_each_other(client, compilation, result):
     fd = os.eventfd(0)
     client.callback(os.close, fd)
