@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import lamina
-from bench import generation, report
+from bench import changing, generation, report
 from bench.arguments import ROOT, chosen_models, common_parser
 from bench.engines import ENGINES, PEERS
 from bench.measure import Method, Result, measure
@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = common_parser("python -m bench", __doc__)
     add = parser.add_argument
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--write-docs", action="store_true", help="put the results in docs/performance.md")
+    add("--write-docs", action="store_true", help="put the results in the manual and the README")
     add("--report", type=Path, metavar="FILE", help="write the results, and the machine's details")
     return parser.parse_args()
 
@@ -58,13 +58,12 @@ def machine_details() -> str:
     return "## The machine\n\n```text\n" + "\n".join(texts) + "```\n"
 
 
-def survey(case: Case) -> tuple[int, bool, str]:
-    """The model's multiply-adds, whether they are quantised, and its class."""
+def survey(case: Case) -> tuple[int, bool]:
+    """The model's multiply-adds, and whether they are quantised."""
     session = lamina.load(case.path, threads=1)
     session.run(case.inputs)
-    plan = session.explain()
-    macs = sum(workload.macs for workload in plan.workloads)
-    return macs, any(port.quantization for port in session.inputs), classify(case.path, plan)
+    macs = sum(workload.macs for workload in session.explain().workloads)
+    return macs, any(port.quantization for port in session.inputs)
 
 
 def run_suite(
@@ -75,28 +74,28 @@ def run_suite(
     for name, path in models.items():
         print(name, file=sys.stderr)
         case = read_case(path)
-        try:
-            work = survey(case)
-        except lamina.UnsupportedModel:
-            work = (0, False, "Refused")
+        work = survey(case)
         measured += [(name, threads, work, measure(case, threads, method)) for threads in counts]
         ceilings.append(lamina.measure_ceiling())
     # The best of all, since a shared machine is seldom quiet for long.
     best = max(ceilings, key=lambda ceiling: ceiling.int8)
     results = []
-    for name, threads, (macs, is_quantized, kind), timings in measured:
+    for name, threads, (macs, is_quantized), timings in measured:
         rate = threads * (best.int8 if is_quantized else best.float32)
-        results.append(Result(name, threads, 1000 * macs / rate, timings, kind))
+        results.append(Result(name, threads, 1000 * macs / rate, timings, classify(name)))
     return results, best
 
 
-def write_docs(machine: str, results: list[Result], engines: list[str], generated: str) -> None:
+def write_docs(machine: str, results: list[Result], tables: str) -> None:
+    """Rewrites the results in the manual, and the README's table."""
     page = ROOT / "docs/performance.md"
     method = page.read_text().partition(RESULTS_HEADING)[0]
-    picture = "![Lamina's speed-up over the fastest peer, for each model](performance.svg)"
-    tables = report.markdown(results, engines)
-    page.write_text(f"{method}{RESULTS_HEADING}\n{machine}\n\n{picture}\n\n{tables}\n{generated}")
+    picture = "![Each model's speed-up over its fastest peer, by class](performance.svg)"
+    page.write_text(f"{method}{RESULTS_HEADING}\n{machine}\n\n{picture}\n\n{tables}\n")
     page.with_suffix(".svg").write_text(report.chart(results))
+    readme = ROOT / "README.md"
+    headline = report.headline(results) + "\n"
+    readme.write_text(re.sub(r"\| Class \|.*\n(\|.*\n)*", lambda _: headline, readme.read_text()))
 
 
 def main() -> int:
@@ -107,22 +106,25 @@ def main() -> int:
     )
     results, ceiling = run_suite(models, arguments.threads, method)
     machine = describe_machine(method.engines, ceiling)
-    tables = report.markdown(results, method.engines)
-    print(machine, tables, sep="\n\n")
-    generated = ""
+    details = [report.details(results, method.engines)]
+    if arguments.models == ["*"]:
+        streams = changing.measure()
+        results += [stream.result() for stream in streams]
+        details += ["### Microseconds a run, when each is new", changing.markdown(streams)]
     if arguments.models == ["*"] and generation.MODEL.exists():
-        heading = "### Tokens a second, for the prompt / after it"
-        generated = f"\n{heading}\n\n{generation.measure(arguments.threads)}\n"
-        print(generated)
+        speeds = generation.measure(arguments.threads)
+        results += generation.results(speeds)
+        details += ["### Tokens a second, for the prompt / after it", generation.markdown(speeds)]
+    tables = "\n\n".join([report.summary(results), *details])
+    print(machine, tables, sep="\n\n")
     if arguments.write_docs:
-        write_docs(machine, results, method.engines, generated)
+        write_docs(machine, results, tables)
     if arguments.report:
-        parts = ["# Lamina's benchmark", machine, tables + generated, machine_details()]
+        parts = ["# Lamina's benchmark", machine, tables, machine_details()]
         arguments.report.write_text("\n\n".join(parts))
         print("Wrote", arguments.report)
-    loaded = [result for result in results if result.kind != "Refused"]
     wrong = {
-        r.model for r in loaded if "lamina" not in r.timings or not r.timings["lamina"].correct
+        r.model for r in results if "lamina" not in r.timings or not r.timings["lamina"].correct
     }
     if wrong:
         print("Lamina failed or is out of tolerance on", *sorted(wrong), file=sys.stderr)

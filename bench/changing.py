@@ -3,7 +3,8 @@
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,12 @@ from typing import Any
 import numpy as np
 
 import lamina
-from bench.changing_models import STREAMS, Stream, export
-from bench.report import figure, table
+from bench.changing_models import STREAMS, Stream, export, sentences
+from bench.measure import Result, Timing
+from bench.tables import figure, table
+
+MINILM = Path(__file__).resolve().parents[1] / "models/minilm"
+ROUNDS = 5
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -44,11 +49,22 @@ def one_round(ort: Any, stream: Stream) -> list[list[float]]:
     return rows[1:]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="time only the models whose names hold one")
-    parser.add_argument("--rounds", type=int, default=5, help="each run counts at its fastest")
-    arguments = parser.parse_args()
+@dataclass(frozen=True)
+class Times:
+    """Mean microseconds for a run."""
+
+    model: str
+    own: float
+    peer: float
+    repeated: float
+
+    def result(self) -> Result:
+        times = {"lamina": self.own, "onnxruntime": self.peer}
+        timings = {name: Timing(True, run_ms=time / 1000) for name, time in times.items()}
+        return Result(self.model, 1, 0, timings, "Changing shapes")
+
+
+def measure(words: Sequence[str] = (), rounds: int = ROUNDS) -> list[Times]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -56,16 +72,26 @@ def main() -> None:
     if corpus := os.environ.get("LAMINA_CORPUS"):
         for folder in sorted(Path(corpus).glob("field/exports/*")):
             streams[folder.name.removesuffix("_onnx")] = partial(export, folder)
-    rows = []
+    if (MINILM / "model.onnx").exists():
+        streams["minilm, 4 to 128 tokens"] = partial(sentences, MINILM)
+    times = []
     for name, make in streams.items():
-        if arguments.words and not any(word in name for word in arguments.words):
-            continue
-        stream = make()
-        rounds = [one_round(onnxruntime, stream) for _ in range(arguments.rounds)]
-        own, other, again = 1e6 * np.min(rounds, axis=0).mean(axis=0)
-        rows.append([name, *map(figure, (own, again, other)), f"{other / own:.2f}"])
-    print(table(["Model", "Lamina, µs", "Repeated", "ONNX Runtime", "Speed-up"], rows))
+        if not words or any(word in name for word in words):
+            stream = make()
+            seconds = [one_round(onnxruntime, stream) for _ in range(rounds)]
+            times.append(Times(name, *1e6 * np.min(seconds, axis=0).mean(axis=0)))
+    return times
+
+
+def markdown(times: list[Times]) -> str:
+    rows = (
+        [t.model, *map(figure, (t.own, t.repeated, t.peer)), f"{t.peer / t.own:.2f}"] for t in times
+    )
+    return table(["Model", "Lamina", "Lamina, again", "ONNX Runtime", "Speed-up"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="time only the models whose names hold one")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="each run counts at its fastest")
+    print("Microseconds a run\n", markdown(measure(**vars(parser.parse_args()))), sep="\n")

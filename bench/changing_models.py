@@ -1,4 +1,4 @@
-"""Small ONNX models whose shapes, offsets or branches change from run to run, with their inputs."""
+"""ONNX models whose shapes, offsets or branches change from run to run, with their inputs."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -150,6 +150,14 @@ def export(folder: Path) -> Stream:
     shapes = np.random.default_rng(0).permutation(list(itertools.product(*choices)))
     runs = [[np.resize(stored, shape)] for shape in shapes if shape[0] <= 3 or sum(free) == 1]
     return Stream(model.SerializeToString(), runs)
+
+
+def sentences(folder: Path) -> Stream:
+    """The stored tokens, cut to each length that is a multiple of four."""
+    stored = [np.load(path) for path in sorted(folder.glob("input_*.npy"))]
+    lengths = np.random.default_rng(0).permutation(range(4, stored[0].shape[1] + 1, 4))
+    runs = [[array[:, :length].copy() for array in stored] for length in lengths]
+    return Stream((folder / "model.onnx").read_bytes(), runs)
 
 
 STREAMS: dict[str, Callable[[], Stream]] = {

@@ -13,8 +13,9 @@ import numpy as np
 import lamina
 from bench import gguf_file
 from bench.engines import provided_session
-from bench.report import figure, table
+from bench.measure import Result, Timing
 from bench.suite import DECODER
+from bench.tables import figure, table
 
 MODEL = Path(__file__).resolve().parents[1] / "models" / DECODER
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,6 +29,8 @@ SENTENCE = [504, 3575, 282, 4649, 314, 7042, 30]
 
 # Takes the tokens that follow so many others, and gives the likeliest next one.
 Step = Callable[[list[int], int], int]
+# By the prompt's length and the threads, and then by engine: what `speeds` gives.
+Speeds = dict[tuple[int, int], dict[str, tuple[float, float]]]
 
 
 def feeds(tokens: list[int], past: int) -> dict[str, Any]:
@@ -128,19 +131,42 @@ def speeds(step: Step, prompt: int) -> tuple[float, float]:
     return prompt / seconds[0], 1 / statistics.median(seconds[1:])
 
 
-def measure(counts: list[int]) -> str:
+def measure(counts: list[int]) -> Speeds:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    rows = []
+    found: Speeds = {}
     for threads in counts:
         steps = [load(threads) for load in ENGINES.values()]
         for prompt in PROMPTS:
             rounds = [[speeds(step, prompt) for step in steps] for _ in range(ROUNDS)]
-            cells = [" / ".join(map(figure, pair)) for pair in np.max(rounds, axis=0)]
-            rows.append([str(prompt), str(threads), *cells])
+            found[prompt, threads] = dict(zip(ENGINES, np.max(rounds, axis=0), strict=True))
+    return found
+
+
+def results(found: Speeds) -> list[Result]:
+    """Reading each prompt, and generating after it, beside the faster of the two other engines."""
+    names = {"lamina": "Lamina", "onnxruntime": "ONNX Runtime", "llama.cpp": "llama.cpp"}
+    return [
+        Result(
+            f"smollm2_q4, {phase} {prompt} tokens",
+            threads,
+            0,
+            {key: Timing(True, run_ms=1000 / pairs[name][index]) for key, name in names.items()},
+            "Generation",
+        )
+        for (prompt, threads), pairs in found.items()
+        for index, phase in enumerate(("reading", "after"))
+    ]
+
+
+def markdown(found: Speeds) -> str:
+    rows = (
+        [str(prompt), str(threads), *(" / ".join(map(figure, pair)) for pair in pairs.values())]
+        for (prompt, threads), pairs in found.items()
+    )
     return table(["Prompt", "Threads", *ENGINES], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
-    print(measure(parser.parse_args().threads))
+    print(markdown(measure(parser.parse_args().threads)))

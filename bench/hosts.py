@@ -6,8 +6,9 @@ import sys
 from bench.arguments import chosen_models, common_parser
 from bench.engines import ENGINES, HOSTS
 from bench.measure import Method, Result, measure
-from bench.report import cell, ratio_text, table
+from bench.report import cell, ratio_text
 from bench.suite import read_case
+from bench.tables import table
 
 
 def engines_of(host: str) -> list[str]:

@@ -16,14 +16,15 @@ from bench.suite import Case
 @dataclass
 class Timing:
     correct: bool
-    load_ms: float
+    load_ms: float = 0
     run_ms: float = inf
     memory_mb: float = 0
 
 
 @dataclass
 class Result:
-    """One model at one thread count. An engine that could not run it has no timing."""
+    """One model at one thread count. An engine that could not run it has no timing, and a figure
+    that was not measured is 0."""
 
     model: str
     threads: int

@@ -2,21 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Iterable
 from html import escape
 
 from bench.engines import ENGINES
 from bench.measure import Result
-
-
-def figure(value: float) -> str:
-    """Three significant digits."""
-    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
-
-
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+from bench.tables import figure, table
 
 
 def cell(result: Result, engine: str, name: str) -> str:
@@ -39,6 +29,24 @@ def by_threads(results: list[Result]) -> dict[str, list[Result]]:
     }
 
 
+def speed_ups(results: list[Result]) -> dict[str, dict[str, float]]:
+    """With the fewest threads, by class and by model. The best worst case comes first."""
+    classes: dict[str, dict[str, float]] = {}
+    for result in next(iter(by_threads(results).values())):
+        if ratio := result.ratio("run_ms"):
+            classes.setdefault(result.kind, {})[result.model] = ratio
+    return dict(sorted(classes.items(), key=lambda item: -min(item[1].values())))
+
+
+def headline(results: list[Result]) -> str:
+    def row(kind: str, ratios: list[float]) -> list[str]:
+        figures = (statistics.geometric_mean(ratios), statistics.median(ratios), min(ratios))
+        return [kind, str(len(ratios)), *map(ratio_text, figures)]
+
+    rows = (row(kind, list(ratios.values())) for kind, ratios in speed_ups(results).items())
+    return table(["Class", "Cases", "Geometric mean", "Median", "Worst"], rows)
+
+
 def summary(results: list[Result]) -> str:
     """For each class of model, the geometric mean of a ratio and, in brackets, the worst."""
     groups = by_threads(results)
@@ -53,8 +61,8 @@ def summary(results: list[Result]) -> str:
         rest = [spread(first, kind, name) for name in ("load_ms", "memory_mb")]
         return [kind, str(sum(r.kind == kind for r in first)), *speeds, *rest]
 
-    header = ["Class", "Models", *(f"Run, {title}" for title in groups), "Load", "Memory"]
-    return table(header, map(row, sorted({result.kind for result in results})))
+    header = ["Class", "Cases", *(f"Run, {title}" for title in groups), "Load", "Memory"]
+    return table(header, map(row, speed_ups(results)))
 
 
 def run_times(results: list[Result], engines: list[str]) -> str:
@@ -76,9 +84,9 @@ def costs(results: list[Result], engines: list[str]) -> str:
     return table(["Model", *(ENGINES[engine].title for engine in engines)], rows)
 
 
-def markdown(results: list[Result], engines: list[str]) -> str:
+def details(results: list[Result], engines: list[str]) -> str:
     groups = by_threads(results)
-    parts = [summary(results)]
+    parts = []
     for title, group in groups.items():
         parts += [f"### Milliseconds a run, {title}", run_times(group, engines)]
     title, group = next(iter(groups.items()))
@@ -87,38 +95,40 @@ def markdown(results: list[Result], engines: list[str]) -> str:
 
 
 def chart(results: list[Result]) -> str:
-    """A bar for each speed-up, on a logarithmic axis."""
-    colours = ["#2a6fb0", "#e08a1e", "#3b9c5f", "#9a5fb8"]
-    models = list(dict.fromkeys(result.model for result in results))
-    groups = by_threads(results)
-    row_height, top, width = 8 * len(groups) + 6, 50, 760
-    bottom = top + row_height * len(models)
+    """A row for each class with a dot for each speed-up, on a logarithmic axis."""
+    classes = speed_ups(results)
+    row_height, top, width = 38, 44, 760
+    bottom = top + row_height * len(classes)
 
     def x(ratio: float) -> float:
-        return 440 + 72 * math.log2(min(max(ratio, 0.125), 16))
+        return 330 + 80 * math.log2(min(max(ratio, 0.25), 32))
 
-    def text(left: float, y: float, words: str, anchor: str, fill: str = "#222") -> str:
-        place = f'x="{left:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
-        return f'<text {place} fill="{fill}">{escape(words)}</text>'
+    def text(left: float, y: float, words: str, anchor: str) -> str:
+        return f'<text x="{left:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
 
+    def upright(left: float, start: float, end: float, stroke: str, weight: int = 1) -> str:
+        path = f"M{left:.0f} {start:.0f}V{end:.0f}"
+        return f'<path d="{path}" stroke="{stroke}" stroke-width="{weight}"/>'
+
+    title = "Speed-up over the fastest peer on one core: a dot for each case, a bar for the median"
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 25}"',
-        'font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 28}"',
+        'font-family="sans-serif" font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        text(10, 20, "Lamina's speed-up over the fastest peer", "start"),
+        text(12, 24, title, "start"),
     ]
-    for tick in (0.125, 0.25, 0.5, 1, 2, 4, 8, 16):
-        parts.append(f'<path d="M{x(tick):.0f} {top - 5}V{bottom}" stroke="#bbb"/>')
-        parts.append(text(x(tick), bottom + 15, f"{tick}x", "middle"))
-    for row, model in enumerate(models):
-        parts.append(text(200, top + row_height * (row + 0.5), model, "end"))
-    for index, (title, group) in enumerate(groups.items()):
-        colour = colours[index % len(colours)]
-        parts.append(text(x(1) + 90 * index, 38, f"■ {title}", "start", colour))
-        for result in group:
-            if ratio := result.ratio("run_ms"):
-                y = top + row_height * models.index(result.model) + 8 * index + 4
-                parts.append(
-                    f'<path d="M{x(1):.0f} {y}H{x(ratio):.0f}" stroke="{colour}" stroke-width="7"/>'
-                )
+    for tick in (0.25, 0.5, 1, 2, 4, 8, 16, 32):
+        parts.append(upright(x(tick), top, bottom, "#555" if tick == 1 else "#ddd"))
+        parts.append(text(x(tick), bottom + 18, f"{tick}x{'+' * (tick == 32)}", "middle"))
+    for row, (kind, ratios) in enumerate(classes.items()):
+        middle = top + row_height * (row + 0.5)
+        parts.append(text(150, middle + 4, kind, "end"))
+        for index, (model, ratio) in enumerate(sorted(ratios.items(), key=lambda item: item[1])):
+            # Neighbours take turns above and below the line, so that they do not hide each other.
+            place = f'cx="{x(ratio):.0f}" cy="{middle + 8 * ((index + 1) % 3 - 1):.0f}" r="4"'
+            colour = "#2a6fb0" if ratio >= 1 else "#d9741a"
+            name = f"<title>{escape(model)}</title>"
+            parts.append(f'<circle {place} fill="{colour}" fill-opacity="0.8">{name}</circle>')
+        median = x(statistics.median(ratios.values()))
+        parts.append(upright(median, middle - 15, middle + 15, "#222", 3))
     return "\n".join([*parts, "</svg>\n"])

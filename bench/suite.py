@@ -10,7 +10,6 @@ import numpy.typing as npt
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-import lamina
 from bench.engines import Arrays, bind_litert
 
 # bench.generation times this one.
@@ -24,8 +23,13 @@ EXPORTED = (
     "vit_base",
     "whisper_tiny_encoder",
 )
-# Lamina's kernels were not tuned on these, nor on the models in the corpus's `field` folder.
-NOT_TUNED = ("vit_base", "whisper_tiny_encoder")
+# The class of a model of fixed shape is the first of these with a word that is in its name.
+CLASS_WORDS = {
+    "Quantised": ("int8", "hybrid", "16x8"),
+    "Speech and sound": ("anomaly", "dtln", "kws", "logmel", "silero", "whisper"),
+    "Text and sequences": ("lstm", "minilm"),
+    "Vision": ("",),
+}
 
 
 @dataclass(frozen=True)
@@ -63,21 +67,8 @@ def find_models(corpus: Path | None, folder: Path) -> dict[str, Path]:
     return {name: path for name, path in found.items() if path.exists()}
 
 
-def classify(path: Path, report: lamina.Report) -> str:
-    """A model's class, going by the layers that it ran."""
-    types = " ".join(layer.type for layer in report.layers)
-    if "While" in types:
-        kind = "Loops"
-    elif any(layer.backend == "CpuRef" for layer in report.layers):
-        kind = "With layers that fall back to CpuRef"
-    elif "Lstm" in types:
-        kind = "With LSTM layers"
-    elif "Attention" in types:
-        kind = "Float transformers"
-    else:
-        kind = "Convolutional" if "Convolution" in types else "Dense"
-    is_tuned = path.parent.name not in NOT_TUNED and path.parents[2].name != "field"
-    return kind if is_tuned else f"{kind}, not tuned to"
+def classify(name: str) -> str:
+    return next(kind for kind, words in CLASS_WORDS.items() if any(w in name for w in words))
 
 
 def read_arrays(folder: Path, kind: str) -> Arrays:

@@ -16,8 +16,8 @@ import numpy as np
 import lamina
 from bench import generation
 from bench.engines import Arrays
-from bench.report import figure, table
 from bench.suite import find_models, read_case
+from bench.tables import figure, table
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"

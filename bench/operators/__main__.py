@@ -7,7 +7,7 @@ import sys
 
 from bench.operators.families import FAMILIES, entries_of
 from bench.operators.timing import Timing, time_entry
-from bench.report import figure, table
+from bench.tables import figure, table
 
 
 def summary(family: str, timings: list[Timing]) -> list[str]:

@@ -1,7 +1,7 @@
 .PHONY: bench bench-c bench-changing bench-generation bench-growth bench-hosts bench-operators
 .PHONY: bench-products bench-report bench-scaling peers
 
-bench: build-all models peers ## Time Lamina beside its peers; BENCH=--help lists the options
+bench: build-all models peers ## Time every class of model beside the peers; BENCH=--help lists the options
 	PYTHONPATH=build/release/python .venv/bin/python -m bench $(BENCH)
 
 bench-report: build-all models large-models peers ## Write the whole benchmark to build/benchmark.md, to send in

@@ -26,10 +26,14 @@ def test_only_correct_peers_count():
         result("alone", lamina=2.0),
         result("d", "Speech", lamina=2.0, litert=1.0),
     ]
-    text = report.markdown(results, ["lamina", "litert", "openvino"])
-    assert "| Vision | 3 | 2.00 (1.00) |" in text
-    assert "| Speech | 1 | 0.50 (0.50) |" in text
-    assert "| `a` | 2.00 | 8.00 | (1.00) | 4.00 | 50% |" in text
+    assert "| Vision | 3 | 2.00 (1.00) |" in report.summary(results)
+    assert "| Speech | 1 | 0.50 (0.50) |" in report.summary(results)
+    assert report.headline(results).splitlines()[2:] == [
+        "| Vision | 2 | 2.00 | 2.50 | 1.00 |",
+        "| Speech | 1 | 0.50 | 0.50 | 0.50 |",
+    ]
+    details = report.details(results, ["lamina", "litert", "openvino"])
+    assert "| `a` | 2.00 | 8.00 | (1.00) | 4.00 | 50% |" in details
     assert "b & c" in ElementTree.fromstring(report.chart(results)).itertext()
 
 
