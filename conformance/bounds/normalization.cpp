@@ -158,12 +158,16 @@ Reals rms_bound(Analysis& analysis) {
   Reals bound(x.size());
   for (size_t i = 0; i < x.size(); ++i) {
     const size_t lane = lanes.lane_of(i);
-    analysis.intermediates.push_back(static_cast<double>(lanes.length) * powers[lane]);
     const double root = std::sqrt(powers[lane] + layer.epsilon);
+    const double gain = parameter(analysis, 1, lanes.position_of(i), 1);
+    // A quotient that underflows may be zero, which an infinite gain turns into NaN.
+    const bool is_open = std::isinf(gain) && x[i] > 0 && x[i] / root < kFlushed;
+    analysis.intermediates.push_back(is_open ? gain
+                                             : static_cast<double>(lanes.length) * powers[lane]);
     // The element's own error, and the root's.
     const double moved =
         analysis.errors[0][i] + kFlushed + (x[i] * (rounding + (worst[lane] / root)));
-    bound[i] = ((moved / root) + kFlushed) * parameter(analysis, 1, lanes.position_of(i), 1);
+    bound[i] = ((moved / root) + kFlushed) * gain;
   }
   return bound;
 }

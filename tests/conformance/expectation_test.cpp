@@ -6,6 +6,7 @@
 
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/elementwise.h"
+#include "lamina/layers/normalization.h"
 
 namespace lamina::conformance {
 namespace {
@@ -27,6 +28,25 @@ TEST(Expectation, AQdqGroupLeavesAClampedNanUnspecified) {
   EXPECT_TRUE(accepts(0, 6));
   EXPECT_TRUE(accepts(12, 7));
   EXPECT_FALSE(accepts(0, 8));
+}
+
+TEST(Expectation, AnInfiniteGainMayMeetAQuotientThatHasUnderflowed) {
+  Graph graph;
+  const std::vector operands = {graph.add_input("x", {.shape = {2}}),
+                                graph.add_input("gain", {.shape = {2}})};
+  graph.add_output("y", graph.add(RmsNormalization{}, operands));
+  // The root is about 71, so in float32 the first quotient is zero.
+  const std::vector inputs = {Tensor::of<float>({2}, {0x1p-149F, 100}),
+                              Tensor::of<float>({2}, {INFINITY, INFINITY})};
+  const Expectation expected = expect(graph, inputs, false)[0];
+
+  const auto accepts = [&](float first, float second) {
+    return !mismatch(expected, Tensor::of<float>({2}, {first, second}));
+  };
+  EXPECT_TRUE(accepts(INFINITY, INFINITY));
+  EXPECT_TRUE(accepts(NAN, INFINITY));
+  EXPECT_FALSE(accepts(0, INFINITY));
+  EXPECT_FALSE(accepts(INFINITY, NAN));
 }
 
 }  // namespace
