@@ -142,8 +142,7 @@ class Excerpt::GraphWriter {
   /// The host has not checked these indices, which come from the model's file.
   int32_t place_parameters(int32_t index) {
     if (index == abi::kNoTensor) return index;
-    if (index < 0 || std::cmp_greater_equal(index, graph_.context().tensor_count) ||
-        unreadable(graph_.tensor(index)) ||
+    if (!graph_.has_tensor(index) || unreadable(graph_.tensor(index)) ||
         graph_.tensor(index).quantization_kind == abi::QuantizationKind::ByBlock)
       throw InvalidModel(fmt::format("tensor {} cannot hold the parameters of blocks", index));
     return place(index);

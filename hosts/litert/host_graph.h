@@ -46,6 +46,8 @@ class HostGraph {
   const abi::Context& context() const { return context_; }
   /// In the order in which they run.
   std::span<const HostNode> nodes() const { return nodes_; }
+  /// For an index from the model's file that the host has not checked.
+  bool has_tensor(int32_t index) const { return static_cast<size_t>(index) < readers_.size(); }
   const abi::Tensor& tensor(int32_t index) const { return context_.tensors[index]; }
   /// The positions of the nodes that read the tensor.
   std::span<const size_t> readers(int32_t tensor) const { return readers_[tensor]; }

@@ -48,6 +48,11 @@ Reason tensor_obstacle(const HostGraph& graph, int32_t index, bool is_output) {
 }
 
 Reason tensors_obstacle(const HostGraph& graph, const HostNode& node) {
+  // The host checks only a node's inputs and outputs.
+  for (const int32_t index : node.intermediates) {
+    if (index != abi::kNoTensor && !graph.has_tensor(index))
+      return fmt::format("its intermediate tensor {} does not exist", index);
+  }
   for (const auto* list : {&node.inputs, &node.outputs, &node.intermediates}) {
     for (const int32_t index : *list) {
       const Reason reason = tensor_obstacle(graph, index, list == &node.outputs);

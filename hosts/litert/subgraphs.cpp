@@ -37,8 +37,7 @@ bool agree(const Callee& callee, const schema::SubGraph& stored) {
       return false;
   }
   const auto is_readable = [&](int32_t index) {
-    return index >= 0 && std::cmp_less(index, callee.graph.context().tensor_count) &&
-           !unreadable(callee.graph.tensor(index));
+    return callee.graph.has_tensor(index) && !unreadable(callee.graph.tensor(index));
   };
   return std::ranges::all_of(callee.inputs, is_readable) &&
          std::ranges::all_of(callee.outputs, is_readable);

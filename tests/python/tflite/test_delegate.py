@@ -294,6 +294,14 @@ def test_a_version_with_unknown_options_stays(rng, capfd):
     assert "version 15" in load(capfd, pack(model)).left["FULLY_CONNECTED"]
 
 
+@pytest.mark.parametrize("index", [2, 2**30, -2])
+def test_a_node_with_an_intermediate_that_does_not_exist_stays(rng, capfd, index):
+    model = model_table(Graph([Op("TANH", [data(rng, F32, (3,))], [out(F32)])]))
+    model.subgraphs[0].operators[0].intermediates = [index]
+    left = load(capfd, pack(model)).left
+    assert left == {"TANH": f"its intermediate tensor {index} does not exist"}
+
+
 def test_one_delegate_serves_interpreters_on_several_threads(rng):
     graph, shared = two_partitions(rng, 16), [delegate(threads=2)]
     file = serialize(graph)
