@@ -72,6 +72,24 @@ TEST_F(Queries, InvalidIsNotUnsupported) {
                "would be float32 [3]");
 }
 
+TEST(Refusal, ComesAtEveryRankThoughEachAdaptationIsTried) {
+  const MockBackend idle("Idle", {});
+  const LayerSupport support("Idle");
+  int refused = 0;
+  for (const LayerType* type : lamina::layer_types()) {
+    for (size_t rank = 0; rank <= 5; ++rank) {
+      const auto count = std::ranges::count(type->inputs, Slot::Arity::Required, &Slot::arity);
+      const TensorInfo input{Shape(std::vector<int64_t>(rank, 2))};
+      try {
+        refused += support.check(type->make(nullptr), InputInfos(count, input)) ? 0 : 1;
+      } catch (const InvalidModel&) {  // NOLINT(bugprone-empty-catch): it takes no such inputs.
+      }
+    }
+  }
+  EXPECT_GT(refused, 100);
+  EXPECT_FALSE(support.check(Normalization{}, {TensorInfo{{3}}}));
+}
+
 TEST_F(Queries, OptionsAreTypedAndNamed) {
   const auto with = [](const Setting& option) { return LayerSupport("Picky", {&option, 1}); };
   EXPECT_TRUE(with({"Level", 3}).is_available());

@@ -35,6 +35,8 @@ Replacement with_layout(Rewriter& graph, const Node& node, Layout wanted, Mover 
   const Field* field = layout_field(node.layer);
   const FieldValue name = std::string(to_string(wanted));
   if (field == nullptr || field->get(node.layer) == name) return std::nullopt;
+  // A vector of channels has no batch axis for them to follow.
+  if (graph.rank(node.inputs[0]) < 2) return std::nullopt;
   Permutation permutation = to_channels_last(graph.rank(node.inputs[0]));
   if (wanted == Layout::ChannelsFirst) permutation = inverse(permutation);
   std::vector<TensorId> inputs = node.inputs;
