@@ -1,102 +1,17 @@
 #include "exercise.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
-#include <cstdlib>
-#include <limits>
 #include <string_view>
 
-#include "lamina/error.h"
-#include "lamina/session.h"
+#include "c_use.h"
+#include "cache_folder.h"
+#include "findings.h"
+#include "lamina/stored_model.h"
 
 namespace lamina::fuzz {
 namespace {
 
-constexpr Limits kLimits{.tensor_bytes = size_t{256} << 10U,
-                         .memory_bytes = size_t{32} << 20U,
-                         .layers = 2000,
-                         .subgraph_depth = 8,
-                         .folding_work = size_t{1} << 21U};
-
-// No limit bounds the time of a run, so these two do.
-constexpr int64_t kMostMultiplyAdds = int64_t{1} << 22U;
-constexpr int kMostSteps = 500;
-
-[[noreturn]] void report_finding(const char* text) {
-  std::fprintf(stderr, "FINDING: %s\n", text);
-  std::abort();
-}
-
-void require_promises_kept(const Report& report) {
-  for (const LayerReport& layer : report.layers) {
-    for (const Support& support : layer.refusals) {
-      for (const Refusal& refusal : support.refusals) {
-        if (refusal.rule == "compile") report_finding(refusal.text.c_str());
-      }
-    }
-  }
-}
-
-bool is_quick(const Report& report) {
-  int64_t allowed = kMostMultiplyAdds;
-  return std::ranges::all_of(
-      report.layers, [&](const LayerReport& layer) { return (allowed -= layer.macs) >= 0; });
-}
-
-uint64_t hash_of(std::span<const uint8_t> bytes) {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
-
-}  // namespace
-
-Exercise::Exercise(std::span<const uint8_t> input) : random_(hash_of(input)) {
-  options_.limits = kLimits;
-  options_.threads = one_in(8) ? 3 : 1;
-  options_.simplify = !one_in(8);
-  if (one_in(4)) {
-    options_.backends = {"CpuRef"};
-  } else if (one_in(8)) {
-    options_.backend_options = {{"CpuAcc", {{"InstructionSet", "Baseline"}}}};
-  }
-}
-
-Tensor Exercise::make_input(const TensorInfo& info) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  constexpr std::array kExtremes = {
-      -kInfinity, kInfinity, std::numeric_limits<double>::quiet_NaN(), -1.0, -3.0, 1e5, 2e9};
-  Tensor tensor(info);
-  const std::span<std::byte> bytes = tensor.bytes();
-  // Repeating a short pattern keeps large inputs cheap.
-  std::array<double, 13> values{};
-  const uint64_t bound = 2 + (random_() % 3);
-  for (double& value : values) value = static_cast<double>(random_() % bound);
-  if (one_in(6)) values[random_() % 2] = kExtremes[random_() % kExtremes.size()];
-  Tensor pattern = Tensor::of<double>({std::ssize(values)}, values).converted(info.type);
-  if (one_in(8)) {
-    for (std::byte& byte : pattern.bytes()) byte = static_cast<std::byte>(random_());
-  }
-  const std::span<const std::byte> period = pattern.bytes();
-  for (size_t start = 0; start < bytes.size(); start += period.size()) {
-    std::copy_n(period.begin(), std::min(period.size(), bytes.size() - start), &bytes[start]);
-  }
-  return tensor;
-}
-
-std::vector<Tensor> Exercise::run(const std::function<Model()>& load, std::vector<Tensor> inputs) {
-  try {
-    return load_and_run(load, inputs) ? inputs : std::vector<Tensor>();
-  } catch (const BackendError& error) {
-    report_finding(error.what());
-  } catch (const OutOfMemory& error) {
-    report_finding(error.what());
-  } catch (const Error&) {
-    return {};
-  }
-}
-
-bool Exercise::load_and_run(const std::function<Model()>& load, std::vector<Tensor>& inputs) {
-  const Model model = load();
+std::vector<Shape> first_shapes(const Model& model) {
   std::vector<Shape> shapes;
   for (const PortInfo& port : model.inputs()) {
     Shape& shape = shapes.emplace_back(port.usual_shape.is_ranked() ? port.usual_shape : Shape{2});
@@ -104,24 +19,102 @@ bool Exercise::load_and_run(const std::function<Model()>& load, std::vector<Tens
       if (port.info.shape[axis] == kUnknown) shape[axis] = std::min<int64_t>(shape[axis], 16);
     }
   }
+  return shapes;
+}
+
+std::vector<InputShape> with_axes_freed(const Model& model, Choices& choices) {
+  std::vector<InputShape> freed;
+  for (const PortInfo& port : model.inputs()) {
+    Shape shape = port.info.shape;
+    for (size_t axis = 0; axis < shape.rank(); ++axis) {
+      if (!choices.one_in(3)) shape[axis] = kUnknown;
+    }
+    freed.push_back({port.name, shape});
+  }
+  return freed;
+}
+
+}  // namespace
+
+Exercise::Exercise(std::span<const uint8_t> input) : choices_(input) {
+  options_.limits = kLimits;
+  options_.threads = choices_.one_in(8) ? 3 : 1;
+  options_.simplify = !choices_.one_in(8);
+  if (choices_.one_in(4)) {
+    options_.backends = {"CpuRef"};
+  } else if (choices_.one_in(8)) {
+    options_.backend_options = {{"CpuAcc", {{"InstructionSet", "Baseline"}}}};
+  }
+}
+
+std::optional<FirstRun> Exercise::run(const Load& load, std::vector<Tensor> inputs) {
+  std::optional<FirstRun> first;
+  succeeds([&] {
+    first = use_a_session(load, std::move(inputs));
+    // Less seldom packs into the 64 KiB from which the cache keeps a file.
+    if (first && weight_bytes_ >= size_t{24} << 10U && choices_.one_in(2))
+      use_the_weight_cache(load, *first);
+  });
+  return first;
+}
+
+std::optional<FirstRun> Exercise::use_a_session(const Load& load, std::vector<Tensor> inputs) {
+  Model model = load(options_);
+  const std::vector<Shape> shapes = first_shapes(model);
+  if (choices_.one_in(4)) {
+    options_.shapes = with_axes_freed(model, choices_);
+    model = load(options_);
+  }
   const Report report = model.explain(shapes);
   was_planned_ = report.is_placed();
+  weight_bytes_ = report.weight_bytes;
   require_promises_kept(report);
-  if (!is_quick(report)) return false;
+  if (!is_quick(report)) return std::nullopt;
 
   Session session(model);
-  for (size_t index = inputs.size(); index < shapes.size(); ++index) {
-    inputs.push_back(make_input(model.inputs()[index].info.with_shape(shapes[index])));
-  }
-  int steps = 0;
-  session.run(inputs, {.cancelled = [&] { return ++steps > kMostSteps; }});
-  require_promises_kept(session.explain());
-  return true;
+  if (inputs.empty()) inputs = make_inputs(model, shapes, choices_);
+  const auto outputs = try_run(session, inputs);
+  if (!outputs) return std::nullopt;
+  const Report followed = session.explain();
+  require_promises_kept(followed);
+  const bool is_random =
+      std::ranges::count(followed.layers, "RandomNumbers", &LayerReport::type) > 0;
+  const FirstRun first{inputs, *outputs, !is_random};
+  keep_using(session, first, choices_);
+  return first;
+}
+
+void Exercise::use_the_weight_cache(const Load& load, const FirstRun& first) {
+  const CacheFolder folder;
+  Options options = options_;
+  options.weight_cache = folder.path();
+  const auto repeat = [&](std::string_view when) {
+    Session session(load(options));
+    if (const auto outputs = try_run(session, first.inputs)) first.require_repeated(*outputs, when);
+  };
+  repeat("with an empty weight cache");
+  if (folder.is_empty()) return;
+  folder.damage(choices_);
+  repeat("with a used weight cache");
 }
 
 int exercise_file(std::span<const uint8_t> file) {
   Exercise exercise(file);
-  exercise.run([&] { return load(std::as_bytes(file), exercise.options()); });
+  Choices& choices = exercise.choices();
+  Options& options = exercise.options();
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.find("present") != std::string_view::npos && !choices.one_in(4))
+    options.kv_cache = 1 + choices.below(40);
+  if (choices.one_in(4)) {
+    succeeds([&] {
+      const TensorInfo info{{std::ssize(file)}, DataType::UInt8};
+      const auto names = StoredModel(Tensor::borrow(info, file.data())).signatures(kLimits);
+      if (!names.empty()) options.signature = choices.pick(names);
+    });
+  }
+  const std::optional<FirstRun> first =
+      exercise.run([&](const Options& given) { return load(std::as_bytes(file), given); });
+  if (choices.one_in(6)) use_from_c(file, options, first, choices);
   return exercise.verdict();
 }
 

@@ -2,43 +2,50 @@
 
 #include <cstdint>
 #include <functional>
-#include <random>
+#include <optional>
 #include <span>
 
+#include "choices.h"
 #include "lamina/model.h"
+#include "session_use.h"
 
 namespace lamina::fuzz {
 
-/// Takes one input of a fuzzer through planning and a run. The options and the data follow from the
-/// input's bytes, so that a finding repeats.
+/// The limits are small, so that any large allocation or long wait shows a hole in them.
+inline constexpr Limits kLimits{.tensor_bytes = size_t{512} << 10U,
+                                .memory_bytes = size_t{32} << 20U,
+                                .layers = 2000,
+                                .subgraph_depth = 8,
+                                .folding_work = size_t{1} << 21U};
+
+/// Takes one input of a fuzzer through planning, the life of a session and the weight cache.
 class Exercise {
  public:
+  using Load = std::function<Model(const Options&)>;
+
   explicit Exercise(std::span<const uint8_t> input);
 
-  /// The limits are small, so that any large allocation or long wait shows a hole in them.
-  const Options& options() const { return options_; }
+  Choices& choices() { return choices_; }
+  Options& options() { return options_; }
 
-  /// Runs the model on `inputs`, or on made-up ones, and returns them if it succeeded. Lamina's
-  /// errors are the right answer to a bad model. Any other exception, or a backend that fails to
-  /// build what it accepted, is a finding and ends the process.
-  std::vector<Tensor> run(const std::function<Model()>& load, std::vector<Tensor> inputs = {});
+  /// Starts with `inputs`, or with made-up ones. Gives nothing unless that run succeeded.
+  std::optional<FirstRun> run(const Load& load, std::vector<Tensor> inputs = {});
 
   /// What to tell libFuzzer. It drops most inputs that were never planned, which would otherwise
   /// fill the corpus and take the turns of those that reach the kernels.
-  int verdict() { return was_planned_ || one_in(16) ? 0 : -1; }
+  int verdict() { return was_planned_ || choices_.one_in(16) ? 0 : -1; }
 
  private:
-  bool one_in(uint64_t count) { return random_() % count == 0; }
-  /// Mostly small numbers, which pass as indexes and extents; sometimes extremes or any bits.
-  Tensor make_input(const TensorInfo& info);
-  bool load_and_run(const std::function<Model()>& load, std::vector<Tensor>& inputs);
+  std::optional<FirstRun> use_a_session(const Load& load, std::vector<Tensor> inputs);
+  void use_the_weight_cache(const Load& load, const FirstRun& first);
 
-  std::mt19937_64 random_;
+  Choices choices_;
   Options options_;
   bool was_planned_ = false;
+  size_t weight_bytes_ = 0;
 };
 
-/// For the fuzzers of model files.
+/// For the fuzzers of model files, which also go through the C API.
 int exercise_file(std::span<const uint8_t> file);
 
 }  // namespace lamina::fuzz

@@ -200,10 +200,11 @@ size_t finish(Mutator& mutator, Fields& file, uint8_t* out, size_t max_size) {
 }  // namespace
 
 void fit_data(std::string& data, const std::vector<int64_t>& extents, int64_t element_bits) {
-  constexpr int64_t kMostBits = int64_t{8} << 14U;
+  // Large inputs are slow, so only the weights of seeds that were large already may stay so.
+  const int64_t most_bits = 8 * std::max<int64_t>(1 << 14, 2 * std::ssize(data));
   int64_t bits = element_bits;
   for (const int64_t extent : extents) {
-    if (extent < 0 || __builtin_mul_overflow(bits, extent, &bits) || bits > kMostBits) return;
+    if (extent < 0 || __builtin_mul_overflow(bits, extent, &bits) || bits > most_bits) return;
   }
   const size_t period = data.size();
   data.resize(static_cast<size_t>(bits + 7) / 8);

@@ -1,5 +1,5 @@
 // NNAPI has no file format, so an input is a protobuf message that lists the calls to make.
-// seeds.py writes the same message.
+// fuzz_seeds.py writes the same message.
 
 #include <array>
 #include <memory>
@@ -144,11 +144,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (model->state != nnapi::State::Finished) return exercise.verdict();
 
   // The C API always has the default limits, so it gets only what ran within the small ones.
-  const std::vector<Tensor> inputs =
-      exercise.run([&] { return Model(nnapi::convert(*model->definition), exercise.options()); });
-  if (inputs.empty()) return exercise.verdict();
+  const std::optional<FirstRun> first = exercise.run(
+      [&](const Options& options) { return Model(nnapi::convert(*model->definition), options); });
+  if (!first) return exercise.verdict();
   query(model.get());
-  compute(model.get(), inputs);
+  compute(model.get(), first->inputs);
   return 0;
 }
 

@@ -48,7 +48,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::abort();
   }
   Exercise exercise({data, size});
-  exercise.run([&] { return Model(doubling(array.info()), exercise.options()); }, {array});
+  exercise.run([&](const Options& options) { return Model(doubling(array.info()), options); },
+               {array});
   return 0;
 }
 

@@ -5,6 +5,7 @@ python tests/python/fuzz_seeds.py FOLDER
 
 import hashlib
 import io
+import os
 import struct
 import sys
 from itertools import product
@@ -18,11 +19,14 @@ import lamina
 
 TESTS = Path(__file__).parent
 FOLDER = Path(sys.argv[1])
-LARGEST = 16384
+SMALL = 16384
+# Weights stay compressed only from 65,536 elements, and the weight cache keeps nothing small.
+LARGEST = 163840
 
 
 def save(kind, data):
-    if len(data) <= LARGEST:
+    is_about_weights = "_compressed.py" in os.environ.get("PYTEST_CURRENT_TEST", "")
+    if len(data) <= (LARGEST if is_about_weights else SMALL):
         (FOLDER / kind).mkdir(parents=True, exist_ok=True)
         (FOLDER / kind / hashlib.sha1(data).hexdigest()).write_bytes(data)
 

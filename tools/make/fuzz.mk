@@ -1,9 +1,9 @@
 .PHONY: fuzz
 
-FUZZERS ?= nnapi npy onnx tflite
+FUZZERS ?= c nnapi npy onnx tflite
 FUZZ_SECONDS ?= 900
 
-fuzz: build/fuzz/seeds ## Fuzz each reader for 15 minutes; FUZZERS= and FUZZ_SECONDS= choose
+fuzz: build/fuzz/seeds ## Fuzz each reader and the C API for 15 minutes; FUZZERS= and FUZZ_SECONDS= choose
 	@tools/install_packages.sh clang
 	cmake --preset asan --log-level=WARNING
 	cmake --build build/asan --parallel $(JOBS) --target $(FUZZERS:=_fuzzer)
