@@ -1,12 +1,13 @@
 """External data, files that are broken, and operators that have no translation."""
 
 import contextlib
-import random
 
+import damaged_onnx
 import numpy as np
 import onnx
 import pytest
 from onnx_models import assert_outputs, declare, floats, ints, load, model, node
+from test_onnx_generation import feed as decoder_feed
 
 import lamina
 from lamina import onnx_backend
@@ -155,26 +156,36 @@ def test_every_blocker_shows_at_once_with_its_reason():
     assert not onnx_backend.is_compatible(proto)
 
 
-def test_damaged_files_give_errors_and_nothing_worse():
-    nodes = [
-        node("Conv", ["x", "w"], ["a"], pads=[1, 1, 1, 1], strides=[2, 1]),
-        node("MaxPool", ["a"], ["b", "at"], kernel_shape=[2, 2]),
-        node("Resize", ["b", "", "", "sizes"], ["c"], mode="cubic"),
-        node("Einsum", ["c", "c"], ["y"], equation="abcd,...d->ab"),
-    ]
-    constants = {"w": floats(1, 1, 2, 2), "sizes": ints(1, 1, 3, 5)}
-    feed = {"x": floats(1, 1, 4, 4)}
-    intact = model(nodes, feed, ["y", "at"], constants).SerializeToString()
-    limits = lamina.Limits(tensor_bytes=1 << 20)
-    generator = random.Random(1)
+SMALL = lamina.Limits(tensor_bytes=1 << 20)
+
+
+def count_survivors(whole, count, use):
+    proto, feed = whole()
     survivors = 0
-    for _ in range(2000):
-        damaged = bytearray(intact)
-        damaged[generator.randrange(len(damaged))] = generator.choice([0, 1, 2, 3, 9, 127, 255])
+    for damaged in damaged_onnx.mutants(np.random.default_rng(1), proto, count):
         with contextlib.suppress(lamina.Error):
-            lamina.load(damaged, threads=1, limits=limits).run([feed["x"]])
+            use(damaged, feed)
             survivors += 1
-    assert 0 < survivors < 2000
+    return survivors
+
+
+@pytest.mark.parametrize("whole", damaged_onnx.WHOLES)
+def test_damaged_files_give_errors_and_nothing_worse(whole):
+    def run(data, feed):
+        lamina.load(data, threads=1, limits=SMALL).run(list(feed.values()))
+
+    assert 0 < count_survivors(whole, 2000, run) < 2000
+
+
+def test_a_damaged_decoder_keeps_its_cache_or_gives_errors():
+    def generate(data, _):
+        session = lamina.load(data, threads=1, limits=SMALL, kv_cache=4)
+        session.run(decoder_feed(0, 3))
+        session.rewind(2)
+        session.set_state(session.state())
+        session.run(decoder_feed(2, 1))
+
+    assert 0 < count_survivors(damaged_onnx.decoder, 2000, generate) < 2000
 
 
 def test_the_backend_interface():

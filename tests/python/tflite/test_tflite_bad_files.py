@@ -1,13 +1,12 @@
 """A malformed file gets an exception that names the fault, and never a crash."""
 
 import contextlib
-import struct
 
+import damaged_tflite
 import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from operator_cases import FAMILIES
 from operator_cases.control_flow import argument, branch_options
 
 import lamina
@@ -182,33 +181,20 @@ class Written:
         return self.offset
 
 
-def mutated(rng, data):
-    """A few bytes, or aligned words, replaced by values that tend to be edge cases."""
-    changed = bytearray(data)
-    for _ in range(rng.integers(1, 4)):
-        at = rng.integers(8, len(data) - 3)
-        if rng.random() < 0.5:
-            changed[at] = rng.integers(256)
-        else:
-            value = rng.choice([0, 1, 2, 3, 9, -1, -2, 2**16, 2**31 - 1, -(2**31)])
-            struct.pack_into("<i", changed, at // 4 * 4, value)
-    return bytes(changed)
-
-
-def load_and_run(data, feeds):
+def load_and_run(data, feeds, limits):
     """Whether it ran. Any failure must be one of Lamina's errors."""
     with contextlib.suppress(lamina.Error):
-        lamina.load(data, threads=1, limits=SMALL).run(feeds, timeout=0.1)
+        lamina.load(data, threads=1, limits=limits).run(feeds, timeout=0.1)
         return True
     return False
 
 
 def test_mutated_files_fail_cleanly_or_run():
-    rng, outcomes = np.random.default_rng(1), set()
-    for family in FAMILIES:
-        cases = list(family(rng))
-        for index in rng.integers(len(cases), size=5):
-            graphs = cases[index].graphs
-            data, feeds = serialize(*graphs), [x.values for x in graphs[0].inputs]
-            outcomes |= {load_and_run(mutated(rng, data), feeds) for _ in range(40)}
-    assert outcomes == {False, True}
+    mutants = damaged_tflite.operators(np.random.default_rng(1), cases=5, count=40)
+    assert {load_and_run(*mutant, SMALL) for mutant in mutants} == {False, True}
+
+
+def test_mutated_compressed_weights_fail_cleanly_or_run():
+    mutants = damaged_tflite.compressed_weights(np.random.default_rng(1), count=400)
+    limits = lamina.Limits(tensor_bytes=1 << 20)
+    assert {load_and_run(*mutant, limits) for mutant in mutants} == {False, True}
