@@ -37,6 +37,7 @@ endforeach()
 
 target_compile_definitions(conformance_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(hosts_test PRIVATE host_common)
+target_link_libraries(runtime_test PRIVATE lamina_c_static)
 target_link_libraries(runtime_memory_test PRIVATE lamina_c_static)
 
 add_executable(products_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/products.cpp)

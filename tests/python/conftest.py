@@ -7,11 +7,11 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/release"
 
 
-def pytest_configure():
+def pytest_configure(config):
     # ONNX Runtime would otherwise report its use to its makers.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Tests' child processes import the same package as the tests do.
-    paths = [str(BUILD / "python"), os.environ.get("PYTHONPATH")]
+    paths = [str(config.getini("pythonpath")[0]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 

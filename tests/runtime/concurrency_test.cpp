@@ -1,12 +1,16 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <cstdlib>
+#include <filesystem>
 #include <future>
 #include <latch>
 #include <mutex>
 #include <thread>
 
 #include "conformance/generators.h"
+#include "lamina/c.h"
 #include "lamina/lamina.h"
 #include "lamina/read_graph.h"
 #include "support/graphs.h"
@@ -127,6 +131,49 @@ TEST(Concurrency, ModelsShareAConstantThatIsComputedOnDemand) {
   run_together([&](int /*thread*/) {
     for (int round = 0; round < 10; ++round) EXPECT_EQ(run(graph, {x}), expected);
   });
+}
+
+TEST(Concurrency, ModelsFillAndReadOneWeightCache) {
+  Graph graph;
+  const TensorId weights = graph.add_constant(random_floats({160, 160}, 1));
+  graph.add_output("y", graph.add(BatchMatMul{}, {graph.add_input("x", {{1, 160}}), weights}));
+  const Tensor x = random_floats({1, 160}, 2);
+  const std::vector<double> expected = run(graph, {x}, kTwoThreads);
+  std::string folder = testing::TempDir() + "lamina-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  run_together([&](int /*thread*/) {
+    for (int round = 0; round < 3; ++round)
+      EXPECT_EQ(run(graph, {x}, {.threads = 2, .weight_cache = folder}), expected);
+  });
+  // The folder and one entry.
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2);
+}
+
+TEST(Concurrency, ACSessionServesOneThreadAtATimeAndEachHasItsOwnError) {
+  lamina_model* model = nullptr;
+  lamina_session* session = nullptr;
+  const lamina_model_info* info = nullptr;
+  ASSERT_EQ(lamina_model_load(tflite_path().c_str(), nullptr, &model), LAMINA_OK);
+  ASSERT_EQ(lamina_model_describe(model, &info), LAMINA_OK);
+  ASSERT_EQ(lamina_session_create(model, &session), LAMINA_OK);
+  lamina_tensor input{info->inputs[0].info, nullptr, 0};
+  ASSERT_EQ(lamina_tensor_bytes(&input.info, &input.bytes), LAMINA_OK);
+  const std::vector<std::byte> zeros(input.bytes);
+  input.data = zeros.data();
+
+  run_together([&](int thread) {
+    lamina_tensor output{};
+    while (lamina_session_run(session, &input, 1, &output, 1) != LAMINA_OK) {
+      ASSERT_STREQ(lamina_last_error(), "the session is busy with another call");
+      std::this_thread::yield();
+    }
+    const lamina_shape shape{100 + thread, {}};
+    lamina_report* report = nullptr;
+    EXPECT_EQ(lamina_model_explain(model, &shape, 1, &report), LAMINA_INVALID_ARGUMENT);
+    EXPECT_THAT(lamina_last_error(), testing::HasSubstr(std::to_string(shape.rank)));
+  });
+  lamina_session_free(session);
+  lamina_model_free(model);
 }
 
 TEST(Concurrency, ResultsMayBeReadAndDroppedOnOtherThreads) {
