@@ -139,7 +139,7 @@ TEST(Adaptation, AQuerySaysInWhichFormTheBackendTakesALayer) {
 
 TEST(Adaptation, AChannelsFirstBackendTakesARealDetector) {
   const char* const corpus = std::getenv("LAMINA_CORPUS");
-  if (corpus == nullptr) GTEST_SKIP() << "LAMINA_CORPUS is not set";
+  if (corpus == nullptr || *corpus == '\0') GTEST_SKIP() << "LAMINA_CORPUS is not set";
   const ChoosyBackend planes("Planes", has_no_layout_but_planes);
   const std::string folder = std::string(corpus) + "/models/ultraface_onnx/";
   Session session(load(folder + "model.onnx", on({"Planes", "CpuAcc", "CpuRef"})));
