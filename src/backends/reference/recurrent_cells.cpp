@@ -81,7 +81,8 @@ struct CellStep {
             : gate(sum(kResetSum, u)) * product(matrix, kGruCandidateSum, u, seen_state);
     const double fresh =
         candidate(product(problem.slots.of_input, kGruCandidateSum, u, input) + remembered);
-    return fresh + (gate(sum(kUpdateSum, u)) * (state[u] - fresh));
+    const double keep = gate(sum(kUpdateSum, u));
+    return (keep * state[u]) + ((1 - keep) * fresh);
   }
 
   double lstm_unit(size_t u) const {

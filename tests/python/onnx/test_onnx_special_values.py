@@ -153,3 +153,15 @@ def test_a_dead_channel_whose_bias_fills_int32_does_not_keep_its_layer_in_floats
     # The first channel is 64 give or take 0.004, and the second (24 x + 5) / 64.
     assert session.run({"x": x})[0].tolist() == [[64, 48], [64, -48]]
     assert "Quantize" not in layer_types(session)
+
+
+@pytest.mark.parametrize("is_linear", [0, 1])
+@pytest.mark.parametrize("backend", ["CpuAcc", "CpuRef"])
+def test_a_gru_keeps_its_state_beside_a_large_candidate(is_linear, backend):
+    """The update gate is 1, so the new state is the old one."""
+    attributes = {"activations": ["Sigmoid", "Relu"], "linear_before_reset": is_linear}
+    gru = node("GRU", ["x", "w", "r", "", "", "h"], ["y"], hidden_size=1, **attributes)
+    feed = {"x": np.float32([[[1e18]]]), "h": np.float32([[[0.25]]])}
+    constants = {"w": np.ones((1, 3, 1), np.float32), "r": np.zeros((1, 3, 1), np.float32)}
+    session = load(model([gru], feed, ["y"], constants), backends=backend)
+    assert session.run(feed)[0].item() == 0.25

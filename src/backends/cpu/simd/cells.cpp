@@ -125,7 +125,9 @@ void advance_gru(const CellRow& row, const Gates& gates) {
                                            u.of(u.row.recurrent_sums, kGruCandidateSum),
                                            u.of(u.row.input_sums, kGruCandidateSum))
                               : u.sum(kGruCandidateSum));
-    u.finish(hn::MulAdd(f.gate(u.sum(kUpdateSum)), hn::Sub(u.of(u.row.state), fresh), fresh));
+    // `keep * (state - fresh) + fresh` would lose a kept state beside a large candidate.
+    const Floats keep = f.gate(u.sum(kUpdateSum));
+    u.finish(hn::MulAdd(keep, u.of(u.row.state), hn::Mul(hn::Sub(splat(1), keep), fresh)));
   }
 }
 
