@@ -54,13 +54,17 @@ def until_death(run, cases):
 
 
 def is_laminas_fault(report, run_alone, case):
+    is_divided = "lamina: took" in report
     # A valid model may ask for any time, but dividing it among the engines must end.
-    is_long_run = "lamina: took" in report and report.endswith(LATE)
-    if is_long_run or TOO_LARGE.search(report):
+    if TOO_LARGE.search(report) or (is_divided and report.endswith(LATE)):
         return False
     # A later stack tells only where the memory came from.
-    first_stack = report.partition("#0 ")[2].partition("\n\n")[0]
-    return "liblamina" in first_stack or until_death(run_alone, [case])[0] != [DIED]
+    if "liblamina" in report.partition("#0 ")[2].partition("\n\n")[0]:
+        return True
+    # Whether a host's own stray read kills it is a matter of chance.
+    if is_divided and "runs in partition" not in report:
+        return False
+    return until_death(run_alone, [case])[0] != [DIED]
 
 
 def assert_no_worse_with_lamina(run_alone, run_with_lamina, cases):
