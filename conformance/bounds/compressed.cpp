@@ -253,6 +253,8 @@ Reals compressed_lstm_bound(Analysis& analysis) {
 // With codes, quantising moves each sum no further than an error in its bias would.
 Reals recurrent_bound(Analysis& analysis) {
   namespace slots = recurrent_slot;
+  // Unbounded gates may run away. The state is a term of the next step, which then overflows.
+  if (has_infinity(analysis.y)) return Reals(analysis.y.size(), kUnspecified);
   if (!analysis.operation.has_input(slots::kScales)) return sensitivity_bound(analysis);
   analysis.unrounded = analysis.y;
   if (!are_tame(analysis)) return Reals(analysis.y.size(), kUnspecified);

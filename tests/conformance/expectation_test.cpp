@@ -7,6 +7,7 @@
 #include "lamina/layers/conversion.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/normalization.h"
+#include "lamina/layers/recurrent.h"
 
 namespace lamina::conformance {
 namespace {
@@ -47,6 +48,23 @@ TEST(Expectation, AnInfiniteGainMayMeetAQuotientThatHasUnderflowed) {
   EXPECT_TRUE(accepts(NAN, INFINITY));
   EXPECT_FALSE(accepts(0, INFINITY));
   EXPECT_FALSE(accepts(INFINITY, NAN));
+}
+
+TEST(Expectation, ARecurrenceIsUnspecifiedOnceItOverflows) {
+  const auto accepts_nan = [](float feedback) {
+    Graph graph;
+    const Recurrent layer{.cell = RecurrentCell::Simple, .candidate = GateFunction::Relu};
+    std::vector operands = {graph.add_input("x", {.shape = {3, 1, 1}})};
+    // The state and the two weights.
+    for (const float value : {0.0F, 1.0F, feedback})
+      operands.push_back(graph.add_constant(Tensor::of<float>({1, 1}, {value})));
+    graph.add_output("y", graph.add_multi(layer, operands)[0]);
+    const Tensor input = Tensor::of<float>({3, 1, 1}, {1e15F, 0, 0});
+    return !mismatch(expect(graph, {&input, 1}, false)[0],
+                     Tensor::of<float>({3, 1, 1}, {1e15F, 1e15F * feedback, NAN}));
+  };
+  EXPECT_TRUE(accepts_nan(1e15F));
+  EXPECT_FALSE(accepts_nan(1));
 }
 
 }  // namespace
