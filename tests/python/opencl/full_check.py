@@ -22,7 +22,7 @@ ONE_REGION = [
     "selfie_segmentation",
 ]
 STAGED_TILES = ["128x128", "128x64", "64x64", "32x32"]
-TILES = [*STAGED_TILES, "1x64", "8x8", "4x8", "1x8"]
+TILES = [*STAGED_TILES, "4x32", "1x32", "8x8", "4x8", "1x8"]
 PRODUCTS = ["Convolution2d", "TransposeConvolution2d", "BatchMatMul", "CompressedFullyConnected"]
 
 

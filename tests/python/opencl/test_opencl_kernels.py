@@ -93,10 +93,14 @@ def test_any_activation_is_fused():
 
 def multiply_on_a_phone():
     be_a_phone()
-    for rows, kernel, group in [(250, b"tiled_product", 128), (1, b"sliced_product", 128)]:
-        x, weights = whole_numbers(rows, 70, 123)
+    for sizes, kernel in [
+        ((250, 70, 123), b"tiled_product"),
+        ((30, 132, 64), b"tiled_product"),
+        ((1, 70, 123), b"sliced_product"),
+    ]:
+        x, weights = whole_numbers(*sizes)
         assert_array_equal(multiply(x, weights, **UNSAVED), x @ weights.T)
-        assert (driver.last_kernel, driver.last_group) == (kernel, group)
+        assert (driver.last_kernel, driver.last_group) == (kernel, 128)
     with pytest.raises(lamina.InvalidArgument, match="'3x3'; the tiles are 128x128, "):
         multiply(x, weights, Tile="3x3")
 

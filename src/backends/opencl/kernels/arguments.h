@@ -15,16 +15,15 @@ enum {
   /// The cells of depth that a work-group holds in local memory at a time. For 128 by 128 results
   /// they take 16 KB, half of what the full profile promises.
   kStagedCells = 16,
-  /// A work-group of attention takes 4 queries, and a key for each of its work-items at a time.
+  /// In attention, a team of 16 work-items takes 4 queries.
   kAttentionQueries = 4,
-  kAttentionGroup = 32,
+  kAttentionTeam = 16,
   kLargestHead = 256,
   /// The values of a row that `ByBlock` gives one scale.
   kRoundedBlock = 32,
   /// Two for each axis of a shape.
   kMostLoops = 16,
-  /// The most work-items that share one line of a reduction. No work-group is smaller.
-  kLargestTeam = 32,
+  kSmallestGroup = 32,
   kLargestGroup = 256
 };
 
@@ -174,9 +173,9 @@ struct ConvertArguments {
   struct Format bytes;
 };
 
-/// Lines of `length` elements, each shared by a team of work-items.
+/// `count` lines of `length` elements, each shared by a team of work-items.
 struct Teams {
-  int size;
+  int count;
   /// Whether neighbouring work-items take neighbouring lines, rather than elements of one line.
   int across;
   int length;

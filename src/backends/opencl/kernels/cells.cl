@@ -1,5 +1,8 @@
 // What a tiled product keeps in local memory, and how it multiplies that. A cell is one number;
 // with HALVES, one in half precision; with DOT_PRODUCT, four bytes that follow each other in depth.
+// An input's offset `at` is -1 in the padding.
+
+#define DOT_PRODUCT (KHR_DOT || PTX_DOT)
 
 #if DOT_PRODUCT
 
@@ -9,30 +12,29 @@ typedef uint Cell;
 typedef uint4 Cell4;
 typedef uint8 Cell8;
 
-/// The padding, and what lies beyond the depth, hold the zero point.
-Cell4 input_cells(global const uchar* input, int at, int k, const struct FilterArguments* p) {
-  const uint flips = ONES * p->input.flip;
-  if (at < 0 || k >= p->depth) return ONES * p->input.zero;
-  if (k + 16 <= p->depth) return as_uint4(vload16(0, input + at + k)) ^ flips;
-  uchar bytes[16];
-  for (int i = 0; i < 16; ++i)
-    bytes[i] = k + i < p->depth ? input[at + k + i] ^ p->input.flip : p->input.zero;
-  return as_uint4(vload16(0, bytes));
+Cell input_cell(global const uchar* input, int at, int k, const struct FilterArguments* p) {
+  if (at < 0) return ONES * p->input.zero;
+  return *(global const uint*)(input + at + k) ^ ONES * p->input.flip;
 }
 
 Cell8 weight_cells(struct Weights* weights, int k, float8 factors,
                    const struct FilterArguments* p) {
-  Cell8 cells = 0;
-  for (int i = 0; i < 4 && k + i < p->depth; ++i)
-    cells |= as_uint8(load8(weights->data, (k + i) * weights->stride, weights->format)) << 8 * i;
-  return cells;
+#define ROW(i) convert_uint8(LOAD_8(uchar, weights->data + (k + i) * weights->stride)) << 8 * i
+  return (ROW(0) | ROW(1) | ROW(2) | ROW(3)) ^ ONES * weights->format.flip;
 }
 
-#define DOT dot_4x8packed_uu_uint
+uint add_dot(uint a, uint b, uint sum) {
+#if PTX_DOT
+  __asm__("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  return sum + dot_4x8packed_uu_uint(a, b);
+#endif
+}
 
 Cell8 multiply_cells(Cell x, Cell8 w, Cell8 sum) {
-  return sum + (Cell8)(DOT(x, w.s0), DOT(x, w.s1), DOT(x, w.s2), DOT(x, w.s3), DOT(x, w.s4),
-                       DOT(x, w.s5), DOT(x, w.s6), DOT(x, w.s7));
+#define LANE(i) add_dot(x, w.s##i, sum.s##i)
+  return (Cell8)(LANE(0), LANE(1), LANE(2), LANE(3), LANE(4), LANE(5), LANE(6), LANE(7));
 }
 
 #else
@@ -49,26 +51,22 @@ typedef Number4 Cell4;
 typedef Number8 Cell8;
 #endif
 
+Cell input_cell(global const Element* input, int at, int k, const struct FilterArguments* p) {
+  return (Cell)(at < 0 ? 0 : load(input, at + k, p->input));
+}
+
 Cell4 input_cells(global const Element* input, int at, int k, const struct FilterArguments* p) {
-  Number4 x = 0;
-  if (at >= 0 && k + 4 <= p->depth) {
-    x = load4(input, at + k, p->input);
-  } else if (at >= 0 && k < p->depth) {
-    x.s0 = load(input, at + k, p->input);
-    if (k + 1 < p->depth) x.s1 = load(input, at + k + 1, p->input);
-    if (k + 2 < p->depth) x.s2 = load(input, at + k + 2, p->input);
-  }
+  if (at < 0) return 0;
 #if HALVES
-  return convert_half4(x);
+  return convert_half4(load4(input, at + k, p->input));
 #else
-  return x;
+  return load4(input, at + k, p->input);
 #endif
 }
 
 /// `factors` bring each channel's weights into the range of half precision.
 Cell8 weight_cells(struct Weights* weights, int k, float8 factors,
                    const struct FilterArguments* p) {
-  if (k >= p->depth) return 0;
   enter_block(weights, k, p->depth, p);
 #if HALVES
   return convert_half8(weights_at(weights, k) * factors);

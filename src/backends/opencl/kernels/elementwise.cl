@@ -1,5 +1,6 @@
 // The frame of the functions of single elements. With WIDE, a work-item takes 8 that lie in a row.
 
+#define ALIGNED_8 WIDE
 #include "common.cl"
 
 #if WIDE

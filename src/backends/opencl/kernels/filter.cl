@@ -23,6 +23,8 @@ typedef int4 Ints;
 typedef int2 Ints;
 #endif
 
+#define MOVE_UP(i) tile->sums[i] = tile->sums[i + 1 < TILE_PIXELS ? i + 1 : i];
+
 #if QUANTIZED
 typedef int Bias;
 #else
@@ -30,11 +32,11 @@ typedef Element Bias;
 #endif
 
 /// From `bias` on, the buffers may be null.
-#define FILTER_PARAMETERS                                                                        \
-  int items, struct FilterArguments p, global Element* restrict output,                          \
-      global const Element* input, global const Weight* filter, global const Bias* bias,         \
-      global const Element* residual, global const Element* slopes, global const short* zeros,   \
-      global const float* scales
+#define FILTER_PARAMETERS                                                                      \
+  int items, struct FilterArguments p, global Element *restrict output,                        \
+      global const Element *input, global const Weight *filter, global const Bias *bias,       \
+      global const Element *residual, global const Element *slopes, global const short *zeros, \
+      global const float *scales
 
 struct Tile {
   Number8 sums[TILE_PIXELS];
@@ -85,7 +87,7 @@ struct Weights weights_of(const struct FilterArguments* p, const struct Place* p
   weights.stride = p->groups * p->columns;
 #endif
 #if QUANTIZED
-  weights.zeros = convert_int8(vload8(0, zeros + place->channel));
+  weights.zeros = convert_int8(LOAD_8(short, zeros + place->channel));
 #endif
   return weights;
 }
@@ -124,46 +126,61 @@ Ints input_offsets(const struct FilterArguments* p, Ints samples, Ints y, Ints x
   return (y | x) < 0 ? -1 : ((samples * p->y.input + y) * p->x.input + x) * p->input_channels;
 }
 
-void fill(struct Tile* tile, Number8 value) {
+void fill(struct Tile* tile, Number8 value){
 #define FILL(i) tile->sums[i] = value;
-  EACH_PIXEL(FILL)
-}
+    EACH_PIXEL(FILL)}
 
 Number8 bias_at(global const Bias* bias, int channel) {
   if (!bias) return 0;
 #if QUANTIZED
-  return vload8(0, bias + channel);
+  return LOAD_8(int, bias + channel);
 #else
   return READ_N(8, bias, channel);
 #endif
 }
 
 /// Applies the epilogue to the sums, and stores them.
-INLINED void finish(struct Tile* tile, const struct FilterArguments* p, const struct Place* place,
-                    global Element* output, global const Element* residual,
-                    global const Element* slopes, global const float* scales) {
+INLINED void finish(const struct Tile* tile, const struct FilterArguments* p,
+                    const struct Place* place, global Element* output,
+                    global const Element* residual, global const Element* slopes,
+                    global const float* scales) {
+  if (place->column >= p->columns) return;
   const struct Epilogue* e = &p->epilogue;
-  const int end = place->column < p->columns ? min(place->first_pixel + TILE_PIXELS, p->pixels) : 0;
-  for (int pixel = place->first_pixel; pixel < end; ++pixel) {
-    const int at = place->batch.x + pixel * p->groups * p->columns + place->channel;
-    float8 v = convert_float8(tile->sums[0]);
+  const Ints at = place->batch.x + place->channel +
+                  min(place->first_pixel + LANES, (Ints)(p->pixels - 1)) * (p->groups * p->columns);
+  float8 v[TILE_PIXELS];
 #if QUANTIZED
-    v *= vload8(0, scales + place->channel);
-#endif
-    if (residual) {
-      v = settle8(v, e->sum) * e->sum_factor +
-          convert_float8(load8(residual, at, e->residual)) * e->residual_factor;
-    }
-#if !QUANTIZED
-    if (slopes) v = v < 0.0f ? v * READ_N(8, slopes, place->channel) : v;
-#if ANY_ACTIVATION
-    v = activate(e->function.activation, v, e->function.a, e->function.b);
+  const float8 factors = LOAD_8(float, scales + place->channel);
+#define START(i) v[i] = convert_float8(tile->sums[i]) * factors;
 #else
-    if (e->function.activation >= 0) v = hard_swish(v);
+#define START(i) v[i] = tile->sums[i];
+#endif
+  EACH_PIXEL(START)
+  // Outside the loop, so that these loads do not wait for one another.
+  if (residual) {
+#define ADD_RESIDUAL(i)                          \
+  v[i] = settle8(v[i], e->sum) * e->sum_factor + \
+         convert_float8(load8(residual, at.s##i, e->residual)) * e->residual_factor;
+    EACH_PIXEL(ADD_RESIDUAL)
+  }
+  const int pixels = min(TILE_PIXELS, p->pixels - place->first_pixel);
+#if ALIGNED_8 && !ANY_ACTIVATION
+#pragma unroll
+#endif
+  for (int pixel = 0; pixel < TILE_PIXELS; ++pixel) {
+    if (pixel >= pixels) break;
+    float8 y = v[0];
+#if !QUANTIZED
+    if (slopes) y = y < 0.0f ? y * READ_N(8, slopes, place->channel) : y;
+#if ANY_ACTIVATION
+    y = activate(e->function.activation, y, e->function.a, e->function.b);
+#else
+    if (e->function.activation >= 0) y = hard_swish(y);
 #endif
 #endif
-    store8(output, at, v, p->columns - place->column, e->output);
-#define MOVE_UP(i) tile->sums[i] = tile->sums[i + 1 < TILE_PIXELS ? i + 1 : i];
-    EACH_PIXEL(MOVE_UP)
+    store8(output, at.s0 + pixel * p->groups * p->columns, y, p->columns - place->column,
+           e->output);
+#define NEXT_PIXEL(i) v[i] = v[i + 1 < TILE_PIXELS ? i + 1 : i];
+    EACH_PIXEL(NEXT_PIXEL)
   }
 }

@@ -12,13 +12,15 @@ kernel void layer_norm(int items, struct LayerNormArguments p, global Element* r
   const float count = (float)p.teams.length;
   const float mean = fold_line(results, &p.teams, seat, ReduceOperation_Sum, input, plain) / count;
   float squares = 0;
-  for (int i = seat.member; i < seat.length; i += p.teams.size) {
+#pragma unroll 4
+  for (int i = seat.member; i < seat.length; i += seat.size) {
     const float x = READ(input, seat.input + i) - mean;
     squares += x * x;
   }
-  const float variance = pool(results, &p.teams, seat, ReduceOperation_Sum, squares) / count;
+  const float variance = pool(results, seat, ReduceOperation_Sum, squares) / count;
   const float factor = rsqrt(variance + p.epsilon);
-  for (int i = seat.member; i < seat.length; i += p.teams.size) {
+#pragma unroll 4
+  for (int i = seat.member; i < seat.length; i += seat.size) {
     float v = (READ(input, seat.input + i) - mean) * factor;
     if (gamma) v *= READ(gamma, i);
     if (beta) v += READ(beta, i);

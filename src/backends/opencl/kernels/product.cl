@@ -8,6 +8,6 @@ kernel void product(FILTER_PARAMETERS) {
   const struct Place place = place_of(&p, item, 1, 1, 0, 0);
   struct Tile tile;
   fill(&tile, bias_at(bias, place.channel));
-  add_directly(&tile, &p, &place, input, weights_of(&p, &place, filter, zeros, scales), 0, p.depth);
+  add_directly(&tile, &p, &place, input, weights_of(&p, &place, filter, zeros, scales), 0, 1);
   finish(&tile, &p, &place, output, residual, slopes, scales);
 }

@@ -5,7 +5,7 @@
 #if QUANTIZED
 #define WEIGHT(x) weights[peak - (x)]
 #else
-#define WEIGHT(x) exp(p.beta * ((x) - peak))
+#define WEIGHT(x) exp(p.beta*((x) - peak))
 #endif
 
 /// `weights` holds `softmax_weight` for each distance from the peak, and is null for floats.
@@ -18,7 +18,7 @@ kernel void softmax(int items, struct SoftmaxArguments p, global Element* restri
   // A float peak weighs one, beside which the rest would round away; a logarithm needs them.
   Total own = 0;
   Total own_peaks = 0;
-  for (int i = seat.member; i < seat.length; i += p.teams.size) {
+  for (int i = seat.member; i < seat.length; i += seat.size) {
     const Number x = load(input, element_at(&p.teams, seat, i), p.input);
     if (QUANTIZED || x - peak != 0) {
       own += WEIGHT(x);
@@ -26,12 +26,12 @@ kernel void softmax(int items, struct SoftmaxArguments p, global Element* restri
       own_peaks += 1;
     }
   }
-  const float sum = (float)pool(results, &p.teams, seat, ReduceOperation_Sum, own);
+  const float sum = (float)pool(results, seat, ReduceOperation_Sum, own);
 #if !QUANTIZED
-  const float peaks = pool(results, &p.teams, seat, ReduceOperation_Sum, own_peaks);
+  const float peaks = pool(results, seat, ReduceOperation_Sum, own_peaks);
   const float log_sum = log1p(sum + (peaks - 1));
 #endif
-  for (int i = seat.member; i < seat.length; i += p.teams.size) {
+  for (int i = seat.member; i < seat.length; i += seat.size) {
     const int at = element_at(&p.teams, seat, i);
     const Number x = load(input, at, p.input);
 #if QUANTIZED

@@ -34,8 +34,8 @@ int enter_block(struct Weights* weights, int depth, int end, const struct Filter
 #if CODE_BITS == 4 || CODE_BITS == 8
   const int block = depth / p->block;
   const int at = block * weights->stride * (8 / CODE_BITS);
-  weights->zeros = convert_float8(vload8(0, weights->block_zeros + at));
-  weights->scales = vload8(0, weights->block_scales + at);
+  weights->zeros = convert_float8(LOAD_8(short, weights->block_zeros + at));
+  weights->scales = LOAD_8(float, weights->block_scales + at);
   return min(end, (block + 1) * p->block);
 #else
   return end;
@@ -49,9 +49,9 @@ Number8 weights_at(const struct Weights* weights, int depth) {
   const uint8 codes = word >> (uint8)(0, 4, 8, 12, 16, 20, 24, 28) & 15U;
   return (convert_float8(as_int8(codes)) - weights->zeros) * weights->scales;
 #elif CODE_BITS == 8
-  return (convert_float8(vload8(0, weights->data + at)) - weights->zeros) * weights->scales;
+  return (convert_float8(LOAD_8(uchar, weights->data + at)) - weights->zeros) * weights->scales;
 #elif CODE_BITS == 16
-  const ushort8 bits = vload8(0, weights->data + at);
+  const ushort8 bits = LOAD_8(ushort, weights->data + at);
   if (weights->is_bfloat) return as_float8(convert_uint8(bits) << 16);
   return vload_half8(0, (const half*)&bits);
 #elif QUANTIZED

@@ -1,6 +1,9 @@
 #include "lamina/layers/attention.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <numeric>
 
 #include "core/checked.h"
 #include "opencl/layers/table.h"
@@ -17,6 +20,25 @@ int64_t mask_stride(const Operation& operation, size_t axis) {
   const Shape& mask = operation.input(kMaskSlot).shape;
   const size_t own = axis + mask.rank() - operation.output().shape.rank();
   return own < mask.rank() && mask[own] != 1 ? stride_of(mask, own) : 0;
+}
+
+/// Large work-groups read the keys less often, but only small ones fit every device.
+std::vector<Variant> variants_of(const AttentionArguments& attention, int64_t heads,
+                                 const Builder& builder) {
+  const int spans = divide_rounding_up(attention.width, 4 * kAttentionTeam);
+  const std::string alignment = aligned_macro(4, std::gcd(attention.depth, attention.width));
+  std::vector<Variant> variants;
+  for (const int teams : {8, 4, 2}) {
+    const int queries = teams * kAttentionQueries;
+    const auto group = static_cast<size_t>(teams) * kAttentionTeam;
+    if (teams > 2 && 2 * attention.queries <= queries) continue;
+    variants.push_back(
+        {{"attention", size_of(builder.operation().output().type),
+          fmt::format(" -DTEAMS={} -DSPANS={}{}", teams, spans, alignment)},
+         static_cast<size_t>(heads * divide_rounding_up(attention.queries, queries)) * group,
+         group});
+  }
+  return variants;
 }
 
 void lower_attention(Builder& builder) {
@@ -43,11 +65,7 @@ void lower_attention(Builder& builder) {
       .mask_heads = loops_of(mask_heads),
       .mask_query_stride = static_cast<int>(mask_stride(operation, rows)),
       .mask_key_stride = static_cast<int>(mask_stride(operation, rows + 1))};
-  const auto groups =
-      static_cast<size_t>(heads * divide_rounding_up<int64_t>(output[rows], kAttentionQueries));
-  const Variant variant{
-      {"attention", size_of(operation.output().type)}, groups * kAttentionGroup, kAttentionGroup};
-  builder.launch({variant}, arguments,
+  builder.launch(variants_of(arguments, heads, builder), arguments,
                  {builder.output(), builder.input(0), builder.input(1), builder.input(2),
                   builder.input(kMaskSlot)});
 }
@@ -60,7 +78,7 @@ std::optional<Refusal> has_no_lengths(const Operation& operation) {
 
 /// Their work-items must be counted in 32 bits.
 std::optional<Refusal> has_few_queries(const Operation& operation) {
-  constexpr int64_t kMostQueries = (int64_t{1} << 30) / kAttentionGroup;
+  constexpr int64_t kMostQueries = (int64_t{1} << 30) / kSmallestGroup;
   const Shape& query = operation.input(0).shape;
   if (!query.is_static() || query.elements(0, query.rank() - 1) <= kMostQueries)
     return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "lamina/backend/elements.h"
 #include "lamina/backend/quantized.h"
@@ -20,8 +21,14 @@ struct ChannelTables {
   std::string_view staging_macros{};
 };
 
+/// The four bytes of a dot product must lie in one tap.
+std::string_view dot_product_macro(const DeviceTraits& device, int64_t depth) {
+  if (depth % 4 != 0 || device.dot_product == DotProduct::None) return "";
+  return device.dot_product == DotProduct::Ptx ? " -DPTX_DOT" : kKhrDotMacro;
+}
+
 /// For each output channel, the weights' zero point and the factor to the output's units.
-ChannelTables quantized_tables(Builder& builder) {
+ChannelTables quantized_tables(Builder& builder, int64_t depth) {
   const Operation& operation = builder.operation();
   const Quantization& weights = operation.input(1).quantization;
   const int flip = format_of(operation.input(1)).flip;
@@ -32,8 +39,7 @@ ChannelTables quantized_tables(Builder& builder) {
     scales.push_back(product_scale(operation.input(0).quantization.scale(), weights.scale(channel),
                                    operation.output().quantization.scale()));
   }
-  return {builder.table(zeros), builder.table(scales),
-          builder.device().has_dot_product ? kDotProductMacro : ""};
+  return {builder.table(zeros), builder.table(scales), dot_product_macro(builder.device(), depth)};
 }
 
 /// For each channel, the power of two at or below its largest weight. In these units, small weights
@@ -54,7 +60,7 @@ std::vector<float> weight_units(const Tensor& weights, size_t axis) {
 
 ChannelTables channel_tables(Builder& builder, const Filter& filter) {
   if (filter.coding) return {filter.coding->zeros, filter.coding->scales};
-  if (builder.operation().output().is_quantized()) return quantized_tables(builder);
+  if (builder.operation().output().is_quantized()) return quantized_tables(builder, filter.depth);
   const ConstantData weights = builder.constant(1);
   if (!builder.options().multiplies_halves || !weights || !filter.weight_channel_axis) return {};
   const size_t axis = *filter.weight_channel_axis;
@@ -63,6 +69,14 @@ ChannelTables channel_tables(Builder& builder, const Filter& filter) {
   return {
       .scales = builder.packed(format, {1}, [&] { return weight_units(weights.value(), axis); }),
       .staging_macros = " -DHALVES"};
+}
+
+std::string macros_of(const Filter& filter, int64_t columns) {
+  // Where weights have blocks, each block starts its own vectors of the input.
+  const bool has_blocks = filter.coding && filter.coding->bits < 16;
+  return (filter.coding ? fmt::format(" -DCODE_BITS={}", filter.coding->bits) : "") +
+         aligned_macro(4, std::gcd(filter.depth, has_blocks ? filter.coding->block : 0)) +
+         aligned_macro(kTileChannels, columns);
 }
 
 bool is_one_to_one(const WindowAxis& axis) {
@@ -95,16 +109,15 @@ void launch_filter(Builder& builder, const Filter& filter) {
       .is_bfloat = coding.is_bfloat ? 1 : 0,
       .epilogue = fused.epilogue};
   const ChannelTables tables = channel_tables(builder, filter);
-  const Products products{
-      .count = filter.batch_count * filter.groups,
-      .pixels = pixels,
-      .columns = columns,
-      .depth = filter.depth,
-      .is_depthwise = filter.is_depthwise,
-      .is_pointwise = arguments.is_pointwise != 0,
-      .element_size = size_of(output.type),
-      .macros = fused.macros + (filter.coding ? fmt::format(" -DCODE_BITS={}", coding.bits) : ""),
-      .staging_macros = std::string(tables.staging_macros)};
+  const Products products{.count = filter.batch_count * filter.groups,
+                          .pixels = pixels,
+                          .columns = columns,
+                          .depth = filter.depth,
+                          .taps = filter.axes[0].size * filter.axes[1].size,
+                          .is_depthwise = filter.is_depthwise,
+                          .element_size = size_of(output.type),
+                          .macros = fused.macros + macros_of(filter, columns),
+                          .staging_macros = std::string(tables.staging_macros)};
   const auto by_channel = [&](ValueId value) { return builder.in_vectors(value, columns); };
   builder.launch(
       tile_variants(products, builder.device(), builder.options()), arguments,

@@ -2,8 +2,11 @@
 
 #include "lamina/layers/movement.h"
 
+#include "lamina/backend/elements.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/conversion.h"
+#include "lamina/layers/indexing.h"
+#include "layers/extents.h"
 #include "numerics/movement_walks.h"
 #include "opencl/layers/table.h"
 
@@ -16,6 +19,28 @@ template <Walk (*kWalk)(const Operation&)>
 void lower_copy(Builder& builder) {
   const Operation& operation = builder.operation();
   builder.copy(kWalk(operation), operation.output().type, builder.input(0), builder.output());
+}
+
+void lower_gather(Builder& builder) {
+  const TensorInfo& data = builder.operation().input(0);
+  const size_t axis = resolve_axis(builder.operation().as<Gather>().axis, data.shape.rank());
+  const int64_t extent = data.shape[axis];
+  const Tensor indices = builder.constant(1).value();
+  const int64_t index = ElementReader(indices.info(), indices.data()).integer(0);
+  // A kernel has no way to fail the run, as that asks.
+  if (index < -extent || index >= extent)
+    throw HandBack({&builder.node()}, "its index, " + std::to_string(index) + ", is out of range");
+  const int64_t inner = stride_of(data.shape, axis);
+  builder.copy(Walk({0, (index < 0 ? index + extent : index) * inner})
+                   .loop(data.shape.elements(0, axis), {inner, extent * inner})
+                   .loop(inner, {1, 1}),
+               data.type, builder.input(0), builder.output());
+}
+
+std::optional<Refusal> has_one_index(const Operation& operation) {
+  const Shape& indices = operation.input(1).shape;
+  if (indices.is_static() && indices.elements() == 1) return std::nullopt;
+  return Refusal{"size", input(1).name(), "of shape " + to_string(indices), {"one index"}};
 }
 
 /// An input in the output's quantisation.
@@ -59,6 +84,7 @@ void add_movement_layers(LayerTable& table) {
   table.add<SpaceToDepth>(rules, lower_copy<space_to_depth_walk>);
   table.add<DepthToSpace>(rules, lower_copy<depth_to_space_walk>);
   table.add<Concat, Stack>(rules, lower_join);
+  table.add<Gather>(rules + std::vector<Rule>{is_constant(input(1)), has_one_index}, lower_gather);
   table.add<Splitter>(rules, lower_split);
 }
 

@@ -6,7 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "core/checked.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/normalization.h"
 #include "lamina/layers/pooling.h"
@@ -20,16 +19,8 @@ namespace {
 
 using AxisSet = std::array<bool, Shape::kMaxRank>;
 
-/// Enough work-items to keep a GPU busy.
-constexpr int64_t kPlentyOfItems = 16384;
-
-struct Lines {
-  Teams teams;
-  int64_t items;
-};
-
 /// The lines that run through the `folded` axes.
-Lines lines_of(const Shape& shape, const AxisSet& folded) {
+Teams lines_of(const Shape& shape, const AxisSet& folded) {
   Shape kept = shape;
   for (size_t axis = 0; axis < shape.rank(); ++axis) {
     if (folded[axis]) kept[axis] = 1;
@@ -44,13 +35,25 @@ Lines lines_of(const Shape& shape, const AxisSet& folded) {
     elements.loop(shape[axis], {stride});
     length *= shape[axis];
   }
-  // Where it is the lines that lie side by side, small teams read more of memory in one piece.
-  const bool across = elements.row().strides[0] != 1;
-  const int64_t wanted = across ? std::min(length, kPlentyOfItems / kept.elements()) : length;
-  const auto size =
-      static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, kLargestTeam)));
-  return {{size, across ? 1 : 0, static_cast<int>(length), loops_of(lines), loops_of(elements)},
-          kept.elements() * size};
+  return {static_cast<int>(kept.elements()), elements.row().strides[0] != 1 ? 1 : 0,
+          static_cast<int>(length), loops_of(lines), loops_of(elements)};
+}
+
+/// A kernel on the frame of kernels/teams.cl, for each size of work-group from the largest down.
+std::vector<Variant> in_teams(std::string_view kernel, const Teams& teams, const Builder& builder) {
+  // Larger teams spend longer pooling, so they are only as large as it takes to fill the device.
+  // A team also reads memory in one piece, unless it is the lines that lie side by side.
+  const int64_t wanted =
+      std::max<int64_t>(builder.device().resident_items() / std::max(teams.count, 1),
+                        teams.across != 0 ? 1 : kSmallestGroup);
+  const auto size = std::bit_floor<size_t>(std::clamp<int64_t>(teams.length / 2, 1, wanted));
+  std::vector<Variant> variants;
+  for (size_t group = kLargestGroup; group >= kSmallestGroup; group /= 2) {
+    variants.push_back({{kernel, size_of(builder.operation().output().type)},
+                        static_cast<size_t>(teams.count) * std::min(size, group),
+                        group});
+  }
+  return variants;
 }
 
 AxisSet axes_between(size_t first, size_t end) {
@@ -63,19 +66,19 @@ void launch_reduce(Builder& builder, ReduceOperation function, const AxisSet& fo
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const TensorInfo& input = builder.operation().input(0);
   const TensorInfo& output = builder.operation().output();
-  const Lines lines = lines_of(input.shape, folded);
+  const Teams teams = lines_of(input.shape, folded);
   const ReduceArguments arguments{
-      .teams = lines.teams,
+      .teams = teams,
       .operation = static_cast<int>(function),
       .identity = function == ReduceOperation::Max    ? -kInfinity
                   : function == ReduceOperation::Min  ? kInfinity
                   : function == ReduceOperation::Mean ? std::numeric_limits<float>::quiet_NaN()
                                                       : 0,
       .factor = mean_scale(input.quantization.scale(), output.quantization.scale(),
-                           function == ReduceOperation::Mean ? lines.teams.length : 1),
+                           function == ReduceOperation::Mean ? teams.length : 1),
       .input = format_of(input),
       .output = format_of(output)};
-  builder.launch("reduce", output.type, lines.items, arguments,
+  builder.launch(in_teams("reduce", teams, builder), arguments,
                  {builder.output(), builder.input(0)});
 }
 
@@ -117,8 +120,7 @@ void lower_pooling(Builder& builder) {
                                    .output_scale = output.quantization.scale(),
                                    .input = format_of(operation.input(0)),
                                    .output = format_of(output)};
-  const int64_t tiles = divide_rounding_up<int64_t>(output.shape.back(), kTileChannels);
-  builder.launch("pooling", output.type, output.shape.elements(0, 3) * tiles, arguments,
+  builder.launch({by_channel_tiles("pooling", output)}, arguments,
                  {builder.output(), builder.in_vectors(builder.input(0), output.shape.back())});
 }
 
@@ -148,14 +150,14 @@ void lower_softmax(Builder& builder) {
   const T& layer = builder.operation().as<T>();
   const TensorInfo& output = builder.operation().output();
   const size_t axis = resolve_axis(layer.axis, output.shape.rank());
-  const Lines lines = lines_of(output.shape, axes_between(axis, axis + 1));
-  const SoftmaxArguments arguments{.teams = lines.teams,
+  const Teams teams = lines_of(output.shape, axes_between(axis, axis + 1));
+  const SoftmaxArguments arguments{.teams = teams,
                                    .logarithmic = std::is_same_v<T, LogSoftmax> ? 1 : 0,
                                    .beta = layer.beta,
                                    .output_scale = output.quantization.scale(),
                                    .input = format_of(builder.operation().input(0)),
                                    .output = format_of(output)};
-  builder.launch("softmax", output.type, lines.items, arguments,
+  builder.launch(in_teams("softmax", teams, builder), arguments,
                  {builder.output(), builder.input(0), softmax_weights(builder, layer.beta)});
 }
 
@@ -163,9 +165,8 @@ void lower_layer_norm(Builder& builder) {
   const auto& layer = builder.operation().as<LayerNormalization>();
   const TensorInfo& output = builder.operation().output();
   const size_t rank = output.shape.rank();
-  const Lines lines = lines_of(output.shape, axes_between(resolve_axis(layer.axis, rank), rank));
-  builder.launch("layer_norm", output.type, lines.items,
-                 LayerNormArguments{lines.teams, layer.epsilon},
+  const Teams teams = lines_of(output.shape, axes_between(resolve_axis(layer.axis, rank), rank));
+  builder.launch(in_teams("layer_norm", teams, builder), LayerNormArguments{teams, layer.epsilon},
                  {builder.output(), builder.input(0), builder.input(1), builder.input(2)});
 }
 

@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "core/checked.h"
 #include "lamina/backend/quantized.h"
 #include "lamina/layers/elementwise.h"
 #include "lamina/layers/movement.h"
@@ -90,8 +89,7 @@ void lower_bilinear(Builder& builder) {
       .factor = input.quantization.scale() / output.quantization.scale(),
       .input = format_of(input),
       .output = format_of(output)};
-  const int64_t tiles = divide_rounding_up<int64_t>(output.shape[3], kTileChannels);
-  builder.launch("bilinear", output.type, output.shape.elements(0, 3) * tiles, arguments,
+  builder.launch({by_channel_tiles("bilinear", output)}, arguments,
                  {builder.output(), builder.in_vectors(builder.input(0), output.shape[3]),
                   builder.table(samples)});
 }

@@ -16,8 +16,8 @@ struct Products {
   int64_t pixels;
   int64_t columns;
   int64_t depth;
+  int64_t taps;
   bool is_depthwise;
-  bool is_pointwise;
   size_t element_size;
   /// For every variant, and for those that stage their operands in local memory.
   std::string macros;

@@ -65,6 +65,17 @@ Loops loops_of(const Walk& walk) {
   return loops;
 }
 
+std::string aligned_macro(int length, int64_t row) {
+  return row % length == 0 ? " -DALIGNED_" + std::to_string(length) : "";
+}
+
+Variant by_channel_tiles(std::string_view kernel, const TensorInfo& output) {
+  const int64_t channels = output.shape.back();
+  const int64_t tiles = divide_rounding_up<int64_t>(channels, kTileChannels);
+  return {{kernel, size_of(output.type), aligned_macro(kTileChannels, channels)},
+          static_cast<size_t>(output.shape.elements(0, 3) * tiles)};
+}
+
 Builder::Builder(const Region& region, const Device& device, const KernelOptions& options)
     : region_(region), device_(device), options_(options), fused_(region.nodes.size()) {
   for (const Node& node : region.nodes) {

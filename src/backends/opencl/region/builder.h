@@ -17,6 +17,10 @@ namespace lamina::opencl {
 
 Format format_of(const TensorInfo& info);
 Loops loops_of(const Walk& walk);
+/// The macro that promises aligned vectors of `length`, if they lie in rows that allow it.
+std::string aligned_macro(int length, int64_t row);
+/// A kernel whose work-items take 8 channels of one pixel of the `output`.
+Variant by_channel_tiles(std::string_view kernel, const TensorInfo& output);
 
 /// What the backend's options say of kernels.
 struct KernelOptions {
@@ -46,6 +50,7 @@ class Builder {
 
   const DeviceTraits& device() const { return device_.traits(); }
   const KernelOptions& options() const { return options_; }
+  const Node& node() const { return *node_; }
   const Operation& operation() const { return *operation_; }
   /// `kNoValue` if the input is absent.
   ValueId input(size_t slot);

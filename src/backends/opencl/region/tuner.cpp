@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
+#include <limits>
 
 #include "lamina/backend/checkpoint.h"
 #include "lamina/error.h"
@@ -11,12 +11,8 @@
 namespace lamina::opencl {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// The best of these counts, so a first launch that compiles does no harm.
-constexpr int kTrials = 3;
-/// In one trial, so that a short kernel is not lost in the time that a wait takes.
-constexpr int kLaunchesInTrial = 4;
+constexpr int kTrials = 4;
 
 std::string key_of(const Launch& launch) {
   std::string content = launch.arguments;
@@ -42,7 +38,7 @@ Tuner::Tuner(const Device& device, Programs& programs, const std::string& cache_
 std::vector<Dispatch> Tuner::dispatches_of(const Variant& variant) {
   const Program& program = programs_.get(variant.program);
   std::vector<Dispatch> dispatches;
-  for (size_t group = kLargestTeam; group <= program.largest_group; group *= 2) {
+  for (size_t group = kSmallestGroup; group <= program.largest_group; group *= 2) {
     if (variant.group == 0 || variant.group == group)
       dispatches.push_back({&program, variant.items, group});
   }
@@ -81,7 +77,7 @@ std::optional<Dispatch> Tuner::fastest(const Recipe& recipe, const Launch& launc
   const std::vector<std::byte> zeros(largest + 1);
   std::vector<Buffer> own;
   std::vector<cl_mem> operands;
-  Queue queue(device_, false);
+  Queue queue(device_, true);
   for (const ValueId id : launch.operands) {
     const Value* value = id != kNoValue ? &recipe.values[id] : nullptr;
     if (value == nullptr || value->constant) {
@@ -93,19 +89,19 @@ std::optional<Dispatch> Tuner::fastest(const Recipe& recipe, const Launch& launc
   }
 
   std::optional<Dispatch> best;
-  Clock::duration shortest = Clock::duration::max();
-  for (int trial = 0; trial < kTrials; ++trial) {
-    for (const Variant& variant : launch.variants) {
-      for (const Dispatch& dispatch : dispatches_of(variant)) {
-        checkpoint();
-        const Clock::time_point start = Clock::now();
-        for (int turn = 0; turn < kLaunchesInTrial; ++turn)
-          queue.launch(dispatch, launch.arguments, operands, launch.layer);
-        queue.wait();
-        const Clock::duration taken = Clock::now() - start;
-        if (taken < shortest) best = dispatch;
-        shortest = std::min(shortest, taken);
-      }
+  double shortest = std::numeric_limits<double>::infinity();
+  queue.wait();
+  queue.take_timings();
+  for (const Variant& variant : launch.variants) {
+    for (const Dispatch& dispatch : dispatches_of(variant)) {
+      checkpoint();
+      for (int trial = 0; trial < kTrials; ++trial)
+        queue.launch(dispatch, launch.arguments, operands, launch.layer);
+      queue.wait();
+      const double seconds =
+          std::ranges::min(queue.take_timings(), {}, &DeviceTiming::seconds).seconds;
+      if (seconds < shortest) best = dispatch;
+      shortest = std::min(shortest, seconds);
     }
   }
   return best;
