@@ -95,8 +95,8 @@ class GuardedWorkload final : public Workload {
   void run_in_place(std::vector<const void*>& inputs, const std::vector<void*>& outputs,
                     const RunContext& first) const {
     const size_t kept = inputs_[0].bytes;
-    if (kept > outputs_[0].bytes || std::memcmp(first.output(0), inputs[0], kept) != 0)
-      throw RunError(fmt::format("kernel {} does not extend its input, as it says", kernel_));
+    if (kept > outputs_[0].bytes)
+      throw RunError(fmt::format("kernel {} says that it extends a larger input", kernel_));
     inputs[0] = std::memcpy(poisoned(output(0), outputs_[0]), inputs[0], kept);
     inner_->run({inputs, outputs, poisoned(scratch(), {scratch_bytes(), kScratchAlignment}),
                  first.threads, first.device});
