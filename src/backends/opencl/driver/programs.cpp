@@ -49,7 +49,7 @@ std::string expanded_source(std::string_view name) {
 
 std::string build_options(const ProgramId& id) {
   // Compilers declare the integer dot product only from OpenCL C 3.0 on.
-  const bool needs_3 = id.macros.find(kKhrDotMacro) != std::string::npos;
+  const bool needs_3 = id.macros.find(kDotProductMacro) != std::string::npos;
   return fmt::format("-cl-std=CL{} -w -DELEMENT_SIZE={}{}", needs_3 ? "3.0" : "1.2",
                      id.element_size, id.macros);
 }

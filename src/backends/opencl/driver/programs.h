@@ -13,7 +13,7 @@
 
 namespace lamina::opencl {
 
-inline constexpr std::string_view kKhrDotMacro = " -DKHR_DOT";
+inline constexpr std::string_view kDotProductMacro = " -DDOT_PRODUCT";
 
 /// A program holds one kernel, named after its file, for one size of element and of tile. Shapes
 /// are arguments, so there are few programs, and a model compiles only those that it uses.

@@ -54,16 +54,6 @@ bool has_usable_halves(cl_device_id device) {
          (property<cl_device_fp_config>(device, kHalfConfiguration) & kWanted) == kWanted;
 }
 
-DotProduct dot_product_of(cl_device_id device) {
-  constexpr cl_device_info kComputeCapability = 0x4000;  // From cl_nv_device_attribute_query.
-  if (text_of(device, CL_DEVICE_VERSION) >= "OpenCL 3" &&
-      has_extension(device, "cl_khr_integer_dot_product"))
-    return DotProduct::Extension;
-  const bool has_dp4a = has_extension(device, "cl_nv_device_attribute_query") &&
-                        property<cl_uint>(device, kComputeCapability) >= 7;
-  return has_dp4a ? DotProduct::Ptx : DotProduct::None;
-}
-
 /// The full profile promises the last four. An embedded one may have them too.
 void require_fit(cl_device_id device) {
   const auto require = [&](bool holds, std::string_view what) {
@@ -105,7 +95,8 @@ DeviceTraits traits_of(cl_device_id device) {
       .compute_units = property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
       .import_alignment = shares_memory ? alignment : 0,
       .has_halves = has_usable_halves(device),
-      .dot_product = dot_product_of(device)};
+      .has_dot_product =
+          version >= "OpenCL 3" && has_extension(device, "cl_khr_integer_dot_product")};
 }
 
 }  // namespace lamina::opencl

@@ -12,10 +12,6 @@ namespace lamina::opencl {
 /// What a buffer has after its bytes, so that a kernel may load a vector from the last element.
 inline constexpr size_t kSlackBytes = kTileChannels * sizeof(float);
 
-/// How a kernel can multiply four pairs of bytes at once: by `cl_khr_integer_dot_product`, or by
-/// NVIDIA's assembly language.
-enum class DotProduct : uint8_t { None, Extension, Ptx };
-
 struct DeviceTraits {
   std::string name;
   /// Whatever a compiled program depends on: the device, its driver and their versions.
@@ -32,7 +28,7 @@ struct DeviceTraits {
   /// What the host's memory must be aligned to for use where it lies; 0 if it cannot be used.
   size_t import_alignment;
   bool has_halves;
-  DotProduct dot_product;
+  bool has_dot_product;
 
   /// About as many work-items as it takes to keep the device busy while some wait for memory.
   int64_t resident_items() const { return compute_units * 1024; }

@@ -2,8 +2,6 @@
 // with HALVES, one in half precision; with DOT_PRODUCT, four bytes that follow each other in depth.
 // An input's offset `at` is -1 in the padding.
 
-#define DOT_PRODUCT (KHR_DOT || PTX_DOT)
-
 #if DOT_PRODUCT
 
 #define CELL_DEPTH 4
@@ -23,14 +21,7 @@ Cell8 weight_cells(struct Weights* weights, int k, float8 factors,
   return (ROW(0) | ROW(1) | ROW(2) | ROW(3)) ^ ONES * weights->format.flip;
 }
 
-uint add_dot(uint a, uint b, uint sum) {
-#if PTX_DOT
-  __asm__("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-#else
-  return sum + dot_4x8packed_uu_uint(a, b);
-#endif
-}
+uint add_dot(uint a, uint b, uint sum) { return sum + dot_4x8packed_uu_uint(a, b); }
 
 Cell8 multiply_cells(Cell x, Cell8 w, Cell8 sum) {
 #define LANE(i) add_dot(x, w.s##i, sum.s##i)

@@ -31,7 +31,11 @@ std::vector<Variant> variants_of(const AttentionArguments& attention, int64_t he
   for (const int teams : {8, 4, 2}) {
     const int queries = teams * kAttentionQueries;
     const auto group = static_cast<size_t>(teams) * kAttentionTeam;
-    if (teams > 2 && 2 * attention.queries <= queries) continue;
+    // The staged keys, and for each team a run's weights and its members' results.
+    const size_t local_bytes = (9U << 10U) + (static_cast<size_t>(teams) * 1312);
+    const bool suits =
+        queries < 2 * attention.queries && local_bytes <= builder.device().local_bytes;
+    if (!suits && teams > 2) continue;
     variants.push_back(
         {{"attention", size_of(builder.operation().output().type),
           fmt::format(" -DTEAMS={} -DSPANS={}{}", teams, spans, alignment)},

@@ -21,12 +21,6 @@ struct ChannelTables {
   std::string_view staging_macros{};
 };
 
-/// The four bytes of a dot product must lie in one tap.
-std::string_view dot_product_macro(const DeviceTraits& device, int64_t depth) {
-  if (depth % 4 != 0 || device.dot_product == DotProduct::None) return "";
-  return device.dot_product == DotProduct::Ptx ? " -DPTX_DOT" : kKhrDotMacro;
-}
-
 /// For each output channel, the weights' zero point and the factor to the output's units.
 ChannelTables quantized_tables(Builder& builder, int64_t depth) {
   const Operation& operation = builder.operation();
@@ -39,7 +33,9 @@ ChannelTables quantized_tables(Builder& builder, int64_t depth) {
     scales.push_back(product_scale(operation.input(0).quantization.scale(), weights.scale(channel),
                                    operation.output().quantization.scale()));
   }
-  return {builder.table(zeros), builder.table(scales), dot_product_macro(builder.device(), depth)};
+  // The four bytes of a dot product must lie in one tap.
+  const bool uses_dots = builder.device().has_dot_product && depth % 4 == 0;
+  return {builder.table(zeros), builder.table(scales), uses_dots ? kDotProductMacro : ""};
 }
 
 /// For each channel, the power of two at or below its largest weight. In these units, small weights

@@ -27,7 +27,7 @@ void lower_gather(Builder& builder) {
   const int64_t extent = data.shape[axis];
   const Tensor indices = builder.constant(1).value();
   const int64_t index = ElementReader(indices.info(), indices.data()).integer(0);
-  // A kernel has no way to fail the run, as that asks.
+  // Such an index must fail the run, which a kernel cannot do.
   if (index < -extent || index >= extent)
     throw HandBack({&builder.node()}, "its index, " + std::to_string(index) + ", is out of range");
   const int64_t inner = stride_of(data.shape, axis);
