@@ -8,6 +8,7 @@
 
 #include "lamina/layers/control_flow.h"
 #include "lamina/layers/movement.h"
+#include "lamina/layers/structural.h"
 #include "lamina/text.h"
 
 namespace lamina::hosts {
@@ -15,6 +16,11 @@ namespace {
 
 /// CpuRef needs some microseconds for this much, which is what one more partition would cost.
 constexpr double kTriflingWork = 1024;
+
+/// Why an importer could not translate a node.
+std::string reason_for(const StandIn& unknown) {
+  return unknown.reason.empty() ? "Lamina does not know this operator" : unknown.reason;
+}
 
 double work_of(const LayerReport& layer) {
   constexpr double kUntold = std::numeric_limits<double>::infinity();
@@ -37,10 +43,6 @@ std::string refusals_of(const LayerReport& layer) {
 }
 
 }  // namespace
-
-std::string reason_for(const StandIn& unknown) {
-  return unknown.reason.empty() ? "Lamina does not know this operator" : unknown.reason;
-}
 
 std::vector<Objection> untranslated(const Graph& main) {
   std::vector<Objection> found;

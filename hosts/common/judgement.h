@@ -8,7 +8,6 @@
 
 #include "common/host_options.h"
 #include "lamina/graph.h"
-#include "lamina/layers/structural.h"
 #include "lamina/report.h"
 
 namespace lamina::hosts {
@@ -20,9 +19,6 @@ struct Objection {
   std::vector<std::string> layers;
   std::string reason;
 };
-
-/// Why an importer could not translate a node.
-std::string reason_for(const StandIn& unknown);
 
 /// The operators that the importer could not translate, in the graph and in all that it calls.
 std::vector<Objection> untranslated(const Graph& main);

@@ -22,7 +22,7 @@ Number8 add_four(Number8 sum, Number4 x, Number8 w0, Number8 w1, Number8 w2, Num
 /// inputs, and compressed weights still use each block's scales many times.
 #define RUN (CODE_BITS == 4 || CODE_BITS == 8 ? 32 : 4)
 
-/// One pixel has too little arithmetic to cover the wait for a load, so several must be on their way.
+/// One pixel has too little arithmetic to cover the wait for a load, so several are issued at once.
 enum { kUnrolling = TILE_PIXELS == 1 ? 4 : 1 };
 
 INLINED void add_four_at(struct Tile* tile, global const Element* input, Ints at, int k,

@@ -23,8 +23,6 @@ typedef int4 Ints;
 typedef int2 Ints;
 #endif
 
-#define MOVE_UP(i) tile->sums[i] = tile->sums[i + 1 < TILE_PIXELS ? i + 1 : i];
-
 #if QUANTIZED
 typedef int Bias;
 #else
@@ -126,9 +124,10 @@ Ints input_offsets(const struct FilterArguments* p, Ints samples, Ints y, Ints x
   return (y | x) < 0 ? -1 : ((samples * p->y.input + y) * p->x.input + x) * p->input_channels;
 }
 
-void fill(struct Tile* tile, Number8 value){
+void fill(struct Tile* tile, Number8 value) {
 #define FILL(i) tile->sums[i] = value;
-    EACH_PIXEL(FILL)}
+  EACH_PIXEL(FILL)
+}
 
 Number8 bias_at(global const Bias* bias, int channel) {
   if (!bias) return 0;

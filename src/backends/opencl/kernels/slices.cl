@@ -25,6 +25,7 @@ INLINED void pool_slices(struct Tile* tile, local Number8* table) {
       lanes[lane] = sum;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+#define MOVE_UP(i) tile->sums[i] = tile->sums[i + 1 < TILE_PIXELS ? i + 1 : i];
     EACH_PIXEL(MOVE_UP)
     tile->sums[TILE_PIXELS - 1] = table[member];
   }

@@ -5,7 +5,7 @@
 #if QUANTIZED
 #define WEIGHT(x) weights[peak - (x)]
 #else
-#define WEIGHT(x) exp(p.beta*((x) - peak))
+#define WEIGHT(x) exp(p.beta * ((x) - peak))
 #endif
 
 /// `weights` holds `softmax_weight` for each distance from the peak, and is null for floats.
