@@ -74,7 +74,10 @@ def run_suite(
     for name, path in models.items():
         print(name, file=sys.stderr)
         case = read_case(path)
-        work = survey(case)
+        try:
+            work = survey(case)
+        except lamina.UnsupportedModel:
+            work = (0, False)  # The other models are still timed, and this one counts as failed.
         measured += [(name, threads, work, measure(case, threads, method)) for threads in counts]
         ceilings.append(lamina.measure_ceiling())
     # The best of all, since a shared machine is seldom quiet for long.
